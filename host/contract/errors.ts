@@ -1,0 +1,47 @@
+/** Why a call did not produce a result. A `PermanentError` may name a code of its own. */
+export type ErrorCode =
+  | "bad_input"
+  | "bad_output"
+  | "too_large"
+  | "failed"
+  | "timeout"
+  | "crashed"
+  | "out_of_memory"
+  | "unroutable"
+  | "expired";
+
+/** Throw this when trying again cannot help. The caller sees its message and `code`. */
+export class PermanentError extends Error {
+  override name = "PermanentError";
+  readonly code: string;
+
+  constructor(message: string, options: ErrorOptions & { code?: string } = {}) {
+    super(message, options);
+    this.code = options.code ?? "failed";
+  }
+}
+
+/** Throw this to choose how long the next attempt waits: milliseconds, or text such as "30s". */
+export class RetryError extends Error {
+  override name = "RetryError";
+  readonly after?: number | string;
+
+  constructor(message: string, options: ErrorOptions & { after?: number | string } = {}) {
+    super(message, options);
+    this.after = options.after;
+  }
+}
+
+/** Warren's own verdict on an input or a result. It is final, and its text is safe to show. */
+export class Refusal extends Error {
+  override name = "Refusal";
+
+  constructor(readonly code: ErrorCode, message: string) {
+    super(message);
+  }
+}
+
+/** The text of anything that was thrown. */
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}
