@@ -11,11 +11,7 @@ export function parseJson(text: string): unknown {
     return parseExactly(text);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
-    // V8 quotes the text in some messages, and ours reach logs. Only a position is taken over.
-    const position = / JSON (at position \d+(?: \(line \d+ column \d+\))?)$/.exec(error.message);
-    const cut = error.message === "Unexpected end of JSON input";
-    const cause = cut ? "it ends too early" : `unexpected character ${position?.[1] ?? ""}`.trim();
-    throw refusal(`is not valid JSON: ${cause}`, "Send JSON, or");
+    throw refusal(`is not valid JSON: ${causeOf(error, text)}`, "Send JSON, or");
   }
 }
 
@@ -45,7 +41,8 @@ function quoteUnsafeIntegers(text: string, suspects: Span[]): string | undefined
   let quoted = "";
   let copied = 0;
   for (const [start, end] of suspects) {
-    const literal = text.slice(start, end);
+    // Decimal types write a whole number as 12.0 or 12.00.
+    const literal = text.slice(start, end).replace(/\.0+$/, "");
     if (/[.eE]/.test(literal)) {
       if (Number.isFinite(Number(literal))) continue;
       throw refusal(`has a number at position ${start} that overflows a double`, NUMBER_HINT);
@@ -76,6 +73,15 @@ function restoreIntegers(rounded: unknown, quoted: unknown): unknown {
     target[key] = restoreIntegers(target[key], source[key]);
   }
   return target;
+}
+
+/** V8 quotes the text in some messages, and ours reach logs. Only a position is taken over. */
+function causeOf({ message }: SyntaxError, text: string): string {
+  if (message === "Unexpected end of JSON input") return "it ends too early";
+  const position = / JSON( at position \d+(?: \(line \d+ column \d+\))?)$/.exec(message);
+  // Python's json.dumps writes these by default.
+  const hint = /[:,[] ?(?:NaN|-?Infinity)\b/.test(text) ? " (JSON has no NaN or Infinity)" : "";
+  return `unexpected character${position?.[1] ?? ""}${hint}`;
 }
 
 function refusal(problem: string, fix: string): Refusal {
