@@ -1,0 +1,22 @@
+import { nodeGroup } from "./broker_nodes.js";
+import { sharedBroker } from "./broker_shared.js";
+
+export { freePort } from "../../host/cli/local_broker/mod.ts";
+export { freshVhost } from "./broker_vhost.js";
+
+/** The major version of the RabbitMQ under test, such as 3 or 4. */
+export async function brokerMajor() {
+  return (await sharedBroker()).major;
+}
+
+/**
+ * A broker of the test's own, to stop, kill or starve. It costs seconds, so prefer `freshVhost`.
+ * `config` holds further lines for rabbitmq.conf. With `started: false` it waits for `start()`.
+ */
+export async function privateBroker({ config, plugins, started = true } = {}) {
+  await using cleanup = new AsyncDisposableStack();
+  const node = cleanup.use(await nodeGroup()).add("private@localhost", { config, plugins });
+  if (started) await node.start();
+  const owned = cleanup.move();
+  return { ...node, [Symbol.asyncDispose]: () => owned.disposeAsync() };
+}

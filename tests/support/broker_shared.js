@@ -1,0 +1,54 @@
+import { join } from "node:path";
+import { canRunContainer, findInstallation } from "../../host/cli/local_broker/mod.ts";
+import { testInstallation, wantedVersion } from "./broker_version.js";
+
+const KEEPER = join(import.meta.dirname, "broker_keeper.js");
+
+// Test files are isolates of one process, and its environment is the memory that they share.
+// The pid keeps a child process from taking its parent's broker for its own.
+const ADDRESS = `TEST_BROKER_OF_${Deno.pid}`;
+
+let shared;
+
+/** `{ port, managementPort, major }` of this test process's broker, started on first use. */
+export function sharedBroker() {
+  return shared ??= findOrStart();
+}
+
+async function findOrStart() {
+  if (!Deno.env.has(ADDRESS)) {
+    using turn = await Deno.open(KEEPER);
+    await turn.lock(true);
+    if (!Deno.env.has(ADDRESS)) Deno.env.set(ADDRESS, await startKeeper(await prepare()));
+  }
+  const broker = JSON.parse(Deno.env.get(ADDRESS));
+  if (broker.error) throw new Error(broker.error);
+  return broker;
+}
+
+// Installing happens here because the keeper has no terminal to ask on.
+async function prepare() {
+  if (wantedVersion === "system" && !findInstallation() && await canRunContainer()) {
+    return "container";
+  }
+  await testInstallation();
+  return "node";
+}
+
+async function startKeeper(kind) {
+  const keeper = new Deno.Command(Deno.execPath(), {
+    args: ["run", "-A", "--no-config", KEEPER, String(Deno.pid), kind],
+    detached: true,
+    stdin: "null",
+    stdout: "piped",
+    stderr: "null",
+  }).spawn();
+  let line = "";
+  for await (const text of keeper.stdout.pipeThrough(new TextDecoderStream())) {
+    line += text;
+    if (line.endsWith("\n")) break;
+  }
+  keeper.unref();
+  if (line === "") throw new Error(`${KEEPER} ended without starting a broker`);
+  return line.trim();
+}
