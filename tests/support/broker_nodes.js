@@ -58,7 +58,7 @@ function controls(setup) {
     url: `amqp://guest:guest@${LOOPBACK}:${setup.port}`,
     /** Resolves when the node accepts connections, on the same port and with the same data. */
     start: async () => void await (running ??= startNode(setup)),
-    /** A clean shutdown: clients get a forced close. */
+    /** A clean shutdown. Clients see a forced close (320), or a reset that overtakes it. */
     stop: () => end("TERM"),
     kill: () => end("KILL"),
     /** Runs rabbitmqctl and returns its output. */

@@ -62,6 +62,7 @@ async function wrap(binaries, launchers) {
   for await (const { name } of Deno.readDir(binaries)) {
     if (name === "erl") continue;
     await writeScript(join(launchers, name), [
+      `export ESCRIPT_EMULATOR=${quote(join(LAUNCHERS, "erl"))}`,
       `exec ${loader} --library-path ${quote(LIBRARIES)} ${quote(join(binaries, name))} "$@"`,
     ]);
   }

@@ -1,6 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Tethered } from "./tether.ts";
 
+const EXCERPT_LINES = 12;
+
 export interface Startup {
   name: string;
   logFile: string;
@@ -9,7 +11,7 @@ export interface Startup {
   signal?: AbortSignal;
 }
 
-/** Waits for a program to serve. If it does not, ends it and quotes the end of its log. */
+/** Waits for a program to serve. If it does not, ends it and quotes its log. */
 export async function untilReady(program: Tethered, startup: Startup): Promise<void> {
   const deadline = Date.now() + startup.seconds * 1000;
   let hasExited = false;
@@ -32,6 +34,9 @@ export async function untilReady(program: Tethered, startup: Startup): Promise<v
 async function failure({ name, logFile }: Startup, what: string): Promise<Error> {
   const log = await Deno.readTextFile(logFile).catch(() => "");
   const lines = log.split("\n").filter((line) => line.trim() !== "");
-  const tail = lines.slice(-15).map((line) => `  ${line.slice(0, 300)}`);
-  return new Error([`${name} ${what}. The end of ${logFile}:`, ...tail].join("\n"));
+  // Erlang states the cause first, and follows it with pages of crash reports.
+  const cause = lines.findIndex((line) => /\berror\b|BOOT FAILED/i.test(line));
+  const excerpt = cause === -1 ? lines.slice(-EXCERPT_LINES) : lines.slice(cause);
+  const quoted = excerpt.slice(0, EXCERPT_LINES).map((line) => `  ${line.slice(0, 300)}`);
+  return new Error([`${name} ${what}. From ${logFile}:`, ...quoted].join("\n"));
 }

@@ -14,6 +14,8 @@ export interface TetherOptions {
   cwd: string;
   /** What the program gets when we end without stopping it. */
   orphanSignal: "TERM" | "KILL";
+  /** Signal it every second until it ends, rather than once. */
+  repeatSignal?: boolean;
 }
 
 const GRACE_SECONDS = 20;
@@ -22,15 +24,19 @@ const GRACE_SECONDS = 20;
 // SIGKILL included, so a blocked `read` notices at no cost. The last line sweeps up the watcher:
 // the process group is the shell's own and holds nothing that it did not start.
 const SUPERVISOR = `
-log=$1 orphan_signal=$2
-shift 2
+log=$1 orphan_signal=$2 pause=$3
+shift 3
 exec 3<&0 >"$log" 2>&1
 "$@" </dev/null 3<&- &
 program=$!
 {
   read -r signal <&3
-  kill -s "\${signal:-$orphan_signal}" "$program"
-  sleep ${GRACE_SECONDS}
+  waited=0
+  while [ "$waited" -lt ${GRACE_SECONDS} ]; do
+    kill -s "\${signal:-$orphan_signal}" "$program"
+    sleep "$pause"
+    waited=$((waited + pause))
+  done
   kill -s KILL "$program"
 } &
 wait "$program"
@@ -39,8 +45,10 @@ kill -s KILL -- "-$$"
 
 /** Starts `command` in a session of its own, out of reach of the terminal's Ctrl-C. */
 export function tether(command: string[], options: TetherOptions): Tethered {
+  const pause = options.repeatSignal ? 1 : GRACE_SECONDS;
+  const settings = [options.logFile, options.orphanSignal, String(pause)];
   const supervisor = new Deno.Command("/bin/sh", {
-    args: ["-c", SUPERVISOR, "warren-tether", options.logFile, options.orphanSignal, ...command],
+    args: ["-c", SUPERVISOR, "warren-tether", ...settings, ...command],
     cwd: options.cwd,
     env: options.env,
     clearEnv: true,
