@@ -1,0 +1,9 @@
+// Tests install what they need themselves. Doing it first keeps it out of their time limits.
+
+import { systemInstallation } from "../host/cli/local_broker/mod.ts";
+import { need } from "../tests/support/programs.js";
+
+// First, since the RabbitMQ 4 build is waiting for it.
+await need("debootstrap");
+await systemInstallation(console.error);
+await need("pika", "amqp-tools", "jdk", "java-client", "openssl");
