@@ -16,7 +16,7 @@ const LOADERS = { aarch64: "ld-linux-aarch64.so.1", x86_64: "ld-linux-x86-64.so.
 /** The installation, built in the user's cache on first use. */
 export async function rabbitmq4() {
   await Deno.mkdir(CACHE, { recursive: true });
-  using turn = await Deno.open(join(CACHE, "trixie.lock"), { create: true, write: true });
+  using turn = await Deno.open(CACHE);
   await turn.lock(true);
   if (!existsSync(TREE)) await bootstrap();
   if (!existsSync(join(LAUNCHERS, "erl"))) await writeLaunchers();
