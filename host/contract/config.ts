@@ -1,0 +1,96 @@
+import type { BodyMode } from "./body/mod.ts";
+import type { Duration, Size } from "./units.ts";
+
+export type QueueType = "classic" | "quorum";
+export type ExchangeType = "direct" | "fanout" | "topic" | "headers";
+export type Arguments = Record<string, string | number | boolean>;
+
+/** A function's `export const config`. */
+export interface Config {
+  /** The queue to consume. Default: the function's name. */
+  queue?: string | {
+    name?: string;
+    type?: QueueType;
+    durable?: boolean;
+    /** Such as `{ "x-message-ttl": 60000 }`. */
+    arguments?: Arguments;
+    /** `false` waits for someone else to create the queue. */
+    declare?: boolean;
+  };
+  /** Keys to bind. Default with `exchange`: the function's name. Without it, they bind on `warren`. */
+  routingKey?: string | readonly string[];
+  /** The exchange to bind to. A missing one is created as a durable topic exchange. */
+  exchange?: string | { name: string; type?: ExchangeType; durable?: boolean };
+  /** For a headers exchange: the headers that a message must have. */
+  match?: { all: Arguments } | { any: Arguments };
+  /** Every running host gets its own copy, instead of hosts sharing the work. Default: false. */
+  broadcast?: boolean;
+  /** How to read the body, whatever its content type says. */
+  body?: BodyMode;
+  /** Most messages that one host holds at once. Default: 32. */
+  concurrency?: number;
+  /** Counted from when the call starts to run. Default: "30s". */
+  timeout?: Duration;
+  /** For each worker, typed arrays included. Default: "256MB". */
+  memory?: Size;
+  /** For inputs, before and after decompression, and for results. Default: "16MB". */
+  maxBody?: Size;
+  /** Stop the last worker after this long without work; `false` keeps one warm. Default: "5m". */
+  idle?: Duration | false;
+  /** Events are retried unless this is `false`. Requests are retried only if it is set. */
+  retry?: false | {
+    /** Counts the first run. Default: 5. */
+    attempts?: number;
+    /** The wait before the second attempt. Default: "1s". */
+    delay?: Duration;
+    /** Each wait is this many times the last. Default: 5. */
+    factor?: number;
+    /** Default: "10m". */
+    maxDelay?: Duration;
+  };
+}
+
+/** What is undefined here was not stated, so a queue that exists may differ in it. */
+export interface QueueSpec {
+  name: string;
+  type?: QueueType;
+  durable?: boolean;
+  arguments: Arguments;
+  declare: boolean;
+}
+
+export interface ExchangeSpec {
+  name: string;
+  type?: ExchangeType;
+  durable?: boolean;
+}
+
+export interface Binding {
+  exchange: ExchangeSpec;
+  routingKey: string;
+  arguments?: Arguments;
+}
+
+export interface RetryPolicy {
+  attempts: number;
+  delay: number;
+  factor: number;
+  maxDelay: number;
+  /** Whether requests are retried too. */
+  requests: boolean;
+}
+
+/** A valid `Config` with its defaults filled in. Times are milliseconds and sizes are bytes. */
+export interface Settings {
+  name: string;
+  queue: QueueSpec;
+  bindings: Binding[];
+  broadcast: boolean;
+  body?: BodyMode;
+  concurrency: number;
+  timeout: number;
+  memory: number;
+  maxBody: number;
+  idle: number | false;
+  retry: RetryPolicy;
+}

@@ -1,0 +1,29 @@
+import type { Message, Target } from "./message.ts";
+import type { CallOptions, PublishOptions } from "./outgoing.ts";
+
+export type LogLevel = "debug" | "info" | "warn" | "error";
+
+/** Writes one record to the host's log, with the function, the message and the attempt. */
+export type Log = Record<LogLevel, (message: string, fields?: Record<string, unknown>) => void>;
+
+/** A function's second argument. */
+export interface Context {
+  /** The function's name, such as "orders.close". */
+  readonly name: string;
+  /** 1 for the first run. */
+  readonly attempt: number;
+  /** Aborts at the deadline, or when the message has gone back to the broker. */
+  readonly signal: AbortSignal;
+  /** When the call must end, in milliseconds since 1970: its timeout, or its caller's if sooner. */
+  readonly deadline: number;
+  readonly log: Log;
+  readonly message: Message;
+  /** Sends a message once the function has succeeded. A failed attempt publishes nothing. */
+  readonly publish: (target: Target, value?: unknown, options?: PublishOptions) => void;
+  /** Sends a request now, and waits for its reply until `deadline` at the latest. */
+  readonly call: <Result = unknown>(
+    target: Target,
+    value?: unknown,
+    options?: CallOptions,
+  ) => Promise<Result>;
+}

@@ -1,0 +1,38 @@
+/**
+ * Every header that Warren adds. Messages wait in queues with these for years, so a name or
+ * meaning changes only with a migration. docs/guarantees.md describes each.
+ */
+export const HEADER = {
+  // On a request.
+  deadline: "warren-deadline",
+  accept: "warren-accept",
+  callers: "warren-callers",
+
+  // On a copy: a retry, a dead letter or a replay.
+  queue: "warren-queue",
+  exchange: "warren-exchange",
+  routingKey: "warren-routing-key",
+  expiration: "warren-expiration",
+  userId: "warren-user-id",
+  deliveryMode: "warren-delivery-mode",
+  nextAttempt: "warren-next-attempt",
+
+  // On a dead letter. An error reply has `error` too.
+  error: "warren-error",
+  errorMessage: "warren-error-message",
+  errorId: "warren-error-id",
+  attempts: "warren-attempts",
+  function: "warren-function",
+  host: "warren-host",
+  failedAt: "warren-failed-at",
+
+  // On the wrapper in which a message waits.
+  due: "warren-due",
+  toExchange: "warren-to-exchange",
+  toKey: "warren-to-key",
+  properties: "warren-properties",
+  tries: "warren-tries",
+} as const;
+
+/** On a copy, this goes before the name of a header that could not be carried over as it was. */
+export const SET_ASIDE = "warren-original-";

@@ -1,0 +1,81 @@
+import { readable, type Text } from "./bytes.ts";
+import type { Properties } from "./properties.ts";
+import { decodeTable, type Headers } from "./table.ts";
+
+/** What a message is made of, wherever it goes. */
+export interface Content {
+  properties: Properties;
+  body: Uint8Array;
+}
+
+/** A message that arrived. */
+export interface Received extends Content {
+  exchange: string;
+  routingKey: string;
+  redelivered: boolean;
+}
+
+/** A queue's name, a function's name, or a place on an exchange. */
+export type Target = string | { exchange: string; routingKey?: string };
+
+/** A message to be sent, after `delay` milliseconds. */
+export interface Publication extends Content {
+  target: Target;
+  delay: number;
+}
+
+/** `ctx.message`: the message as it was first published. */
+export interface Message {
+  exchange: string;
+  routingKey: string;
+  /** The broker has delivered this copy before, so the function may already have run. */
+  redelivered: boolean;
+  /** A 64-bit integer is a `bigint`. A string that is not UTF-8 is a `Uint8Array`. */
+  headers: Headers;
+  body: Uint8Array;
+  contentType?: string;
+  contentEncoding?: string;
+  deliveryMode?: number;
+  priority?: number;
+  /** Bytes if it is not UTF-8. */
+  correlationId?: Text;
+  replyTo?: string;
+  expiration?: string;
+  /** Bytes if it is not UTF-8. */
+  messageId?: Text;
+  /** As the publisher wrote it, which by convention is seconds since 1970. */
+  timestamp?: number | bigint;
+  type?: string;
+  userId?: string;
+  appId?: string;
+  clusterId?: string;
+}
+
+/** A request expects a reply. Anything else is an event. */
+export function isRequest({ properties }: Content): boolean {
+  return properties.replyTo !== undefined && properties.replyTo.length > 0;
+}
+
+export function toMessage({ properties, body, ...route }: Received): Message {
+  const { headers, correlationId, messageId, timestamp, deliveryMode, priority, ...texts } =
+    properties;
+  const small = timestamp !== undefined && timestamp <= Number.MAX_SAFE_INTEGER;
+  return {
+    ...route,
+    ...Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, readable(text)])),
+    headers: decodeTable(headers),
+    // `body` is a view of a buffer that holds other messages too.
+    body: new Uint8Array(body),
+    correlationId,
+    messageId,
+    deliveryMode,
+    priority,
+    timestamp: small ? Number(timestamp) : timestamp,
+  };
+}
+
+export function describeTarget(target: Target): string {
+  return typeof target === "string"
+    ? `queue ${JSON.stringify(target)}`
+    : `exchange ${JSON.stringify(target.exchange)}`;
+}

@@ -1,0 +1,37 @@
+import type { ErrorCode } from "./errors.ts";
+import type { Content, Publication } from "./message.ts";
+
+export interface Failure {
+  /** An `ErrorCode`, or a `PermanentError`'s own. */
+  code: string;
+  message: string;
+  /** Another attempt cannot help. */
+  permanent: boolean;
+  /** `message` was written for the caller. Any other text may hold secrets. */
+  public: boolean;
+  /** The stack trace, with its causes. */
+  stack?: string;
+  /** Milliseconds that a `RetryError` asked to wait. */
+  after?: number;
+}
+
+export type Outcome =
+  | { kind: "returned"; reply: Content; publications: Publication[] }
+  | {
+    kind: "failed";
+    failure: Failure;
+    /** Set while the call's code may still be running. Resolves once its worker has ended. */
+    stopped?: Promise<void>;
+  }
+  /** The call was taken back, and is not charged an attempt. */
+  | { kind: "withdrawn" };
+
+/** A failure that the same message would meet again. */
+export function finalFailure(code: ErrorCode, message: string): Failure {
+  return { code, message, permanent: true, public: true };
+}
+
+/** A failure that Warren itself saw, and that may pass. */
+export function passingFailure(code: ErrorCode, message: string): Failure {
+  return { code, message, permanent: false, public: true };
+}

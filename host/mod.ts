@@ -1,0 +1,10 @@
+/** What a function may import from "warren". A function needs none of it to run. */
+
+export { CallError } from "./contract/call_error.ts";
+export type { Config } from "./contract/config.ts";
+export type { Context } from "./contract/context.ts";
+export { type ErrorCode, PermanentError, RetryError } from "./contract/errors.ts";
+export type { Message, Target } from "./contract/message.ts";
+export type { CallOptions, PublishOptions } from "./contract/outgoing.ts";
+export { type Reply, reply } from "./contract/reply.ts";
+export type { Duration, Size } from "./contract/units.ts";
