@@ -1,0 +1,123 @@
+import { setMaxListeners } from "node:events";
+import type { Channel, ConsumeMessage } from "amqplib";
+import type { Received } from "../contract/message.ts";
+import { closeChannel, replyText } from "./connect.ts";
+import { Disconnected } from "./lane.ts";
+import type { Session } from "./session.ts";
+import { Unsettled } from "./unsettled.ts";
+import { Outbox, toReceived } from "./wire.ts";
+
+/** A message in hand. Its tag means something only on the channel that it came by. */
+export class Delivery {
+  constructor(readonly message: Received, readonly tag: number, readonly from: Consumer) {}
+
+  get session(): Session {
+    return this.from.session;
+  }
+
+  /** Aborts when the channel closes. The broker then has the message again, and acks do nothing. */
+  get signal(): AbortSignal {
+    return this.from.signal;
+  }
+
+  ack(): void {
+    this.from.ack(this.tag);
+  }
+
+  handBack(): void {
+    this.from.requeue(this.tag);
+  }
+}
+
+/** One channel's deliveries, from `consume` until each has been settled. */
+export class Consumer {
+  readonly session: Session;
+  /** Resolves with the reason if the broker stops the deliveries. */
+  readonly interrupted: Promise<string>;
+  readonly #channel: Channel;
+  readonly #outbox: Outbox;
+  readonly #unsettled = new Unsettled();
+  readonly #closed = new AbortController();
+  readonly #interrupt: (reason: string) => void;
+  #consumerTag?: string;
+  #onEmpty?: () => void;
+
+  static async open(session: Session): Promise<Consumer> {
+    return new Consumer(session, await session.channel());
+  }
+
+  private constructor(session: Session, channel: Channel) {
+    this.session = session;
+    this.#channel = channel;
+    this.#outbox = new Outbox(channel, () => {
+      this.#unsettled.flush((tag, multiple) => this.#outbox.ack(tag, multiple));
+    });
+    let interrupt!: (reason: string) => void;
+    this.interrupted = new Promise((resolve) => interrupt = resolve);
+    this.#interrupt = interrupt;
+    setMaxListeners(0, this.signal);
+    channel.on("error", (error) => interrupt(replyText(error)));
+    channel.on("close", () => {
+      this.#closed.abort(new Disconnected("The message went back to the broker"));
+      interrupt("the channel was closed");
+      this.#onEmpty?.();
+    });
+  }
+
+  get signal(): AbortSignal {
+    return this.#closed.signal;
+  }
+
+  /** `prefetch` counts from now: what an earlier `consume` left unsettled is not in it. */
+  async consume(
+    queue: string,
+    prefetch: number,
+    handle: (delivery: Delivery) => void,
+  ): Promise<void> {
+    const deliver = (message: ConsumeMessage | null): void => {
+      if (!message) return this.#interrupt("the broker cancelled the consumer");
+      const tag = message.fields.deliveryTag;
+      this.#unsettled.add(tag);
+      handle(new Delivery(toReceived(message), tag, this));
+    };
+    await this.#channel.prefetch(prefetch);
+    this.#consumerTag = (await this.#channel.consume(queue, deliver)).consumerTag;
+  }
+
+  ack(tag: number): void {
+    this.#unsettled.finish(tag);
+    this.#settled();
+  }
+
+  requeue(tag: number): void {
+    if (!this.#unsettled.remove(tag)) return;
+    this.#outbox.requeue(tag);
+    this.#settled();
+  }
+
+  /** Stops the deliveries. Those in hand can still be settled. */
+  async cancel(): Promise<void> {
+    const consumerTag = this.#consumerTag;
+    this.#consumerTag = undefined;
+    if (consumerTag) await this.#channel.cancel(consumerTag).catch(() => {});
+  }
+
+  /** Closes the channel once every delivery has been settled. */
+  async drain(): Promise<void> {
+    if (this.#unsettled.size > 0 && !this.signal.aborted) {
+      await new Promise<void>((resolve) => this.#onEmpty = resolve);
+    }
+    await this.close();
+  }
+
+  /** Sends the acks that are due. The broker takes back whatever else is in hand. */
+  async close(): Promise<void> {
+    this.#outbox.close();
+    await closeChannel(this.#channel);
+  }
+
+  #settled(): void {
+    this.#outbox.schedule();
+    if (this.#unsettled.size === 0) this.#onEmpty?.();
+  }
+}

@@ -1,0 +1,139 @@
+// Every retry, dead letter and replay is built by `copyOf`, and read by `asFirstPublished`, which
+// undoes it. Headers pass through as bytes, so each keeps its wire type.
+
+import { NO_BYTES, readable, type Text } from "../contract/bytes.ts";
+import { HEADER, SET_ASIDE } from "../contract/header_names.ts";
+import type { Content, Received } from "../contract/message.ts";
+import { encodeProperties, PERSISTENT } from "../contract/properties.ts";
+import {
+  countIn,
+  type Field,
+  fieldsOf,
+  type Headers,
+  joinTable,
+  scalarIn,
+  splitTable,
+} from "../contract/table.ts";
+
+/** A message as it was first published, and what has become of it since. */
+export interface Original {
+  message: Received;
+  /** `message`'s headers. */
+  fields: Field[];
+  /** The attempt that is about to be made, from 1. */
+  attempt: number;
+  /** How often a quorum queue has delivered this copy before. */
+  deliveries: number;
+}
+
+/** Who makes or reads a copy. */
+export interface Copier {
+  /** The broker lets a connection use only this as a `userId`. */
+  login?: string;
+  publisher: { room: number };
+}
+
+/** A quorum queue adds these to a delivery. They describe that copy alone. */
+const COUNTERS = new Set<Text>(["x-delivery-count", "x-acquired-count"]);
+
+/** What a copy says of itself. */
+const MARKS = new Set<Text>([
+  ...[HEADER.queue, HEADER.exchange, HEADER.routingKey, HEADER.nextAttempt],
+  ...[HEADER.expiration, HEADER.userId, HEADER.deliveryMode],
+  ...[HEADER.error, HEADER.errorMessage, HEADER.errorId, HEADER.attempts],
+  ...[HEADER.function, HEADER.host, HEADER.failedAt],
+]);
+
+/** CC would route the copy to more queues, and a death record can get it dropped as a cycle. */
+const ACTED_ON = /^(B?CC$|x-death$|x-(first|last)-death-)/;
+
+export function asFirstPublished(arrived: Received, queue: string, { login }: Copier): Original {
+  const all = splitTable(arrived.properties.headers);
+  const deliveries = countIn(all, "x-delivery-count") ?? 0;
+  let fields = all.filter(({ name }) => !COUNTERS.has(name));
+  // Marks that name another queue are just headers: a function may well consume dead letters.
+  if (scalarIn(all, HEADER.queue) !== queue) {
+    const message = fields.length === all.length ? arrived : withHeaders(arrived, fields);
+    return { message, fields, attempt: 1, deliveries };
+  }
+
+  const mark = (name: string): string | undefined => {
+    const value = scalarIn(all, name);
+    return typeof value === "string" ? value : undefined;
+  };
+  fields = fields.filter(({ name }) => !MARKS.has(name) && !ACTED_ON.test(readable(name)))
+    .map(({ name, value }) => ({
+      name: isSetAside(name) ? name.slice(SET_ASIDE.length) : name,
+      value,
+    }));
+  const { properties } = arrived;
+  const deliveryMode = countIn(all, HEADER.deliveryMode) ?? properties.deliveryMode;
+  // Anyone can write a header, so it stands in for userId only on a copy that this login made.
+  const vouched = login !== undefined && properties.userId === login;
+  const restored = {
+    ...arrived,
+    exchange: mark(HEADER.exchange) ?? arrived.exchange,
+    routingKey: mark(HEADER.routingKey) ?? arrived.routingKey,
+    properties: {
+      ...properties,
+      expiration: /^\d{1,20}$/.exec(mark(HEADER.expiration) ?? "")?.[0],
+      userId: vouched ? short(mark(HEADER.userId)) ?? login : properties.userId,
+      deliveryMode: deliveryMode ? deliveryMode & 0xff : undefined,
+    },
+  };
+  const attempt = countIn(all, HEADER.nextAttempt) || 1;
+  return { message: withHeaders(restored, fields), fields, attempt, deliveries };
+}
+
+/**
+ * A persistent copy that is safe to publish, with `marks` added. `queue` is the function's. If not
+ * all fits in a frame, the original's headers stay and the last of Warren's go.
+ */
+export function copyOf(
+  { message, fields }: Pick<Original, "message" | "fields">,
+  queue: string | undefined,
+  marks: Headers,
+  { login, publisher }: Copier,
+): Content {
+  const { expiration, userId, deliveryMode = 0, ...others } = message.properties;
+  const properties = {
+    ...others,
+    deliveryMode: PERSISTENT,
+    userId: userId === undefined ? undefined : login,
+    headers: NO_BYTES,
+  };
+  const inTheWay = (name: Text): name is string =>
+    typeof name === "string" && (MARKS.has(name) || ACTED_ON.test(name) || isSetAside(name));
+  const kept = fields.filter(({ name }) => !inTheWay(name));
+  const added = [
+    ...fieldsOf({
+      [HEADER.queue]: queue,
+      ...marks,
+      [HEADER.exchange]: message.exchange,
+      [HEADER.routingKey]: message.routingKey,
+      [HEADER.expiration]: readable(expiration),
+      [HEADER.userId]: readable(userId),
+      [HEADER.deliveryMode]: deliveryMode === PERSISTENT ? undefined : deliveryMode,
+    }),
+    ...fields.filter(({ name }) => inTheWay(name) && short(SET_ASIDE + name))
+      .map(({ name, value }) => ({ name: SET_ASIDE + name, value })),
+  ];
+  const room = publisher.room - encodeProperties(properties).length;
+  let headers = joinTable([...kept, ...added]);
+  while (headers.length > room && added.pop()) headers = joinTable([...kept, ...added]);
+  return { properties: { ...properties, headers }, body: message.body };
+}
+
+function isSetAside(name: Text): name is string {
+  return typeof name === "string" && name.startsWith(SET_ASIDE);
+}
+
+/** `text`, if it fits in a short string. */
+function short(text: string | undefined): string | undefined {
+  return text !== undefined && new TextEncoder().encode(text).length <= 255 ? text : undefined;
+}
+
+function withHeaders(message: Received, fields: Field[]): Received {
+  const headers = fields.length > 0 ? joinTable(fields) : undefined;
+  return { ...message, properties: { ...message.properties, headers } };
+}

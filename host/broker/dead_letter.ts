@@ -1,0 +1,34 @@
+import { truncate } from "../contract/bytes.ts";
+import { HEADER } from "../contract/header_names.ts";
+import type { Headers } from "../contract/table.ts";
+
+/** Why, where and when a message failed for good. */
+export interface Verdict {
+  code: string;
+  message: string;
+  /** Names the dead letter, and the record of its cause in the log. */
+  id: string;
+  attempts: number;
+  function?: string;
+  host: string;
+}
+
+const MAX_MESSAGE_BYTES = 1024;
+
+/** The headers of a dead letter, the most useful first. */
+export function marksOf(verdict: Verdict): Headers {
+  return {
+    [HEADER.error]: verdict.code,
+    [HEADER.errorId]: verdict.id,
+    [HEADER.attempts]: verdict.attempts,
+    [HEADER.failedAt]: new Date().toISOString(),
+    [HEADER.function]: verdict.function,
+    [HEADER.host]: verdict.host,
+    [HEADER.errorMessage]: truncate(verdict.message, MAX_MESSAGE_BYTES),
+  };
+}
+
+/** Twelve random hex digits: short enough to read out, and to type after `dead show`. */
+export function newId(): string {
+  return crypto.randomUUID().slice(-12);
+}

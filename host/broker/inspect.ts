@@ -1,0 +1,86 @@
+// What AMQP lets a client learn about a queue or an exchange that it did not create.
+
+import type { Channel } from "amqplib";
+import type { Arguments } from "../contract/config.ts";
+import type { Target } from "../contract/message.ts";
+import { replyCode, replyText } from "./connect.ts";
+import type { Session } from "./session.ts";
+
+const ACCESS_REFUSED = 403;
+const NOT_FOUND = 404;
+const RESOURCE_LOCKED = 405;
+const PRECONDITION_FAILED = 406;
+
+export async function exists(session: Session, target: Target): Promise<boolean> {
+  if (typeof target !== "string" && target.exchange === "") return true;
+  try {
+    await session.borrow<unknown>((channel) =>
+      typeof target === "string"
+        ? channel.checkQueue(target)
+        : channel.checkExchange(target.exchange)
+    );
+    return true;
+  } catch (error) {
+    const code = replyCode(error);
+    if (code === RESOURCE_LOCKED || code === ACCESS_REFUSED) return true;
+    // A queue whose node is down is reported as not found too, with other words.
+    if (code === NOT_FOUND) return !/ - no (queue|exchange) /.test(replyText(error));
+    throw error;
+  }
+}
+
+/** How many messages are ready in a queue, and how many consumers it has. Undefined if missing. */
+export async function depthOf(
+  session: Session,
+  queue: string,
+): Promise<{ messageCount: number; consumerCount: number } | undefined> {
+  try {
+    return await session.borrow((channel) => channel.checkQueue(queue));
+  } catch (error) {
+    if (replyCode(error) === NOT_FOUND) return undefined;
+    throw error;
+  }
+}
+
+/** Declares something from one flat record of `durable`, `auto_delete`, `type` and arguments. */
+export type Declare = (channel: Channel, traits: Arguments) => Promise<unknown>;
+
+export type Comparison =
+  | { kind: "agrees" }
+  | { kind: "conflicts"; trait: string; current: string }
+  | { kind: "unknown"; reason: string };
+
+/**
+ * Compares the `stated` traits with those of a queue or exchange that exists. The broker compares
+ * every trait, and names only the first that differs. If that one was not stated, its value is
+ * taken from the refusal and the question is asked again.
+ */
+export async function compare(
+  session: Session,
+  declare: Declare,
+  stated: Arguments,
+): Promise<Comparison> {
+  const learned: Arguments = {};
+  while (true) {
+    try {
+      await session.borrow((channel) => declare(channel, { ...learned, ...stated }));
+      return { kind: "agrees" };
+    } catch (error) {
+      const code = replyCode(error);
+      if (code !== PRECONDITION_FAILED && code !== ACCESS_REFUSED) throw error;
+      const reason = replyText(error);
+      const [, trait, current] = /inequivalent arg '(.+?)'.* but current is (.+)$/s.exec(reason) ??
+        [];
+      const [, value, type] = /^(?:the value )?'(.*?)'(?: of type '(\w+)')?$/s.exec(current) ?? [];
+      if (trait in stated) return { kind: "conflicts", trait, current: value ?? current };
+      if (value === undefined || trait in learned) return { kind: "unknown", reason };
+      learned[trait] = typed(value, type);
+    }
+  }
+}
+
+function typed(value: string, type: string | undefined): Arguments[string] {
+  if (type === "longstr") return value;
+  if (value === "true" || value === "false") return value === "true";
+  return /^-?\d+$/.test(value) ? Number(value) : value;
+}

@@ -1,0 +1,44 @@
+import { getLogger } from "@logtape/logtape";
+import type { Content } from "../contract/message.ts";
+import { patience, pause } from "../contract/waiting.ts";
+import { replyText } from "./connect.ts";
+import { TOO_LARGE } from "./publisher.ts";
+import type { Session } from "./session.ts";
+
+const log = getLogger(["warren", "broker"]);
+
+/** The message can never be put in that queue. */
+export class TooLarge extends Error {
+  override name = "TooLarge";
+}
+
+/**
+ * Puts a message in a queue that Warren looks after, and resolves once the broker has it there. A
+ * missing queue is declared again. Any other trouble is waited out until `signal` aborts, because
+ * the alternative is to lose the message.
+ */
+export async function keep(
+  session: Session,
+  queue: string,
+  content: Content,
+  declare: () => Promise<void>,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let failures = 0;; failures++) {
+    signal.throwIfAborted();
+    const receipt = await session.publisher.send("", queue, content, true);
+    if (receipt.status === "confirmed") return;
+    let cause = "the queue is full or not available";
+    if (receipt.status === "refused") {
+      if (receipt.code === TOO_LARGE) throw new TooLarge(receipt.reason);
+      cause = receipt.reason;
+    } else if (receipt.status === "returned") {
+      await declare().catch((error) => cause = replyText(error));
+      if (failures === 0) continue;
+    }
+    if (failures % 16 === 4) {
+      log.error("Cannot put a message in {queue}: {cause}. Holding it", { queue, cause });
+    }
+    await pause(patience(failures), signal);
+  }
+}

@@ -1,0 +1,27 @@
+// The names of Warren's own queues and exchanges. Messages wait under these across upgrades.
+
+import type { Settings } from "../contract/config.ts";
+import type { Target } from "../contract/message.ts";
+
+/** Where a waiting message lands when its wait is over, for a host to send it on. */
+export const DUE_QUEUE = "warren.due";
+
+/** Every host binds its copy of a broadcast queue here, under the queue's name. */
+export const BROADCAST_EXCHANGE = "warren.broadcast";
+
+export function delayQueue(milliseconds: number): string {
+  return `warren.delay.${milliseconds}`;
+}
+
+export function deadQueue(queue: string): string {
+  return `${queue}.dead`;
+}
+
+export function broadcastQueue(queue: string, hostId: string): string {
+  return `${BROADCAST_EXCHANGE}.${queue}.${hostId}`;
+}
+
+/** Where to send a message so that it reaches this function and no other. */
+export function targetOf({ queue, broadcast }: Pick<Settings, "queue" | "broadcast">): Target {
+  return broadcast ? { exchange: BROADCAST_EXCHANGE, routingKey: queue.name } : queue.name;
+}

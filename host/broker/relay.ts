@@ -1,0 +1,83 @@
+// Every host takes messages from `warren.due` and sends them on. The broker could route them to
+// their targets itself, but one full or deleted target would then stall a delay queue for everyone.
+
+import { getLogger } from "@logtape/logtape";
+import { messageOf } from "../contract/errors.ts";
+import type { Received } from "../contract/message.ts";
+import { splitTable } from "../contract/table.ts";
+import type { Broker } from "./broker.ts";
+import type { Delivery } from "./consumer.ts";
+import { asFirstPublished, copyOf, type Original } from "./copy.ts";
+import { marksOf, newId, type Verdict } from "./dead_letter.ts";
+import { declareDueQueue, type Delayed, postpone, unwrap } from "./delay.ts";
+import { keep } from "./keep.ts";
+import { deadQueue, DUE_QUEUE } from "./names.ts";
+import { sendTo } from "./send.ts";
+import { Subscription } from "./subscription.ts";
+import { declareOwnQueue, OWN_QUORUM } from "./topology.ts";
+
+const log = getLogger(["warren", "broker"]);
+
+const PREFETCH = 64;
+
+/** A missing target gets this many more chances, 1, 2 and 4 seconds apart. A full one gets all. */
+const MORE_TRIES = 3;
+const LONGEST_PAUSE = 16_000;
+
+export function startRelay(broker: Broker, hostId: string): Subscription {
+  return new Subscription(broker, {
+    queue: DUE_QUEUE,
+    prefetch: PREFETCH,
+    prepare: declareDueQueue,
+    log,
+    handle: (delivery) =>
+      relay(delivery, hostId).then(() => delivery.ack(), (error) => {
+        if (delivery.signal.aborted || delivery.session.signal.aborted) return;
+        log.error("Cannot send on a delayed message: {cause}. Holding it", {
+          cause: messageOf(error),
+        });
+      }),
+  });
+}
+
+async function relay(delivery: Delivery, host: string): Promise<void> {
+  const { message, session, signal } = delivery;
+  let delayed: Delayed;
+  try {
+    delayed = unwrap(message, session.login);
+  } catch (error) {
+    const text = `This is not a message that Warren delayed: ${messageOf(error)}`;
+    const verdict = { code: "bad_input", message: text, id: newId(), attempts: 1, host };
+    const original = { message, fields: splitTable(message.properties.headers) };
+    return await giveUp(delivery, original, DUE_QUEUE, verdict);
+  }
+  const { target, content, due, tries } = delayed;
+  if (due > Date.now()) return await postpone(session, delayed, signal);
+
+  const obstacle = await sendTo(session, target, content);
+  if (!obstacle) return;
+  if (obstacle.kind === "full" || tries < MORE_TRIES) {
+    const next = Date.now() + Math.min(LONGEST_PAUSE, 1000 * 2 ** tries);
+    return await postpone(session, { ...delayed, due: next, tries: tries + 1 }, signal);
+  }
+  const queue = typeof target === "string" ? target : undefined;
+  const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
+  const undelivered: Received = { routingKey: "", ...route, ...content, redelivered: false };
+  await giveUp(delivery, asFirstPublished(undelivered, queue ?? "", session), queue, {
+    ...{ code: "unroutable", message: obstacle.message, id: newId(), attempts: tries + 1, host },
+  });
+}
+
+async function giveUp(
+  { session, signal }: Delivery,
+  original: Pick<Original, "message" | "fields">,
+  queue: string | undefined,
+  verdict: Verdict,
+): Promise<void> {
+  const dead = deadQueue(DUE_QUEUE);
+  const copy = copyOf(original, queue, marksOf(verdict), session);
+  await keep(session, dead, copy, () => declareOwnQueue(session, dead, OWN_QUORUM), signal);
+  log.error("Moved a delayed message to {dead}: {cause}", {
+    ...{ dead, cause: verdict.message, code: verdict.code, id: verdict.id },
+  });
+}

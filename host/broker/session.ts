@@ -1,0 +1,106 @@
+import { setMaxListeners } from "node:events";
+import type { Channel, ChannelModel } from "amqplib";
+import pLimit from "p-limit";
+import type { Address } from "./address.ts";
+import { closeChannel, connect, openChannel, replyText } from "./connect.ts";
+import { Disconnected } from "./lane.ts";
+import { Publisher } from "./publisher.ts";
+import { destroy } from "./wire.ts";
+
+/**
+ * Two connections to one broker node, which end together. A memory or disk alarm blocks a
+ * connection that publishes, acks included, so the other one does everything else.
+ */
+export class Session {
+  readonly address: Address;
+  readonly publisher: Publisher;
+  /** Why the broker accepts no publishes at the moment. */
+  blocked?: string;
+  readonly #consuming: ChannelModel;
+  readonly #publishing: ChannelModel;
+  readonly #ended = new AbortController();
+  readonly #borrowed = pLimit(16);
+
+  static async open(address: Address, name: string): Promise<Session> {
+    const consuming = await connect(address, `${name} (consumes)`);
+    try {
+      const session = new Session(
+        address,
+        consuming,
+        await connect(address, `${name} (publishes)`),
+      );
+      // The first connection may have ended before there was a listener to hear of it.
+      await session.borrow(() => Promise.resolve()).catch((error) => session.end(error));
+      return session;
+    } catch (error) {
+      destroy(consuming);
+      throw error;
+    }
+  }
+
+  private constructor(address: Address, consuming: ChannelModel, publishing: ChannelModel) {
+    this.address = address;
+    this.publisher = new Publisher(publishing);
+    this.#consuming = consuming;
+    this.#publishing = publishing;
+    setMaxListeners(0, this.signal);
+    for (const model of [consuming, publishing]) {
+      model.on("close", (error) => this.signal.aborted || this.end(error));
+    }
+    publishing.on("blocked", (reason) => this.blocked = reason);
+    publishing.on("unblocked", () => this.blocked = undefined);
+  }
+
+  /** Aborts with a `Disconnected` when the session ends. */
+  get signal(): AbortSignal {
+    return this.#ended.signal;
+  }
+
+  /** The user that the broker accepts as a message's `userId`, if it is known. */
+  get login(): string | undefined {
+    return this.address.external ? undefined : this.address.username;
+  }
+
+  channel(): Promise<Channel> {
+    return openChannel(this.#consuming);
+  }
+
+  /** Runs `work` on a throwaway channel, since the broker closes a channel to refuse something. */
+  borrow<Result>(work: (channel: Channel) => Promise<Result>): Promise<Result> {
+    return this.#borrowed(async () => {
+      const channel = await this.channel();
+      try {
+        return await work(channel);
+      } finally {
+        await closeChannel(channel);
+      }
+    });
+  }
+
+  /** As `borrow`, for what the broker may refuse by closing the whole connection. */
+  async borrowConnection<Result>(work: (channel: Channel) => Promise<Result>): Promise<Result> {
+    const model = await connect(this.address, "warren (declares)");
+    let refusal: unknown;
+    model.on("error", (error) => refusal = error);
+    try {
+      return await work(await openChannel(model));
+    } catch (error) {
+      throw refusal ?? error;
+    } finally {
+      await model.close().catch(() => {});
+    }
+  }
+
+  /** Close consumers first: closing a connection overtakes the acks on its channels. */
+  async close(): Promise<void> {
+    this.#ended.abort(new Disconnected("the connection was closed"));
+    await Promise.allSettled([this.#consuming.close(), this.#publishing.close()]);
+  }
+
+  /** Drops both connections without a goodbye. */
+  end(cause?: unknown): void {
+    this.#ended.abort(new Disconnected(cause ? replyText(cause) : "the connection was closed"));
+    destroy(this.#consuming);
+    destroy(this.#publishing);
+  }
+}

@@ -1,0 +1,182 @@
+// Queues belong to the user. What is missing is created as `config` says, what exists is used as
+// it is, and only a difference from something that `config` states is an error.
+
+import { getLogger } from "@logtape/logtape";
+import type { Arguments, Binding, ExchangeSpec, QueueSpec, Settings } from "../contract/config.ts";
+import { describeTarget, type Target } from "../contract/message.ts";
+import { replyCode, replyText } from "./connect.ts";
+import { compare, type Declare, exists } from "./inspect.ts";
+import { BROADCAST_EXCHANGE, broadcastQueue, deadQueue } from "./names.ts";
+import type { Session } from "./session.ts";
+
+const log = getLogger(["warren", "broker"]);
+
+/**
+ * For Warren's own quorum queues. RabbitMQ 4 drops a message after 20 deliveries unless told
+ * otherwise, and 3.10 does not know -1 for "no limit".
+ */
+export const OWN_QUORUM = { "x-queue-type": "quorum", "x-delivery-limit": 2 ** 31 - 1 };
+
+/** How long the broker keeps a broadcast queue whose host has gone without deleting it. */
+const BROADCAST_EXPIRY = 10 * 60_000;
+
+/** What one function needs on the broker. It is declared again for every new consumer. */
+export interface Topology {
+  /** The queue that this host consumes. */
+  queue: QueueSpec;
+  bindings: Binding[];
+  dead: string;
+}
+
+export function topologyOf({ queue, bindings, broadcast }: Settings, hostId: string): Topology {
+  const dead = deadQueue(queue.name);
+  if (!broadcast) return { queue, bindings, dead };
+  // An exclusive queue would lose its messages at every reconnection, and a classic one cannot be
+  // reached while its node is down.
+  const type = queue.type ?? "quorum";
+  const own = { "x-expires": BROADCAST_EXPIRY, ...type === "quorum" ? OWN_QUORUM : {} };
+  const name = broadcastQueue(queue.name, hostId);
+  const exchange = { name: BROADCAST_EXCHANGE, type: "direct" } as const;
+  return {
+    queue: { ...queue, name, type, arguments: { ...own, ...queue.arguments } },
+    bindings: [...bindings, { exchange, routingKey: queue.name }],
+    dead,
+  };
+}
+
+export async function declareTopology(session: Session, topology: Topology): Promise<void> {
+  const { queue, bindings } = topology;
+  for (const exchange of new Set(bindings.map(({ exchange }) => exchange))) {
+    await declareExchange(session, exchange);
+  }
+  await declareQueue(session, queue);
+  await declareDeadQueue(session, topology);
+  if (bindings.length === 0) return;
+  await session.borrow(async (channel) => {
+    for (const { exchange, routingKey, arguments: match } of bindings) {
+      await channel.bindQueue(queue.name, exchange.name, routingKey, match);
+    }
+  });
+}
+
+/** Removes the bindings of `before` that `after` does not have. Others' bindings stay. */
+export async function unbindRemoved(
+  session: Session,
+  before: Topology,
+  after: Topology,
+): Promise<void> {
+  const identify = ({ queue }: Topology, binding: Binding): string => {
+    const match = Object.entries(binding.arguments ?? {}).sort();
+    return JSON.stringify([queue.name, binding.exchange.name, binding.routingKey, match]);
+  };
+  const kept = new Set(after.bindings.map((binding) => identify(after, binding)));
+  for (const binding of before.bindings) {
+    if (kept.has(identify(before, binding))) continue;
+    const { exchange, routingKey, arguments: match } = binding;
+    await session.borrow((channel) =>
+      channel.unbindQueue(before.queue.name, exchange.name, routingKey, match)
+    );
+  }
+}
+
+/** A missing dead-letter queue is created as a quorum queue if its source is one. */
+export async function declareDeadQueue(session: Session, { queue, dead }: Topology): Promise<void> {
+  if (await exists(session, dead)) return;
+  const quorum = queue.type ? queue.type === "quorum" : await isQuorum(session, queue.name);
+  await declareOwnQueue(session, dead, quorum ? OWN_QUORUM : { "x-queue-type": "classic" });
+}
+
+export async function declareOwnQueue(
+  session: Session,
+  name: string,
+  traits: Arguments,
+): Promise<void> {
+  await session.borrow((channel) => queueDeclarer(name)(channel, traits));
+}
+
+/** Only for a queue of Warren's own. */
+export async function deleteOwnQueue(session: Session, name: string): Promise<void> {
+  await session.borrow((channel) => channel.deleteQueue(name));
+}
+
+async function isQuorum(session: Session, name: string): Promise<boolean> {
+  // The question is a declaration, which would create a queue that is missing.
+  if (!await exists(session, name)) return false;
+  const { kind } = await compare(session, queueDeclarer(name), { "x-queue-type": "quorum" });
+  return kind === "agrees";
+}
+
+async function declareQueue(session: Session, queue: QueueSpec): Promise<void> {
+  const { name, type, durable } = queue;
+  const stated = statedIn({ ...queue.arguments, "x-queue-type": type, durable });
+  const declare = queueDeclarer(name);
+  if (!queue.declare && !await exists(session, name)) {
+    throw new Error(`the queue "${name}" does not exist, and config.queue.declare is false`);
+  }
+  await createOrCompare(session, name, declare, stated);
+}
+
+async function declareExchange(session: Session, exchange: ExchangeSpec): Promise<void> {
+  const declare: Declare = (channel, traits) => {
+    const { type = "topic", durable = true, auto_delete, internal, ...others } = traits;
+    return channel.assertExchange(exchange.name, String(type), {
+      ...{ durable: !!durable, autoDelete: !!auto_delete, internal: !!internal },
+      arguments: others,
+    });
+  };
+  const stated = statedIn({ type: exchange.type, durable: exchange.durable });
+  await createOrCompare(session, { exchange: exchange.name }, declare, stated);
+}
+
+async function createOrCompare(
+  session: Session,
+  target: Target,
+  declare: Declare,
+  stated: Arguments,
+): Promise<void> {
+  const what = describeTarget(target);
+  if (!await exists(session, target)) {
+    // RabbitMQ 4.3 refuses a queue that is not durable by closing the whole connection.
+    const borrow = stated.durable === false ? "borrowConnection" : "borrow";
+    try {
+      await session[borrow]((channel) => declare(channel, stated));
+      return;
+    } catch (error) {
+      if (replyCode(error) === undefined) throw error;
+      // A caller may have created it in the meantime.
+      if (!await exists(session, target)) {
+        throw new Error(`the broker refused to create the ${what}: ${replyText(error)}`);
+      }
+    }
+  }
+  if (Object.keys(stated).length === 0) return;
+  const comparison = await compare(session, declare, stated);
+  if (comparison.kind === "unknown") {
+    log.warn("Cannot tell whether the {what} agrees with config: {reason}", {
+      what,
+      ...comparison,
+    });
+  } else if (comparison.kind === "conflicts") {
+    const { trait, current } = comparison;
+    // Before 3.13, a classic queue that was declared without a type has none.
+    if (trait === "x-queue-type" && stated[trait] === "classic" && current === "none") {
+      const { "x-queue-type": _classic, ...others } = stated;
+      return await createOrCompare(session, target, declare, others);
+    }
+    throw new Error(
+      `the ${what} exists with ${trait} = ${current}, but config says ${stated[trait]}. ` +
+        "Change config to match, leave that setting out, or use another name",
+    );
+  }
+}
+
+function queueDeclarer(name: string): Declare {
+  return (channel, { durable = true, auto_delete, ...others }) =>
+    channel.assertQueue(name, { durable: !!durable, autoDelete: !!auto_delete, arguments: others });
+}
+
+function statedIn(traits: Record<string, Arguments[string] | undefined>): Arguments {
+  return Object.fromEntries(
+    Object.entries(traits).filter(([, value]) => value !== undefined),
+  ) as Arguments;
+}

@@ -1,0 +1,38 @@
+/** Which of a channel's deliveries are still open, and how to ack the finished in few frames. */
+export class Unsettled {
+  /** In the order of arrival, which is the order of their tags. */
+  readonly #open = new Set<number>();
+  #finished: number[] = [];
+
+  get size(): number {
+    return this.#open.size;
+  }
+
+  add(tag: number): void {
+    this.#open.add(tag);
+  }
+
+  /** For a delivery that is settled some other way. False if it was not open. */
+  remove(tag: number): boolean {
+    return this.#open.delete(tag);
+  }
+
+  finish(tag: number): void {
+    if (this.#open.delete(tag)) this.#finished.push(tag);
+  }
+
+  /**
+   * Acks all that has finished. One `multiple` covers what is older than the oldest open delivery.
+   * The rest are acked one by one, so that a slow message holds back no others.
+   */
+  flush(ack: (tag: number, multiple: boolean) => void): void {
+    const [oldest = Infinity] = this.#open;
+    let covered = 0;
+    for (const tag of this.#finished) {
+      if (tag > oldest) ack(tag, false);
+      else covered = Math.max(covered, tag);
+    }
+    if (covered) ack(covered, true);
+    this.#finished = [];
+  }
+}

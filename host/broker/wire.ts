@@ -1,0 +1,174 @@
+// Everything that reaches into amqplib, whose version is pinned for this file's sake.
+//
+// amqplib decodes properties with loss: it rounds 64-bit integers, forgets each number's type and
+// replaces bytes that are not UTF-8. So content headers are taken out of its way here, and
+// messages are framed here. Framing them also lets one socket write carry a whole tick's work.
+
+import type { Socket } from "node:net";
+import process from "node:process";
+import type { Channel, ChannelModel, Message as AmqplibMessage } from "amqplib";
+import { Reader, type Text, Writer } from "../contract/bytes.ts";
+import type { Received } from "../contract/message.ts";
+import { decodeProperties } from "../contract/properties.ts";
+
+interface Internals {
+  stream: Socket;
+  frameMax: number;
+  unparsed: { bytes: Uint8Array; keepOnly(rest: Uint8Array): void };
+  recvFrame(): unknown;
+}
+
+const FRAME = { method: 1, header: 2, body: 3, end: 0xce };
+const BASIC = { class: 60, publish: 40, ack: 80, nack: 120 };
+
+/** A frame's type, channel and size before its payload, and the end marker after it. */
+const FRAME_OVERHEAD = 8;
+/** A content header's class, weight and body size, before the properties. */
+const HEADER_PREFIX = 12;
+
+function internals(owner: ChannelModel | Channel): Internals {
+  return owner.connection as unknown as Internals;
+}
+
+/** From now on, a message's `properties` are the bytes from the wire. Read it with `toReceived`. */
+export function keepPropertyBytes(model: ChannelModel): void {
+  const connection = internals(model);
+  const decodeNext = connection.recvFrame;
+  connection.recvFrame = () => {
+    const { bytes } = connection.unparsed;
+    if (bytes.length < FRAME_OVERHEAD || bytes[0] !== FRAME.header) {
+      return decodeNext.call(connection);
+    }
+    const reader = new Reader(bytes, 1);
+    const channel = reader.u16();
+    const length = reader.u32();
+    // This reads more from the socket and comes back here, or finds that there is no more yet.
+    if (bytes.length < length + FRAME_OVERHEAD) return decodeNext.call(connection);
+    reader.skip(4);
+    const size = reader.u32() * 2 ** 32 + reader.u32();
+    const fields = reader.bytes(length - HEADER_PREFIX);
+    connection.unparsed.keepOnly(bytes.subarray(length + FRAME_OVERHEAD));
+    return { id: BASIC.class, channel, size, fields };
+  };
+}
+
+export function toReceived({ fields, properties, content }: AmqplibMessage): Received {
+  return {
+    exchange: fields.exchange,
+    routingKey: fields.routingKey,
+    redelivered: fields.redelivered,
+    properties: decodeProperties(properties as unknown as Uint8Array),
+    body: content,
+  };
+}
+
+/** The most bytes of properties that one message can have: they must fit in one frame. */
+export function propertyRoom(model: ChannelModel): number {
+  return internals(model).frameMax - FRAME_OVERHEAD - HEADER_PREFIX;
+}
+
+/** amqplib only half-closes its socket, which a silent peer would keep open for ever. */
+export function destroy(model: ChannelModel): void {
+  internals(model).stream.destroy(new Error("Warren closed the connection"));
+}
+
+/** Calls `settled` for each confirm. amqplib's own handlers know only of its own publishes. */
+export function onConfirm(
+  channel: Channel,
+  settled: (tag: number, multiple: boolean, accepted: boolean) => void,
+): void {
+  channel.removeAllListeners("ack").removeAllListeners("nack");
+  channel.on("ack", ({ deliveryTag, multiple }) => settled(deliveryTag, multiple, true));
+  channel.on("nack", ({ deliveryTag, multiple }) => settled(deliveryTag, multiple, false));
+}
+
+/** Collects one channel's publishes and acks, and writes them to the socket once a tick. */
+export class Outbox {
+  readonly #connection: Internals;
+  readonly #channel: number;
+  readonly #writer = new Writer();
+  readonly #beforeFlush?: () => void;
+  #state: "idle" | "due" | "closed" = "idle";
+
+  /** `beforeFlush` may add what it has held back for this tick. */
+  constructor(channel: Channel, beforeFlush?: () => void) {
+    this.#connection = internals(channel);
+    this.#channel = (channel as unknown as { ch: number }).ch;
+    this.#beforeFlush = beforeFlush;
+    // A frame for a closed channel would end the connection, or reach the number's next owner.
+    channel.once("close", () => this.#state = "closed");
+  }
+
+  /** The names must be at most 255 bytes, and the properties must fit in `propertyRoom`. */
+  publish(
+    exchange: Text,
+    routingKey: Text,
+    mandatory: boolean,
+    properties: Uint8Array,
+    body: Uint8Array,
+  ): void {
+    const writer = this.#writer;
+    const piece = this.#connection.frameMax - FRAME_OVERHEAD;
+    const frames = 2 + Math.ceil(body.length / piece);
+    writer.reserve(2048 + properties.length + body.length + frames * FRAME_OVERHEAD);
+
+    const method = this.#begin(FRAME.method);
+    writer.u16(BASIC.class).u16(BASIC.publish).u16(0);
+    writer.short(exchange, "An exchange").short(routingKey, "A routing key").u8(Number(mandatory));
+    this.#end(method);
+
+    const header = this.#begin(FRAME.header);
+    writer.u16(BASIC.class).u16(0).u32(0).u32(body.length).bytes(properties);
+    this.#end(header);
+
+    for (let start = 0; start < body.length; start += piece) {
+      const frame = this.#begin(FRAME.body);
+      writer.bytes(body.length <= piece ? body : body.subarray(start, start + piece));
+      this.#end(frame);
+    }
+    this.schedule();
+  }
+
+  ack(tag: number, multiple: boolean): void {
+    this.#settle(BASIC.ack, tag, Number(multiple));
+  }
+
+  /** Uses nack, which from RabbitMQ 4.3 on is not counted as a failed delivery, as reject is. */
+  requeue(tag: number): void {
+    this.#settle(BASIC.nack, tag, 0b10);
+  }
+
+  schedule(): void {
+    if (this.#state !== "idle") return;
+    this.#state = "due";
+    process.nextTick(() => this.#flush());
+  }
+
+  /** Writes what is due, and nothing after that. */
+  close(): void {
+    this.#flush();
+    this.#state = "closed";
+  }
+
+  #flush(): void {
+    if (this.#state !== "due") return;
+    this.#beforeFlush?.();
+    this.#state = "idle";
+    if (this.#writer.length > 0) this.#connection.stream.write(this.#writer.take());
+  }
+
+  #settle(method: number, tag: number, flags: number): void {
+    const frame = this.#begin(FRAME.method);
+    this.#writer.u16(BASIC.class).u16(method).u32(tag / 2 ** 32).u32(tag).u8(flags);
+    this.#end(frame);
+    this.schedule();
+  }
+
+  #begin(type: number): number {
+    return this.#writer.u8(type).u16(this.#channel).open();
+  }
+
+  #end(mark: number): void {
+    this.#writer.close(mark).u8(FRAME.end);
+  }
+}
