@@ -67,14 +67,10 @@ function label(root: string, path: Path): string {
 
 function show(value: unknown): string {
   if (value === undefined) return "nothing";
-  return truncate(value instanceof Opaque ? value.description : JSON.stringify(value), 120);
-}
-
-/** Stands for a value that could not leave its worker, such as a function, a Map or NaN. */
-export class Opaque {
-  constructor(readonly description: string) {}
-
-  toJSON(): string {
-    return this.description;
-  }
+  // See portable.ts.
+  if (typeof value === "symbol") return value.description ?? "";
+  return truncate(
+    JSON.stringify(value, (_, item) => typeof item === "symbol" ? show(item) : item),
+    120,
+  );
 }

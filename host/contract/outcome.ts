@@ -1,5 +1,6 @@
 import type { ErrorCode } from "./errors.ts";
 import type { Content, Publication } from "./message.ts";
+import { formatDuration } from "./units.ts";
 
 export interface Failure {
   /** An `ErrorCode`, or a `PermanentError`'s own. */
@@ -34,4 +35,19 @@ export function finalFailure(code: ErrorCode, message: string): Failure {
 /** A failure that Warren itself saw, and that may pass. */
 export function passingFailure(code: ErrorCode, message: string): Failure {
   return { code, message, permanent: false, public: true };
+}
+
+export function timeoutFailure(timeout: number): Failure {
+  return passingFailure(
+    "timeout",
+    `The function ran past its timeout of ${formatDuration(timeout)}`,
+  );
+}
+
+export function expiredFailure(deadline: number): Failure {
+  const ago = formatDuration(Math.max(0, Date.now() - deadline));
+  return finalFailure(
+    "expired",
+    `The caller's deadline had passed ${ago} before, by the host's clock`,
+  );
 }

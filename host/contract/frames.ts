@@ -1,0 +1,128 @@
+// What the host and a worker say to each other. Both run the same release, so this can change.
+
+import type { BodyMode } from "./body/mod.ts";
+import { readable, type Reader, type Writer } from "./bytes.ts";
+import type { Content, Publication, Received } from "./message.ts";
+import { decodeProperties, encodeProperties } from "./properties.ts";
+
+export const TO_WORKER = {
+  /** JSON: a `Load`. */
+  load: 1,
+  /** A `Task`. */
+  run: 2,
+  /** The call's message has gone back to the broker. */
+  abort: 3,
+  ping: 4,
+  /** The `Content` of the reply to a nested call. */
+  answer: 5,
+  /** JSON: `{ code, message }` of a nested call that got no reply. */
+  unanswered: 6,
+} as const;
+
+export const TO_HOST = {
+  /** JSON: the function's `config`, as `toPortable` writes it. */
+  loaded: 1,
+  /** JSON: a `Failure`. */
+  unloadable: 2,
+  /** The id counts calls that have begun. Then the microseconds for which they held the thread. */
+  started: 3,
+  /** The reply's `Content`, then any `Publication`s. */
+  returned: 4,
+  /** JSON: a `Failure`. */
+  failed: 5,
+  /** As `failed`, but the call's code is still running. */
+  abandoned: 6,
+  /** An abandoned call's code has ended. */
+  stopped: 7,
+  /** The id is the microseconds of work since the last pong. */
+  pong: 8,
+  /** Send this worker no more calls. */
+  retire: 9,
+  /** The id of the calling call, a timeout, and a `Publication`. */
+  call: 10,
+} as const;
+
+/** The part of `Settings` that a worker applies. */
+export interface Limits {
+  body?: BodyMode;
+  timeout: number;
+  maxBody: number;
+}
+
+/** Replaces what Deno would find on disk. */
+export interface Overlay {
+  /** For each importing module's URL, where each of its specifiers leads. */
+  resolutions: Record<string, Record<string, string>>;
+  /** For each module's URL, its source in base64. */
+  sources: Record<string, string>;
+}
+
+export interface Load extends Limits {
+  name: string;
+  url: string;
+  /** Variables that Deno needed in order to start, and that the function was not granted. */
+  hidden: string[];
+  overlay?: Overlay;
+}
+
+/** One attempt at one message. */
+export interface Task {
+  message: Received;
+  attempt: number;
+  /** When the caller stops waiting, in milliseconds since 1970. */
+  deadline?: number;
+  /** The caller reads JSON, whatever the request's content type. */
+  wantsJson: boolean;
+}
+
+export function writeTask(writer: Writer, { message, attempt, deadline, wantsJson }: Task): void {
+  writer.u8(Number(message.redelivered)).u8(Number(wantsJson)).u32(attempt);
+  writer.u8(Number(deadline !== undefined));
+  if (deadline !== undefined) writer.view(8).setFloat64(0, deadline);
+  writeContent(writer.long(message.exchange).long(message.routingKey), message);
+}
+
+export function readTask(reader: Reader): Task {
+  const redelivered = reader.u8() === 1;
+  const wantsJson = reader.u8() === 1;
+  const attempt = reader.u32();
+  const deadline = reader.u8() === 1 ? reader.view(8).getFloat64(0) : undefined;
+  const exchange = readable(reader.text(reader.u32()));
+  const routingKey = readable(reader.text(reader.u32()));
+  const { properties, body } = readContent(reader);
+  const message = { exchange, routingKey, redelivered, properties, body };
+  return { message, attempt, deadline, wantsJson };
+}
+
+export function writeContent(writer: Writer, { properties, body }: Content): void {
+  writer.long(encodeProperties(properties)).long(body);
+}
+
+export function readContent(reader: Reader): Content {
+  const properties = decodeProperties(reader.bytes(reader.u32()));
+  return { properties, body: reader.bytes(reader.u32()) };
+}
+
+export function writePublication(writer: Writer, { target, delay, ...content }: Publication): void {
+  writeJson(writer, { target, delay });
+  writeContent(writer, content);
+}
+
+export function readPublication(reader: Reader): Publication {
+  const { target, delay } = readJson(reader) as Publication;
+  return { target, delay, ...readContent(reader) };
+}
+
+export function writeJson(writer: Writer, value: unknown): void {
+  writer.long(JSON.stringify(value));
+}
+
+export function readJson(reader: Reader): unknown {
+  return JSON.parse(readable(reader.text(reader.u32())));
+}
+
+/** Starts a line of a worker's output that is a JSON `LogLine`, not plain text. */
+export const LOG_MARK = "\x1e";
+
+/** The longest line of output that the host keeps, in bytes. */
+export const MAX_LOG_LINE = 64 * 1024;

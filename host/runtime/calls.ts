@@ -1,0 +1,141 @@
+// The calls in one worker: starting them, timing them and reporting how they end.
+
+import { AsyncLocalStorage } from "node:async_hooks";
+import {
+  type Task,
+  TO_HOST,
+  writeContent,
+  writeJson,
+  writePublication,
+} from "../contract/frames.ts";
+import type { Link } from "../contract/link.ts";
+import type { Content } from "../contract/message.ts";
+import { expiredFailure, type Failure, timeoutFailure } from "../contract/outcome.ts";
+import { Clock, TICK } from "./clock.ts";
+import { CallContext, type Surroundings } from "./context.ts";
+import { failureOf } from "./failure.ts";
+import { type FunctionModule, invoke } from "./invoke.ts";
+
+export interface Call {
+  id: number;
+  task: Task;
+  context: CallContext;
+  /** By `performance.now()`. */
+  started: number;
+  /** By the `Clock`. */
+  due: number;
+}
+
+/** The call whose code is running, if Deno can tell. */
+export const currentCall: AsyncLocalStorage<Call> = new AsyncLocalStorage();
+
+export class Calls {
+  readonly #module: FunctionModule;
+  readonly #link: Link;
+  readonly #surroundings: Surroundings;
+  readonly #running = new Map<number, Call>();
+  readonly #clock = new Clock();
+  #ticker?: ReturnType<typeof setInterval>;
+
+  constructor(module: FunctionModule, link: Link, surroundings: Surroundings) {
+    this.#module = module;
+    this.#link = link;
+    this.#surroundings = surroundings;
+  }
+
+  get size(): number {
+    return this.#running.size;
+  }
+
+  /** Runs a call until it first waits. */
+  start(id: number, task: Task): void {
+    if (task.deadline !== undefined && task.deadline <= Date.now()) {
+      return this.#report(TO_HOST.failed, id, expiredFailure(task.deadline));
+    }
+    const context = new CallContext(id, task, this.#surroundings);
+    const call = { id, task, context, started: performance.now(), due: Infinity };
+    this.#running.set(id, call);
+    let result: Content | Promise<Content> | undefined;
+    let failure: Failure | undefined;
+    try {
+      result = currentCall.run(call, invoke, this.#module, task, context, this.#surroundings);
+    } catch (thrown) {
+      failure = failureOf(thrown);
+    }
+    // So far the thread was this call's alone, so that time is charged in full.
+    const now = performance.now();
+    call.due = this.#read(now) + this.#surroundings.timeout - (now - call.started);
+    if (!(result instanceof Promise)) return this.#end(call, now, result, failure);
+
+    result.then(
+      (reply) => this.#end(call, performance.now(), reply),
+      (thrown) => this.#end(call, performance.now(), undefined, failureOf(thrown)),
+    );
+    if (this.#ticker !== undefined) return;
+    this.#clock.wind(now);
+    this.#ticker = setInterval(() => this.#tick(), TICK);
+  }
+
+  /** Asks a call to stop. It still has until its timeout. */
+  abort(id: number, reason: Error): void {
+    const call = this.#running.get(id);
+    if (call) currentCall.run(call, CallContext.abort, call.context, reason);
+  }
+
+  /** Fails a call whose code is still running. False if it has ended. */
+  abandon(call: Call, failure: Failure): boolean {
+    if (!this.#running.has(call.id)) return false;
+    this.#report(TO_HOST.abandoned, call.id, failure);
+    const name = failure.code === "timeout" ? "TimeoutError" : "AbortError";
+    this.abort(call.id, new DOMException(failure.message, name));
+    this.#running.delete(call.id);
+    CallContext.close(call.context);
+    return true;
+  }
+
+  #end(call: Call, now: number, reply?: Content, failure?: Failure): void {
+    const { id, context, task } = call;
+    const late = this.#read(now) > call.due;
+    if (!this.#running.delete(id)) return this.#link.send(TO_HOST.stopped, id);
+    const publications = CallContext.close(context);
+    // A function that gives up at its deadline throws, but the cause is the deadline.
+    const gaveUp = failure && !failure.permanent && Date.now() >= context.deadline - 1;
+    if (late || gaveUp) {
+      const timeout = timeoutFailure(this.#surroundings.timeout);
+      const callers = !late && task.deadline === context.deadline;
+      failure = callers ? { ...timeout, message: "The caller's deadline passed" } : timeout;
+    }
+    if (failure) return this.#report(TO_HOST.failed, id, failure);
+    this.#link.send(TO_HOST.returned, id, (writer) => {
+      writeContent(writer, reply!);
+      for (const publication of publications) writePublication(writer, publication);
+    });
+  }
+
+  #tick(): void {
+    const { timeout } = this.#surroundings;
+    const now = performance.now();
+    const charged = this.#read(now);
+    this.#clock.wind(now);
+    for (const call of this.#running.values()) {
+      if (charged > call.due) this.abandon(call, timeoutFailure(timeout));
+      // New calls would keep the clock standing, and this one running, for ever.
+      else if (now - call.started > 2 * timeout) this.#link.send(TO_HOST.retire, 0);
+      else if (call.task.deadline !== undefined && call.task.deadline <= Date.now()) {
+        this.abort(call.id, new DOMException("The caller's deadline passed", "TimeoutError"));
+      }
+    }
+    if (this.#running.size > 0) return;
+    clearInterval(this.#ticker);
+    this.#ticker = undefined;
+    this.#clock.stop();
+  }
+
+  #read(now: number): number {
+    return this.#clock.read(now, this.#running.size > 1);
+  }
+
+  #report(kind: number, id: number, failure: Failure): void {
+    this.#link.send(kind, id, (writer) => writeJson(writer, failure));
+  }
+}

@@ -1,0 +1,102 @@
+import { readable } from "../contract/bytes.ts";
+import { CallError, resultOf } from "../contract/call_error.ts";
+import type { Context, Log, LogLevel } from "../contract/context.ts";
+import type { Limits, Task } from "../contract/frames.ts";
+import { type Content, type Message, type Publication, toMessage } from "../contract/message.ts";
+import { toPublication } from "../contract/outgoing.ts";
+import { requireDuration } from "../contract/units.ts";
+
+/** What a call can reach outside itself. */
+export interface Surroundings extends Limits {
+  name: string;
+  log(level: LogLevel, text: string, fields: Record<string, unknown>): void;
+  /** Resolves with the reply, and rejects with a `CallError` if none comes in `timeout` ms. */
+  call(id: number, request: Publication, timeout: number): Promise<Content>;
+}
+
+const LEVELS: LogLevel[] = ["debug", "info", "warn", "error"];
+
+/** A function's `ctx`. Its parts are built on first use, since most calls use few of them. */
+export class CallContext implements Context {
+  readonly #id: number;
+  readonly #task: Task;
+  readonly #surroundings: Surroundings;
+  readonly #started = Date.now();
+  #publications: Publication[] | "closed" = [];
+  #controller?: AbortController;
+  #message?: Message;
+
+  constructor(id: number, task: Task, surroundings: Surroundings) {
+    this.#id = id;
+    this.#task = task;
+    this.#surroundings = surroundings;
+  }
+
+  /** Static, like the next two, so that a function's `ctx` has only what `Context` lists. */
+  static abort(context: CallContext, reason: Error): void {
+    (context.#controller ??= new AbortController()).abort(reason);
+  }
+
+  /** Ends the call, and returns what it published. */
+  static close(context: CallContext): Publication[] {
+    const publications = context.#publications;
+    context.#publications = "closed";
+    return publications === "closed" ? [] : publications;
+  }
+
+  /** What ties a log record to its call. */
+  static logFields(context: CallContext): Record<string, unknown> {
+    const { attempt, message: { properties } } = context.#task;
+    const { messageId, correlationId } = properties;
+    return { messageId: readable(messageId), correlationId: readable(correlationId), attempt };
+  }
+
+  get name(): string {
+    return this.#surroundings.name;
+  }
+
+  get attempt(): number {
+    return this.#task.attempt;
+  }
+
+  get signal(): AbortSignal {
+    return (this.#controller ??= new AbortController()).signal;
+  }
+
+  get deadline(): number {
+    return Math.min(this.#started + this.#surroundings.timeout, this.#task.deadline ?? Infinity);
+  }
+
+  get message(): Message {
+    return this.#message ??= toMessage(this.#task.message);
+  }
+
+  get log(): Log {
+    const writer = (level: LogLevel): Log[LogLevel] => (text, fields) =>
+      this.#surroundings.log(level, text, { ...fields, ...CallContext.logFields(this) });
+    return Object.fromEntries(LEVELS.map((level) => [level, writer(level)])) as Log;
+  }
+
+  get publish(): Context["publish"] {
+    return (target, value, options = {}) => {
+      if (this.#publications === "closed") {
+        throw new Error("ctx.publish came after the call had ended; await the code that calls it");
+      }
+      this.#publications.push(toPublication(target, value, options, this.#surroundings.maxBody));
+    };
+  }
+
+  get call(): Context["call"] {
+    return async <Result>(...[target, value, options = {}]: Parameters<Context["call"]>) => {
+      const { maxBody } = this.#surroundings;
+      const { timeout = Infinity, ...others } = options;
+      const request = toPublication(target, value, { persistent: false, ...others }, maxBody);
+      const own = timeout === Infinity ? timeout : requireDuration("timeout", timeout);
+      const left = Math.min(own, this.deadline - Date.now());
+      if (left <= 0 || this.#publications === "closed" || this.#controller?.signal.aborted) {
+        throw new CallError("expired", "ctx.call came after the calling function's time was up");
+      }
+      return resultOf(await this.#surroundings.call(this.#id, request, left), maxBody) as Result;
+    };
+  }
+}

@@ -1,0 +1,61 @@
+import { truncate } from "../contract/bytes.ts";
+import { Refusal } from "../contract/errors.ts";
+import type { Failure } from "../contract/outcome.ts";
+import { MAX_DELAY, parseDuration } from "../contract/units.ts";
+
+const MAX_CODE = 128;
+const MAX_MESSAGE = 4 * 1024;
+const MAX_STACK = 16 * 1024;
+
+/** Warren's own frames, which would only push the user's lines apart. */
+const OWN_CODE = new URL("..", import.meta.url).href;
+
+/** What it means that a function threw `thrown`, which can be anything at all. */
+export function failureOf(thrown: unknown): Failure {
+  try {
+    return classify(thrown);
+  } catch {
+    const message = "The function threw a value that cannot be read";
+    return { code: "failed", message, permanent: false, public: false };
+  }
+}
+
+function classify(thrown: unknown): Failure {
+  const { name, message, code, after } = Object(thrown);
+  const text = typeof message === "string" && message ? message : show(thrown);
+  const failure: Failure = {
+    code: "failed",
+    message: truncate(text, MAX_MESSAGE),
+    permanent: false,
+    public: false,
+    stack: thrown instanceof Error ? truncate(stackOf(thrown), MAX_STACK) : undefined,
+  };
+  // By name, so that two copies of the package agree.
+  if (name === "PermanentError" || thrown instanceof Refusal) {
+    const own = typeof code === "string" || typeof code === "number" ? String(code) : "";
+    return { ...failure, code: truncate(own, MAX_CODE) || "failed", permanent: true, public: true };
+  }
+  if (name === "RetryError" && after !== undefined) {
+    const wait = parseDuration(typeof after === "number" ? Math.max(0, after) : after);
+    if (wait !== undefined) failure.after = Math.min(wait, MAX_DELAY);
+    else failure.message += ` (its "after" was ignored: ${show(after)} is not a duration)`;
+  }
+  return failure;
+}
+
+function show(value: unknown): string {
+  if (value instanceof Error) return value.name;
+  return typeof value === "string" ? value : Deno.inspect(value, { breakLength: Infinity });
+}
+
+function stackOf(error: Error, depth: number = 0): string {
+  const own = String(error.stack ?? error).split("\n")
+    .filter((line) =>
+      !/^\s+at /.test(line) || !(line.includes(OWN_CODE) || /[ (](ext|node):/.test(line))
+    )
+    .join("\n");
+  const causes = error instanceof AggregateError ? error.errors.slice(0, 4) : [error.cause];
+  const shown = causes.filter((cause) => cause !== undefined && depth < 4)
+    .map((cause) => cause instanceof Error ? stackOf(cause, depth + 1) : show(cause));
+  return [own, ...shown].join("\nCaused by: ");
+}

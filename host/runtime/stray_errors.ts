@@ -1,0 +1,31 @@
+// Errors that no call catches. Deno would end the process, and with it calls that did no wrong.
+
+import { TO_HOST } from "../contract/frames.ts";
+import type { Link } from "../contract/link.ts";
+import { type Calls, currentCall } from "./calls.ts";
+import { CallContext } from "./context.ts";
+import { failureOf } from "./failure.ts";
+import { writeLog } from "./log.ts";
+
+/** After an error that belongs to no known call, the others have this long to finish. */
+const GRACE = 1000;
+
+export function containStrayErrors(calls: Calls, link: Link): void {
+  const contain = (event: Event, what: string, thrown: unknown): void => {
+    event.preventDefault();
+    const { message, stack } = failureOf(thrown);
+    const failure = { code: "crashed", message: `${what}: ${message}`, stack };
+    const call = currentCall.getStore();
+    if (call && calls.abandon(call, { ...failure, permanent: false, public: false })) return;
+    writeLog("error", failure.message, { stack, ...call && CallContext.logFields(call.context) });
+    if (call) return;
+    // It may have been the only way for some call to end. If so, the host finds out which.
+    link.send(TO_HOST.retire, 0);
+    setTimeout(() => calls.size > 0 && Deno.exit(1), GRACE);
+  };
+  addEventListener(
+    "unhandledrejection",
+    (event) => contain(event, "Unhandled rejection", event.reason),
+  );
+  addEventListener("error", (event) => contain(event, "Uncaught error", event.error));
+}

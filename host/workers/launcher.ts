@@ -1,0 +1,153 @@
+// Starts workers, a few at a time, and sees each through to the point where its function is loaded.
+
+import pLimit from "p-limit";
+import type { Reader } from "../contract/bytes.ts";
+import { messageOf } from "../contract/errors.ts";
+import { type Limits, readJson, TO_HOST, TO_WORKER, writeJson } from "../contract/frames.ts";
+import type { Link } from "../contract/link.ts";
+import { type Failure, passingFailure } from "../contract/outcome.ts";
+import { fromPortable } from "../contract/portable.ts";
+import { formatDuration, formatSize } from "../contract/units.ts";
+import { pause } from "../contract/waiting.ts";
+import { residentBytes } from "./memory.ts";
+import { hiddenVariables } from "./permissions.ts";
+import { type Program, WorkerProcess } from "./process.ts";
+import { BEAT } from "./pulse.ts";
+import { Reaper } from "./reaper.ts";
+import { readFailure } from "./reports.ts";
+
+/** The cores that this process may use. Deno takes affinity and cgroup quotas into account. */
+export const CORES: number = navigator.hardwareConcurrency;
+
+/** How long a function's top-level code may take. */
+const LOAD_TIMEOUT = 10_000;
+
+/** A start that takes longer is waiting or stuck, and no longer holds up the next. */
+const TURN = 1000;
+
+export class LoadError extends Error {
+  override name = "LoadError";
+
+  /** `trace` is the stack in the function's own code, if there is one. */
+  constructor(message: string, readonly trace?: string) {
+    super(message);
+  }
+}
+
+type OnFrame = (kind: number, id: number, payload: Reader) => void;
+
+/** A running process with a function loaded in it. */
+export interface Loaded {
+  config: unknown;
+  link: Link;
+  /** If `onFrame` throws, the process is killed. */
+  listen(onFrame: OnFrame, afterBurst: () => void): void;
+  checkMemory(): void;
+  kill(cause: Failure): void;
+  /** Resolves with the cause when the process has ended and all that it sent has been read. */
+  death: Promise<Failure>;
+}
+
+type LaunchLimits = Limits & { memory: number };
+
+export class Launcher {
+  readonly #reaper = new Reaper();
+  readonly #turns = pLimit(CORES + 1);
+  readonly #running = new Set<WorkerProcess>();
+  #closed = false;
+
+  /** Rejects with a `LoadError`. */
+  launch(program: Program, limits: LaunchLimits): Promise<Loaded> {
+    return new Promise((resolve) =>
+      this.#turns(async () => {
+        const done = new AbortController();
+        resolve(this.#launchCurrent(program, limits).finally(() => done.abort()));
+        await pause(TURN, done.signal);
+      })
+    );
+  }
+
+  /** Kills every worker. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const process of this.#running) process.kill();
+    await Promise.all([...this.#running].map(({ exit }) => exit));
+    await this.#reaper.close();
+  }
+
+  /** If the files change while Deno reads them, it may have loaded a mix of two versions. */
+  async #launchCurrent(program: Program, limits: LaunchLimits): Promise<Loaded> {
+    const before = program.locate();
+    const [attempt] = await Promise.allSettled([this.#launchOnce(program, before, limits)]);
+    if (JSON.stringify(before) === JSON.stringify(program.locate())) {
+      if (attempt.status === "fulfilled") return attempt.value;
+      throw attempt.reason instanceof LoadError
+        ? attempt.reason
+        : new LoadError(`A worker could not be started: ${messageOf(attempt.reason)}`);
+    }
+    if (attempt.status === "fulfilled") attempt.value.kill(passingFailure("crashed", "Outdated"));
+    return await this.#launchCurrent(program, limits);
+  }
+
+  async #launchOnce(
+    program: Program,
+    { flags, overlay }: ReturnType<Program["locate"]>,
+    { body, timeout, maxBody, memory }: LaunchLimits,
+  ): Promise<Loaded> {
+    if (this.#closed) throw new LoadError("The host is stopping");
+    const process = new WorkerProcess(program, flags, memory, this.#reaper);
+    this.#running.add(process);
+    process.exit.then(() => this.#running.delete(process));
+
+    let killedFor: Failure | undefined;
+    const kill = (cause: Failure): void => {
+      killedFor ??= cause;
+      process.kill();
+    };
+    const outOfMemory = passingFailure(
+      "out_of_memory",
+      `The function used more than its memory of ${formatSize(memory)}`,
+    );
+    const checkMemory = async (): Promise<void> => {
+      if (await residentBytes(process.pid) > memory) kill(outOfMemory);
+    };
+    const watch = setInterval(checkMemory, BEAT);
+    const slow = `Its top-level code did not finish within ${formatDuration(LOAD_TIMEOUT)}`;
+    const limit = setTimeout(() => kill(passingFailure("timeout", slow)), LOAD_TIMEOUT);
+
+    const { name, url } = program;
+    const config = Promise.withResolvers<unknown>();
+    let afterBurst = (): void => {};
+    let onFrame: OnFrame = (kind, _, payload) => {
+      if (kind === TO_HOST.loaded) config.resolve(fromPortable(Object(readJson(payload)).config));
+      else if (kind === TO_HOST.unloadable) kill(readFailure(payload, name));
+    };
+    const link = await process.link;
+    const hidden = hiddenVariables(program.sandbox);
+    const order = { name, url, body, timeout, maxBody, hidden, overlay };
+    link?.send(TO_WORKER.load, 0, (writer) => writeJson(writer, order));
+
+    const death = (async (): Promise<Failure> => {
+      await link?.receive(memory, (...frame) => onFrame(...frame), () => afterBurst()).catch((
+        error,
+      ) => kill(passingFailure("crashed", `The worker broke the protocol: ${messageOf(error)}`)));
+      // A worker that has closed its socket is of no use, but one that is exiting has a code to tell.
+      const lingering = setTimeout(() => process.kill(), 200);
+      const exit = await process.exit;
+      clearTimeout(lingering);
+      process.release();
+      if (killedFor || exit.outOfMemory) return killedFor ?? outOfMemory;
+      const stack = exit.complaint || undefined;
+      return { ...passingFailure("crashed", `The function's worker ${exit.how}`), stack };
+    })();
+    death.then(({ message, stack }) => config.reject(new LoadError(message, stack)));
+
+    try {
+      const listen: Loaded["listen"] = (...handlers) => [onFrame, afterBurst] = handlers;
+      return { config: await config.promise, link: link!, listen, checkMemory, kill, death };
+    } finally {
+      clearInterval(watch);
+      clearTimeout(limit);
+    }
+  }
+}

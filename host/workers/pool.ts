@@ -1,0 +1,201 @@
+// The workers of one version of one function: none while it is idle, one while it waits for I/O,
+// and one for each core while it computes.
+
+import { getLogger, type Logger } from "@logtape/logtape";
+import type { Settings } from "../contract/config.ts";
+import type { Failure, Outcome } from "../contract/outcome.ts";
+import { Isolation, type Waiting } from "./isolation.ts";
+import { CORES, type Launcher, type LoadError } from "./launcher.ts";
+import type { Program } from "./process.ts";
+import { BEAT } from "./pulse.ts";
+import { couldShrink, shouldGrow } from "./scaling.ts";
+import { type Job, type Owner, Worker } from "./worker.ts";
+
+export interface PoolEvents {
+  call: Owner["call"];
+  /** No worker can be started. What waits stays waiting until `recall`, or a `warm` succeeds. */
+  down(error: LoadError): void;
+}
+
+/** A spare worker ends after this long without need, in milliseconds. */
+const SHRINK_AFTER = 2000;
+
+/** After a start has failed, the pool does not try to grow for this long. */
+const GROWTH_PAUSE = 5000;
+
+export class Pool {
+  readonly #settings: Settings;
+  readonly #launch: () => ReturnType<Launcher["launch"]>;
+  readonly #events: PoolEvents;
+  readonly #owner: Owner;
+  readonly #log: Logger;
+  readonly #waiting = new Set<Waiting>();
+  /** Every worker, with those of `#isolation`. */
+  readonly #workers = new Set<Worker>();
+  /** The workers that take new calls. */
+  #shared: Worker[] = [];
+  readonly #isolation = new Isolation(() => this.#start().catch((error) => this.#fail(error)));
+  readonly #watched = new WeakSet<AbortSignal>();
+  readonly #closed = new AbortController();
+  #growing?: Promise<void>;
+  #down = false;
+  #timer?: ReturnType<typeof setInterval>;
+  #active = 0;
+  #onIdle?: () => void;
+  #since = { work: 0, need: 0, failure: -Infinity };
+
+  constructor(launcher: Launcher, program: Program, settings: Settings, events: PoolEvents) {
+    this.#settings = settings;
+    this.#launch = () => launcher.launch(program, settings);
+    this.#events = events;
+    this.#log = getLogger(["warren", "workers"]).with({ function: settings.name });
+    this.#owner = {
+      limits: settings,
+      call: events.call,
+      progressed: () => this.#assign(),
+      ended: (worker, cause) => this.#onEnded(worker, cause),
+    };
+  }
+
+  get workers(): number {
+    return this.#workers.size;
+  }
+
+  run(job: Job): Promise<Outcome> {
+    if (job.signal.aborted || this.#closed.signal.aborted) {
+      return Promise.resolve({ kind: "withdrawn" });
+    }
+    this.#watch(job.signal);
+    this.#active++;
+    return new Promise((resolve) => {
+      const settle = (outcome: Outcome): void => {
+        resolve(outcome);
+        if (--this.#active > 0) return;
+        this.#since.work = performance.now();
+        this.#onIdle?.();
+      };
+      this.#waiting.add({ job, settle });
+      this.#assign();
+    });
+  }
+
+  /** Makes sure of one worker. Rejects with a `LoadError`. */
+  async warm(): Promise<void> {
+    if (!this.#shared.some((worker) => worker.serving)) await this.#grow();
+  }
+
+  /** Withdraws the calls that are in no worker. */
+  recall(which: (job: Job) => boolean = () => true): void {
+    for (const line of [this.#waiting, this.#isolation.waiting]) {
+      for (const waiting of line) {
+        if (which(waiting.job) && line.delete(waiting)) waiting.settle({ kind: "withdrawn" });
+      }
+    }
+  }
+
+  /** Lets every call finish, and then ends the workers. */
+  async close(): Promise<void> {
+    if (this.#active > 0) await new Promise<void>((resolve) => this.#onIdle = resolve);
+    this.#closed.abort();
+    for (const worker of this.#workers) worker.retire();
+    await Promise.all([...this.#workers].map(({ ended }) => ended));
+  }
+
+  #assign(): void {
+    for (const waiting of this.#waiting) {
+      const worker = this.#leastBusy(waiting.job);
+      if (!worker) return this.#ensureWorker();
+      this.#waiting.delete(waiting);
+      worker.run(waiting.job, (result) => {
+        if (result.kind === "suspect") this.#isolation.add(waiting);
+        else waiting.settle(result);
+      });
+    }
+  }
+
+  #leastBusy(job: Job): Worker | undefined {
+    let best: Worker | undefined;
+    for (const worker of this.#shared) {
+      if (worker.size < (best?.size ?? Infinity) && worker.hasRoomFor(job)) best = worker;
+    }
+    return best;
+  }
+
+  #ensureWorker(): void {
+    if (this.#growing || this.#down || this.#closed.signal.aborted) return;
+    if (!this.#shared.some((worker) => worker.serving)) this.#grow().catch((e) => this.#fail(e));
+  }
+
+  #grow(): Promise<void> {
+    return this.#growing ??= this.#start().finally(() => this.#growing = undefined).then(
+      (worker) => {
+        this.#shared.push(worker);
+        this.#down = false;
+        this.#since.work = this.#since.need = performance.now();
+        this.#assign();
+      },
+    );
+  }
+
+  async #start(): Promise<Worker> {
+    const worker = new Worker(await this.#launch(), this.#owner);
+    this.#workers.add(worker);
+    this.#timer ??= setInterval(() => this.#scale(), BEAT);
+    if (this.#closed.signal.aborted) worker.retire();
+    return worker;
+  }
+
+  #fail(error: LoadError): undefined {
+    this.#down = true;
+    this.#events.down(error);
+  }
+
+  #scale(): void {
+    const { idle } = this.#settings;
+    const now = performance.now();
+    this.#shared = this.#shared.filter((worker) => worker.serving);
+    const loads = this.#shared.map(({ pulse }) => pulse.load);
+    if (!couldShrink(loads)) this.#since.need = now;
+
+    if (loads.length === 0) {
+      if (this.#waiting.size > 0) this.#ensureWorker();
+    } else if (shouldGrow(loads, this.#active, CORES)) {
+      if (this.#growing || now - this.#since.failure < GROWTH_PAUSE) return;
+      this.#grow().catch(({ message: cause }) => {
+        this.#since.failure = performance.now();
+        this.#log.warn("Cannot start another worker: {cause}", { cause });
+      });
+    } else if (now - this.#since.need > SHRINK_AFTER) {
+      this.#shared.pop()?.retire();
+    } else if (idle !== false && this.#active === 0 && now - this.#since.work > idle) {
+      for (const worker of this.#shared) worker.retire();
+    }
+  }
+
+  #onEnded(worker: Worker, cause: Failure | undefined): void {
+    this.#workers.delete(worker);
+    this.#shared = this.#shared.filter((other) => other !== worker);
+    if (cause) {
+      this.#log.warn("A worker ended: {cause}", { cause: cause.message, code: cause.code });
+    }
+    if (this.#workers.size === 0) {
+      clearInterval(this.#timer);
+      this.#timer = undefined;
+    }
+    this.#assign();
+    // Not at once, in case the function's workers keep dying by themselves.
+    if (this.#settings.idle === false) {
+      Deno.unrefTimer(+setTimeout(() => this.#ensureWorker(), 1000));
+    }
+  }
+
+  /** All of a channel's messages share one signal. */
+  #watch(signal: AbortSignal): void {
+    if (this.#watched.has(signal)) return;
+    this.#watched.add(signal);
+    signal.addEventListener("abort", () => {
+      this.recall((job) => job.signal.aborted);
+      for (const worker of this.#workers) worker.abortStale();
+    }, { once: true, signal: this.#closed.signal });
+  }
+}

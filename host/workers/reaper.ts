@@ -1,0 +1,51 @@
+// A worker in an endless loop cannot notice that its host was killed. So one small shell, in a
+// session of its own, reads the workers' ids from the host and kills them when that pipe closes.
+
+import { utf8 } from "../contract/bytes.ts";
+
+const SCRIPT = `
+trap '' HUP INT TERM
+while read -r line; do groups=$line; done
+for group in $groups; do kill -KILL -"$group"; done 2>/dev/null
+rm -rf "$0"
+`;
+
+export class Reaper {
+  /** A private folder for sockets. It goes with the host too. */
+  readonly folder: string = Deno.makeTempDirSync({ prefix: "warren-" });
+  readonly #groups = new Set<number>();
+  readonly #shell: Deno.ChildProcess;
+  readonly #pipe: WritableStreamDefaultWriter<Uint8Array>;
+
+  constructor() {
+    this.#shell = new Deno.Command("/bin/sh", {
+      args: ["-c", SCRIPT, this.folder],
+      clearEnv: true,
+      env: { PATH: "/usr/bin:/bin" },
+      detached: true,
+      ...{ stdin: "piped", stdout: "null", stderr: "null" },
+    }).spawn();
+    this.#pipe = this.#shell.stdin.getWriter();
+  }
+
+  /** `pid` leads a process group. */
+  add(pid: number): void {
+    this.#groups.add(pid);
+    this.#tell();
+  }
+
+  remove(pid: number): void {
+    this.#groups.delete(pid);
+    this.#tell();
+  }
+
+  /** Kills whatever is left. */
+  async close(): Promise<void> {
+    await this.#pipe.close().catch(() => {});
+    await this.#shell.status;
+  }
+
+  #tell(): void {
+    this.#pipe.write(utf8(`${[...this.#groups].join(" ")}\n`)).catch(() => {});
+  }
+}

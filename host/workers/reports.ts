@@ -1,0 +1,48 @@
+// A worker runs a user's code, so nothing that it sends is taken on trust. Each of these throws at
+// what the runtime would never have written.
+
+import { z } from "zod";
+import type { Reader } from "../contract/bytes.ts";
+import { readContent, readJson, readPublication } from "../contract/frames.ts";
+import type { Content, Publication } from "../contract/message.ts";
+import type { Failure, Outcome } from "../contract/outcome.ts";
+import { checkProperties, checkTarget } from "../contract/outgoing.ts";
+import { MAX_DELAY, requireDuration } from "../contract/units.ts";
+import { explainDenial } from "./permissions.ts";
+
+const failureSchema = z.object({
+  code: z.string().min(1).max(128),
+  message: z.string().max(8 * 1024),
+  permanent: z.boolean(),
+  public: z.boolean(),
+  stack: z.string().max(16 * 1024).optional(),
+  after: z.number().min(0).max(MAX_DELAY).optional(),
+});
+
+export function readFailure(payload: Reader, name: string): Failure {
+  const failure = failureSchema.parse(readJson(payload));
+  return {
+    ...failure,
+    message: explainDenial(name, failure.message),
+    stack: failure.stack && explainDenial(name, failure.stack),
+  };
+}
+
+export function readReturned(payload: Reader, maxBody: number): Outcome {
+  const { properties: { contentType, headers }, body } = checked(readContent(payload), maxBody);
+  const publications: Publication[] = [];
+  while (!payload.done) publications.push(readOutgoing(payload, maxBody));
+  return { kind: "returned", reply: { properties: { contentType, headers }, body }, publications };
+}
+
+export function readOutgoing(payload: Reader, maxBody: number): Publication {
+  const publication = checked(readPublication(payload), maxBody);
+  checkTarget(publication.target);
+  return { ...publication, delay: requireDuration("delay", publication.delay) };
+}
+
+function checked<Sent extends Content>(content: Sent, maxBody: number): Sent {
+  if (content.body.length > maxBody) throw new RangeError("a body is larger than maxBody");
+  checkProperties(content.properties);
+  return content;
+}

@@ -1,0 +1,213 @@
+// The host's side of one worker: the calls in it, and the limits that it is held to.
+
+import type { Reader } from "../contract/bytes.ts";
+import { CallError } from "../contract/call_error.ts";
+import { messageOf } from "../contract/errors.ts";
+import {
+  type Limits,
+  type Task,
+  TO_HOST,
+  TO_WORKER,
+  writeContent,
+  writeJson,
+  writeTask,
+} from "../contract/frames.ts";
+import type { Link } from "../contract/link.ts";
+import type { Content, Publication } from "../contract/message.ts";
+import { type Failure, type Outcome, passingFailure, timeoutFailure } from "../contract/outcome.ts";
+import type { Loaded } from "./launcher.ts";
+import { BEAT, Pulse } from "./pulse.ts";
+import { readFailure, readOutgoing, readReturned } from "./reports.ts";
+
+export interface Job extends Task {
+  /** Aborts when the message has gone back to the broker. */
+  signal: AbortSignal;
+}
+
+/** A suspect was in a worker that died, and may or may not have been the cause. */
+export type Result = Outcome | { kind: "suspect" };
+
+export interface Owner {
+  limits: Limits & { name: string; memory: number };
+  /** Makes a `ctx.call` for `job`. */
+  call(job: Job, request: Publication, timeout: number): Promise<Content>;
+  /** The worker may have room for more. */
+  progressed(): void;
+  /** `cause` is undefined if the host had no more use for it. */
+  ended(worker: Worker, cause: Failure | undefined): void;
+}
+
+/** How long code may go on after its timeout before its worker is given up, in milliseconds. */
+const GRACE = 1000;
+
+/** A worker that is idle gets a ping only once in this many beats. */
+const IDLE_BEATS = 10;
+
+export class Worker {
+  readonly pulse: Pulse = new Pulse();
+  readonly ended: Promise<void>;
+  readonly #loaded: Loaded;
+  readonly #link: Link;
+  readonly #owner: Owner;
+  readonly #calls = new Map<number, { job: Job; settle(result: Result): void }>();
+  /** Calls that have failed, and whose code has not stopped. */
+  readonly #abandoned = new Map<number, { since: number; stopped(): void }>();
+  #state: "serving" | "retiring" | "dismissed" | "ended" = "serving";
+  #sent = 0;
+  #unstarted = 0;
+  #bytes = 0;
+  #beats = 0;
+  #lastProgress = 0;
+
+  constructor(loaded: Loaded, owner: Owner) {
+    this.#loaded = loaded;
+    this.#link = loaded.link;
+    this.#owner = owner;
+    loaded.listen((kind, id, payload) => this.#onFrame(kind, id, payload), () => this.#onBurst());
+    const timer = setInterval(() => this.#beat(), BEAT);
+    this.ended = loaded.death.then((cause) => {
+      clearInterval(timer);
+      this.#onDeath(cause);
+    });
+  }
+
+  get serving(): boolean {
+    return this.#state === "serving";
+  }
+
+  /** How many calls are in it. */
+  get size(): number {
+    return this.#calls.size;
+  }
+
+  /** Whether `job` would start soon here, without crowding the worker's memory. */
+  hasRoomFor(job: Job): boolean {
+    if (!this.serving || this.pulse.silence > (this.size === 0 ? 0 : 2)) return false;
+    return this.size === 0 || (this.#unstarted < this.pulse.window &&
+      this.#bytes + job.message.body.length <= this.#owner.limits.memory / 8);
+  }
+
+  run(job: Job, settle: (result: Result) => void): void {
+    if (this.size === 0) this.#lastProgress = performance.now();
+    const id = this.#sent++ >>> 0;
+    this.#calls.set(id, { job, settle });
+    this.#unstarted++;
+    this.#bytes += job.message.body.length;
+    this.#link.send(TO_WORKER.run, id, (writer) => writeTask(writer, job));
+  }
+
+  /** Aborts the `ctx.signal` of each call whose message has gone back to the broker. */
+  abortStale(): void {
+    for (const [id, { job }] of this.#calls) {
+      if (job.signal.aborted) this.#link.send(TO_WORKER.abort, id);
+    }
+  }
+
+  /** Takes no more calls, and ends when those in it have. */
+  retire(): void {
+    if (this.serving) this.#state = "retiring";
+    const stopping = [...this.#abandoned.values()].some(({ since }) => !this.#isPast(since, 0));
+    if (this.#state !== "retiring" || this.size > 0 || stopping) return;
+    this.#state = "dismissed";
+    this.#loaded.kill(passingFailure("crashed", "The worker was stopped"));
+  }
+
+  #onFrame(kind: number, id: number, payload: Reader): void {
+    const { name, maxBody } = this.#owner.limits;
+    switch (kind) {
+      case TO_HOST.returned:
+        return this.#settle(id, readReturned(payload, maxBody));
+      case TO_HOST.started:
+        if (id === 0 || id > this.#unstarted) throw new Error("it started calls that it never got");
+        this.#unstarted -= id;
+        this.#lastProgress = performance.now();
+        return this.pulse.started(id, payload.u32());
+      case TO_HOST.pong:
+        return this.pulse.pong(id);
+      case TO_HOST.failed:
+        return this.#settle(id, { kind: "failed", failure: readFailure(payload, name) });
+      case TO_HOST.abandoned: {
+        const { promise, resolve } = Promise.withResolvers<void>();
+        this.#settle(id, { kind: "failed", failure: readFailure(payload, name), stopped: promise });
+        return void this.#abandoned.set(id, { since: performance.now(), stopped: resolve });
+      }
+      case TO_HOST.stopped:
+        this.#abandoned.get(id)?.stopped();
+        return void this.#abandoned.delete(id);
+      case TO_HOST.retire:
+        return this.retire();
+      case TO_HOST.call:
+        return this.#callOut(id, this.#held(payload.u32()).job, payload.u32(), payload);
+      default:
+        throw new Error(`it sent a frame of the unknown kind ${kind}`);
+    }
+  }
+
+  #onBurst(): void {
+    this.pulse.heard();
+    if (!this.serving) this.retire();
+    this.#owner.progressed();
+  }
+
+  #held(id: number): { job: Job; settle(result: Result): void } {
+    const call = this.#calls.get(id);
+    if (!call) throw new Error("it spoke for a call that it does not hold");
+    return call;
+  }
+
+  #settle(id: number, outcome: Outcome): void {
+    const { job, settle } = this.#held(id);
+    this.#calls.delete(id);
+    this.#bytes -= job.message.body.length;
+    this.#lastProgress = performance.now();
+    settle(outcome);
+  }
+
+  #callOut(id: number, job: Job, timeout: number, payload: Reader): void {
+    this.#owner.call(job, readOutgoing(payload, this.#owner.limits.maxBody), timeout).then(
+      (reply) => this.#link.send(TO_WORKER.answer, id, (writer) => writeContent(writer, reply)),
+      (error) => {
+        const code = error instanceof CallError ? error.code : "failed";
+        const reason = { code, message: messageOf(error) };
+        this.#link.send(TO_WORKER.unanswered, id, (writer) => writeJson(writer, reason));
+      },
+    );
+  }
+
+  #beat(): void {
+    const { timeout } = this.#owner.limits;
+    const resting = this.size === 0 && this.pulse.load < 0.05 && this.pulse.silence === 0;
+    if (!resting || this.#beats++ % IDLE_BEATS === 0) {
+      if (this.pulse.beat()) this.#link.send(TO_WORKER.ping, 0);
+      this.#loaded.checkMemory();
+    }
+    const runaway = [...this.#abandoned.values()].some(({ since }) => this.#isPast(since, 0));
+    if (runaway || !this.serving) this.retire();
+    // A worker whose thread is free reports its own timeouts.
+    if (this.pulse.silence * BEAT < GRACE) return;
+    if (this.size === 0) {
+      this.#loaded.kill(passingFailure("timeout", "Code that outlived its call held the thread"));
+    } else if (this.#isPast(this.#lastProgress, timeout)) {
+      this.#loaded.kill(timeoutFailure(timeout));
+    }
+  }
+
+  #isPast(since: number, limit: number): boolean {
+    return performance.now() - since > limit + GRACE;
+  }
+
+  #onDeath(cause: Failure): void {
+    // An earlier call may have left a timer or a leak behind, so a call is sure to be the cause
+    // only in a fresh worker. A timeout is taken on less proof, since proof takes as long again.
+    const alone = this.size === 1 &&
+      (this.#sent === 1 || (cause.code === "timeout" && this.serving));
+    const expected = this.#state === "dismissed";
+    this.#state = "ended";
+    for (const { settle } of this.#calls.values()) {
+      settle(alone ? { kind: "failed", failure: cause } : { kind: "suspect" });
+    }
+    this.#calls.clear();
+    for (const { stopped } of this.#abandoned.values()) stopped();
+    this.#owner.ended(this, expected ? undefined : cause);
+  }
+}
