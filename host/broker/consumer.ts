@@ -68,6 +68,11 @@ export class Consumer {
     return this.#closed.signal;
   }
 
+  /** How many deliveries are not settled yet. */
+  get held(): number {
+    return this.#unsettled.size;
+  }
+
   /** `prefetch` counts from now: what an earlier `consume` left unsettled is not in it. */
   async consume(
     queue: string,

@@ -91,7 +91,7 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
  */
 export function copyOf(
   { message, fields }: Pick<Original, "message" | "fields">,
-  queue: string | undefined,
+  queue: string,
   marks: Headers,
   { login, publisher }: Copier,
 ): Content {

@@ -13,12 +13,17 @@ export function delayQueue(milliseconds: number): string {
   return `warren.delay.${milliseconds}`;
 }
 
+export function replyQueue(id: string): string {
+  return `warren.reply.${id}`;
+}
+
 export function deadQueue(queue: string): string {
   return `${queue}.dead`;
 }
 
-export function broadcastQueue(queue: string, hostId: string): string {
-  return `${BROADCAST_EXCHANGE}.${queue}.${hostId}`;
+/** A host's name ends in twelve digits that no other run shares. */
+export function broadcastQueue(queue: string, host: string): string {
+  return `${BROADCAST_EXCHANGE}.${queue}.${host.slice(-12)}`;
 }
 
 /** Where to send a message so that it reaches this function and no other. */

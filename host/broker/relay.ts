@@ -24,14 +24,14 @@ const PREFETCH = 64;
 const MORE_TRIES = 3;
 const LONGEST_PAUSE = 16_000;
 
-export function startRelay(broker: Broker, hostId: string): Subscription {
+export function startRelay(broker: Broker, host: string): Subscription {
   return new Subscription(broker, {
     queue: DUE_QUEUE,
     prefetch: PREFETCH,
     prepare: declareDueQueue,
     log,
     handle: (delivery) =>
-      relay(delivery, hostId).then(() => delivery.ack(), (error) => {
+      relay(delivery, host).then(() => delivery.ack(), (error) => {
         if (delivery.signal.aborted || delivery.session.signal.aborted) return;
         log.error("Cannot send on a delayed message: {cause}. Holding it", {
           cause: messageOf(error),
@@ -60,10 +60,11 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     const next = Date.now() + Math.min(LONGEST_PAUSE, 1000 * 2 ** tries);
     return await postpone(session, { ...delayed, due: next, tries: tries + 1 }, signal);
   }
-  const queue = typeof target === "string" ? target : undefined;
+  // An empty name says that it was bound for an exchange.
+  const queue = typeof target === "string" ? target : "";
   const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
   const undelivered: Received = { routingKey: "", ...route, ...content, redelivered: false };
-  await giveUp(delivery, asFirstPublished(undelivered, queue ?? "", session), queue, {
+  await giveUp(delivery, asFirstPublished(undelivered, queue, session), queue, {
     ...{ code: "unroutable", message: obstacle.message, id: newId(), attempts: tries + 1, host },
   });
 }
@@ -71,7 +72,7 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
 async function giveUp(
   { session, signal }: Delivery,
   original: Pick<Original, "message" | "fields">,
-  queue: string | undefined,
+  queue: string,
   verdict: Verdict,
 ): Promise<void> {
   const dead = deadQueue(DUE_QUEUE);

@@ -42,16 +42,17 @@ export async function lookFor(session: Session, target: Target): Promise<Obstacl
   return missing(queue ?? target);
 }
 
-/** Publishes now. An exchange without subscribers is no obstacle, but a missing queue is. */
+/** Publishes now. A missing queue is an obstacle; an exchange without subscribers, if `needsTaker`. */
 export async function sendTo(
   session: Session,
   target: Target,
   content: Content,
+  needsTaker: boolean = false,
 ): Promise<Obstacle | undefined> {
   const { exchange, routingKey = "" } = typeof target === "string"
     ? { exchange: "", routingKey: target }
     : target;
-  const mandatory = exchange === "" && !routingKey.startsWith(DIRECT_REPLY);
+  const mandatory = (needsTaker || exchange === "") && !routingKey.startsWith(DIRECT_REPLY);
   return obstacleIn(await session.publisher.send(exchange, routingKey, content, mandatory), target);
 }
 
@@ -72,21 +73,29 @@ export async function publish(
 
 /** Answers a request. A caller that has gone is no obstacle. */
 export async function sendReply(
-  { publisher }: Session,
+  session: Session,
   { properties: request }: Content,
   reply: Content,
+  signal: AbortSignal,
 ): Promise<Obstacle | undefined> {
   reply.properties.correlationId = request.correlationId ?? request.messageId;
   reply.properties.deliveryMode = request.deliveryMode;
   const replyTo = readable(request.replyTo!);
   // Up to RabbitMQ 4.1, a mandatory direct reply is delivered and returned too.
   const slash = replyTo.startsWith(DIRECT_REPLY) ? -1 : replyTo.indexOf("/");
-  let receipt = await publisher.send("", request.replyTo!, reply, slash >= 0);
+  let target: Target = replyTo;
+  let receipt = await session.publisher.send("", request.replyTo!, reply, slash >= 0);
   // Spring writes "exchange/routingKey", but a queue's own name may have a slash as well.
   if (receipt.status === "returned") {
-    receipt = await publisher.send(replyTo.slice(0, slash), replyTo.slice(slash + 1), reply, false);
+    const [exchange, routingKey] = [replyTo.slice(0, slash), replyTo.slice(slash + 1)];
+    target = { exchange, routingKey };
+    receipt = await session.publisher.send(exchange, routingKey, reply, false);
   }
-  const obstacle = obstacleIn(receipt, replyTo);
+  // One caller's full queue must not hold a slot that others need.
+  if (receipt.status === "nacked") {
+    return publish(session, { ...reply, target, delay: 1000 }, signal);
+  }
+  const obstacle = obstacleIn(receipt, target);
   return obstacle?.kind === "missing" ? undefined : obstacle;
 }
 
@@ -99,8 +108,14 @@ function obstacleIn(receipt: Receipt, target: Target): Obstacle | undefined {
   switch (receipt.status) {
     case "confirmed":
       return undefined;
-    case "returned":
-      return missing(queueOf(target) ?? target);
+    case "returned": {
+      const queue = queueOf(target);
+      if (queue !== undefined) return missing(queue);
+      return {
+        kind: "missing",
+        message: `No queue on the ${describeTarget(target)} takes this key`,
+      };
+    }
     case "nacked":
       return {
         kind: "full",

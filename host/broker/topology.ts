@@ -28,14 +28,14 @@ export interface Topology {
   dead: string;
 }
 
-export function topologyOf({ queue, bindings, broadcast }: Settings, hostId: string): Topology {
+export function topologyOf({ queue, bindings, broadcast }: Settings, host: string): Topology {
   const dead = deadQueue(queue.name);
   if (!broadcast) return { queue, bindings, dead };
   // An exclusive queue would lose its messages at every reconnection, and a classic one cannot be
   // reached while its node is down.
   const type = queue.type ?? "quorum";
   const own = { "x-expires": BROADCAST_EXPIRY, ...type === "quorum" ? OWN_QUORUM : {} };
-  const name = broadcastQueue(queue.name, hostId);
+  const name = broadcastQueue(queue.name, host);
   const exchange = { name: BROADCAST_EXCHANGE, type: "direct" } as const;
   return {
     queue: { ...queue, name, type, arguments: { ...own, ...queue.arguments } },

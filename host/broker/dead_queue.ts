@@ -1,0 +1,185 @@
+// Reading, replaying and purging dead letters, for the `dead` command and the dashboard.
+
+import { createHash } from "node:crypto";
+import { readable } from "../contract/bytes.ts";
+import { HEADER } from "../contract/header_names.ts";
+import type { Content, Received, Target } from "../contract/message.ts";
+import { countIn, scalarIn, splitTable } from "../contract/table.ts";
+import { browse } from "./browse.ts";
+import type { Delivery } from "./consumer.ts";
+import { asFirstPublished, copyOf, type Original } from "./copy.ts";
+import { BROADCAST_EXCHANGE, broadcastQueue, deadQueue, DUE_QUEUE } from "./names.ts";
+import { sendTo } from "./send.ts";
+import type { Session } from "./session.ts";
+
+/** Only `id` is sure to be there: something other than Warren may have put it in the queue. */
+export interface DeadLetter {
+  id: string;
+  error?: string;
+  errorMessage?: string;
+  attempts?: number;
+  failedAt?: string;
+  function?: string;
+  host?: string;
+  /** The queue that it failed in. */
+  queue?: string;
+  message: Received;
+}
+
+export interface Filter {
+  ids?: readonly string[];
+  error?: string;
+  /** Milliseconds since 1970. */
+  since?: number;
+  until?: number;
+}
+
+/** The queue whose dead letters are meant. */
+export interface Source {
+  queue: string;
+  broadcast: boolean;
+}
+
+export type Progress = (seen: number, total: number) => void;
+
+interface Held {
+  letter: DeadLetter;
+  original: Original;
+  delivery: Delivery;
+}
+
+/** Oldest first. Nothing is consumed. */
+export async function* listDead(
+  session: Session,
+  source: Source,
+  filter: Filter,
+  progress?: Progress,
+): AsyncGenerator<DeadLetter> {
+  for await (const page of matching(session, source, filter, progress)) {
+    yield* page.map(({ letter }) => letter);
+  }
+}
+
+/** Resolves with how many were deleted. */
+export async function purgeDead(
+  session: Session,
+  source: Source,
+  filter: Filter,
+  progress?: Progress,
+): Promise<number> {
+  let count = 0;
+  for await (const page of matching(session, source, filter, progress)) {
+    for (const { delivery } of page) delivery.ack();
+    count += page.length;
+  }
+  return count;
+}
+
+/**
+ * Sends each back with fresh attempts, and deletes it once the broker has confirmed that. Resolves
+ * with how many went. `body` is UTF-8 or plain bytes, to go in place of each one's own.
+ */
+export async function replayDead(
+  session: Session,
+  source: Source,
+  filter: Filter,
+  { body, progress, signal }: { body?: Uint8Array; progress?: Progress; signal?: AbortSignal },
+): Promise<number> {
+  let count = 0;
+  for await (const page of matching(session, source, filter, progress)) {
+    const results = await Promise.allSettled(page.map(async (held) => {
+      await replay(session, source, held, body);
+      held.delivery.ack();
+      count++;
+    }));
+    const failed = results.find((result) => result.status === "rejected");
+    if (failed) throw new Error(`${failed.reason.message}. Replayed ${count}; the rest stay`);
+    if (signal?.aborted) break;
+  }
+  return count;
+}
+
+async function* matching(
+  session: Session,
+  { queue }: Source,
+  { ids, error, since = -Infinity, until = Infinity }: Filter,
+  progress?: Progress,
+): AsyncGenerator<Held[]> {
+  const timed = since > -Infinity || until < Infinity;
+  const matches = ({ letter }: Held): boolean => {
+    const at = Date.parse(letter.failedAt ?? "");
+    return (!ids || ids.includes(letter.id)) && (!timed || (at >= since && at <= until)) &&
+      (error === undefined || letter.error?.toLowerCase() === error.toLowerCase());
+  };
+  let seen = 0;
+  for await (const { deliveries, total } of browse(session, deadQueue(queue))) {
+    yield deliveries.map(read).filter(matches);
+    progress?.(seen += deliveries.length, total);
+  }
+}
+
+function read(delivery: Delivery): Held {
+  const fields = splitTable(delivery.message.properties.headers);
+  const text = (name: string): string | undefined => {
+    const value = scalarIn(fields, name);
+    return typeof value === "string" ? value : undefined;
+  };
+  const queue = text(HEADER.queue);
+  const original = asFirstPublished(delivery.message, queue ?? "", delivery.session);
+  const { message } = original;
+  const letter = {
+    id: text(HEADER.errorId) ?? digest(message),
+    error: text(HEADER.error),
+    errorMessage: text(HEADER.errorMessage),
+    attempts: countIn(fields, HEADER.attempts),
+    failedAt: text(HEADER.failedAt),
+    function: text(HEADER.function),
+    host: text(HEADER.host),
+    ...{ queue, message },
+  };
+  return { letter, original, delivery };
+}
+
+function digest({ body, properties }: Content): string {
+  return createHash("sha256").update(properties.messageId ?? "").update(body).digest("hex").slice(
+    0,
+    12,
+  );
+}
+
+async function replay(
+  session: Session,
+  source: Source,
+  { letter, original }: Held,
+  body: Uint8Array | undefined,
+): Promise<void> {
+  const message = body ? withBody(original.message, body) : original.message;
+  let obstacle;
+  if (letter.queue === "") {
+    // A delayed message that never reached its exchange.
+    const { exchange, routingKey, properties } = message;
+    const content = { body: message.body, properties: { ...properties, userId: undefined } };
+    obstacle = await sendTo(session, { exchange, routingKey }, content);
+  } else {
+    const queue = source.queue === DUE_QUEUE ? letter.queue ?? DUE_QUEUE : source.queue;
+    // Its caller's deadline has long passed, and would keep it from running.
+    const fields = original.fields.filter(({ name }) => name !== HEADER.deadline);
+    const copy = copyOf({ message, fields }, queue, {}, session);
+    // A broadcast goes back to the host that it failed on. If that has gone, it goes to all.
+    const everyHost = { exchange: BROADCAST_EXCHANGE, routingKey: queue };
+    const targets: Target[] = source.broadcast
+      ? [broadcastQueue(queue, letter.host ?? ""), everyHost]
+      : [queue];
+    for (const target of targets) {
+      obstacle = await sendTo(session, target, copy, true);
+      if (obstacle?.kind !== "missing") break;
+    }
+  }
+  if (obstacle) throw new Error(obstacle.message);
+}
+
+function withBody(message: Received, body: Uint8Array): Received {
+  const contentType = readable(message.properties.contentType)?.replace(/;\s*charset=[^;]*/i, "");
+  const properties = { ...message.properties, contentType, contentEncoding: undefined };
+  return { ...message, properties, body };
+}

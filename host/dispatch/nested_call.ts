@@ -1,0 +1,37 @@
+import { CallError } from "../contract/call_error.ts";
+import type { Settings } from "../contract/config.ts";
+import { HEADER } from "../contract/header_names.ts";
+import type { Content, Publication } from "../contract/message.ts";
+import { decodeTable, joinTable, splitTable } from "../contract/table.ts";
+import type { Job } from "../workers/worker.ts";
+import type { Host } from "./version.ts";
+
+/** Ends a cycle that passes through an exchange, where the queue at its end is not known. */
+const MAX_DEPTH = 16;
+
+/**
+ * Makes a `ctx.call`. Each request lists the queues whose functions are waiting for it. Calling one
+ * of those is refused, since its slots could all be taken by calls that wait for each other.
+ */
+export async function nestedCall(
+  host: Host,
+  settings: Settings,
+  job: Job,
+  request: Publication,
+  timeout: number,
+): Promise<Content> {
+  const target = await host.resolve(request.target);
+  const callers = [...callersOf(job.message), settings.queue.name];
+  if (callers.length > MAX_DEPTH || (typeof target === "string" && callers.includes(target))) {
+    const path = [...callers, typeof target === "string" ? target : target.exchange].join(" → ");
+    throw new CallError("cycle", `These calls go round in a circle, or too deep: ${path}`);
+  }
+  const marks = { [HEADER.callers]: callers, [HEADER.accept]: "application/json" };
+  return await host.caller.call({ ...request, target }, { timeout, signal: job.signal }, marks);
+}
+
+function callersOf({ properties }: Content): string[] {
+  const field = splitTable(properties.headers).filter(({ name }) => name === HEADER.callers);
+  const callers = decodeTable(joinTable(field))[HEADER.callers];
+  return Array.isArray(callers) && properties.replyTo ? callers.map(String) : [];
+}

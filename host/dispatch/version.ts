@@ -1,0 +1,31 @@
+import type { Logger } from "@logtape/logtape";
+import type { Broker } from "../broker/broker.ts";
+import type { Caller } from "../broker/caller.ts";
+import type { Topology } from "../broker/topology.ts";
+import type { Settings } from "../contract/config.ts";
+import type { Target } from "../contract/message.ts";
+import type { Launcher } from "../workers/launcher.ts";
+import type { Pool } from "../workers/pool.ts";
+
+/** What all functions of one running host share. */
+export interface Host {
+  /** The machine's name, and twelve digits for this run. */
+  name: string;
+  broker: Broker;
+  caller: Caller;
+  launcher: Launcher;
+  /** Callers may see the text of unexpected errors. */
+  showErrors: boolean;
+  /** The name of one of the project's functions stands for its queue. */
+  resolve(target: Target): Promise<Target>;
+}
+
+/** One version of a function, as it serves on one host. */
+export interface Version {
+  host: Host;
+  file: string;
+  settings: Settings;
+  topology: Topology;
+  pool: Pool;
+  log: Logger;
+}
