@@ -1,0 +1,56 @@
+import { relative } from "node:path";
+import { pathToFileURL } from "node:url";
+import type { Settings } from "../contract/config.ts";
+import { messageOf } from "../contract/errors.ts";
+import { passingFailure } from "../contract/outcome.ts";
+import { toSettings } from "../contract/settings.ts";
+import { type Launcher, LoadError } from "../workers/launcher.ts";
+import type { Place } from "./project.ts";
+import type { Source } from "./source.ts";
+
+/** A function that has loaded, and whose `config` is valid. */
+export interface Definition extends Source {
+  settings: Settings;
+}
+
+/** Why a function does not serve, or does not serve its latest version. */
+export interface Problem {
+  /** Starts with the file's name. */
+  message: string;
+  stack?: string;
+  /** It may pass without an edit, as when top-level code cannot reach its database. */
+  passing: boolean;
+}
+
+/** Until its `config` is known, a function's own `memory` is not. */
+const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31 };
+
+/** Loads a function in a throwaway worker, to learn its `config`. */
+export async function define(launcher: Launcher, source: Source): Promise<Definition> {
+  const loaded = await launcher.launch(source.program, FIRST_LOAD);
+  loaded.kill(passingFailure("crashed", "Its config has been read"));
+  return { ...source, settings: toSettings(source.program.name, loaded.config) };
+}
+
+/** The one file of a function. Throws if two files give the same name. */
+export function onlyFile({ root }: Place, name: string, paths: readonly string[]): string {
+  if (paths.length === 1) return paths[0];
+  const others = paths.slice(1).map((path) => relative(root, path)).join(" and ");
+  throw new TypeError(`${others} would be the function "${name}" too. Rename one of them`);
+}
+
+export function problemOf({ root }: Place, path: string, error: unknown): Problem {
+  const shorten = (text: string): string => text.replaceAll(`${pathToFileURL(root).href}/`, "");
+  const passing = error instanceof LoadError;
+  const message = `${relative(root, path)}: ${shorten(messageOf(error))}`;
+  return { message, stack: passing && error.trace ? shorten(error.trace) : undefined, passing };
+}
+
+export function sharedQueueError(queue: string, others: readonly string[]): Error {
+  return new TypeError(
+    `config.queue "${queue}" is also the queue of ${
+      others.join(" and ")
+    }. Each function needs its ` +
+      "own; to give both the same messages, give them the same routingKey",
+  );
+}

@@ -1,0 +1,82 @@
+import { join, resolve } from "node:path";
+import { z } from "zod";
+import { messageOf } from "../contract/errors.ts";
+import { parseOrExplain } from "../contract/explain.ts";
+import { type PermissionSet, permissionSetSchema } from "../workers/permissions.ts";
+import { stampOf } from "./scan.ts";
+import { readEnvFile, readJsonFile } from "./text_files.ts";
+
+export interface Place {
+  /** The working directory. */
+  root: string;
+  /** The functions folder. */
+  folder: string;
+}
+
+/** What a project says about all of its functions. */
+export interface Project extends Place {
+  /** The path of its deno.json or deno.jsonc. */
+  configFile?: string;
+  /** The files that decide where an import leads. */
+  importFiles: string[];
+  /** By function name, or "*". Checked by `permissionsOf`, so that one mistake stops one function. */
+  permissions: Record<string, unknown>;
+  functionVariables: Record<string, string>;
+  hostVariables: Record<string, string>;
+}
+
+const warrenSchema = z.strictObject({
+  permissions: z.record(z.string(), z.unknown(), "an object").optional(),
+}, "an object");
+
+/** The files that `readProject` reads, or would if they were there. */
+export function projectFiles({ root, folder }: Place): string[] {
+  const names = ["deno.json", "deno.jsonc", "package.json", ".env"];
+  return [...names.map((name) => join(root, name)), join(folder, ".env")];
+}
+
+/** Throws an error that names the file if one is not valid. */
+export function readProject(place: Place): Project {
+  const [json, jsonc, packageFile, hostEnv, functionEnv] = projectFiles(place);
+  const configFile = [json, jsonc].find(stampOf);
+  const config: Record<string, unknown> = Object(configFile && readJsonFile(configFile));
+  const importMap = typeof config.importMap === "string" && resolve(place.root, config.importMap);
+  const project = {
+    ...{ ...place, configFile },
+    importFiles: [json, jsonc, packageFile, ...importMap ? [importMap] : []],
+    functionVariables: readEnvFile(functionEnv),
+    hostVariables: { ...readEnvFile(hostEnv), ...Deno.env.toObject() },
+  };
+  // Deno ignores keys that it does not know, so nothing else would notice this.
+  const misspelt = Object.keys(config).find((key) =>
+    key !== "warren" && /^\s*warren\s*$/i.test(key)
+  );
+  if (misspelt) {
+    throw new TypeError(`${configFile}: the key "${misspelt}" must be written "warren"`);
+  }
+  const { permissions = {} } = explained(configFile, warrenSchema, config.warren ?? {}, "warren");
+  const result = { ...project, permissions };
+  permissionsOf(result, "*");
+  return result;
+}
+
+export function permissionsOf({ permissions, configFile }: Project, name: string): PermissionSet {
+  const stated = Object.hasOwn(permissions, name) ? permissions[name] : {};
+  return explained(
+    configFile,
+    permissionSetSchema,
+    stated,
+    `warren.permissions[${JSON.stringify(name)}]`,
+  );
+}
+
+function explained<Schema extends z.ZodType>(
+  file: string | undefined,
+  ...parse: [schema: Schema, value: unknown, root: string]
+): z.output<Schema> {
+  try {
+    return parseOrExplain(...parse);
+  } catch (error) {
+    throw new TypeError(`${file}: ${messageOf(error)}`);
+  }
+}

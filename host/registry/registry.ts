@@ -1,0 +1,199 @@
+// The functions folder as a live set.
+
+import { getLogger } from "@logtape/logtape";
+import { targetOf } from "../broker/names.ts";
+import { messageOf } from "../contract/errors.ts";
+import type { Target } from "../contract/message.ts";
+import { pause } from "../contract/waiting.ts";
+import type { Host } from "../dispatch/version.ts";
+import { sharedQueueError } from "./definition.ts";
+import { type Project, projectFiles, readProject } from "./project.ts";
+import { scan, stampOf } from "./scan.ts";
+import { Slot } from "./slot.ts";
+import { strayPermissions } from "./survey.ts";
+
+const log = getLogger(["warren", "registry"]);
+
+/**
+ * Files are looked at this often, in milliseconds. File watchers miss swapped symlinks and mounted
+ * volumes, so their events would have to be followed by this look anyway.
+ */
+const POLL = 250;
+/** A change is acted on once the files have been still for this long. */
+const STILL = 40;
+/** The first functions start serving when all have loaded, or none has for this long. */
+const STRAGGLERS = 2000;
+
+interface Look {
+  files: Map<string, string[]>;
+  stamps: Map<string, string>;
+}
+
+export class Registry {
+  readonly slots: Map<string, Slot> = new Map();
+  readonly #host: Host;
+  readonly #stopped = new AbortController();
+  /** Those whose files have gone, until they have drained. */
+  readonly #leaving = new Set<Slot>();
+  readonly #started = Promise.withResolvers<void>();
+  #project: Project;
+  #projectStamp: string;
+
+  constructor(host: Omit<Host, "resolve">, project: Project) {
+    this.#host = { ...host, resolve: (target) => this.resolve(target) };
+    this.#project = project;
+    this.#projectStamp = projectFiles(project).map(stampOf).join();
+  }
+
+  /** Resolves when each function serves or has said why not, except any that are slow to load. */
+  async start(watch: boolean): Promise<void> {
+    const files = scan(this.#project.folder);
+    this.#warnOfStrays(files);
+    const loads = new Set(
+      [...files].map(([name, paths]) => this.#slot(name).load(this.#project, paths)),
+    );
+    // All at once, so that of two functions on one queue, neither gets its messages.
+    for (const load of loads) load.then(() => loads.delete(load));
+    for (let before = -1; loads.size > 0 && loads.size !== before;) {
+      before = loads.size;
+      const patience = new AbortController();
+      await Promise.race([Promise.all(loads), pause(STRAGGLERS, patience.signal)]);
+      patience.abort();
+    }
+    for (const load of loads) load.then(() => this.#deploy());
+    await this.#deploy();
+    this.#started.resolve();
+    this.#follow(watch);
+  }
+
+  async resolve(target: Target): Promise<Target> {
+    await this.#started.promise;
+    const slot = typeof target === "string" ? this.slots.get(target) : undefined;
+    await slot?.settled();
+    return slot?.serving ? targetOf(slot.serving.definition.settings) : target;
+  }
+
+  /** Stops consuming, and resolves when all that had started is settled. */
+  async stop(): Promise<void> {
+    this.#stopped.abort();
+    await Promise.all([...this.slots.values(), ...this.#leaving].map(async (slot) => {
+      await slot.stop();
+      await slot.serving?.endpoint.leave();
+    }));
+  }
+
+  /** Gives the broker back whatever has not finished. */
+  async abandon(): Promise<void> {
+    const slots = [...this.slots.values(), ...this.#leaving];
+    await Promise.all(slots.map((slot) => slot.serving?.endpoint.abandon()));
+  }
+
+  async #follow(watch: boolean): Promise<void> {
+    const { signal } = this.#stopped;
+    let complaint = "";
+    while (true) {
+      await pause(POLL, signal);
+      if (signal.aborted) return;
+      try {
+        if (watch && this.#hasChanged(this.#look())) this.#apply(await this.#lookWhenStill());
+        complaint = "";
+      } catch (error) {
+        const cause = messageOf(error);
+        if (cause !== complaint) {
+          log.error("{cause}. No change is applied until this is mended", {
+            event: "load_failed",
+            cause,
+          });
+        }
+        complaint = cause;
+      }
+      for (const slot of this.slots.values()) {
+        if (slot.dueForRetry) slot.load().then(() => this.#deploy());
+      }
+    }
+  }
+
+  #look(): Look {
+    const paths = new Set(projectFiles(this.#project));
+    for (const slot of this.slots.values()) for (const path of slot.watched) paths.add(path);
+    const stamps = new Map([...paths].map((path) => [path, stampOf(path)]));
+    return { files: scan(this.#project.folder), stamps };
+  }
+
+  async #lookWhenStill(): Promise<Look> {
+    const text = ({ files, stamps }: Look): string => JSON.stringify([...files, ...stamps]);
+    let look = this.#look();
+    // Bounded, since a file that never stops changing must not hold up the others.
+    for (let tries = 0, before = ""; tries < 10 && text(look) !== before; tries++) {
+      before = text(look);
+      await pause(STILL);
+      look = this.#look();
+    }
+    return look;
+  }
+
+  #hasChanged({ files, stamps }: Look): boolean {
+    return this.#projectStampIn(stamps) !== this.#projectStamp || files.size !== this.slots.size ||
+      [...files].some(([name, paths]) =>
+        this.slots.get(name)?.isStale(this.#project, paths, stamps) ?? true
+      );
+  }
+
+  #apply({ files, stamps }: Look): void {
+    if (this.#stopped.signal.aborted) return;
+    if (this.#projectStampIn(stamps) !== this.#projectStamp) {
+      this.#project = readProject(this.#project);
+      this.#projectStamp = this.#projectStampIn(stamps);
+      this.#warnOfStrays(files);
+    }
+    for (const [name, slot] of this.slots) {
+      if (!files.has(name)) this.#remove(slot);
+    }
+    for (const [name, paths] of files) {
+      const slot = this.#slot(name);
+      if (!slot.isStale(this.#project, paths, stamps)) continue;
+      slot.load(this.#project, paths).then(() => this.#deploy());
+    }
+    this.#deploy();
+  }
+
+  /** Deploys each candidate, unless another function wants its queue. One that has it keeps it. */
+  async #deploy(): Promise<void> {
+    if (this.#stopped.signal.aborted) return;
+    const byQueue = Map.groupBy(this.slots.values(), (slot) => slot.queue);
+    await Promise.all([...this.slots.values()].map((slot) => {
+      const { candidate, queue } = slot;
+      if (!candidate) return;
+      const others = byQueue.get(queue)!.filter((other) => other !== slot).map(({ file }) => file);
+      const holds = slot.serving?.definition.settings.queue.name === queue;
+      if (others.length === 0 || holds) return slot.deploy(candidate);
+      slot.complain(sharedQueueError(queue!, others));
+    }));
+  }
+
+  #slot(name: string): Slot {
+    if (!this.slots.has(name)) this.slots.set(name, new Slot(this.#host, name));
+    return this.slots.get(name)!;
+  }
+
+  async #remove(slot: Slot): Promise<void> {
+    this.slots.delete(slot.name);
+    this.#leaving.add(slot);
+    await slot.stop();
+    this.#leaving.delete(slot);
+    log.info("Its file has gone. Its queue and messages stay", {
+      event: "removed",
+      function: slot.name,
+    });
+  }
+
+  #projectStampIn(stamps: Map<string, string>): string {
+    return projectFiles(this.#project).map((path) => stamps.get(path)).join();
+  }
+
+  #warnOfStrays(files: Look["files"]): void {
+    for (const cause of strayPermissions(this.#project, [...files.keys()])) {
+      log.warn("{cause}", { cause });
+    }
+  }
+}
