@@ -1,0 +1,32 @@
+import { Caller } from "../broker/caller.ts";
+import { readable } from "../contract/bytes.ts";
+import { errorIn } from "../contract/call_error.ts";
+import { ABOUT_MESSAGE, MESSAGE_OPTIONS, publicationOf, withBroker } from "./addressing.ts";
+import type { Command } from "./command.ts";
+import { duration } from "./settings.ts";
+import { plain, print, write } from "./terminal.ts";
+
+export const command: Command = {
+  words: "NAME [BODY]",
+  about: `Sends one request and prints its reply. An error reply exits with 1.\n${ABOUT_MESSAGE}`,
+  options: MESSAGE_OPTIONS,
+  async run(invocation) {
+    const timeout = duration("--timeout", invocation.text("timeout") ?? "30s");
+    const request = await publicationOf(invocation, { persistent: false });
+    const reply = await withBroker(
+      invocation,
+      (broker) => new Caller(broker).call(request, { timeout }, {}),
+    );
+    const error = errorIn(reply);
+    if (error) throw error;
+
+    const { body, properties } = reply;
+    if (Deno.stdout.isTerminal()) print(plain(readable(body)));
+    else {
+      write(Deno.stdout, body);
+      const text = /^text\/|json/i.test(readable(properties.contentType) ?? "text/");
+      if (text && body.length > 0 && body.at(-1) !== 10) print("");
+    }
+    return 0;
+  },
+};

@@ -1,0 +1,174 @@
+import {
+  type DeadLetter,
+  type Filter,
+  listDead,
+  purgeDead,
+  replayDead,
+  type Source,
+} from "../broker/dead_queue.ts";
+import { exists } from "../broker/inspect.ts";
+import { deadQueue } from "../broker/names.ts";
+import type { Session } from "../broker/session.ts";
+import { stringifyJson } from "../contract/body/mod.ts";
+import { showMessage } from "../contract/show_message.ts";
+import { parseDuration } from "../contract/units.ts";
+import { bodyOf, BROKER_OPTIONS, settingsOf, withBroker } from "./addressing.ts";
+import { columns, type Command, type Invocation, UsageError } from "./command.ts";
+import { stopSignal } from "./signals.ts";
+import { complain, oneLine, plain, print, progressBar } from "./terminal.ts";
+
+type Action = (
+  session: Session,
+  source: Source,
+  filter: Filter,
+  invocation: Invocation,
+) => Promise<number>;
+
+const ACTIONS: Record<string, Action | undefined> = { list, show, replay, purge };
+
+export const command: Command = {
+  words: "list|show|replay|purge NAME [ID]",
+  about: "Works on the dead letters of a function or a queue. list and show consume nothing.\n" +
+    "replay sends them back with fresh attempts, and purge deletes them; both need a filter or --all.",
+  options: {
+    id: { value: "ID", multiple: true, help: "Only this dead letter" },
+    error: { value: "CODE", help: "Only those with this error code" },
+    since: { value: "TIME", help: "Only those from then on: 2h (ago), or 2030-01-31T09:00Z" },
+    until: { value: "TIME", help: "Only those up to then" },
+    all: { help: "Replay or purge every one" },
+    body: { value: "BODY", help: "Replay one with this body instead; - reads standard input" },
+    json: { help: "Print JSON: for list and show, one dead letter a line" },
+    ...BROKER_OPTIONS,
+  },
+  async run(invocation) {
+    const [verb, name] = invocation.words;
+    const action = Object.hasOwn(ACTIONS, verb) ? ACTIONS[verb] : undefined;
+    if (!action) throw new UsageError(`Choose list, show, replay or purge; got "${verb}"`);
+    const filter = filterOf(invocation);
+    const filtered = Object.values(filter).some((value) => value !== undefined);
+    if ((action === replay || action === purge) && filtered === invocation.has("all")) {
+      throw new UsageError(
+        `${verb} needs either --all or a filter: an ID, --error, --since or --until`,
+      );
+    }
+    if (invocation.has("body") && (action !== replay || filter.ids?.length !== 1)) {
+      throw new UsageError("--body goes with replay and one ID");
+    }
+    const settings = await settingsOf(invocation, name);
+    const source = { queue: settings?.queue.name ?? name, broadcast: settings?.broadcast ?? false };
+    return await withBroker(invocation, async (broker) => {
+      const session = await broker.session();
+      if (!settings && !await exists(session, deadQueue(name))) {
+        throw new Error(
+          `"${name}" is no function here, and there is no queue "${deadQueue(name)}"`,
+        );
+      }
+      return await action(session, source, filter, invocation);
+    });
+  },
+};
+
+async function list(...[session, source, filter, invocation]: Parameters<Action>): Promise<number> {
+  const json = invocation.has("json");
+  const bar = progressBar();
+  let count = 0;
+  for await (const letter of listDead(session, source, filter, bar.update)) {
+    bar.clear();
+    if (count++ === 0 && !json) print(row("ID", "FAILED AT", "ATTEMPTS", "ERROR", "MESSAGE"));
+    const { id, failedAt = "", attempts = "", error = "", errorMessage = "" } = letter;
+    if (!print(json ? toJson(letter) : row(id, failedAt, `${attempts}`, error, errorMessage))) {
+      break;
+    }
+  }
+  bar.clear();
+  if (count === 0 && !json) print("No dead letters.");
+  return 0;
+}
+
+/** The oldest that matches, or each of the given ids. */
+async function show(...[session, source, filter, invocation]: Parameters<Action>): Promise<number> {
+  const bar = progressBar();
+  let count = 0;
+  for await (const letter of listDead(session, source, filter, bar.update)) {
+    bar.clear();
+    print(invocation.has("json") ? toJson(letter) : describe(letter));
+    if (++count >= (filter.ids?.length ?? 1)) break;
+  }
+  bar.clear();
+  if (count === 0) complain("No dead letter matches.");
+  return count === 0 ? 1 : 0;
+}
+
+async function replay(
+  ...[session, source, filter, invocation]: Parameters<Action>
+): Promise<number> {
+  const body = invocation.has("body") ? await bodyOf(invocation.text("body")) : undefined;
+  const bar = progressBar();
+  const signal = stopSignal();
+  const count = await replayDead(session, source, filter, { body, signal, progress: bar.update })
+    .finally(bar.clear);
+  const code = conclude("replayed", count, filter, invocation);
+  return signal.aborted ? 130 : code;
+}
+
+async function purge(
+  ...[session, source, filter, invocation]: Parameters<Action>
+): Promise<number> {
+  const bar = progressBar();
+  const count = await purgeDead(session, source, filter, bar.update).finally(bar.clear);
+  return conclude("purged", count, filter, invocation);
+}
+
+function conclude(verb: string, count: number, { ids }: Filter, invocation: Invocation): number {
+  const sentence = `${count} dead letter${count === 1 ? "" : "s"} ${verb}.`;
+  print(invocation.has("json") ? JSON.stringify({ [verb]: count }) : sentence);
+  return ids && count < new Set(ids).size ? 1 : 0;
+}
+
+function filterOf(invocation: Invocation): Filter {
+  const ids = [...invocation.words.slice(2), ...invocation.list("id")];
+  const time = (option: string): number | undefined => {
+    const text = invocation.text(option);
+    if (text === undefined) return undefined;
+    const ago = parseDuration(text);
+    const at = ago === undefined
+      ? /^\d{4}-\d\d-\d\d/.test(text) && Date.parse(text)
+      : Date.now() - ago;
+    if (at) return at;
+    throw new UsageError(`--${option} must be like 2h or 2030-01-31T09:00Z; got "${text}"`);
+  };
+  const error = invocation.text("error");
+  return {
+    ids: ids.length > 0 ? ids : undefined,
+    error,
+    since: time("since"),
+    until: time("until"),
+  };
+}
+
+function row(
+  id: string,
+  failedAt: string,
+  attempts: string,
+  error: string,
+  message: string,
+): string {
+  const cells = [id.padEnd(12), failedAt.padEnd(24), attempts.padEnd(8), error.padEnd(13)];
+  return oneLine([...cells, message.slice(0, 100)].join("  ")).trimEnd();
+}
+
+function toJson({ message, ...verdict }: DeadLetter): string {
+  return stringifyJson({ ...verdict, ...showMessage(message) });
+}
+
+function describe({ message, ...verdict }: DeadLetter): string {
+  const { body, bodyEncoding, headers, properties, ...route } = showMessage(message);
+  const rows = [
+    ...Object.entries({ ...verdict, ...route, ...properties }),
+    ...Object.entries(headers).map(([name, value]) => [`header ${name}`, value] as const),
+  ].filter(([, value]) => value !== undefined)
+    .map(([name, value]) =>
+      [name, typeof value === "string" ? value : stringifyJson(value)].map(oneLine)
+    );
+  return `${columns(rows)}\n\nbody (${bodyEncoding}):\n${plain(body)}\n`;
+}

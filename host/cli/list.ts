@@ -1,0 +1,32 @@
+import { describeBinding } from "../contract/describe.ts";
+import { readProject } from "../registry/project.ts";
+import { survey } from "../registry/survey.ts";
+import { columns, type Command } from "./command.ts";
+import { FUNCTIONS_OPTION, placeOf, requireFolder } from "./settings.ts";
+import { oneLine, print } from "./terminal.ts";
+
+export const command: Command = {
+  words: "",
+  about: "Lists the functions and their bindings. It needs no broker.",
+  options: {
+    ...FUNCTIONS_OPTION,
+    json: { help: "Print JSON, with each function's full settings" },
+  },
+  async run(invocation) {
+    const findings = await survey(readProject(requireFolder(placeOf(invocation))));
+    if (invocation.has("json")) {
+      const all = findings.map(({ name, file, definition, problem }) => (
+        { name, file, ...definition?.settings, error: problem?.message }
+      ));
+      print(JSON.stringify(all, null, 2));
+    } else {
+      const rows = findings.map(({ name, definition, problem }) =>
+        [name, definition ? describeBinding(definition.settings) : `ERROR ${problem.message}`].map(
+          oneLine,
+        )
+      );
+      print(rows.length > 0 ? columns(rows) : "There are no functions yet.");
+    }
+    return 0;
+  },
+};

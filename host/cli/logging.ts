@@ -1,0 +1,55 @@
+import { configureSync, type LogRecord } from "@logtape/logtape";
+import type { LogLevel } from "../contract/context.ts";
+import { type Entry, toEntry } from "../contract/log_entry.ts";
+import { oneLine, paint, plain, write } from "./terminal.ts";
+
+export interface LogSettings {
+  level: LogLevel;
+  format: "text" | "json";
+}
+
+const COLOURS = { debug: "dim", info: "green", warn: "yellow", error: "red" } as const;
+
+/** What a readable line adds to its message, when a record has it. */
+const SHOWN = ["id", "messageId"];
+/** Of a function's own records, every field is shown but these. */
+const ROUTINE = ["correlationId", "attempt", "messageId"];
+
+/** For a host: its log is its standard output. */
+export function startLogging({ level, format }: LogSettings): void {
+  const sink = (record: LogRecord): void => {
+    const entry = toEntry(record);
+    const own = record.category[1] === "function";
+    write(Deno.stdout, `${format === "json" ? JSON.stringify(entry) : readableLine(entry, own)}\n`);
+  };
+  configureSync({
+    sinks: { sink },
+    loggers: [
+      { category: "warren", sinks: ["sink"], lowestLevel: level === "warn" ? "warning" : level },
+      { category: ["logtape", "meta"], sinks: ["sink"], lowestLevel: "error" },
+    ],
+  });
+}
+
+function readableLine(entry: Entry, own: boolean): string {
+  const { time, level, message, function: name, stack, ...fields } = entry;
+  const extras = Object.entries(fields)
+    .filter(([key, value]) =>
+      value !== undefined && (own ? !ROUTINE.includes(key) : SHOWN.includes(key))
+    )
+    .map(([key, value]) => oneLine(`${key}=${value}`));
+  // The stack's first line repeats the message. No line of a user's text starts at the margin, where
+  // it could pass for a record.
+  const trace = String(stack ?? "").replace(/^[^]*?(?=\n\s+at |\nCaused by)/, "");
+  const [first, ...rest] = plain(
+    `${message}${stack && !trace.startsWith("\n") ? "\n" : ""}${trace}`,
+  ).split("\n");
+  const head = [
+    paint("dim", new Date(time).toTimeString().slice(0, 8)),
+    paint(COLOURS[level], level.padEnd(5)),
+    name && paint("cyan", oneLine(`[${name}]`)),
+    first,
+    extras.length > 0 && paint("dim", extras.join(" ")),
+  ];
+  return [head.filter(Boolean).join(" "), ...rest.map((line) => `    ${line}`)].join("\n");
+}

@@ -1,0 +1,86 @@
+// The host's settings. Each comes from its flag, or else the environment, or else `.env`.
+
+import { join, resolve } from "node:path";
+import { messageOf } from "../contract/errors.ts";
+import { requireDuration } from "../contract/units.ts";
+import type { Place } from "../registry/project.ts";
+import { stampOf } from "../registry/scan.ts";
+import { readEnvFile } from "../registry/text_files.ts";
+import { type Invocation, type Option, type Options, UsageError } from "./command.ts";
+
+const SETTINGS = {
+  "amqp-url": {
+    value: "URL",
+    help: "The broker, or several with commas between (AMQP_URL; amqp://localhost)",
+  },
+  "shutdown-timeout": {
+    value: "DURATION",
+    help: "How long to wait for running calls when stopping (WARREN_SHUTDOWN_TIMEOUT; 25s)",
+  },
+  "log-level": {
+    value: "LEVEL",
+    help: "debug, info, warn or error (WARREN_LOG_LEVEL; info)",
+  },
+  "log-format": {
+    value: "FORMAT",
+    help: "text or json (WARREN_LOG_FORMAT; text on a terminal and in dev)",
+  },
+} satisfies Options;
+
+type Setting = keyof typeof SETTINGS;
+
+export const DEFAULT_URL = "amqp://localhost";
+
+export const FUNCTIONS_OPTION: Options = {
+  functions: { value: "DIR", help: "The folder of functions (functions)" },
+};
+
+export function optionsFor(...names: Setting[]): Record<string, Option> {
+  return Object.fromEntries(names.map((name) => [name, SETTINGS[name]]));
+}
+
+export function placeOf(invocation: Invocation): Place {
+  const root = Deno.cwd();
+  return { root, folder: resolve(root, invocation.text("functions") ?? "functions") };
+}
+
+/** For a command that has nothing to do without functions. */
+export function requireFolder(place: Place): Place {
+  if (stampOf(`${place.folder}/`)) return place;
+  throw new Error(
+    `There is no folder ${place.folder}. Create it, or name another with --functions`,
+  );
+}
+
+/** An empty value counts as unset. */
+export function setting(invocation: Invocation, name: Setting): string | undefined {
+  const variable = variableOf(name);
+  const inFile = (): string | undefined =>
+    Object.entries(readEnvFile(join(Deno.cwd(), ".env")))
+      .findLast(([key]) => key.toUpperCase() === variable)?.[1];
+  return (invocation.text(name) || Deno.env.get(variable) || inFile())?.trim() || undefined;
+}
+
+export function choice<const Value extends string>(
+  invocation: Invocation,
+  name: Setting,
+  values: readonly Value[],
+): Value | undefined {
+  const value = setting(invocation, name)?.toLowerCase();
+  if (value === undefined || values.includes(value as Value)) return value as Value | undefined;
+  throw new UsageError(`${variableOf(name)} must be one of ${values.join(", ")}; got "${value}"`);
+}
+
+/** Bare digits are milliseconds, as a number is in `config`. */
+export function duration(option: string, text: string): number {
+  try {
+    return requireDuration(option, /^\d+$/.test(text) ? Number(text) : text);
+  } catch (error) {
+    throw new UsageError(messageOf(error));
+  }
+}
+
+function variableOf(name: Setting): string {
+  const variable = name.toUpperCase().replaceAll("-", "_");
+  return name === "amqp-url" ? variable : `WARREN_${variable}`;
+}

@@ -1,0 +1,62 @@
+import { utf8 } from "../contract/bytes.ts";
+
+type Stream = typeof Deno.stdout | typeof Deno.stderr;
+
+const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
+
+/** False once no one reads `stream`, as when it is piped into `head`. */
+export function write(stream: Stream, output: string | Uint8Array): boolean {
+  try {
+    let bytes = typeof output === "string" ? utf8(output) : output;
+    while (bytes.length > 0) bytes = bytes.subarray(stream.writeSync(bytes));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function print(line: string): boolean {
+  return write(Deno.stdout, `${line}\n`);
+}
+
+export function complain(line: string): void {
+  write(Deno.stderr, `${plain(line)}\n`);
+}
+
+export function paint(
+  style: keyof typeof STYLES,
+  text: string,
+  stream: Stream = Deno.stdout,
+): string {
+  return Deno.noColor || !stream.isTerminal() ? text : `\x1b[${STYLES[style]}m${text}\x1b[0m`;
+}
+
+/** Spells out the characters that a terminal would obey. Line breaks and tabs stay. */
+export function plain(text: string): string {
+  const escape = (character: string): string => `\\u{${character.charCodeAt(0).toString(16)}}`;
+  return text.replaceAll("\r\n", "\n").replace(
+    /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
+    escape,
+  );
+}
+
+export function oneLine(text: string): string {
+  return plain(text).replace(/\s*\n\s*/g, " ");
+}
+
+/** A bar on stderr, once a run has taken long enough to want one. */
+export function progressBar(): { update(done: number, total: number): void; clear(): void } {
+  const started = performance.now();
+  let shown = false;
+  return {
+    update(done, total): void {
+      if (!Deno.stderr.isTerminal() || performance.now() - started < 300) return;
+      const bar = "█".repeat(Math.round(30 * Math.min(1, done / total))).padEnd(30, "░");
+      shown = write(Deno.stderr, `\r${bar} ${done} of ${total}`);
+    },
+    clear(): void {
+      if (shown) write(Deno.stderr, "\r\x1b[K");
+      shown = false;
+    },
+  };
+}

@@ -1,0 +1,17 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** Only ends a test that would otherwise hang. No test passes or fails by its speed. */
+export const PATIENCE = 45_000;
+
+/** Resolves with the first truthy value of `check`. `what` may be a function, to say more. */
+export async function until(what, check, patience = PATIENCE) {
+  const deadline = Date.now() + patience;
+  while (true) {
+    const value = await check();
+    if (value) return value;
+    if (Date.now() > deadline) {
+      throw new Error(`Gave up waiting for ${typeof what === "function" ? what() : what}`);
+    }
+    await sleep(15);
+  }
+}
