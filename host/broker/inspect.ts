@@ -47,7 +47,7 @@ export type Declare = (channel: Channel, traits: Arguments) => Promise<unknown>;
 
 export type Comparison =
   | { kind: "agrees" }
-  | { kind: "conflicts"; trait: string; current: string }
+  | { kind: "conflicts"; trait: string; current?: string }
   | { kind: "unknown"; reason: string };
 
 /**
@@ -69,8 +69,9 @@ export async function compare(
       const code = replyCode(error);
       if (code !== PRECONDITION_FAILED && code !== ACCESS_REFUSED) throw error;
       const reason = replyText(error);
-      const [, trait, current] = /inequivalent arg '(.+?)'.* but current is (.+)$/s.exec(reason) ??
-        [];
+      const [, trait] = /inequivalent arg '(.+?)'/.exec(reason) ?? [];
+      // The broker cuts its text at 255 bytes, so after a long name the value is lost.
+      const [, current] = / but current is (none|.+')$/s.exec(reason) ?? [];
       const [, value, type] = /^(?:the value )?'(.*?)'(?: of type '(\w+)')?$/s.exec(current) ?? [];
       if (trait in stated) return { kind: "conflicts", trait, current: value ?? current };
       if (value === undefined || trait in learned) return { kind: "unknown", reason };

@@ -17,6 +17,8 @@ const log = getLogger(["warren", "broker"]);
  */
 export const OWN_QUORUM = { "x-queue-type": "quorum", "x-delivery-limit": 2 ** 31 - 1 };
 
+const OWN_CLASSIC = { "x-queue-type": "classic" };
+
 /** How long the broker keeps a broadcast queue whose host has gone without deleting it. */
 const BROADCAST_EXPIRY = 10 * 60_000;
 
@@ -83,7 +85,7 @@ export async function unbindRemoved(
 export async function declareDeadQueue(session: Session, { queue, dead }: Topology): Promise<void> {
   if (await exists(session, dead)) return;
   const quorum = queue.type ? queue.type === "quorum" : await isQuorum(session, queue.name);
-  await declareOwnQueue(session, dead, quorum ? OWN_QUORUM : { "x-queue-type": "classic" });
+  await create(session, dead, queueDeclarer(dead), quorum ? OWN_QUORUM : OWN_CLASSIC);
 }
 
 export async function declareOwnQueue(
@@ -128,6 +130,26 @@ async function declareExchange(session: Session, exchange: ExchangeSpec): Promis
   await createOrCompare(session, { exchange: exchange.name }, declare, stated);
 }
 
+/** False if someone else has created it in the meantime, in another way. */
+async function create(
+  session: Session,
+  target: Target,
+  declare: Declare,
+  traits: Arguments,
+): Promise<boolean> {
+  // RabbitMQ 4.3 refuses a queue that is not durable by closing the whole connection.
+  const borrow = traits.durable === false ? "borrowConnection" : "borrow";
+  try {
+    await session[borrow]((channel) => declare(channel, traits));
+    return true;
+  } catch (error) {
+    if (replyCode(error) === undefined) throw error;
+    if (await exists(session, target)) return false;
+    const what = describeTarget(target);
+    throw new Error(`the broker refused to create the ${what}: ${replyText(error)}`);
+  }
+}
+
 async function createOrCompare(
   session: Session,
   target: Target,
@@ -135,20 +157,7 @@ async function createOrCompare(
   stated: Arguments,
 ): Promise<void> {
   const what = describeTarget(target);
-  if (!await exists(session, target)) {
-    // RabbitMQ 4.3 refuses a queue that is not durable by closing the whole connection.
-    const borrow = stated.durable === false ? "borrowConnection" : "borrow";
-    try {
-      await session[borrow]((channel) => declare(channel, stated));
-      return;
-    } catch (error) {
-      if (replyCode(error) === undefined) throw error;
-      // A caller may have created it in the meantime.
-      if (!await exists(session, target)) {
-        throw new Error(`the broker refused to create the ${what}: ${replyText(error)}`);
-      }
-    }
-  }
+  if (!await exists(session, target) && await create(session, target, declare, stated)) return;
   if (Object.keys(stated).length === 0) return;
   const comparison = await compare(session, declare, stated);
   if (comparison.kind === "unknown") {
@@ -157,14 +166,17 @@ async function createOrCompare(
       ...comparison,
     });
   } else if (comparison.kind === "conflicts") {
-    const { trait, current } = comparison;
+    const { trait } = comparison;
     // Before 3.13, a classic queue that was declared without a type has none.
-    if (trait === "x-queue-type" && stated[trait] === "classic" && current === "none") {
+    const untyped = trait === "x-queue-type" && comparison.current === "none";
+    const current = untyped ? "classic" : comparison.current;
+    if (untyped && stated[trait] === "classic") {
       const { "x-queue-type": _classic, ...others } = stated;
       return await createOrCompare(session, target, declare, others);
     }
+    const found = current === undefined ? `another ${trait}` : `${trait} = ${current}`;
     throw new Error(
-      `the ${what} exists with ${trait} = ${current}, but config says ${stated[trait]}. ` +
+      `the ${what} exists with ${found}, but config says ${stated[trait]}. ` +
         "Change config to match, leave that setting out, or use another name",
     );
   }
