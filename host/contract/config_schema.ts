@@ -42,8 +42,12 @@ function oneOf<const Values extends readonly string[]>(
 }
 
 const flag = z.boolean("true or false");
-const key = z.string("a string").refine((text) => utf8(text).length <= 255, "at most 255 bytes");
-const name = key.min(1, "a name of at least one character");
+const key = z.string("a string")
+  .refine((text) => utf8(text).length <= 255, "at most 255 bytes")
+  .refine((text) => text.isWellFormed(), "text without a lone surrogate");
+const name = key.min(1, "a name of at least one character")
+  // RabbitMQ strips these from a name that it declares, but not from one that it routes to.
+  .regex(/^[^\r\n]*$/, "a name without a line break");
 const table = z.record(
   key,
   z.union([z.string(), z.number(), z.boolean()], "a string, a number or a boolean"),

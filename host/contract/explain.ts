@@ -23,6 +23,10 @@ export function parseOrExplain<Schema extends z.ZodType>(
       const near = issue.errors.filter((issues) => !issues.some(isWrongShape));
       if (near.length === 1) return near[0].flatMap((inner) => explain(inner, path));
     }
+    if (issue.code === "invalid_key") {
+      const [parent, key, rule] = [path.slice(0, -1), path.at(-1), issue.issues[0].message];
+      return [`Each key of ${label(root, parent)} must be ${rule}; got ${show(key)}`];
+    }
     if (issue.code !== "unrecognized_keys") {
       return [`${label(root, path)} must be ${issue.message}; got ${show(at(value, path))}`];
     }
@@ -32,7 +36,8 @@ export function parseOrExplain<Schema extends z.ZodType>(
       `known key. Did you mean "${nearest(key, known)}"?`
     );
   };
-  throw new TypeError(result.error.issues.flatMap((issue) => explain(issue, [])).join("\n"));
+  const sentences = new Set(result.error.issues.flatMap((issue) => explain(issue, [])));
+  throw new TypeError([...sentences].join("\n"));
 }
 
 /** The candidate that is spelled most like `word`, whatever the letter case. */

@@ -36,8 +36,12 @@ function queueOf(functionName: string, config: ParsedConfig): QueueSpec {
   const limit = config.broadcast ? MAX_BROADCAST_NAME : MAX_QUEUE_NAME;
   if (utf8(name).length > limit) refuse(`must have a name of at most ${limit} bytes`);
   if (/^(amq|warren)\./.test(name)) refuse('must not start with "amq." or "warren."');
-  // RabbitMQ strips these when it declares a queue, but not when it routes to one.
+  // The schema has checked a stated name, but not one that comes from a file.
   if (/[\r\n]/.test(name)) refuse("must not have a line break in its name");
+  const flag = ["durable", "auto_delete"].find((key) => key in others);
+  if (flag) {
+    refuse(`has "${flag}" in its arguments, which is none. Did you mean config.queue.durable?`);
+  }
   if (typeArgument !== undefined && typeArgument !== type) {
     refuse(`has the type "${type}", but the argument x-queue-type is "${typeArgument}"`);
   }
@@ -59,6 +63,9 @@ function bindingsOf(functionName: string, config: ParsedConfig): Binding[] {
       throw new TypeError('config.match needs config.exchange: { name, type: "headers" }');
     }
     const headers = match.all ?? match.any ?? {};
+    if ("x-match" in headers) {
+      throw new TypeError('config.match cannot hold "x-match": its key, all or any, says that');
+    }
     // Without "-with-x" the broker skips headers that start with "x-", and so matches too much.
     const suffix = Object.keys(headers).some((name) => name.startsWith("x-")) ? "-with-x" : "";
     const mode = `${match.all ? "all" : "any"}${suffix}`;

@@ -146,8 +146,10 @@ function writeEntries(writer: Writer, headers: Headers, path: string, depth: num
 function writeValue(writer: Writer, value: unknown, path: string, depth: number): void {
   if (depth > MAX_DEPTH) throw new RangeError(`headers nest deeper than ${MAX_DEPTH} levels`);
   const tagged = (tag: string): Writer => writer.u8(tag.charCodeAt(0));
-  if (typeof value === "string") tagged("S").long(value);
-  else if (typeof value === "boolean") tagged("t").u8(Number(value));
+  if (typeof value === "string") {
+    if (!value.isWellFormed()) throw new TypeError(`${path} has a lone surrogate`);
+    tagged("S").long(value);
+  } else if (typeof value === "boolean") tagged("t").u8(Number(value));
   else if (value === null) tagged("V");
   else if (value instanceof Uint8Array) tagged("x").long(value);
   else if (typeof value === "number" && Number.isFinite(value)) {
