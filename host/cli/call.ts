@@ -21,12 +21,11 @@ export const command: Command = {
     if (error) throw error;
 
     const { body, properties } = reply;
-    if (Deno.stdout.isTerminal()) print(plain(readable(body)));
-    else {
-      write(Deno.stdout, body);
-      const text = /^text\/|json/i.test(readable(properties.contentType) ?? "text/");
-      if (text && body.length > 0 && body.at(-1) !== 10) print("");
-    }
+    const shown = Deno.stdout.isTerminal() ? plain(readable(body)) : body;
+    if (!write(Deno.stdout, shown)) throw new Error("Cannot write the reply to standard output");
+    const text = typeof shown === "string" ||
+      /^text\/|json/i.test(readable(properties.contentType) ?? "text/");
+    if (text && body.length > 0 && body.at(-1) !== 10) print("");
     return 0;
   },
 };

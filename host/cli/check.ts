@@ -4,6 +4,7 @@ import { readProject } from "../registry/project.ts";
 import { strayPermissions, survey } from "../registry/survey.ts";
 import type { Command } from "./command.ts";
 import {
+  conductOf,
   DEFAULT_URL,
   FUNCTIONS_OPTION,
   optionsFor,
@@ -20,6 +21,7 @@ export const command: Command = {
   options: { ...FUNCTIONS_OPTION, ...optionsFor("amqp-url") },
   async run(invocation) {
     parseAddresses(setting(invocation, "amqp-url") ?? DEFAULT_URL);
+    conductOf(invocation);
     const project = readProject(requireFolder(placeOf(invocation)));
     const findings = await survey(project);
     const problems = [

@@ -53,14 +53,16 @@ export function parse({ options, words }: Command, args: string[]): Invocation {
     [name, { type: value ? "string" : "boolean", multiple, ...short && { short } }] as const
   );
   // A negative number is a body, not an option.
-  const shielded = args.map((arg) => /^-\d/.test(arg) ? `\0${arg}` : arg);
+  const shielded = args.map((arg) => /^-\.?\d/.test(arg) ? `\0${arg}` : arg);
   const unshield = (arg: string): string => arg.replace(/^\0/, "");
   const { values, positionals, tokens } = parseArgs({
     ...{ args: shielded, options: Object.fromEntries(specs), strict: false, tokens: true },
   });
   for (const token of tokens) {
     if (token.kind !== "option") continue;
-    const { name, rawName, value } = token;
+    const { name, rawName, inlineValue } = token;
+    // In "--functions --no-watch", the first has lost its value.
+    const value = !inlineValue && token.value?.startsWith("--") ? undefined : token.value;
     if (!Object.hasOwn(known, name)) {
       const guess = nearest(name, Object.keys(known));
       throw new UsageError(`There is no option ${rawName}. Did you mean --${guess}?`);
@@ -70,7 +72,6 @@ export function parse({ options, words }: Command, args: string[]): Invocation {
         `${rawName} ${value === undefined ? "needs a value" : "takes no value"}`,
       );
     }
-    if (typeof values[name] === "string") values[name] = unshield(values[name]);
   }
   const slots = words.split(" ").filter(Boolean);
   const missing = slots.slice(positionals.length).find((slot) => !slot.startsWith("["));
@@ -78,7 +79,15 @@ export function parse({ options, words }: Command, args: string[]): Invocation {
   if (positionals.length > slots.length) {
     throw new UsageError("There are too many words. Put a body with spaces in quotes");
   }
-  return new Invocation(positionals.map(unshield), values);
+  const given = Object.entries(values).map(([name, value]) => [
+    name,
+    Array.isArray(value)
+      ? value.map(String).map(unshield)
+      : typeof value === "string"
+      ? unshield(value)
+      : value,
+  ]);
+  return new Invocation(positionals.map(unshield), Object.fromEntries(given));
 }
 
 export function helpFor(name: string, { words, about, options }: Command): string {

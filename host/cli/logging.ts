@@ -40,10 +40,8 @@ function readableLine(entry: Entry, own: boolean): string {
     .map(([key, value]) => oneLine(`${key}=${value}`));
   // The stack's first line repeats the message. No line of a user's text starts at the margin, where
   // it could pass for a record.
-  const trace = String(stack ?? "").replace(/^[^]*?(?=\n\s+at |\nCaused by)/, "");
-  const [first, ...rest] = plain(
-    `${message}${stack && !trace.startsWith("\n") ? "\n" : ""}${trace}`,
-  ).split("\n");
+  const trace = String(stack ?? "").replace(/^[^]*?\n(?= +at |Caused by)/, "");
+  const [first, ...rest] = plain(trace ? `${message}\n${trace}` : message).split("\n");
   const head = [
     paint("dim", new Date(time).toTimeString().slice(0, 8)),
     paint(COLOURS[level], level.padEnd(5)),

@@ -13,15 +13,7 @@ import { Registry } from "../registry/registry.ts";
 import { Launcher } from "../workers/launcher.ts";
 import type { Invocation, Options } from "./command.ts";
 import { startLogging } from "./logging.ts";
-import {
-  choice,
-  duration,
-  FUNCTIONS_OPTION,
-  optionsFor,
-  placeOf,
-  requireFolder,
-  setting,
-} from "./settings.ts";
+import { conductOf, FUNCTIONS_OPTION, optionsFor, placeOf, requireFolder } from "./settings.ts";
 
 const log = getLogger(["warren", "host"]);
 
@@ -41,17 +33,12 @@ export interface HostSettings {
 /** Reads what `dev` and `start` share, and starts the log. Throws if anything is not valid. */
 export function prepare(invocation: Invocation, dev: boolean): HostSettings {
   const readable = dev || Deno.stdout.isTerminal();
-  startLogging({
-    level: choice(invocation, "log-level", ["debug", "info", "warn", "error"]) ?? "info",
-    format: choice(invocation, "log-format", ["text", "json"]) ?? (readable ? "text" : "json"),
-  });
+  const { level = "info", format, shutdownTimeout } = conductOf(invocation);
+  startLogging({ level, format: format ?? (readable ? "text" : "json") });
   return {
     project: readProject(requireFolder(placeOf(invocation))),
     watch: !invocation.has("no-watch"),
-    shutdownTimeout: duration(
-      "The shutdown timeout",
-      setting(invocation, "shutdown-timeout") ?? "25s",
-    ),
+    shutdownTimeout,
     dev,
   };
 }

@@ -7,6 +7,7 @@ import type { Place } from "../registry/project.ts";
 import { stampOf } from "../registry/scan.ts";
 import { readEnvFile } from "../registry/text_files.ts";
 import { type Invocation, type Option, type Options, UsageError } from "./command.ts";
+import type { LogSettings } from "./logging.ts";
 
 const SETTINGS = {
   "amqp-url": {
@@ -41,7 +42,8 @@ export function optionsFor(...names: Setting[]): Record<string, Option> {
 
 export function placeOf(invocation: Invocation): Place {
   const root = Deno.cwd();
-  return { root, folder: resolve(root, invocation.text("functions") ?? "functions") };
+  const place = { root, folder: resolve(root, invocation.text("functions") ?? "functions") };
+  return invocation.has("functions") ? requireFolder(place) : place;
 }
 
 /** For a command that has nothing to do without functions. */
@@ -61,6 +63,18 @@ export function setting(invocation: Invocation, name: Setting): string | undefin
   return (invocation.text(name) || Deno.env.get(variable) || inFile())?.trim() || undefined;
 }
 
+/** How a host logs and stops. Throws if any of it is not valid. */
+export function conductOf(
+  invocation: Invocation,
+): Partial<LogSettings> & { shutdownTimeout: number } {
+  const timeout = setting(invocation, "shutdown-timeout") ?? "25s";
+  return {
+    level: choice(invocation, "log-level", ["debug", "info", "warn", "error"]),
+    format: choice(invocation, "log-format", ["text", "json"]),
+    shutdownTimeout: duration(sourceOf(invocation, "shutdown-timeout"), timeout),
+  };
+}
+
 export function choice<const Value extends string>(
   invocation: Invocation,
   name: Setting,
@@ -68,7 +82,8 @@ export function choice<const Value extends string>(
 ): Value | undefined {
   const value = setting(invocation, name)?.toLowerCase();
   if (value === undefined || values.includes(value as Value)) return value as Value | undefined;
-  throw new UsageError(`${variableOf(name)} must be one of ${values.join(", ")}; got "${value}"`);
+  const source = sourceOf(invocation, name);
+  throw new UsageError(`${source} must be one of ${values.join(", ")}; got "${value}"`);
 }
 
 /** Bare digits are milliseconds, as a number is in `config`. */
@@ -78,6 +93,11 @@ export function duration(option: string, text: string): number {
   } catch (error) {
     throw new UsageError(messageOf(error));
   }
+}
+
+/** The name under which the user gave a setting. */
+function sourceOf(invocation: Invocation, name: Setting): string {
+  return invocation.text(name) ? `--${name}` : variableOf(name);
 }
 
 function variableOf(name: Setting): string {

@@ -6,13 +6,16 @@ const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
 
 /** False once no one reads `stream`, as when it is piped into `head`. */
 export function write(stream: Stream, output: string | Uint8Array): boolean {
-  try {
-    let bytes = typeof output === "string" ? utf8(output) : output;
-    while (bytes.length > 0) bytes = bytes.subarray(stream.writeSync(bytes));
-    return true;
-  } catch {
-    return false;
+  for (let bytes = typeof output === "string" ? utf8(output) : output; bytes.length > 0;) {
+    try {
+      bytes = bytes.subarray(stream.writeSync(bytes));
+    } catch (error) {
+      if ((error as { code?: string }).code !== "EAGAIN") return false;
+      // The pipe is full, and a program that shares it, such as Node, has made it non-blocking.
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+    }
   }
+  return true;
 }
 
 export function print(line: string): boolean {
@@ -41,7 +44,7 @@ export function plain(text: string): string {
 }
 
 export function oneLine(text: string): string {
-  return plain(text).replace(/\s*\n\s*/g, " ");
+  return plain(text).replace(/\s+/g, (space) => space.includes("\n") ? " " : space);
 }
 
 /** A bar on stderr, once a run has taken long enough to want one. */
