@@ -9,9 +9,8 @@ export const config: Config = { queue: "rpc_queue", timeout: "10s" };
 const fib = (n: number): number => n < 2 ? n : fib(n - 1) + fib(n - 2);
 
 export default (input: string | number): number => {
-  const n = Number(input);
-  if (!Number.isInteger(n) || n < 0) {
+  if (!/^\d+$/.test(String(input).trim())) {
     throw new PermanentError("Send a whole number, 0 or more", { code: "not_a_count" });
   }
-  return fib(n);
+  return fib(Number(input));
 };
