@@ -22,7 +22,7 @@ export const command: Command = {
     const suggest = (registry: Registry): void => suggestCall(registry, settings.project, url);
     if (url) return await serve(url, settings, stop, suggest);
 
-    const say = (text: string): void => log.info("{text}", { text });
+    const say = (message: string): void => log.info("{message}", { message });
     const local = await devBroker(join(settings.project.root, ".warren"), say, stop)
       .catch((error) => stop.aborted ? undefined : Promise.reject(error));
     try {
