@@ -116,6 +116,7 @@ Deno.test("a broken function stops alone, with its file and the cause", async (t
   });
 
   await t.step("the rest serve", async () => {
+    await it.host.logged({ function: "good", event: "serving" });
     assert.equal((await it.peer.call("good")).text, "ok");
     const queues = (await it.vhost.queues()).filter(({ name }) => !/^(warren|amq)\./.test(name));
     assert.deepEqual(queues.map(({ name }) => name).sort(), ["good", "good.dead"]);

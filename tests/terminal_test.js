@@ -88,6 +88,12 @@ Deno.test("a host without a terminal", async (t) => {
     assert.deepEqual(host.records.filter(({ time, level }) => !time || !level), []);
   });
 
+  await t.step("serves on after SIGHUP, as nohup asks", async () => {
+    host.signal("SIGHUP");
+    assert.equal((await it.peer.call("hello", "you")).text, "Hello, you");
+    assert.deepEqual(host.find({ event: "stopping" }), []);
+  });
+
   await t.step("finishes what it has in hand at SIGTERM, and leaves no process", async () => {
     const finish = await busy(it);
     const processes = descendantsOf(host.pid);
@@ -105,6 +111,15 @@ Deno.test("a host without a terminal", async (t) => {
     await it.peer.take("gate");
     assert.equal((await second.stop()).code, 1);
     await until("the message to be back", async () => await it.peer.depth("slow") === 1);
+  });
+
+  await t.step("takes its workers with it when it is killed", async () => {
+    const third = await it.startHost();
+    await it.peer.take("gate");
+    const processes = descendantsOf(third.pid);
+    assert.ok(processes.length > 0);
+    await third.kill();
+    await allEnd(processes);
   });
 });
 
