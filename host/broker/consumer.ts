@@ -1,11 +1,17 @@
 import { setMaxListeners } from "node:events";
+import type { Logger } from "@logtape/logtape";
 import type { Channel, ConsumeMessage } from "amqplib";
+import { messageOf } from "../contract/errors.ts";
 import type { Received } from "../contract/message.ts";
+import { pause } from "../contract/waiting.ts";
 import { closeChannel, replyText } from "./connect.ts";
 import { Disconnected } from "./lane.ts";
 import type { Session } from "./session.ts";
 import { Unsettled } from "./unsettled.ts";
 import { Outbox, toReceived } from "./wire.ts";
+
+/** After a fault of Warren's own, a message is held this long, so that it cannot loop fast. */
+const HOLD = 5000;
 
 /** A message in hand. Its tag means something only on the channel that it came by. */
 export class Delivery {
@@ -20,12 +26,24 @@ export class Delivery {
     return this.from.signal;
   }
 
+  get settled(): boolean {
+    return !this.from.holds(this.tag);
+  }
+
   ack(): void {
     this.from.ack(this.tag);
   }
 
   handBack(): void {
     this.from.requeue(this.tag);
+  }
+
+  /** After an error in settling it. If that was the connection ending, there is nothing to do. */
+  async handBackLater(error: unknown, log: Logger): Promise<void> {
+    await pause(HOLD, this.signal);
+    if (this.signal.aborted) return;
+    log.error("Handing a message back: {cause}", { cause: messageOf(error) });
+    this.handBack();
   }
 }
 
@@ -87,6 +105,10 @@ export class Consumer {
     };
     await this.#channel.prefetch(prefetch);
     this.#consumerTag = (await this.#channel.consume(queue, deliver)).consumerTag;
+  }
+
+  holds(tag: number): boolean {
+    return this.#unsettled.has(tag);
   }
 
   ack(tag: number): void {

@@ -68,7 +68,8 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
     }));
   const { properties } = arrived;
   const deliveryMode = countIn(all, HEADER.deliveryMode) ?? properties.deliveryMode;
-  // Anyone can write a header, so it stands in for userId only on a copy that this login made.
+  // Anyone can write a header, so it stands in for userId only on a copy that this login made. On
+  // another login's copy, neither name can be shown as the publisher's.
   const vouched = login !== undefined && properties.userId === login;
   const restored = {
     ...arrived,
@@ -77,7 +78,7 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
     properties: {
       ...properties,
       expiration: /^\d{1,20}$/.exec(mark(HEADER.expiration) ?? "")?.[0],
-      userId: vouched ? short(mark(HEADER.userId)) ?? login : properties.userId,
+      userId: vouched ? short(mark(HEADER.userId)) : undefined,
       deliveryMode: deliveryMode ? deliveryMode & 0xff : undefined,
     },
   };
@@ -87,7 +88,7 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
 
 /**
  * A persistent copy that is safe to publish, with `marks` added. `queue` is the function's. If not
- * all fits in a frame, the original's headers stay and the last of Warren's go.
+ * all fits in a frame, the last of Warren's headers go first, and then the original's largest.
  */
 export function copyOf(
   { message, fields }: Pick<Original, "message" | "fields">,
@@ -120,8 +121,17 @@ export function copyOf(
   ];
   const room = publisher.room - encodeProperties(properties).length;
   let headers = joinTable([...kept, ...added]);
-  while (headers.length > room && added.pop()) headers = joinTable([...kept, ...added]);
+  while (headers.length > room && (added.pop() ?? removeLargest(kept))) {
+    headers = joinTable([...kept, ...added]);
+  }
+  // Without the header that names its publisher, the copy would pass for this login's own message.
+  if (!added.some(({ name }) => name === HEADER.userId)) properties.userId = undefined;
   return { properties: { ...properties, headers }, body: message.body };
+}
+
+function removeLargest(fields: Field[]): Field | undefined {
+  const largest = fields.toSorted((a, b) => b.value.length - a.value.length)[0];
+  return fields.splice(fields.indexOf(largest), 1)[0];
 }
 
 function isSetAside(name: Text): name is string {

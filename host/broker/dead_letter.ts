@@ -16,7 +16,7 @@ export interface Verdict {
 const MAX_MESSAGE_BYTES = 1024;
 
 /** The headers of a dead letter, the most useful first. */
-export function marksOf(verdict: Verdict): Headers {
+export function marksOf(verdict: Partial<Verdict>): Headers {
   return {
     [HEADER.error]: verdict.code,
     [HEADER.errorId]: verdict.id,
@@ -24,7 +24,7 @@ export function marksOf(verdict: Verdict): Headers {
     [HEADER.failedAt]: new Date().toISOString(),
     [HEADER.function]: verdict.function,
     [HEADER.host]: verdict.host,
-    [HEADER.errorMessage]: truncate(verdict.message, MAX_MESSAGE_BYTES),
+    [HEADER.errorMessage]: verdict.message && truncate(verdict.message, MAX_MESSAGE_BYTES),
   };
 }
 

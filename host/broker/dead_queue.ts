@@ -8,6 +8,8 @@ import { countIn, scalarIn, splitTable } from "../contract/table.ts";
 import { browse } from "./browse.ts";
 import type { Delivery } from "./consumer.ts";
 import { asFirstPublished, copyOf, type Original } from "./copy.ts";
+import { marksOf } from "./dead_letter.ts";
+import { nearsLimit, statedLimit } from "./delivery_limit.ts";
 import { BROADCAST_EXCHANGE, broadcastQueue, deadQueue, DUE_QUEUE } from "./names.ts";
 import { sendTo } from "./send.ts";
 import type { Session } from "./session.ts";
@@ -112,10 +114,31 @@ async function* matching(
       (error === undefined || letter.error?.toLowerCase() === error.toLowerCase());
   };
   let seen = 0;
+  let limit: Promise<unknown> | undefined;
   for await (const { deliveries, total } of browse(session, deadQueue(queue))) {
-    yield deliveries.map(read).filter(matches);
+    const page = deliveries.map(read);
+    try {
+      yield page.filter(matches);
+    } finally {
+      // Each look is a delivery, and a queue that someone else made may allow only so many.
+      await Promise.all(page.map(async (held) => {
+        const { original: { deliveries }, delivery } = held;
+        if (deliveries === 0 || delivery.settled) return;
+        const stated = await (limit ??= statedLimit(session, deadQueue(queue)));
+        if (nearsLimit(deliveries, stated)) await renew(session, queue, held);
+      }));
+    }
     progress?.(seen += deliveries.length, total);
   }
+}
+
+/** Swaps a dead letter for a copy at the back of its queue. */
+async function renew(session: Session, queue: string, held: Held): Promise<void> {
+  const { letter, original, delivery } = held;
+  const marks = marksOf({ ...letter, code: letter.error, message: letter.errorMessage });
+  marks[HEADER.failedAt] = letter.failedAt;
+  const copy = copyOf(original, letter.queue ?? queue, marks, session);
+  if (!await sendTo(session, deadQueue(queue), copy)) delivery.ack();
 }
 
 function read(delivery: Delivery): Held {

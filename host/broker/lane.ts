@@ -91,7 +91,7 @@ export class Lane {
   #returned({ fields, content }: AmqplibMessage): void {
     for (const pending of this.#pending.values()) {
       const { routingKey, body, mandatory } = pending.packet;
-      pending.returned ||= mandatory && readable(routingKey) === fields.routingKey &&
+      pending.returned ||= mandatory && readable(routingKey).toWellFormed() === fields.routingKey &&
         Buffer.compare(body, content) === 0;
     }
   }

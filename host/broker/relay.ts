@@ -9,10 +9,10 @@ import type { Broker } from "./broker.ts";
 import type { Delivery } from "./consumer.ts";
 import { asFirstPublished, copyOf, type Original } from "./copy.ts";
 import { marksOf, newId, type Verdict } from "./dead_letter.ts";
-import { declareDueQueue, type Delayed, postpone, unwrap } from "./delay.ts";
+import { declareDueQueue, type Delayed, unwrap } from "./delay.ts";
 import { keep } from "./keep.ts";
 import { deadQueue, DUE_QUEUE } from "./names.ts";
-import { sendTo } from "./send.ts";
+import { type Obstacle, sendLater, sendTo } from "./send.ts";
 import { Subscription } from "./subscription.ts";
 import { declareOwnQueue, OWN_QUORUM } from "./topology.ts";
 
@@ -31,12 +31,10 @@ export function startRelay(broker: Broker, host: string): Subscription {
     prepare: declareDueQueue,
     log,
     handle: (delivery) =>
-      relay(delivery, host).then(() => delivery.ack(), (error) => {
-        if (delivery.signal.aborted || delivery.session.signal.aborted) return;
-        log.error("Cannot send on a delayed message: {cause}. Holding it", {
-          cause: messageOf(error),
-        });
-      }),
+      relay(delivery, host).then(
+        () => delivery.ack(),
+        (error) => delivery.handBackLater(error, log),
+      ),
   });
 }
 
@@ -52,14 +50,10 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     return await giveUp(delivery, original, DUE_QUEUE, verdict);
   }
   const { target, content, due, tries } = delayed;
-  if (due > Date.now()) return await postpone(session, delayed, signal);
-
-  const obstacle = await sendTo(session, target, content);
+  const obstacle = due > Date.now()
+    ? await sendLater(session, delayed, signal)
+    : await deliver(delivery, delayed);
   if (!obstacle) return;
-  if (obstacle.kind === "full" || tries < MORE_TRIES) {
-    const next = Date.now() + Math.min(LONGEST_PAUSE, 1000 * 2 ** tries);
-    return await postpone(session, { ...delayed, due: next, tries: tries + 1 }, signal);
-  }
   // An empty name says that it was bound for an exchange.
   const queue = typeof target === "string" ? target : "";
   const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
@@ -67,6 +61,18 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
   await giveUp(delivery, asFirstPublished(undelivered, queue, session), queue, {
     ...{ code: "unroutable", message: obstacle.message, id: newId(), attempts: tries + 1, host },
   });
+}
+
+/** Resolves with an obstacle only if there will be no further try. */
+async function deliver(
+  { session, signal }: Delivery,
+  delayed: Delayed,
+): Promise<Obstacle | undefined> {
+  const { target, content, tries } = delayed;
+  const obstacle = await sendTo(session, target, content);
+  if (!obstacle || (obstacle.kind !== "full" && tries >= MORE_TRIES)) return obstacle;
+  const due = Date.now() + Math.min(LONGEST_PAUSE, 1000 * 2 ** tries);
+  return await sendLater(session, { ...delayed, due, tries: tries + 1 }, signal) && obstacle;
 }
 
 async function giveUp(

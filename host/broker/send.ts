@@ -5,9 +5,11 @@ import {
   type Content,
   describeTarget,
   type Publication,
+  type Received,
   type Target,
 } from "../contract/message.ts";
-import { postpone } from "./delay.ts";
+import { type Delayed, postpone } from "./delay.ts";
+import { DIRECT_REPLY, isBrokenAddress } from "./direct_reply.ts";
 import { exists } from "./inspect.ts";
 import { TooLarge } from "./keep.ts";
 import type { Receipt } from "./lane.ts";
@@ -21,7 +23,6 @@ export interface Obstacle {
 }
 
 const NOT_FOUND = 404;
-const DIRECT_REPLY = "amq.rabbitmq.reply-to.";
 
 /** For how long a target that was seen is taken to be there. */
 const SEEN_FOR = 1000;
@@ -52,7 +53,9 @@ export async function sendTo(
   const { exchange, routingKey = "" } = typeof target === "string"
     ? { exchange: "", routingKey: target }
     : target;
-  const mandatory = (needsTaker || exchange === "") && !routingKey.startsWith(DIRECT_REPLY);
+  const direct = exchange === "" && routingKey.startsWith(DIRECT_REPLY);
+  if (direct && await isBrokenAddress(session, routingKey, true)) return missing(routingKey);
+  const mandatory = (needsTaker || exchange === "") && !direct;
   return obstacleIn(await session.publisher.send(exchange, routingKey, content, mandatory), target);
 }
 
@@ -63,8 +66,17 @@ export async function publish(
   signal: AbortSignal,
 ): Promise<Obstacle | undefined> {
   if (delay === 0) return await sendTo(session, target, content);
+  return await sendLater(session, { target, content, due: Date.now() + delay, tries: 0 }, signal);
+}
+
+/** The only obstacle is a message that is too large for the delay queues. */
+export async function sendLater(
+  session: Session,
+  delayed: Delayed,
+  signal: AbortSignal,
+): Promise<Obstacle | undefined> {
   try {
-    await postpone(session, { target, content, due: Date.now() + delay, tries: 0 }, signal);
+    await postpone(session, delayed, signal);
   } catch (error) {
     if (!(error instanceof TooLarge)) throw error;
     return { kind: "too_large", message: `The broker refused the message: ${error.message}` };
@@ -74,28 +86,27 @@ export async function publish(
 /** Answers a request. A caller that has gone is no obstacle. */
 export async function sendReply(
   session: Session,
-  { properties: request }: Content,
+  { properties: request, redelivered }: Received,
   reply: Content,
   signal: AbortSignal,
 ): Promise<Obstacle | undefined> {
   reply.properties.correlationId = request.correlationId ?? request.messageId;
   reply.properties.deliveryMode = request.deliveryMode;
   const replyTo = readable(request.replyTo!);
+  const direct = replyTo.startsWith(DIRECT_REPLY);
+  if (direct && await isBrokenAddress(session, replyTo, redelivered)) return undefined;
   // Up to RabbitMQ 4.1, a mandatory direct reply is delivered and returned too.
-  const slash = replyTo.startsWith(DIRECT_REPLY) ? -1 : replyTo.indexOf("/");
-  let target: Target = replyTo;
-  let receipt = await session.publisher.send("", request.replyTo!, reply, slash >= 0);
+  const slash = direct ? -1 : replyTo.indexOf("/");
+  const receipt = await session.publisher.send("", request.replyTo!, reply, slash >= 0);
   // Spring writes "exchange/routingKey", but a queue's own name may have a slash as well.
-  if (receipt.status === "returned") {
-    const [exchange, routingKey] = [replyTo.slice(0, slash), replyTo.slice(slash + 1)];
-    target = { exchange, routingKey };
-    receipt = await session.publisher.send(exchange, routingKey, reply, false);
-  }
+  const target: Target = receipt.status === "returned"
+    ? { exchange: replyTo.slice(0, slash), routingKey: replyTo.slice(slash + 1) }
+    : replyTo;
+  const obstacle = target === replyTo
+    ? obstacleIn(receipt, target)
+    : await sendTo(session, target, reply);
   // One caller's full queue must not hold a slot that others need.
-  if (receipt.status === "nacked") {
-    return publish(session, { ...reply, target, delay: 1000 }, signal);
-  }
-  const obstacle = obstacleIn(receipt, target);
+  if (obstacle?.kind === "full") return publish(session, { ...reply, target, delay: 1000 }, signal);
   return obstacle?.kind === "missing" ? undefined : obstacle;
 }
 

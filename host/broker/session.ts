@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { getLogger } from "@logtape/logtape";
 import type { Channel, ChannelModel } from "amqplib";
 import pLimit from "p-limit";
 import type { Address } from "./address.ts";
@@ -6,6 +7,8 @@ import { closeChannel, connect, openChannel, replyText } from "./connect.ts";
 import { Disconnected } from "./lane.ts";
 import { Publisher } from "./publisher.ts";
 import { destroy } from "./wire.ts";
+
+const log = getLogger(["warren", "broker"]);
 
 /**
  * Two connections to one broker node, which end together. A memory or disk alarm blocks a
@@ -47,8 +50,14 @@ export class Session {
     for (const model of [consuming, publishing]) {
       model.on("close", (error) => this.signal.aborted || this.end(error));
     }
-    publishing.on("blocked", (reason) => this.blocked = reason);
-    publishing.on("unblocked", () => this.blocked = undefined);
+    publishing.on("blocked", (reason) => {
+      this.blocked = reason;
+      log.warn("The broker accepts no publishes: {reason}. Work waits until it does", { reason });
+    });
+    publishing.on("unblocked", () => {
+      this.blocked = undefined;
+      log.info("The broker accepts publishes again");
+    });
   }
 
   /** Aborts with a `Disconnected` when the session ends. */

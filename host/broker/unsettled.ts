@@ -8,6 +8,10 @@ export class Unsettled {
     return this.#open.size;
   }
 
+  has(tag: number): boolean {
+    return this.#open.has(tag);
+  }
+
   add(tag: number): void {
     this.#open.add(tag);
   }

@@ -1,17 +1,14 @@
-// From RabbitMQ 4.0, a quorum queue drops a message after 20 deliveries, and counts those that were
-// only prefetched when a host stopped or lost its connection. A copy starts again from none.
+// A quorum queue also counts deliveries that were only prefetched when a host stopped or lost its
+// connection.
 
 import { copyOf } from "../broker/copy.ts";
+import { nearsLimit } from "../broker/delivery_limit.ts";
 import { publish } from "../broker/send.ts";
 import { HEADER } from "../contract/header_names.ts";
 import type { Case } from "./dispatch.ts";
 
-const BROKER_DEFAULT = 20;
-
 export function nearsDeliveryLimit({ deliveries, version }: Case): boolean {
-  if (deliveries === 0) return false;
-  const stated = Number(version.topology.queue.arguments["x-delivery-limit"]);
-  return deliveries >= (stated >= 0 ? stated : BROKER_DEFAULT) / 2;
+  return nearsLimit(deliveries, version.topology.queue.arguments["x-delivery-limit"]);
 }
 
 /** Puts a copy at the back of the queue, uncharged. False if the queue does not take it. */

@@ -2,10 +2,8 @@
 
 import type { Delivery } from "../broker/consumer.ts";
 import { asFirstPublished, type Original } from "../broker/copy.ts";
-import { messageOf } from "../contract/errors.ts";
 import { isRequest } from "../contract/message.ts";
 import type { Failure } from "../contract/outcome.ts";
-import { pause } from "../contract/waiting.ts";
 import { deadLetter } from "./dead_letter.ts";
 import { nearsDeliveryLimit, renew } from "./delivery_limit.ts";
 import { publishAll } from "./publications.ts";
@@ -20,9 +18,6 @@ export interface Case extends Original {
   version: Version;
 }
 
-/** After a fault of Warren's own, a message is held this long, so that it cannot loop fast. */
-const HOLD = 5000;
-
 /** Never rejects. */
 export async function dispatch(delivery: Delivery, version: Version): Promise<void> {
   try {
@@ -35,11 +30,7 @@ export async function dispatch(delivery: Delivery, version: Version): Promise<vo
     if (await handle({ message, fields, attempt, deliveries, delivery, version })) delivery.ack();
     else delivery.handBack();
   } catch (error) {
-    // With the connection gone, the broker has the message again.
-    await pause(HOLD, delivery.signal);
-    if (delivery.signal.aborted) return;
-    version.log.error("Handing a message back: {cause}", { cause: messageOf(error) });
-    delivery.handBack();
+    await delivery.handBackLater(error, version.log);
   }
 }
 
