@@ -11,8 +11,7 @@ export interface Entry {
 }
 
 export function toEntry({ timestamp, level, message, properties }: LogRecord): Entry {
-  const { text: _, ...others } = properties;
-  const fields = Object.entries(others)
+  const fields = Object.entries(properties)
     .map(([name, value]) => [name, typeof value === "string" ? redact(value) : value]);
   const own = {
     time: new Date(timestamp).toISOString(),

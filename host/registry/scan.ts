@@ -36,6 +36,12 @@ export function stampOf(path: string): string {
   }
 }
 
+/** `time` is by `Date.now()`. A file from the future, on a drive with its own clock, is not new. */
+export function changedSince(path: string, time: number): boolean {
+  const changed = unlessGone(() => Deno.statSync(path).ctime?.getTime()) ?? 0;
+  return changed >= time && changed <= Date.now();
+}
+
 /** A file's bytes, or undefined if there is no such file. */
 export function readIfThere(path: string): Uint8Array | undefined {
   return unlessGone(() => Deno.readFileSync(path));

@@ -5,12 +5,13 @@ import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import { join, relative } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { importFlags, sandboxOf, type Surroundings } from "../workers/permissions.ts";
+import { importFlags } from "../workers/permission_flags.ts";
+import { sandboxOf } from "../workers/permissions.ts";
 import type { Program } from "../workers/process.ts";
-import { graphOf } from "./graph.ts";
+import { type Graph, graphOf } from "./graph.ts";
 import { permissionsOf, type Project } from "./project.ts";
-import { readIfThere } from "./scan.ts";
-import { readJsonFile } from "./text_files.ts";
+import { changedSince, readIfThere, stampOf } from "./scan.ts";
+import { secretsOf } from "./secrets.ts";
 
 export interface Source {
   program: Program;
@@ -32,35 +33,38 @@ export async function readSource(
   const { root, configFile } = project;
   const url = pathToFileURL(path).href;
   const grants = [permissionsOf(project, "*"), permissionsOf(project, name)] as const;
-  const configFlags = configFile ? ["--config", configFile] : [];
+  const flags = configFile ? ["--config", configFile] : [];
 
   willRead(project.importFiles);
   const settings = contentsOf(project.importFiles);
-  const mayImport = importFlags(sandboxOf(...grants, surroundingsOf(project, [])));
-  const graph = await graphOf(url, root, [...configFlags, ...mayImport]);
-  willRead([...graph.modules, ...graph.assets]);
+  const place = { ...project, code: [], secrets: secretsOf(project) };
+  const mayImport = importFlags(sandboxOf(...grants, place));
+  let graph: Graph;
+  // A helper that is edited before it is watched may have imports that Deno did not see.
+  for (let tries = 3;; tries--) {
+    const since = Date.now();
+    graph = await graphOf(url, root, [...flags, ...mayImport]);
+    willRead([...graph.modules, ...graph.assets]);
+    if (tries === 1 || !graph.modules.some((module) => changedSince(module, since))) break;
+  }
   const modules = contentsOf(graph.modules);
 
   const usesOwn = Object.keys(graph.supplied).length > 0;
   const code = [...graph.modules, join(root, "node_modules"), ...usesOwn ? [OWN_CODE] : []];
-  const sandbox = sandboxOf(...grants, surroundingsOf(project, code));
+  const sandbox = sandboxOf(...grants, { ...place, code });
 
   const locate: Program["locate"] = () => {
-    const changed = changesIn(modules);
-    const remapped = changesIn(settings).length > 0;
-    const flags = remapped && !isUsable(configFile) ? ["--no-config"] : configFlags;
-    if (changed.length === 0 && !remapped) {
-      return { flags, overlay: usesOwn ? { resolutions: graph.supplied, sources: {} } : undefined };
-    }
-    const sources = Object.fromEntries(
-      changed.flatMap(([path, bytes]) =>
-        bytes ? [[pathToFileURL(path).href, bytes.toBase64()]] : []
-      ),
+    const changed = changesIn(modules).flatMap(([path, bytes]) =>
+      bytes ? [[pathToFileURL(path).href, bytes.toBase64()]] : []
     );
-    return {
-      flags,
-      overlay: { resolutions: remapped ? graph.resolutions : graph.supplied, sources },
-    };
+    const overlay = usesOwn || changed.length > 0
+      ? { resolutions: graph.supplied, sources: Object.fromEntries(changed) }
+      : undefined;
+    if (changesIn(settings).length === 0) return { flags, overlay };
+    const pinned = importMapFlag(graph);
+    // Deno will not start with a broken deno.json or package.json.
+    const installed = stampOf(join(root, "node_modules")) ? ["--node-modules-dir=manual"] : [];
+    return { flags: [...flags, pinned], fallback: ["--no-config", ...installed, pinned], overlay };
   };
 
   const hash = createHash("sha256").update(JSON.stringify([graph, sandbox]));
@@ -73,10 +77,22 @@ export async function readSource(
   };
 }
 
-function surroundingsOf(project: Project, code: string[]): Surroundings {
-  const { root, folder, functionVariables, hostVariables } = project;
-  const secrets = [join(root, ".env"), join(root, ".warren"), join(folder, ".env")];
-  return { root, folder, code, secrets, functionVariables, hostVariables };
+/** Leads each import where it led when the graph was read. Relative ones lead there anyway. */
+function importMapFlag({ resolutions }: Graph): string {
+  const scopes = Object.entries(resolutions).flatMap(([module, imports]) => {
+    const mapped = Object.entries(imports).filter(([name, to]) =>
+      !/^\.*\//.test(name) || new URL(name, module).href !== to
+    );
+    return mapped.length > 0 ? [[module, Object.fromEntries(mapped)] as const] : [];
+  });
+  // Under the overlay's hooks, Deno prepares an npm package only if `imports` names it.
+  const packages = scopes.flatMap(([, mapped]) => Object.entries<string>(mapped))
+    .filter(([, to]) => to.startsWith("npm:"));
+  const map = JSON.stringify({
+    imports: Object.fromEntries(packages),
+    scopes: Object.fromEntries(scopes),
+  });
+  return `--import-map=data:application/json;base64,${Buffer.from(map).toString("base64")}`;
 }
 
 function contentsOf(paths: string[]): Contents {
@@ -89,12 +105,4 @@ function changesIn(contents: Contents): [string, Uint8Array | undefined][] {
     const now = readIfThere(path);
     return before && now ? Buffer.compare(before, now) !== 0 : before !== now;
   });
-}
-
-function isUsable(configFile: string | undefined): boolean {
-  try {
-    return !configFile || readJsonFile(configFile) !== undefined;
-  } catch {
-    return false;
-  }
 }

@@ -9,9 +9,10 @@ import { type Failure, passingFailure } from "../contract/outcome.ts";
 import { fromPortable } from "../contract/portable.ts";
 import { formatDuration, formatSize } from "../contract/units.ts";
 import { pause } from "../contract/waiting.ts";
+import { explainDenial } from "./denial.ts";
 import { residentBytes } from "./memory.ts";
 import { hiddenVariables } from "./permissions.ts";
-import { type Program, WorkerProcess } from "./process.ts";
+import { type Location, type Program, WorkerProcess } from "./process.ts";
 import { BEAT } from "./pulse.ts";
 import { Reaper } from "./reaper.ts";
 import { readFailure } from "./reports.ts";
@@ -43,6 +44,7 @@ export interface Loaded {
   /** If `onFrame` throws, the process is killed. */
   listen(onFrame: OnFrame, afterBurst: () => void): void;
   checkMemory(): void;
+  readFailure(payload: Reader): Failure;
   kill(cause: Failure): void;
   /** Resolves with the cause when the process has ended and all that it sent has been read. */
   death: Promise<Failure>;
@@ -78,7 +80,12 @@ export class Launcher {
   /** If the files change while Deno reads them, it may have loaded a mix of two versions. */
   async #launchCurrent(program: Program, limits: LaunchLimits): Promise<Loaded> {
     const before = program.locate();
-    const [attempt] = await Promise.allSettled([this.#launchOnce(program, before, limits)]);
+    const [attempt] = await Promise.allSettled([
+      this.#launchOnce(program, before, limits).catch((error) => {
+        if (!before.fallback) throw error;
+        return this.#launchOnce(program, { ...before, flags: before.fallback }, limits);
+      }),
+    ]);
     if (JSON.stringify(before) === JSON.stringify(program.locate())) {
       if (attempt.status === "fulfilled") return attempt.value;
       throw attempt.reason instanceof LoadError
@@ -91,7 +98,7 @@ export class Launcher {
 
   async #launchOnce(
     program: Program,
-    { flags, overlay }: ReturnType<Program["locate"]>,
+    { flags, overlay }: Location,
     { body, timeout, maxBody, memory }: LaunchLimits,
   ): Promise<Loaded> {
     if (this.#closed) throw new LoadError("The host is stopping");
@@ -116,11 +123,13 @@ export class Launcher {
     const limit = setTimeout(() => kill(passingFailure("timeout", slow)), LOAD_TIMEOUT);
 
     const { name, url } = program;
+    const explained = (payload: Reader): Failure =>
+      readFailure(payload, (text) => explainDenial(text, program));
     const config = Promise.withResolvers<unknown>();
     let afterBurst = (): void => {};
     let onFrame: OnFrame = (kind, _, payload) => {
       if (kind === TO_HOST.loaded) config.resolve(fromPortable(Object(readJson(payload)).config));
-      else if (kind === TO_HOST.unloadable) kill(readFailure(payload, name));
+      else if (kind === TO_HOST.unloadable) kill(explained(payload));
     };
     const link = await process.link;
     const hidden = hiddenVariables(program.sandbox);
@@ -144,7 +153,8 @@ export class Launcher {
 
     try {
       const listen: Loaded["listen"] = (...handlers) => [onFrame, afterBurst] = handlers;
-      return { config: await config.promise, link: link!, listen, checkMemory, kill, death };
+      const controls = { listen, checkMemory, readFailure: explained, kill, death };
+      return { config: await config.promise, link: link!, ...controls };
     } finally {
       clearInterval(watch);
       clearTimeout(limit);

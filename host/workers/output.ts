@@ -69,15 +69,15 @@ export class Output {
     if (!line.trim() || (this.outOfMemory && level === "warn")) return;
     if (!this.#afford(1, 0)) return void (this.#dropped += line.length);
     const [plain, marked] = line.slice(0, MAX_LOG_LINE).split(LOG_MARK, 2);
-    if (plain) this.#log[level]("{text}", { text: plain.trimEnd() });
+    if (plain) this.#log[level]("{message}", { message: plain.trimEnd() });
     if (marked === undefined) return;
     try {
       const record = logLine.parse(JSON.parse(marked));
       // Last, so that a function cannot log under another's name.
-      const fields = { ...record.fields, function: this.#name, text: record.message };
-      this.#log[record.level]("{text}", fields);
+      const fields = { ...record.fields, function: this.#name, message: record.message };
+      this.#log[record.level]("{message}", fields);
     } catch {
-      this.#log[level]("{text}", { text: marked });
+      this.#log[level]("{message}", { message: marked });
     }
   }
 

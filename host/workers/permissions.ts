@@ -1,4 +1,4 @@
-// What a function may touch: from the grants in deno.json to the flags of its workers.
+// What a function may touch, by the grants in deno.json.
 
 import { resolve } from "node:path";
 import { z } from "zod";
@@ -21,12 +21,14 @@ export const permissionSetSchema = z.strictObject({
 
 export type PermissionSet = z.output<typeof permissionSetSchema>;
 
-type List = z.output<typeof list>;
+export type List = z.output<typeof list>;
 type Kind = Exclude<keyof PermissionSet, "all">;
 type Rule = { allow: List; deny: List; ignore: List };
 type Variables = Record<string, string>;
 
 export interface Sandbox {
+  /** The paths that no grant opens. */
+  secrets: string[];
   rules: Record<Exclude<Kind, "env">, Rule>;
   /** All of the function's environment. */
   variables: Variables;
@@ -66,13 +68,17 @@ export function sandboxOf(
   };
   const paths = (entries: List): List =>
     Array.isArray(entries) ? entries.map((path) => resolve(place.root, path)) : entries;
+  // In Deno, the longer of an allowed and a denied path wins.
+  const open = (entries: List): List =>
+    Array.isArray(entries) ? entries.filter((path) => !isSecret(path, place.secrets)) : entries;
   const files = (kind: Kind, fallback?: List): Rule => {
     const { allow, deny, ignore } = rule(kind, fallback);
-    return { allow: paths(allow), deny: plus(paths(deny), place.secrets), ignore: paths(ignore) };
+    const denied = plus(paths(deny), place.secrets);
+    return { allow: open(paths(allow)), deny: denied, ignore: paths(ignore) };
   };
   const read = files("read", []);
   if (read.deny === true) [read.allow, read.deny] = [false, place.secrets];
-  read.allow = plus(read.allow, [...read.allow ? [place.folder] : [], ...place.code]);
+  read.allow = open(plus(read.allow, [...read.allow ? [place.folder] : [], ...place.code]));
   const write = withoutBlanketDenial(files("write"));
   const net = withoutBlanketDenial(rule("net", true));
 
@@ -84,6 +90,7 @@ export function sandboxOf(
     ...pick(place.hostVariables, (name) => granted(name) && lists(env.allow, name)),
   };
   return {
+    secrets: place.secrets,
     rules: {
       read,
       write,
@@ -110,40 +117,8 @@ export function hiddenVariables({ rules, variables, denoVariables }: Sandbox): s
   return Object.keys(denoVariables).filter((name) => !(name in variables) && !needed(name));
 }
 
-/** `socket` is the path by which the worker reaches the host. It is gone once it has. */
-export function permissionFlags({ rules }: Sandbox, socket: string): string[] {
-  const forSocket: Partial<Record<string, string>> = {
-    read: socket,
-    write: socket,
-    net: `unix:${socket}`,
-  };
-  const flags = Object.entries(rules).flatMap(([kind, { allow, deny, ignore }]) => [
-    flag(`--allow-${kind}`, forSocket[kind] ? plus(allow, [forSocket[kind]]) : allow),
-    flag(`--deny-${kind}`, deny),
-    flag(`--ignore-${kind}`, kind === "read" && ignore),
-  ]);
-  // The environment holds only what was granted, so anything else reads as unset.
-  return ["--allow-env", ...flags.filter(Boolean)];
-}
-
-/** For `deno info`, which checks remote imports as a worker would. */
-export function importFlags({ rules }: Sandbox): string[] {
-  const { allow, deny } = rules.import;
-  return [flag("--allow-import", allow), flag("--deny-import", deny)].filter(Boolean);
-}
-
-/** Rewrites Deno's "run again with the --allow-write flag" as the line that deno.json needs. */
-export function explainDenial(name: string, text: string): string {
-  const denial = /Requires (\w+) access(?: to (.+?))?, run again with the --allow-\w+ flag/g;
-  return text.replace(denial, (_, kind: string, what: string = "") => {
-    const denied = `The function "${name}" has no ${kind} access${what && ` to ${what}`}`;
-    if (kind === "all" || /(\.env|\.warren(\/.*)?)"$/.test(what)) {
-      return `${denied}, which is out of every function's reach`;
-    }
-    const value = what.startsWith('"') ? `[${JSON.stringify(what.slice(1, -1))}]` : "true";
-    return `${denied}. To grant it, add this to deno.json: ` +
-      `"warren": { "permissions": { ${JSON.stringify(name)}: { "${kind}": ${value} } } }`;
-  });
+export function isSecret(path: string, secrets: readonly string[]): boolean {
+  return secrets.some((secret) => `${path}/`.startsWith(`${secret}/`));
 }
 
 /** Denying everything would deny the worker its socket too. Allowing nothing does not. */
@@ -151,7 +126,7 @@ function withoutBlanketDenial(rule: Rule): Rule {
   return rule.deny === true ? { ...rule, allow: false, deny: false } : rule;
 }
 
-function plus(entries: List, more: string[]): List {
+export function plus(entries: List, more: string[]): List {
   return entries === true || [...entries || [], ...more];
 }
 
@@ -164,10 +139,4 @@ function lists(entries: List, name: string): boolean {
 
 function pick(variables: Variables, wanted: (name: string) => boolean): Variables {
   return Object.fromEntries(Object.entries(variables).filter(([name]) => wanted(name)));
-}
-
-function flag(name: string, entries: List): string {
-  if (entries === true) return name;
-  if (!entries || entries.length === 0) return "";
-  return `${name}=${entries.map((entry) => entry.replaceAll(",", ",,")).join(",")}`;
 }

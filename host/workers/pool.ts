@@ -41,7 +41,8 @@ export class Pool {
   #down = false;
   #timer?: ReturnType<typeof setInterval>;
   #active = 0;
-  #onIdle?: () => void;
+  /** Made by the first `close` that has to wait. */
+  #idle?: PromiseWithResolvers<void>;
   #since = { work: 0, need: 0, failure: -Infinity };
 
   constructor(launcher: Launcher, program: Program, settings: Settings, events: PoolEvents) {
@@ -72,7 +73,7 @@ export class Pool {
         resolve(outcome);
         if (--this.#active > 0) return;
         this.#since.work = performance.now();
-        this.#onIdle?.();
+        this.#idle?.resolve();
       };
       this.#waiting.add({ job, settle });
       this.#assign();
@@ -82,6 +83,7 @@ export class Pool {
   /** Makes sure of one worker. Rejects with a `LoadError`. */
   async warm(): Promise<void> {
     if (!this.#shared.some((worker) => worker.serving)) await this.#grow();
+    this.#down = false;
   }
 
   /** Withdraws the calls that are in no worker. */
@@ -95,7 +97,7 @@ export class Pool {
 
   /** Lets every call finish, and then ends the workers. */
   async close(): Promise<void> {
-    if (this.#active > 0) await new Promise<void>((resolve) => this.#onIdle = resolve);
+    if (this.#active > 0) await (this.#idle ??= Promise.withResolvers()).promise;
     this.#closed.abort();
     for (const worker of this.#workers) worker.retire();
     await Promise.all([...this.#workers].map(({ ended }) => ended));

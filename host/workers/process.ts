@@ -1,12 +1,13 @@
-import { join } from "node:path";
 import process from "node:process";
 import { getLogger } from "@logtape/logtape";
+import { utf8 } from "../contract/bytes.ts";
 import type { Overlay } from "../contract/frames.ts";
 import { Link } from "../contract/link.ts";
 import { pause } from "../contract/waiting.ts";
 import { heapFlags } from "./memory.ts";
 import { Output } from "./output.ts";
-import { permissionFlags, type Sandbox } from "./permissions.ts";
+import { permissionFlags } from "./permission_flags.ts";
+import type { Sandbox } from "./permissions.ts";
 import type { Reaper } from "./reaper.ts";
 
 /** One version of one function, and all that it takes to run it. */
@@ -19,7 +20,14 @@ export interface Program {
   root: string;
   sandbox: Sandbox;
   /** Asked at each start, since the files may have changed since this version was read. */
-  locate(): { flags: string[]; overlay?: Overlay };
+  locate(): Location;
+}
+
+export interface Location {
+  flags: string[];
+  /** Tried next if a worker cannot start with `flags`. */
+  fallback?: string[];
+  overlay?: Overlay;
 }
 
 export interface Exit {
@@ -32,6 +40,12 @@ export interface Exit {
 
 const RUNTIME = import.meta.resolve("../runtime/main.ts");
 
+/**
+ * Deno looks for deno.json and package.json beside its entry file, and would find Warren's own.
+ * For a program on stdin it looks in the working directory, as `deno info` does.
+ */
+const ENTRY = utf8(`import ${JSON.stringify(RUNTIME)};`);
+
 /** A `deno run` child, its socket and its output. */
 export class WorkerProcess {
   readonly pid: number;
@@ -43,7 +57,7 @@ export class WorkerProcess {
   #running = true;
 
   constructor(program: Program, flags: string[], memory: number, reaper: Reaper) {
-    const path = join(reaper.folder, crypto.randomUUID().slice(-12));
+    const path = reaper.socketPath();
     const listener = Deno.listen({ transport: "unix", path });
     const stopListening = (): void => {
       listener[Symbol.dispose]();
@@ -54,14 +68,16 @@ export class WorkerProcess {
       child = new Deno.Command(Deno.execPath(), {
         args: [
           ...["run", "--quiet", "--no-prompt", heapFlags(memory), ...flags],
-          ...[...permissionFlags(program.sandbox, path), RUNTIME, path],
+          ...[...permissionFlags(program.sandbox, program.root, path), "--ext=js", "-", path],
+          // Only to tell a reader of `ps` what this is.
+          ...[RUNTIME, program.name],
         ],
         cwd: program.root,
         clearEnv: true,
         env: { ...program.sandbox.denoVariables, ...program.sandbox.variables },
         // A process group of its own: Ctrl-C passes it by, and one signal ends its children too.
         detached: true,
-        ...{ stdin: "null", stdout: "piped", stderr: "piped" },
+        ...{ stdin: "piped", stdout: "piped", stderr: "piped" },
       }).spawn();
     } catch (error) {
       stopListening();
@@ -69,9 +85,13 @@ export class WorkerProcess {
     }
     this.pid = child.pid;
     reaper.add(child.pid);
+    // If it has ended already, its exit says why.
+    ReadableStream.from([ENTRY]).pipeTo(child.stdin).catch(() => {});
 
     this.link = Promise.race([listener.accept(), child.status.then(() => undefined)])
       .then((socket) => socket && new Link(this.#socket = socket, process.nextTick))
+      // Out of descriptors, say. Without a link the process is killed, and the start fails.
+      .catch(() => undefined)
       .finally(stopListening);
 
     const log = getLogger(["warren", "function"]).with({ function: program.name });

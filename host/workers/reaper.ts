@@ -1,6 +1,7 @@
 // A worker in an endless loop cannot notice that its host was killed. So one small shell, in a
 // session of its own, reads the workers' ids from the host and kills them when that pipe closes.
 
+import { join } from "node:path";
 import { utf8 } from "../contract/bytes.ts";
 
 const SCRIPT = `
@@ -12,20 +13,29 @@ rm -rf "$0"
 
 export class Reaper {
   /** A private folder for sockets. It goes with the host too. */
-  readonly folder: string = Deno.makeTempDirSync({ prefix: "warren-" });
+  readonly #folder = Deno.makeTempDirSync({ prefix: "warren-" });
   readonly #groups = new Set<number>();
   readonly #shell: Deno.ChildProcess;
   readonly #pipe: WritableStreamDefaultWriter<Uint8Array>;
 
   constructor() {
     this.#shell = new Deno.Command("/bin/sh", {
-      args: ["-c", SCRIPT, this.folder],
+      args: ["-c", SCRIPT, this.#folder],
       clearEnv: true,
       env: { PATH: "/usr/bin:/bin" },
       detached: true,
       ...{ stdin: "piped", stdout: "null", stderr: "null" },
     }).spawn();
     this.#pipe = this.#shell.stdin.getWriter();
+  }
+
+  socketPath(): string {
+    // Cleaners of temporary files remove a folder that has been still for some days.
+    Deno.mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+    if (Deno.lstatSync(this.#folder).uid !== Deno.uid()) {
+      throw new Error(`${this.#folder} now belongs to another user`);
+    }
+    return join(this.#folder, crypto.randomUUID().slice(-12));
   }
 
   /** `pid` leads a process group. */

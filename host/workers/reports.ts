@@ -8,7 +8,6 @@ import type { Content, Publication } from "../contract/message.ts";
 import type { Failure, Outcome } from "../contract/outcome.ts";
 import { checkProperties, checkTarget } from "../contract/outgoing.ts";
 import { MAX_DELAY, requireDuration } from "../contract/units.ts";
-import { explainDenial } from "./permissions.ts";
 
 const failureSchema = z.object({
   code: z.string().min(1).max(128),
@@ -19,12 +18,12 @@ const failureSchema = z.object({
   after: z.number().min(0).max(MAX_DELAY).optional(),
 });
 
-export function readFailure(payload: Reader, name: string): Failure {
+export function readFailure(payload: Reader, explain: (text: string) => string): Failure {
   const failure = failureSchema.parse(readJson(payload));
   return {
     ...failure,
-    message: explainDenial(name, failure.message),
-    stack: failure.stack && explainDenial(name, failure.stack),
+    message: explain(failure.message),
+    stack: failure.stack && explain(failure.stack),
   };
 }
 

@@ -17,7 +17,7 @@ import type { Content, Publication } from "../contract/message.ts";
 import { type Failure, type Outcome, passingFailure, timeoutFailure } from "../contract/outcome.ts";
 import type { Loaded } from "./launcher.ts";
 import { BEAT, Pulse } from "./pulse.ts";
-import { readFailure, readOutgoing, readReturned } from "./reports.ts";
+import { readOutgoing, readReturned } from "./reports.ts";
 
 export interface Job extends Task {
   /** Aborts when the message has gone back to the broker. */
@@ -43,6 +43,10 @@ const GRACE = 1000;
 /** A worker that is idle gets a ping only once in this many beats. */
 const IDLE_BEATS = 10;
 
+function isOverdue(abandonedAt: number): boolean {
+  return performance.now() - abandonedAt > GRACE;
+}
+
 export class Worker {
   readonly pulse: Pulse = new Pulse();
   readonly ended: Promise<void>;
@@ -57,7 +61,9 @@ export class Worker {
   #unstarted = 0;
   #bytes = 0;
   #beats = 0;
-  #lastProgress = 0;
+  #lastBeat = performance.now();
+  /** Milliseconds for which no call has started or ended, while the host was there to see it. */
+  #stalled = 0;
 
   constructor(loaded: Loaded, owner: Owner) {
     this.#loaded = loaded;
@@ -88,7 +94,7 @@ export class Worker {
   }
 
   run(job: Job, settle: (result: Result) => void): void {
-    if (this.size === 0) this.#lastProgress = performance.now();
+    if (this.size === 0) this.#stalled = 0;
     const id = this.#sent++ >>> 0;
     this.#calls.set(id, { job, settle });
     this.#unstarted++;
@@ -106,29 +112,30 @@ export class Worker {
   /** Takes no more calls, and ends when those in it have. */
   retire(): void {
     if (this.serving) this.#state = "retiring";
-    const stopping = [...this.#abandoned.values()].some(({ since }) => !this.#isPast(since, 0));
+    const stopping = [...this.#abandoned.values()].some(({ since }) => !isOverdue(since));
     if (this.#state !== "retiring" || this.size > 0 || stopping) return;
     this.#state = "dismissed";
     this.#loaded.kill(passingFailure("crashed", "The worker was stopped"));
   }
 
   #onFrame(kind: number, id: number, payload: Reader): void {
-    const { name, maxBody } = this.#owner.limits;
+    const { maxBody } = this.#owner.limits;
     switch (kind) {
       case TO_HOST.returned:
         return this.#settle(id, readReturned(payload, maxBody));
       case TO_HOST.started:
         if (id === 0 || id > this.#unstarted) throw new Error("it started calls that it never got");
         this.#unstarted -= id;
-        this.#lastProgress = performance.now();
+        this.#stalled = 0;
         return this.pulse.started(id, payload.u32());
       case TO_HOST.pong:
         return this.pulse.pong(id);
       case TO_HOST.failed:
-        return this.#settle(id, { kind: "failed", failure: readFailure(payload, name) });
+        return this.#settle(id, { kind: "failed", failure: this.#loaded.readFailure(payload) });
       case TO_HOST.abandoned: {
         const { promise, resolve } = Promise.withResolvers<void>();
-        this.#settle(id, { kind: "failed", failure: readFailure(payload, name), stopped: promise });
+        const failure = this.#loaded.readFailure(payload);
+        this.#settle(id, { kind: "failed", failure, stopped: promise });
         return void this.#abandoned.set(id, { since: performance.now(), stopped: resolve });
       }
       case TO_HOST.stopped:
@@ -159,7 +166,7 @@ export class Worker {
     const { job, settle } = this.#held(id);
     this.#calls.delete(id);
     this.#bytes -= job.message.body.length;
-    this.#lastProgress = performance.now();
+    this.#stalled = 0;
     settle(outcome);
   }
 
@@ -181,19 +188,21 @@ export class Worker {
       if (this.pulse.beat()) this.#link.send(TO_WORKER.ping, 0);
       this.#loaded.checkMemory();
     }
-    const runaway = [...this.#abandoned.values()].some(({ since }) => this.#isPast(since, 0));
+    const runaway = [...this.#abandoned.values()].some(({ since }) => isOverdue(since));
     if (runaway || !this.serving) this.retire();
-    // A worker whose thread is free reports its own timeouts.
-    if (this.pulse.silence * BEAT < GRACE) return;
+
+    const now = performance.now();
+    this.#stalled += Math.min(now - this.#lastBeat, 4 * BEAT);
+    this.#lastBeat = now;
+    const silent = this.pulse.silence * BEAT >= GRACE;
     if (this.size === 0) {
+      if (!silent) return;
       this.#loaded.kill(passingFailure("timeout", "Code that outlived its call held the thread"));
-    } else if (this.#isPast(this.#lastProgress, timeout)) {
+    } else if (this.#stalled > (silent ? 1 : this.size) * timeout + GRACE) {
+      // One that answers reports its own timeouts, but not if its calls take turns to hold the
+      // thread or have broken its timers. By now there was time for each of them in full.
       this.#loaded.kill(timeoutFailure(timeout));
     }
-  }
-
-  #isPast(since: number, limit: number): boolean {
-    return performance.now() - since > limit + GRACE;
   }
 
   #onDeath(cause: Failure): void {
