@@ -4,8 +4,10 @@ import { until } from "./wait.js";
 /** Starts `warren start` in `project`, and waits until it is ready unless `ready` is false. */
 export async function startHost(project, url, options = {}) {
   const { command = "start", args = [], env = {}, ready = true, warren = WARREN } = options;
-  const child = new Deno.Command(Deno.execPath(), {
-    args: [...warren, command, ...args],
+  // `through` is a command that becomes the host, such as taskset.
+  const [program, ...before] = [...options.through ?? [], Deno.execPath()];
+  const child = new Deno.Command(program, {
+    args: [...before, ...warren, command, ...args],
     ...{ cwd: project.root, clearEnv: true, env: environment({ AMQP_URL: url, ...env }) },
     ...{ stdin: "null", stdout: "piped", stderr: "piped" },
   }).spawn();
@@ -53,8 +55,15 @@ export async function startHost(project, url, options = {}) {
         return record;
       });
     },
+    children: () => childrenOf(child.pid),
     /** The process ids of its workers. */
     workers: () => childrenOf(child.pid).filter((pid) => commandOf(pid).includes("runtime/main.")),
+    /** Kills its present workers, and waits until they have gone. */
+    async killWorkers() {
+      const workers = host.workers();
+      for (const pid of workers) readOr(() => Deno.kill(pid, "SIGKILL"));
+      await until("the workers to go", () => !workers.some(isAlive));
+    },
     signal,
     stop: () => signal("SIGTERM"),
     kill: () => signal("SIGKILL"),
