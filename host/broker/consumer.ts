@@ -13,6 +13,9 @@ import { Outbox, toReceived } from "./wire.ts";
 /** After a fault of Warren's own, a message is held this long, so that it cannot loop fast. */
 const HOLD = 5000;
 
+/** With this many acks on their way to a quorum queue, the broker's channel holds back the rest. */
+const ACKS_IN_FLIGHT = 32;
+
 /** A message in hand. Its tag means something only on the channel that it came by. */
 export class Delivery {
   constructor(readonly message: Received, readonly tag: number, readonly from: Consumer) {}
@@ -58,6 +61,9 @@ export class Consumer {
   readonly #closed = new AbortController();
   readonly #interrupt: (reason: string) => void;
   #consumerTag?: string;
+  /** The queue, if it may have more than `ACKS_IN_FLIGHT` messages here at once. */
+  #crowded?: string;
+  #acks = 0;
   #onEmpty?: () => void;
 
   static async open(session: Session): Promise<Consumer> {
@@ -103,6 +109,7 @@ export class Consumer {
       this.#unsettled.add(tag);
       handle(new Delivery(toReceived(message), tag, this));
     };
+    if (prefetch > ACKS_IN_FLIGHT) this.#crowded = queue;
     await this.#channel.prefetch(prefetch);
     this.#consumerTag = (await this.#channel.consume(queue, deliver)).consumerTag;
   }
@@ -112,6 +119,7 @@ export class Consumer {
   }
 
   ack(tag: number): void {
+    this.#acks++;
     this.#unsettled.finish(tag);
     this.#settled();
   }
@@ -140,7 +148,18 @@ export class Consumer {
   /** Sends the acks that are due. The broker takes back whatever else is in hand. */
   async close(): Promise<void> {
     this.#outbox.close();
+    const queue = this.#crowded;
+    this.#crowded = undefined;
+    if (queue && this.#acks > ACKS_IN_FLIGHT) await this.#awaitAcks(queue).catch(() => {});
     await closeChannel(this.#channel);
+  }
+
+  // Acks that are held back end with the channel, and nothing confirms an ack. But a quorum queue
+  // answers `consume` and `cancel` in turn with them. The one message that this may take goes back.
+  async #awaitAcks(queue: string): Promise<void> {
+    await this.#channel.prefetch(1);
+    const { consumerTag } = await this.#channel.consume(queue, () => {});
+    await this.#channel.cancel(consumerTag);
   }
 
   #settled(): void {

@@ -8,6 +8,7 @@ import {
   type Received,
   type Target,
 } from "../contract/message.ts";
+import { replyCode, replyText } from "./connect.ts";
 import { type Delayed, postpone } from "./delay.ts";
 import { DIRECT_REPLY, isBrokenAddress } from "./direct_reply.ts";
 import { exists } from "./inspect.ts";
@@ -56,7 +57,24 @@ export async function sendTo(
   const direct = exchange === "" && routingKey.startsWith(DIRECT_REPLY);
   if (direct && await isBrokenAddress(session, routingKey, true)) return missing(routingKey);
   const mandatory = (needsTaker || exchange === "") && !direct;
-  return obstacleIn(await session.publisher.send(exchange, routingKey, content, mandatory), target);
+  const receipt = await session.publisher.send(exchange, routingKey, content, mandatory);
+  const down = receipt.status === "returned" && exchange === "" &&
+    await isDown(session, routingKey);
+  return obstacleIn(down ? { status: "nacked" } : receipt, target);
+}
+
+/** A classic queue whose node is down returns messages just as a missing one does. */
+async function isDown(session: Session, queue: string): Promise<boolean> {
+  // The broker would look up another name than the one that it routes by.
+  if (queue === "" || /[\r\n]/.test(queue)) return false;
+  try {
+    await session.borrow((channel) => channel.checkQueue(queue));
+    // It has come back, or been declared, since.
+    return true;
+  } catch (error) {
+    if (replyCode(error) === undefined) throw error;
+    return replyCode(error) === NOT_FOUND && !/ - no queue /.test(replyText(error));
+  }
 }
 
 /** Publishes now, or hands the message to the delay queues. */

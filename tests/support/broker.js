@@ -13,9 +13,9 @@ export async function brokerMajor() {
  * A broker of the test's own, to stop, kill or starve. It costs seconds, so prefer `freshVhost`.
  * `config` holds further lines for rabbitmq.conf. With `started: false` it waits for `start()`.
  */
-export async function privateBroker({ config, plugins, started = true } = {}) {
+export async function privateBroker({ started = true, ...setup } = {}) {
   await using cleanup = new AsyncDisposableStack();
-  const node = cleanup.use(await nodeGroup()).add("private@localhost", { config, plugins });
+  const node = cleanup.use(await nodeGroup()).add("private@localhost", setup);
   if (started) await node.start();
   const owned = cleanup.move();
   return { ...node, [Symbol.asyncDispose]: () => owned.disposeAsync() };

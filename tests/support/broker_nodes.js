@@ -19,8 +19,8 @@ export async function nodeGroup() {
   const shared = { installation, epmdPort: epmd.port, cookie: crypto.randomUUID() };
   const owned = cleanup.move();
   return {
-    /** Adds a node, not yet started. */
-    add(name, { config, plugins, port = freePort() } = {}) {
+    /** Adds a node, not yet started. `advanced` holds settings that rabbitmq.conf lacks. */
+    add(name, { config, advanced = {}, plugins, port = freePort() } = {}) {
       const setup = {
         ...shared,
         name,
@@ -32,6 +32,8 @@ export async function nodeGroup() {
         throwaway: true,
       };
       Deno.mkdirSync(setup.folder);
+      const terms = Object.entries(advanced).map(([key, value]) => `{${key}, ${value}}`);
+      Deno.writeTextFileSync(join(setup.folder, "advanced.config"), `[{rabbit, [${terms}]}].\n`);
       return owned.adopt(controls(setup), (node) => node.kill());
     },
     [Symbol.asyncDispose]: () => owned.disposeAsync(),

@@ -4,8 +4,11 @@ import { LOOPBACK } from "../../host/cli/local_broker/mod.ts";
 
 const DIRECTIONS = ["toBroker", "toClient"];
 
-/** A network that misbehaves on request, in front of a vhost, a broker or a cluster's node. */
-export async function proxy(target) {
+/**
+ * A network that misbehaves on request, in front of a vhost, a broker or a cluster's node. What the
+ * broker sends takes `latency` milliseconds.
+ */
+export async function proxy(target, { latency = 0 } = {}) {
   const links = new Set();
   const frozen = new Set();
   let refusing = false;
@@ -22,7 +25,7 @@ export async function proxy(target) {
       sockets: [client, broker],
       valves: [
         valve(client, broker, () => frozen.has("toBroker")),
-        valve(broker, client, () => frozen.has("toClient")),
+        valve(broker, client, () => frozen.has("toClient"), latency),
       ],
     };
     links.add(link);
@@ -70,7 +73,7 @@ function chosen(direction) {
 }
 
 // Forwards one direction. A silent network hides a close as well as data, so both queue here.
-function valve(from, to, isFrozen) {
+function valve(from, to, isFrozen, latency) {
   const held = [];
   const release = () => {
     if (isFrozen()) return from.pause();
@@ -78,10 +81,11 @@ function valve(from, to, isFrozen) {
     if (to.writableNeedDrain) from.pause();
     else from.resume();
   };
-  const forward = (step) => {
+  const arrive = (step) => {
     held.push(step);
     release();
   };
+  const forward = latency ? (step) => setTimeout(arrive, latency, step) : arrive;
   from.on("data", (bytes) => forward(() => to.write(bytes)));
   from.on("end", () => forward(() => to.end()));
   from.on("error", () => forward(() => to.destroy()));

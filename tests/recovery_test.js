@@ -1,0 +1,165 @@
+import assert from "node:assert/strict";
+import { freePort, privateBroker } from "./support/broker.js";
+import { certificates } from "./support/certificates.js";
+import { startHost } from "./support/host.js";
+import { peer as connect } from "./support/peer.js";
+import { project } from "./support/project.js";
+import { proxy } from "./support/proxy.js";
+import { scene } from "./support/scene.js";
+import { until } from "./support/wait.js";
+
+const FILES = {
+  "functions/echo.js": `export const config = { routingKey: "say" };
+    export default (text) => text;`,
+  "functions/later.js": `export default ({ delay }, { publish }) =>
+    publish("out", "delayed", { delay });`,
+  "functions/held.js": `
+    export const config = { queue: { type: "quorum" } };
+    export default async (text, { log, signal, publish, attempt }) => {
+      log.info("began");
+      if (text === "pass") return attempt;
+      publish("out", "stale");
+      await new Promise((resolve) => signal.onabort = resolve);
+      log.info("aborted");
+    };`,
+  "functions/failing.js": `
+    import { PermanentError } from "warren";
+    import { setTimeout as sleep } from "node:timers/promises";
+    export const config = { retry: { attempts: 2, delay: 1 } };
+    export default async ({ permanent, gate }, { log, attempt }) => {
+      log.info("began");
+      while (!await Deno.stat(new URL(gate, import.meta.url)).catch(() => false)) await sleep(10);
+      log.info("failing");
+      throw permanent ? new PermanentError("No") : new Error("No");
+    };`,
+};
+
+Deno.test("a host recovers", async (t) => {
+  await using it = await scene(FILES, { start: false });
+  await using network = await proxy(it.vhost);
+  const host = await it.startHost({ url: `${network.url}?heartbeat=1` });
+  const { peer } = it;
+  await peer.channel.assertQueue("out");
+  const answers = async () => assert.equal((await peer.call("echo", "hi")).text, "hi");
+  const next = (pattern) => host.logged(pattern, host.find(pattern).length + 1);
+
+  await t.step("from a deleted queue, with its bindings", async () => {
+    await peer.channel.deleteQueue("echo");
+    await host.logged({ message: /Consuming echo was interrupted: the broker cancelled/ });
+    await until(
+      "a new consumer",
+      async () => (await it.vhost.queues()).find(({ name }) => name === "echo")?.consumers,
+    );
+    assert.equal((await peer.call(["warren", "say"], "hi")).text, "hi");
+  });
+
+  await t.step("from a broker that goes silent", async () => {
+    const noticed = next({ message: /Lost the connection.*[Hh]eartbeat/ });
+    network.freeze();
+    await noticed;
+    network.thaw();
+    await answers();
+  });
+
+  await t.step("from a cut before a retry or a dead letter is confirmed", async () => {
+    for (const permanent of [true, false]) {
+      const messageId = `cut-${permanent}`;
+      await peer.send("failing", { permanent, gate: `_${messageId}` }, { messageId });
+      await host.logged({ message: "began", messageId });
+      network.freeze("toBroker");
+      it.project.write(`functions/_${messageId}`, "");
+      await host.logged({ message: "failing", messageId });
+      network.cut();
+      network.thaw();
+      assert.equal((await peer.take("failing.dead")).properties.messageId, messageId);
+      await answers();
+    }
+  });
+
+  await t.step("from more cuts than the delivery limit, with stale work aborted", async () => {
+    await peer.send("held", "hold", { messageId: "survivor", persistent: true });
+    for (let cuts = 1; cuts <= 23; cuts++) {
+      await host.logged({ message: "began", messageId: "survivor" }, cuts);
+      network.cut();
+      await host.logged({ message: "aborted" }, cuts);
+    }
+    // It has the same tag as each stale run had, and none of those acked it or was charged.
+    assert.equal((await host.logged({ message: "began", messageId: "survivor" }, 24)).attempt, 1);
+    await host.kill();
+    await until("it to be back", async () => await peer.depth("held") > 0);
+    assert.equal(await peer.depth("out") + await peer.depth("held.dead"), 0);
+  });
+});
+
+Deno.test("a host on a broker of its own", async (t) => {
+  await using tls = await certificates({ serverNames: "DNS:localhost" });
+  await using stranger = await certificates();
+  const port = freePort();
+  await using broker = await privateBroker({ started: false, config: tls.brokerConfig(port) });
+  await using files = await project(FILES);
+  const own = { certfile: tls.client.cert, keyfile: tls.client.key };
+  const secure = (query, name = "localhost") =>
+    `amqps://${name}:${port}?${new URLSearchParams(query)}`;
+  await using host = await startHost(files, secure({ cacertfile: tls.ca, ...own }), {
+    ready: false,
+  });
+
+  await t.step("waits for it to start, and connects with a client certificate", async () => {
+    await host.logged({ message: /Cannot connect.*Trying again/ });
+    await broker.start();
+    await host.logged({ event: "ready" });
+    await using peer = await connect(broker.url);
+    const large = "x".repeat(500_000);
+    assert.equal((await peer.call("echo", large)).text, large);
+  });
+
+  await t.step("refuses an unknown CA or a wrong name, and needs its certificate", async () => {
+    const urls = [
+      secure(own),
+      secure({ cacertfile: stranger.ca, ...own }),
+      secure({ cacertfile: tls.ca, ...own }, "127.0.0.1"),
+      secure({ cacertfile: tls.ca, ...own, server_name_indication: "other.test" }),
+      secure({ cacertfile: tls.ca }),
+    ];
+    await Promise.all(urls.map(async (AMQP_URL, index) => {
+      const { code, stderr } = await files.run(["call", "echo", "hi"], { env: { AMQP_URL } });
+      assert.equal(code, 1, AMQP_URL);
+      // The broker may reset the connection before its alert has been read.
+      assert.match(stderr, index < 4 ? /TLS failed/ : /Cannot connect/);
+    }));
+  });
+
+  await t.step("serves again after a restart, which delays survive", async () => {
+    {
+      await using peer = await connect(broker.url);
+      // Until the restart drops its transient message, the queue has no room for the delayed one.
+      const limits = { "x-max-length": 1, "x-overflow": "reject-publish" };
+      await peer.channel.assertQueue("out", { arguments: limits });
+      await peer.send("out", "blocker");
+      await peer.call("later", { delay: 2000 });
+    }
+    await broker.stop();
+    await broker.start();
+    await using peer = await connect(broker.url);
+    assert.equal((await peer.take("out")).text, "delayed");
+  });
+
+  await t.step("holds its work during a memory alarm, and can stop during one", async () => {
+    await using peer = await connect(broker.url);
+    const args = ["--shutdown-timeout", "500ms"];
+    await using leaving = await startHost(files, broker.url, { args });
+    const ids = ["a", "b", "c", "d"];
+    for (const messageId of ids) {
+      await peer.send("failing", { permanent: true, gate: "_alarm" }, { messageId });
+    }
+    await leaving.logged({ message: "began" });
+    await broker.alarm(true);
+    files.write("functions/_alarm", "");
+    await leaving.logged({ message: "failing" });
+    assert.equal((await leaving.stop()).code, 1);
+    assert.deepEqual(host.find({ event: "dead_letter" }), []);
+    await host.logged({ message: /broker accepts no publishes.*memory/ });
+    await broker.alarm(false);
+    for (const messageId of ids) await host.logged({ event: "dead_letter", messageId });
+  });
+});

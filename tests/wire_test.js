@@ -1,0 +1,54 @@
+// host/broker/wire.ts reaches into amqplib. This fails if an upgrade moves what it reaches for.
+
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { parseAddresses } from "../host/broker/address.ts";
+import { connect, openChannel } from "../host/broker/connect.ts";
+import { destroy, onConfirm, Outbox, propertyRoom } from "../host/broker/wire.ts";
+import { freshVhost } from "./support/broker.js";
+import { entries, hex, long, packProperties, typed } from "./support/broker_frames.js";
+import { proxy } from "./support/proxy.js";
+import { until } from "./support/wait.js";
+
+Deno.test("amqplib's internals are where wire.ts expects them", async () => {
+  await using vhost = await freshVhost();
+  await using network = await proxy(vhost);
+  const model = await connect(parseAddresses(`${network.url}?heartbeat=0`)[0], "test");
+  assert.equal(propertyRoom(model), 131_072 - 20);
+
+  // Not the first channel, so that its number matters.
+  await openChannel(model);
+  const channel = await openChannel(model, true);
+  await channel.assertQueue("q");
+  let confirmed = 0;
+  onConfirm(channel, (tag, _multiple, accepted) => confirmed = accepted && tag);
+  const outbox = new Outbox(channel);
+  // The large ones arrive in several reads from the socket.
+  const sent = [0, 1, 131_000, 70_000, 5].map((size) => ({
+    properties: packProperties({
+      headers: entries({
+        one: typed("d", hex("3ff0000000000000")),
+        pad: typed("x", long(Buffer.alloc(size))),
+      }),
+    }),
+    content: Buffer.alloc(3 * size, "abc"),
+  }));
+  for (const { properties, content } of sent) outbox.publish("", "q", true, properties, content);
+  await until("every confirm", () => confirmed === sent.length);
+
+  const arrived = [];
+  await channel.consume("q", (message) => arrived.push(message));
+  await until("every message", () => arrived.length === sent.length);
+  assert.deepEqual(
+    arrived.map(({ properties, content }) => ({ properties: Buffer.from(properties), content })),
+    sent,
+  );
+  outbox.requeue(1);
+  outbox.ack(5, true);
+  await until("the one handed back", () => arrived[5]?.fields.redelivered);
+
+  network.freeze();
+  const closed = new Promise((resolve) => model.once("close", resolve));
+  destroy(model);
+  await closed;
+});
