@@ -34,7 +34,12 @@ const MISBEHAVIOURS = {
   "a thrown value that cannot be read": ["throw new Proxy({}, { get() { throw 1; } });", "failed"],
   "Deno.kill on the host": ["Deno.kill(Deno.ppid, 'SIGKILL');", "failed"],
   "process.kill on the host": ["process.kill(process.ppid, 'SIGKILL');", "failed"],
-  "an endless flood of output": ["for (;;) console.log('x'.repeat(2000));", "timeout", QUICK],
+  "a flood of console output": ["for (;;) console.log('x'.repeat(2000));", "timeout", QUICK],
+  "a flood with no line break": [
+    "for (const x = new Uint8Array(1e6).fill(120);;) Deno.stdout.writeSync(x);",
+    "timeout",
+    QUICK,
+  ],
 };
 
 Deno.test("a function that misbehaves fails its own message, and serves the next", async (t) => {

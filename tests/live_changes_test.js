@@ -53,7 +53,7 @@ Deno.test("a change swaps the function that it concerns, and no other", async (t
     write("functions/.f.tmp", main("c"));
     Deno.renameSync(path("functions/.f.tmp"), path("functions/f.ts"));
   }, "c,2,2,o,h");
-  assert.equal((await peer.call("bystander")).text, bystander);
+  assert.equal((await peer.call("bystander")).text, bystander, host.output());
   const BROKEN = {
     "a syntax error": () => write("functions/f.ts", "export default ("),
     "a bad config": () => write("functions/f.ts", main("d", { timeuot: 1 })),
@@ -99,6 +99,15 @@ Deno.test("a change of config reaches the broker, and drops no message", async (
     await edit("f", says("moved", { queue: "g" }));
     assert.equal((await peer.call("g")).text, "moved");
     await until("f to have no consumer", async () => await consumers("f") === 0);
+  });
+  await t.step("a function that cannot move keeps its queue from a newcomer", async () => {
+    const refused = (name, queue) =>
+      change(host, name, () => write(`functions/${name}.js`, says("", { queue })), "load_failed");
+    assert.match((await refused("f", "held")).cause, /also the queue of functions\/held\.js/);
+    assert.match((await refused("heir", "g")).cause, /also the queue of functions\/f\.js/);
+    assert.equal(await consumers("g"), 1);
+    remove("functions/heir.js");
+    await change(host, "f", () => remove("functions/f.js"), "removed");
   });
   await t.step("another concurrency serves while the old version drains", async () => {
     const replies = times(3, () => peer.call("held", "_first"));

@@ -11,6 +11,8 @@ const CHUNK = 64 * 1024;
 
 /** A frame is its length, its kind, a number such as a call's id, and a payload. */
 export class Link {
+  /** False once `receive` has found that the other side has gone. */
+  open = true;
   readonly #stream: Stream;
   readonly #defer: (flush: () => void) => void;
   readonly #writer = new Writer();
@@ -54,7 +56,7 @@ export class Link {
     let end = 0;
     while (true) {
       const count = await this.#stream.read(buffer.subarray(end)).catch(() => null);
-      if (count === null) return;
+      if (count === null) return void (this.open = false);
       end += count;
       let wanted = 4;
       while (end - start >= 4) {

@@ -8,6 +8,7 @@ import { pause } from "../contract/waiting.ts";
 import type { Host } from "../dispatch/version.ts";
 import { sharedQueueError } from "./definition.ts";
 import { type Project, projectFiles, readProject } from "./project.ts";
+import { rivalsOf } from "./rivals.ts";
 import { scan, stampOf } from "./scan.ts";
 import { Slot } from "./slot.ts";
 import { strayPermissions } from "./survey.ts";
@@ -160,13 +161,13 @@ export class Registry {
   /** Deploys each candidate, unless another function wants its queue. One that has it keeps it. */
   async #deploy(): Promise<void> {
     if (this.#stopped.signal.aborted) return;
-    const byQueue = Map.groupBy(this.slots.values(), (slot) => slot.queue);
-    await Promise.all([...this.slots.values()].map((slot) => {
+    const slots = [...this.slots.values()];
+    const rivals = rivalsOf(slots);
+    await Promise.all(slots.map((slot) => {
       const { candidate, queue } = slot;
       if (!candidate) return;
-      const others = byQueue.get(queue)!.filter((other) => other !== slot).map(({ file }) => file);
-      const holds = slot.serving?.definition.settings.queue.name === queue;
-      if (others.length === 0 || holds) return slot.deploy(candidate);
+      const others = rivals.get(slot)?.map(({ file }) => file);
+      if (!others) return slot.deploy(candidate);
       slot.complain(sharedQueueError(queue!, others));
     }));
   }

@@ -137,6 +137,8 @@ function lists(entries: List, name: string): boolean {
   );
 }
 
+/** Sorted, since Deno lists the environment in a new order each time, and sandboxes are compared. */
 function pick(variables: Variables, wanted: (name: string) => boolean): Variables {
-  return Object.fromEntries(Object.entries(variables).filter(([name]) => wanted(name)));
+  const names = Object.keys(variables).filter(wanted).sort();
+  return Object.fromEntries(names.map((name) => [name, variables[name]]));
 }

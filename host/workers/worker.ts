@@ -88,7 +88,8 @@ export class Worker {
 
   /** Whether `job` would start soon here, without crowding the worker's memory. */
   hasRoomFor(job: Job): boolean {
-    if (!this.serving || this.pulse.silence > (this.size === 0 ? 0 : 2)) return false;
+    if (!this.serving || !this.#link.open) return false;
+    if (this.pulse.silence > (this.size === 0 ? 0 : 2)) return false;
     return this.size === 0 || (this.#unstarted < this.pulse.window &&
       this.#bytes + job.message.body.length <= this.#owner.limits.memory / 8);
   }

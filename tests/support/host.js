@@ -62,7 +62,7 @@ export async function startHost(project, url, options = {}) {
     async killWorkers() {
       const workers = host.workers();
       for (const pid of workers) readOr(() => Deno.kill(pid, "SIGKILL"));
-      await until("the workers to go", () => !workers.some(isAlive));
+      await until("the workers to go", () => !host.children().some((pid) => workers.includes(pid)));
     },
     signal,
     stop: () => signal("SIGTERM"),
