@@ -46,6 +46,11 @@ Deno.test("delays", async (t) => {
     }
   });
 
+  await t.step("carry their own TTL, which a queue that is still being made lacks", async () => {
+    const { properties } = await peer.take(`warren.delay.${2 ** 34}`);
+    assert.equal(properties.expiration, `${2 ** 34}`);
+  });
+
   await t.step("outlast the deletion of a delay queue and of warren.due", async () => {
     await peer.channel.deleteQueue("warren.delay.128");
     await peer.channel.deleteQueue("warren.due");

@@ -28,8 +28,13 @@ const FILES = {
 };
 
 Deno.test("failures", async (t) => {
-  await using it = await scene(FILES);
-  const { host, peer } = it;
+  await using it = await scene(FILES, { start: false });
+  // No more than docs/guarantees.md says that a host needs.
+  const own = String.raw`^(warren(\..*)?|(quick|hasty|plain|never|single|left|right)(\.dead)?)$`;
+  const write = String.raw`^(amq\.default|warren\..*|left|right)$`;
+  const { url } = await it.vhost.addUser({ configure: own, read: own, write });
+  const host = await it.startHost({ url });
+  const { peer } = it;
   const runs = (messageId) => host.find({ message: "ran", messageId });
   const send = (target, messageId, body, more) => peer.send(target, body, { messageId, ...more });
 

@@ -1,7 +1,7 @@
 // Every retry, dead letter and replay is built by `copyOf`, and read by `asFirstPublished`, which
 // undoes it. Headers pass through as bytes, so each keeps its wire type.
 
-import { NO_BYTES, readable, type Text } from "../contract/bytes.ts";
+import { readable, type Text } from "../contract/bytes.ts";
 import { HEADER, SET_ASIDE } from "../contract/header_names.ts";
 import type { Content, Received } from "../contract/message.ts";
 import { encodeProperties, PERSISTENT } from "../contract/properties.ts";
@@ -97,12 +97,6 @@ export function copyOf(
   { login, publisher }: Copier,
 ): Content {
   const { expiration, userId, deliveryMode = 0, ...others } = message.properties;
-  const properties = {
-    ...others,
-    deliveryMode: PERSISTENT,
-    userId: userId === undefined ? undefined : login,
-    headers: NO_BYTES,
-  };
   const inTheWay = (name: Text): name is string =>
     typeof name === "string" && (MARKS.has(name) || ACTED_ON.test(name) || isSetAside(name));
   const kept = fields.filter(({ name }) => !inTheWay(name));
@@ -119,14 +113,17 @@ export function copyOf(
     ...fields.filter(({ name }) => inTheWay(name) && short(SET_ASIDE + name))
       .map(({ name, value }) => ({ name: SET_ASIDE + name, value })),
   ];
-  const room = publisher.room - encodeProperties(properties).length;
-  let headers = joinTable([...kept, ...added]);
-  while (headers.length > room && (added.pop() ?? removeLargest(kept))) {
-    headers = joinTable([...kept, ...added]);
+  while (true) {
+    const properties = {
+      ...others,
+      deliveryMode: PERSISTENT,
+      // Without the header that names its publisher, it would pass for this login's own message.
+      userId: added.some(({ name }) => name === HEADER.userId) ? login : undefined,
+      headers: joinTable([...kept, ...added]),
+    };
+    const fits = encodeProperties(properties).length <= publisher.room;
+    if (fits || !(added.pop() ?? removeLargest(kept))) return { properties, body: message.body };
   }
-  // Without the header that names its publisher, the copy would pass for this login's own message.
-  if (!added.some(({ name }) => name === HEADER.userId)) properties.userId = undefined;
-  return { properties: { ...properties, headers }, body: message.body };
 }
 
 function removeLargest(fields: Field[]): Field | undefined {

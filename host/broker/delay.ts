@@ -55,7 +55,11 @@ export function postpone(session: Session, delayed: Delayed, signal: AbortSignal
       "x-overflow": "reject-publish",
     });
   };
-  return keep(session, queue, wrap(delayed), declare, signal);
+  const wrapper = wrap(delayed);
+  // RabbitMQ 3.10 takes messages into a new quorum queue before it applies the queue's TTL. One that
+  // had none of its own would never expire, and nor would any behind it.
+  wrapper.properties.expiration = String(wait);
+  return keep(session, queue, wrapper, declare, signal);
 }
 
 export function declareDueQueue(session: Session): Promise<void> {
