@@ -1,0 +1,89 @@
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Config } from "../host/mod.ts";
+import { type Running, startProcess } from "./processes.ts";
+
+export interface Task {
+  url: string;
+  queue: string;
+  prefetch: number;
+  work: "echo" | "compute";
+}
+
+export interface Contender {
+  name: string;
+  /** It expects NestJS's wrapper around each body. */
+  wrapped?: boolean;
+  start(task: Task): Promise<Running>;
+}
+
+const PEERS = fileURLToPath(new URL("peers", import.meta.url));
+const MAIN = fileURLToPath(new URL("../host/main.ts", import.meta.url));
+
+export async function installPeers(): Promise<void> {
+  const npm = new Deno.Command("npm", { args: ["ci", "--ignore-scripts", "--silent"], cwd: PEERS });
+  if (!(await npm.spawn().status).success) throw new Error("npm could not install the peers");
+}
+
+function peer(name: string, file: string, runtime: string[] = ["node"]): Contender {
+  return {
+    name,
+    start: (task) => startProcess([...runtime, file, JSON.stringify(task)], { cwd: PEERS }),
+  };
+}
+
+export const BASELINE: Contender = peer("amqplib by hand", "amqplib.js");
+export const BASELINE_ON_DENO: Contender = peer("amqplib by hand, on Deno", "amqplib.js", [
+  ...[Deno.execPath(), "run", "-A", "--no-config", "--node-modules-dir=manual"],
+]);
+export const NESTJS: Contender = { ...peer("NestJS", "nestjs.js"), wrapped: true };
+export const RASCAL: Contender = peer("Rascal", "rascal.js");
+export const RABBITMQ_CLIENT: Contender = peer("rabbitmq-client", "rabbitmq_client.js");
+
+interface Variation {
+  config?: Config;
+  /** The default export, in place of the task's work. */
+  handler?: string;
+  /** A command that runs the host, such as `taskset`. */
+  through?: string[];
+  env?: Record<string, string>;
+}
+
+export function warren(name: string = "Warren", variation: Variation = {}): Contender {
+  return {
+    name,
+    start({ url, queue, prefetch, work }) {
+      const config = { queue, concurrency: prefetch, ...variation.config };
+      const handler = variation.handler ?? (work === "echo" ? "(input) => input" : "WORK.compute");
+      const source = `${handler.includes("WORK") ? 'import { WORK } from "./_work.js";' : ""}
+        export const config = ${JSON.stringify(config)};
+        export default ${handler};`;
+      const files = {
+        "work.js": source,
+        "_work.js": Deno.readTextFileSync(join(PEERS, "work.js")),
+      };
+      return startHost(url, files, variation);
+    },
+  };
+}
+
+/** `warren start` in a new project that has `files` as its functions. */
+export async function startHost(
+  url: string,
+  files: Record<string, string>,
+  { through = [], env }: Variation = {},
+): Promise<Running> {
+  await using cleanup = new AsyncDisposableStack();
+  const root = await Deno.makeTempDir({ prefix: "warren-bench-" });
+  cleanup.defer(() => Deno.remove(root, { recursive: true }));
+  Deno.mkdirSync(join(root, "functions"));
+  Deno.writeTextFileSync(join(root, "deno.json"), "{}");
+  for (const [name, text] of Object.entries(files)) {
+    Deno.writeTextFileSync(join(root, "functions", name), text);
+  }
+  const command = [...through, Deno.execPath(), "run", "-A", MAIN, "start"];
+  const settings = { AMQP_URL: url, WARREN_ADMIN_PORT: "0", WARREN_STORE: "", ...env };
+  const { pid } = cleanup.use(await startProcess(command, { cwd: root, env: settings }));
+  const owned = cleanup.move();
+  return { pid, [Symbol.asyncDispose]: () => owned.disposeAsync() };
+}

@@ -1,0 +1,41 @@
+// deno task bench [--rounds 5] [--only rpc,latency]. Linux only, since it reads /proc.
+
+import { cpus, machine } from "node:os";
+import { parseArgs } from "node:util";
+import { freePort, localBroker } from "../host/cli/local_broker/mod.ts";
+import { installPeers } from "./contenders.ts";
+import { Driver } from "./driver.ts";
+import { FOOTPRINT_ROWS } from "./footprint.ts";
+import { speedRows } from "./speed.ts";
+import { measure } from "./table.ts";
+
+const { values } = parseArgs({
+  args: Deno.args,
+  options: { rounds: { type: "string", default: "5" }, only: { type: "string" } },
+});
+const all = [...speedRows(), ...FOOTPRINT_ROWS];
+const rows = values.only?.split(",").map((key) => all.find((row) => row.key === key)) ?? all;
+const rounds = Number(values.rounds);
+if (!(rounds >= 1) || !rows.every((row) => row !== undefined)) {
+  console.error(`Usage: deno task bench [--rounds N] [--only ${all.map(({ key }) => key)}]`);
+  Deno.exit(2);
+}
+
+await installPeers();
+await using cleanup = new AsyncDisposableStack();
+const folder = await Deno.makeTempDir({ prefix: "warren-bench-" });
+cleanup.defer(() => Deno.remove(folder, { recursive: true }));
+const broker = await localBroker({
+  folder,
+  port: await freePort(),
+  distributionPort: await freePort(),
+  say: () => {},
+});
+cleanup.defer(() => broker.stop());
+const driver = cleanup.use(await Driver.open(broker.url));
+
+console.log(`${cpus().length} ${machine()} cores, Deno ${Deno.version.deno}, ${rounds} rounds\n`);
+console.log(
+  "| Work | Contender | Median | Ratio to the first (least to most) |\n| --- | --- | --- | --- |",
+);
+for (const row of rows) console.log((await measure(row, driver, rounds)).join("\n"));

@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** A contender's process. */
+export interface Running extends AsyncDisposable {
+  pid: number;
+}
+
+const READY_WITHIN = 120_000;
+
+/** Resolves when the program prints "Ready: ". Disposal asks it to stop, and waits. */
+export async function startProcess(
+  [program, ...args]: string[],
+  options: Deno.CommandOptions,
+): Promise<Running> {
+  const child = new Deno.Command(program, { ...options, args, stdin: "null", stdout: "piped" })
+    .spawn();
+  const stuck = setTimeout(() => child.kill("SIGKILL"), READY_WITHIN);
+  const ready = Promise.withResolvers<void>();
+  const output = (async (): Promise<void> => {
+    let recent = "";
+    for await (const text of child.stdout.pipeThrough(new TextDecoderStream())) {
+      recent = recent.slice(-2000) + text;
+      if (recent.includes("Ready: ")) ready.resolve();
+    }
+    ready.reject(new Error(`${program} ended before it was ready:\n${recent}`));
+  })();
+  await ready.promise.finally(() => clearTimeout(stuck));
+  return {
+    pid: child.pid,
+    async [Symbol.asyncDispose](): Promise<void> {
+      child.kill("SIGTERM");
+      await Promise.all([child.status, output]);
+    },
+  };
+}
+
+export function childrenOf(pid: number): number[] {
+  return [...Deno.readDirSync(`/proc/${pid}/task`)]
+    .flatMap(({ name }) => readProc(`${pid}/task/${name}/children`).match(/\d+/g) ?? []).map(
+      Number,
+    );
+}
+
+export function workersOf(pid: number): number[] {
+  return childrenOf(pid).filter((child) => readProc(`${child}/cmdline`).includes("runtime/main."));
+}
+
+/** Proportional set size in MB: a process's own memory, and its share of what it shares. */
+export function pssOf(...pids: number[]): number {
+  const each = pids.map((pid) =>
+    Number(/^Pss:\s+(\d+)/m.exec(readProc(`${pid}/smaps_rollup`))?.[1])
+  );
+  return each.reduce((sum, kilobytes) => sum + kilobytes / 1024, 0);
+}
+
+export async function until(what: string, check: () => boolean | Promise<boolean>): Promise<void> {
+  for (const deadline = Date.now() + 300_000; !await check(); await sleep(10)) {
+    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${what}`);
+  }
+}
+
+function readProc(path: string): string {
+  try {
+    return Deno.readTextFileSync(`/proc/${path}`);
+  } catch {
+    return "";
+  }
+}

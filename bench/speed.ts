@@ -1,0 +1,122 @@
+import { pbkdf2Sync } from "node:crypto";
+import {
+  BASELINE,
+  BASELINE_ON_DENO,
+  type Contender,
+  NESTJS,
+  RABBITMQ_CLIENT,
+  RASCAL,
+  type Task,
+  warren,
+} from "./contenders.ts";
+import { blobs, type Driver, orders, type Run, type Traffic } from "./driver.ts";
+import { until } from "./processes.ts";
+import { median, type Row } from "./table.ts";
+
+const WARM_UP = 1000;
+const MEASURED = 2000;
+
+interface Load extends Pick<Task, "prefetch" | "work"> {
+  inFlight: number;
+  traffic(contender: Contender): Traffic;
+  figure(run: Run): number;
+}
+
+const BUSY: Load = {
+  ...{ prefetch: 256, inFlight: 200, work: "echo" },
+  traffic: ({ wrapped }) => orders(wrapped),
+  figure: ({ perSecond }) => perSecond,
+};
+
+/** Each measurement has a new queue and a new process, so that no round inherits another's luck. */
+function calling(load: Partial<Load>, ...contenders: Contender[]): Row["entries"] {
+  const { prefetch, work, inFlight, traffic, figure } = { ...BUSY, ...load };
+  return contenders.map((contender) => [contender.name, async (driver) => {
+    await using queue = await driver.queue(true);
+    await using _ = await contender.start({ url: driver.url, queue: queue.name, prefetch, work });
+    await driver.call(queue.name, traffic(contender), inFlight, WARM_UP);
+    return figure(await driver.call(queue.name, traffic(contender), inFlight, MEASURED));
+  }]);
+}
+
+/** Events a second, from when the contender is ready until the queue is empty. */
+async function drain(
+  driver: Driver,
+  contender: Contender,
+  count: number,
+  prefetch: number,
+): Promise<number> {
+  await using queue = await driver.queue();
+  await driver.fill(queue.name, orders(), count);
+  await using _ = await contender.start({
+    url: driver.url,
+    queue: queue.name,
+    prefetch,
+    work: "echo",
+  });
+  const left = await driver.depth(queue.name);
+  const start = performance.now();
+  await until("an empty queue", async () => await driver.depth(queue.name) === 0);
+  const perSecond = left / (performance.now() - start) * 1000;
+  // The baseline does not drain when it is stopped, so the last acks need a moment.
+  await driver.call(queue.name, orders(), 1, 200);
+  return perSecond;
+}
+
+/** How many rounds of PBKDF2 take 5 ms on this machine. */
+function fiveMilliseconds(): number {
+  const times = Array.from({ length: 9 }, () => {
+    const start = performance.now();
+    pbkdf2Sync("password", "salt", 20_000, 32, "sha256");
+    return performance.now() - start;
+  });
+  return Math.round(20_000 * 5 / median(times));
+}
+
+export function speedRows(): Row[] {
+  const rounds = fiveMilliseconds();
+  return [{
+    key: "rpc",
+    title: "RPC, 200 in flight, prefetch 256",
+    unit: "calls/s",
+    entries: calling({}, BASELINE, warren(), NESTJS, RABBITMQ_CLIENT, RASCAL),
+  }, {
+    key: "default",
+    title: "RPC, 200 in flight, the default prefetch of 32",
+    unit: "calls/s",
+    entries: calling({ prefetch: 32 }, BASELINE, warren()),
+  }, {
+    key: "events",
+    title: "Draining 200,000 events",
+    unit: "events/s",
+    entries: [BASELINE, warren()].map((
+      one,
+    ) => [one.name, (driver) => drain(driver, one, 200_000, 256)]),
+  }, {
+    key: "latency",
+    title: "One call at a time: median latency",
+    unit: "ms",
+    entries: calling(
+      { inFlight: 1, figure: ({ latencies }) => median(latencies) },
+      BASELINE,
+      warren(),
+    ),
+  }, {
+    key: "cpu",
+    title: "A 5 ms CPU-bound function, default config",
+    unit: "calls/s",
+    entries: calling(
+      { prefetch: 32, inFlight: 64, work: "compute", traffic: () => orders(false, { rounds }) },
+      ...[
+        BASELINE_ON_DENO,
+        warren(),
+        warren("Warren, held to one core", { through: ["taskset", "-c", "0"] }),
+      ],
+    ),
+  }, {
+    key: "large",
+    title: "1 MB bodies, 16 in flight",
+    unit: "calls/s",
+    entries: calling({ prefetch: 32, inFlight: 16, traffic: blobs }, BASELINE, warren()),
+  }];
+}
