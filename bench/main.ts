@@ -2,7 +2,7 @@
 
 import { cpus, machine } from "node:os";
 import { parseArgs } from "node:util";
-import { freePort, localBroker } from "../host/cli/local_broker/mod.ts";
+import { freePort, localBroker, systemInstallation } from "../host/cli/local_broker/mod.ts";
 import { installPeers } from "./contenders.ts";
 import { Driver } from "./driver.ts";
 import { FOOTPRINT_ROWS } from "./footprint.ts";
@@ -30,6 +30,7 @@ const broker = await localBroker({
   port: await freePort(),
   distributionPort: await freePort(),
   say: () => {},
+  installation: await systemInstallation(console.error),
 });
 cleanup.defer(() => broker.stop());
 const driver = cleanup.use(await Driver.open(broker.url));

@@ -19,6 +19,7 @@ const COMMANDS = new Map<string, [summary: string, load: () => Promise<{ command
   ["send", ["Send one event, now or later", () => import("./cli/send.ts")]],
   ["list", ["List the functions and their bindings", () => import("./cli/list.ts")]],
   ["check", ["Validate everything, without a broker", () => import("./cli/check.ts")]],
+  ["asyncapi", ["Print the AsyncAPI document", () => import("./cli/asyncapi.ts")]],
   ["dead", ["List, show, replay or purge dead letters", () => import("./cli/dead.ts")]],
 ]);
 

@@ -15,6 +15,7 @@ const ALLOWED = {
   "workers": ["contract"],
   "store": ["contract"],
   "client": ["broker", "contract"],
+  "testing": ["runtime", "contract"],
   "dispatch": BELOW_DISPATCH,
   "registry": ["dispatch", ...BELOW_DISPATCH],
   "web": ["registry", "dispatch", ...BELOW_DISPATCH],

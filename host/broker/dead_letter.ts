@@ -1,6 +1,8 @@
 import { truncate } from "../contract/bytes.ts";
 import { HEADER } from "../contract/header_names.ts";
+import type { Content } from "../contract/message.ts";
 import type { Headers } from "../contract/table.ts";
+import { type Copier, copyOf, type Original } from "./copy.ts";
 
 /** Why, where and when a message failed for good. */
 export interface Verdict {
@@ -26,6 +28,17 @@ export function marksOf(verdict: Partial<Verdict>): Headers {
     [HEADER.host]: verdict.host,
     [HEADER.errorMessage]: verdict.message && truncate(verdict.message, MAX_MESSAGE_BYTES),
   };
+}
+
+/** A dead letter stays for people to read, so the HTTP headers, with their credentials, do not. */
+export function deadLetterOf(
+  { message, fields }: Pick<Original, "message" | "fields">,
+  queue: string,
+  verdict: Verdict,
+  copier: Copier,
+): Content {
+  const kept = fields.filter(({ name }) => name !== HEADER.httpHeaders);
+  return copyOf({ message, fields: kept }, queue, marksOf(verdict), copier);
 }
 
 /** Twelve random hex digits: short enough to read out, and to type after `dead show`. */

@@ -7,8 +7,8 @@ import type { Received } from "../contract/message.ts";
 import { splitTable } from "../contract/table.ts";
 import type { Broker } from "./broker.ts";
 import type { Delivery } from "./consumer.ts";
-import { asFirstPublished, copyOf, type Original } from "./copy.ts";
-import { marksOf, newId, type Verdict } from "./dead_letter.ts";
+import { asFirstPublished, type Original } from "./copy.ts";
+import { deadLetterOf, newId, type Verdict } from "./dead_letter.ts";
 import { declareDueQueue, type Delayed, unwrap } from "./delay.ts";
 import { keep } from "./keep.ts";
 import { deadQueue, DUE_QUEUE } from "./names.ts";
@@ -82,7 +82,7 @@ async function giveUp(
   verdict: Verdict,
 ): Promise<void> {
   const dead = deadQueue(DUE_QUEUE);
-  const copy = copyOf(original, queue, marksOf(verdict), session);
+  const copy = deadLetterOf(original, queue, verdict, session);
   await keep(session, dead, copy, () => declareOwnQueue(session, dead, OWN_QUORUM), signal);
   log.error("Moved a delayed message to {dead}: {cause}", {
     ...{ dead, cause: verdict.message, code: verdict.code, id: verdict.id },

@@ -10,35 +10,44 @@ import { formatDuration } from "../contract/units.ts";
 import { pause, whenAborted } from "../contract/waiting.ts";
 import { type Project, readProject } from "../registry/project.ts";
 import { Registry } from "../registry/registry.ts";
+import { Gateway } from "../web/gateway.ts";
 import { Launcher } from "../workers/launcher.ts";
 import type { Invocation, Options } from "./command.ts";
 import { startLogging } from "./logging.ts";
-import { conductOf, FUNCTIONS_OPTION, optionsFor, placeOf, requireFolder } from "./settings.ts";
+import {
+  type Conduct,
+  conductOf,
+  FUNCTIONS_OPTION,
+  optionsFor,
+  placeOf,
+  requireFolder,
+} from "./settings.ts";
 
 const log = getLogger(["warren", "host"]);
 
 export const HOST_OPTIONS: Options = {
   ...FUNCTIONS_OPTION,
   "no-watch": { help: "Do not follow changes to the functions" },
-  ...optionsFor("amqp-url", "shutdown-timeout", "log-level", "log-format"),
+  ...optionsFor("amqp-url", "http-port", "http-host", "http-max-waiting"),
+  ...optionsFor("shutdown-timeout", "log-level", "log-format"),
 };
 
-export interface HostSettings {
+export interface HostSettings extends Conduct {
   project: Project;
   watch: boolean;
-  shutdownTimeout: number;
   dev: boolean;
 }
 
 /** Reads what `dev` and `start` share, and starts the log. Throws if anything is not valid. */
 export function prepare(invocation: Invocation, dev: boolean): HostSettings {
   const readable = dev || Deno.stdout.isTerminal();
-  const { level = "info", format, shutdownTimeout } = conductOf(invocation);
+  const conduct = conductOf(invocation);
+  const { level = "info", format } = conduct;
   startLogging({ level, format: format ?? (readable ? "text" : "json") });
   return {
     project: readProject(requireFolder(placeOf(invocation))),
     watch: !invocation.has("no-watch"),
-    shutdownTimeout,
+    ...conduct,
     dev,
   };
 }
@@ -46,42 +55,65 @@ export function prepare(invocation: Invocation, dev: boolean): HostSettings {
 /** Serves until `stop` aborts. Resolves with the exit code: 1 if work had to be cut short. */
 export async function serve(
   url: string,
-  { project, watch, shutdownTimeout, dev }: HostSettings,
+  settings: HostSettings,
   stop: AbortSignal,
   onReady?: (registry: Registry) => void,
 ): Promise<number> {
+  const { project, watch, dev } = settings;
   const name = `${Deno.hostname()}.${newId()}`;
   const broker = new Broker(url, `warren ${name}`);
   await Promise.race([broker.open(true), whenAborted(stop)]);
   if (stop.aborted) return await broker.close().then(() => 0);
 
   const launcher = new Launcher();
-  const caller = new Caller(broker);
-  const registry = new Registry({ name, broker, caller, launcher, showErrors: dev }, project);
+  const host = { name, broker, launcher, caller: new Caller(broker), showErrors: dev };
+  const registry = new Registry(host, project);
   const relay = startRelay(broker, name);
-  await Promise.race([Promise.all([registry.start(watch), relay.started]), whenAborted(stop)]);
-  if (!stop.aborted) {
-    const serving = [...registry.slots.values()]
-      .filter((slot) => slot.serving?.endpoint.state.kind === "serving").length;
-    log.info("Ready: {serving} of {functions} functions are serving", {
-      ...{ event: "ready", serving, functions: registry.slots.size, pid: Deno.pid },
-    });
-    onReady?.(registry);
+  const gateway = new Gateway(host, { ...settings.gateway, flexible: dev }, settings.maxWaiting);
+  let drained: boolean;
+  try {
+    await Promise.race([Promise.all([registry.start(watch), relay.started]), whenAborted(stop)]);
+    if (!stop.aborted) {
+      gateway.follow(registry);
+      announce(registry);
+      onReady?.(registry);
+    }
+    await whenAborted(stop);
+    log.info("Stopping. Signal again to end at once", { event: "stopping" });
+  } finally {
+    drained = await drain(gateway, registry, relay, settings.shutdownTimeout);
+    // Before the workers, or their deaths would be charged to the messages in them.
+    await broker.close();
+    await launcher.close();
   }
-
-  await whenAborted(stop);
-  log.info("Stopping. Signal again to end at once", { event: "stopping" });
-  const drained = await drain(registry, relay, shutdownTimeout);
-  // Before the workers, or their deaths would be charged to the messages in them.
-  await broker.close();
-  await launcher.close();
   log.info("Stopped", { event: "stopped" });
   return drained ? 0 : 1;
 }
 
+function announce({ slots }: Registry): void {
+  const failing = [...slots.values()]
+    .filter(({ serving }) => (serving?.endpoint.state.kind ?? "failing") === "failing");
+  log.info("Ready: {serving} of {functions} functions are serving", {
+    ...{
+      event: "ready",
+      serving: slots.size - failing.length,
+      functions: slots.size,
+      pid: Deno.pid,
+    },
+  });
+}
+
 /** Stops consuming, hands back what has not started, finishes the rest, and acks it. */
-async function drain(registry: Registry, relay: Subscription, timeout: number): Promise<boolean> {
-  const finished = Promise.all([registry.stop(), relay.drain()]).then(() => true);
+async function drain(
+  gateway: Gateway,
+  registry: Registry,
+  relay: Subscription,
+  timeout: number,
+): Promise<boolean> {
+  // The gateway goes first, since the requests that it holds may need this host's functions.
+  const finished = gateway.stop(timeout / 2).then(() =>
+    Promise.all([registry.stop(), relay.drain()])
+  );
   if (await Promise.race([finished, pause(timeout)])) return true;
   log.warn("Work was still under way after {timeout}. Its messages go back to the broker", {
     timeout: formatDuration(timeout),

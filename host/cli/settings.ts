@@ -6,6 +6,7 @@ import { requireDuration } from "../contract/units.ts";
 import type { Place } from "../registry/project.ts";
 import { stampOf } from "../registry/scan.ts";
 import { readEnvFile } from "../registry/text_files.ts";
+import type { Door } from "../web/listen.ts";
 import { type Invocation, type Option, type Options, UsageError } from "./command.ts";
 import type { LogSettings } from "./logging.ts";
 
@@ -13,6 +14,12 @@ const SETTINGS = {
   "amqp-url": {
     value: "URL",
     help: "The broker, or several with commas between (AMQP_URL; amqp://localhost)",
+  },
+  "http-port": { value: "PORT", help: "The gateway's port (WARREN_HTTP_PORT; 8080)" },
+  "http-host": { value: "HOST", help: "The gateway's address (WARREN_HTTP_HOST; 127.0.0.1)" },
+  "http-max-waiting": {
+    value: "COUNT",
+    help: "Most requests that the gateway holds (WARREN_HTTP_MAX_WAITING; 4096)",
   },
   "shutdown-timeout": {
     value: "DURATION",
@@ -63,16 +70,40 @@ export function setting(invocation: Invocation, name: Setting): string | undefin
   return (invocation.text(name) || Deno.env.get(variable) || inFile())?.trim() || undefined;
 }
 
-/** How a host logs and stops. Throws if any of it is not valid. */
-export function conductOf(
-  invocation: Invocation,
-): Partial<LogSettings> & { shutdownTimeout: number } {
+export interface Conduct extends Partial<LogSettings> {
+  shutdownTimeout: number;
+  gateway: Omit<Door, "flexible">;
+  maxWaiting: number;
+}
+
+/** How a host logs, listens and stops. Throws if any of it is not valid. */
+export function conductOf(invocation: Invocation): Conduct {
   const timeout = setting(invocation, "shutdown-timeout") ?? "25s";
   return {
     level: choice(invocation, "log-level", ["debug", "info", "warn", "error"]),
     format: choice(invocation, "log-format", ["text", "json"]),
     shutdownTimeout: duration(sourceOf(invocation, "shutdown-timeout"), timeout),
+    gateway: {
+      purpose: "gateway",
+      hostname: setting(invocation, "http-host") ?? "127.0.0.1",
+      port: whole(invocation, "http-port", 0, 65535) ?? 8080,
+      variable: variableOf("http-port"),
+    },
+    maxWaiting: whole(invocation, "http-max-waiting", 1, 1_000_000) ?? 4096,
   };
+}
+
+function whole(
+  invocation: Invocation,
+  name: Setting,
+  least: number,
+  most: number,
+): number | undefined {
+  const text = setting(invocation, name);
+  if (text === undefined) return undefined;
+  if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+  const source = sourceOf(invocation, name);
+  throw new UsageError(`${source} must be a whole number from ${least} to ${most}; got "${text}"`);
 }
 
 export function choice<const Value extends string>(

@@ -1,4 +1,6 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { BodyMode } from "./body/mod.ts";
+import type { Route } from "./http.ts";
 import type { Duration, Size } from "./units.ts";
 
 export type QueueType = "classic" | "quorum";
@@ -27,6 +29,10 @@ export interface Config {
   broadcast?: boolean;
   /** How to read the body, whatever its content type says. */
   body?: BodyMode;
+  /** Checks the input, and may transform it: any Standard Schema, as from Zod or Valibot. */
+  input?: StandardSchemaV1;
+  /** The same for the result. */
+  output?: StandardSchemaV1;
   /** Most messages that one host holds at once. Default: 32. */
   concurrency?: number;
   /** Counted from when the call starts to run. Default: "30s". */
@@ -48,6 +54,10 @@ export interface Config {
     /** Default: "10m". */
     maxDelay?: Duration;
   };
+  /** A route of the gateway, such as "POST /orders/:id". */
+  http?: string;
+  /** Read and write the bodies of NestJS's RabbitMQ transport. */
+  envelope?: "nestjs";
 }
 
 /** What is undefined here was not stated, so a queue that exists may differ in it. */
@@ -93,4 +103,8 @@ export interface Settings {
   maxBody: number;
   idle: number | false;
   retry: RetryPolicy;
+  /** Which schemas it has. They themselves stay in its workers. */
+  validates: { input: boolean; output: boolean };
+  http?: Route;
+  envelope?: "nestjs";
 }

@@ -2,6 +2,8 @@
 
 import { z } from "zod";
 import { utf8 } from "./bytes.ts";
+import { METHODS, parseRoute } from "./http.ts";
+import { A_SCHEMA } from "./portable.ts";
 import {
   DURATION_RULE,
   formatDuration,
@@ -40,6 +42,18 @@ function oneOf<const Values extends readonly string[]>(
 ): z.ZodType<Values[number]> {
   return z.enum(values, `one of ${values.map((value) => `"${value}"`).join(", ")}`);
 }
+
+/** Something that stayed in the worker: see portable.ts. */
+function opaque(description: string, rule: string): z.ZodType<symbol> {
+  return z.custom<symbol>(
+    (value) => typeof value === "symbol" && value.description === description,
+    rule,
+  );
+}
+
+const schema = opaque(A_SCHEMA, "a Standard Schema, as Zod, Valibot and ArkType make");
+const ROUTE_RULE = `one of ${METHODS.join(", ")} and a path, as in "POST /orders/:id"`;
+const route = z.string(ROUTE_RULE).refine(parseRoute, ROUTE_RULE).transform(parseRoute);
 
 const flag = z.boolean("true or false");
 const key = z.string("a string")
@@ -81,6 +95,8 @@ export const configSchema = z.strictObject({
     .refine(({ all, any }) => !all !== !any, "either { all: {...} } or { any: {...} }").optional(),
   broadcast: flag.default(false),
   body: oneOf("json", "text", "bytes").optional(),
+  input: schema.optional(),
+  output: schema.optional(),
   concurrency: whole(1, 65535).default(32),
   timeout: duration(1, 864e5).prefault("30s"),
   memory: size(2 ** 25, 2 ** 36).prefault("256MB"),
@@ -96,6 +112,8 @@ export const configSchema = z.strictObject({
       maxDelay: duration(0, MAX_DELAY).optional(),
     }),
   ], "false, or { attempts, delay, factor, maxDelay }").optional(),
+  http: route.optional(),
+  envelope: oneOf("nestjs").optional(),
 }, "an object");
 
 export type ParsedConfig = z.output<typeof configSchema>;

@@ -1,3 +1,4 @@
+import type { HttpRequest } from "./http.ts";
 import type { Message, Target } from "./message.ts";
 import type { CallOptions, PublishOptions } from "./outgoing.ts";
 
@@ -18,6 +19,10 @@ export interface Context {
   readonly deadline: number;
   readonly log: Log;
   readonly message: Message;
+  /** The HTTP request, if the message came through the gateway. */
+  readonly http?: HttpRequest;
+  /** With `envelope: "nestjs"`, the pattern that the caller used. */
+  readonly pattern?: unknown;
   /** Sends a message once the function has succeeded. A failed attempt publishes nothing. */
   readonly publish: (target: Target, value?: unknown, options?: PublishOptions) => void;
   /** Sends a request now, and waits for its reply until `deadline` at the latest. */

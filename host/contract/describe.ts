@@ -1,7 +1,14 @@
 import type { Binding, Settings } from "./config.ts";
 
 /** Where a function's messages come from, in one line. */
-export function describeBinding({ queue, bindings, broadcast }: Settings): string {
+export function describeBinding(settings: Settings): string {
+  const { http } = settings;
+  return [describeQueue(settings), http && `${http.method} ${http.path}`].filter(Boolean).join(
+    "; ",
+  );
+}
+
+function describeQueue({ queue, bindings, broadcast }: Settings): string {
   const source = broadcast
     ? "a queue for each host"
     : `${queue.type ?? ""} queue ${queue.name}`.trim();

@@ -10,6 +10,16 @@ export type ErrorCode =
   | "unroutable"
   | "expired";
 
+/** One way in which a value does not fit its schema. */
+export interface Issue {
+  /** The keys that lead to it, such as `["items", 0, "price"]`. */
+  path: (string | number)[];
+  message: string;
+}
+
+/** An error lists no more issues than this, and counts the rest. */
+export const MAX_ISSUES = 100;
+
 /** Throw this when trying again cannot help. The caller sees its message and `code`. */
 export class PermanentError extends Error {
   override name = "PermanentError";
@@ -35,6 +45,8 @@ export class RetryError extends Error {
 /** Warren's own verdict on an input or a result. It is final, and its text is safe to show. */
 export class Refusal extends Error {
   override name = "Refusal";
+  source?: "input";
+  issues?: Issue[];
 
   constructor(readonly code: ErrorCode, message: string) {
     super(message);

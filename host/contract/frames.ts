@@ -20,7 +20,7 @@ export const TO_WORKER = {
 } as const;
 
 export const TO_HOST = {
-  /** JSON: the function's `config`, as `toPortable` writes it. */
+  /** JSON: the function's `config`, as `toPortable` writes it, and its `schemas`. */
   loaded: 1,
   /** JSON: a `Failure`. */
   unloadable: 2,
@@ -63,6 +63,14 @@ export interface Load extends Limits {
   /** Variables that Deno needed in order to start, and that the function was not granted. */
   hidden: string[];
   overlay?: Overlay;
+  /** Report the `JsonSchemas` too. */
+  describe?: boolean;
+}
+
+/** A function's `input` and `output` in JSON Schema, where their library can say them so. */
+export interface JsonSchemas {
+  input?: Record<string, unknown>;
+  output?: Record<string, unknown>;
 }
 
 /** One attempt at one message. */

@@ -8,6 +8,14 @@ export const HEADER = {
   accept: "warren-accept",
   callers: "warren-callers",
 
+  // From the gateway.
+  http: "warren-http",
+  httpHeaders: "warren-http-headers",
+
+  // On an error reply.
+  errorSource: "warren-error-source",
+  retryAfter: "warren-retry-after",
+
   // On a copy: a retry, a dead letter or a replay.
   queue: "warren-queue",
   exchange: "warren-exchange",

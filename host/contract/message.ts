@@ -1,4 +1,5 @@
 import { readable, type Text } from "./bytes.ts";
+import { HEADER } from "./header_names.ts";
 import type { Properties } from "./properties.ts";
 import { decodeTable, type Headers } from "./table.ts";
 
@@ -59,11 +60,13 @@ export function isRequest({ properties }: Content): boolean {
 export function toMessage({ properties, body, ...route }: Received): Message {
   const { headers, correlationId, messageId, timestamp, deliveryMode, priority, ...texts } =
     properties;
+  // These can hold credentials, and `ctx.message.headers` is often passed on whole.
+  const { [HEADER.httpHeaders]: _, ...shown } = decodeTable(headers);
   const small = timestamp !== undefined && timestamp <= Number.MAX_SAFE_INTEGER;
   return {
     ...route,
     ...Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, readable(text)])),
-    headers: decodeTable(headers),
+    headers: shown,
     // `body` is a view of a buffer that holds other messages too.
     body: new Uint8Array(body),
     correlationId,

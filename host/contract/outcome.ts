@@ -1,4 +1,4 @@
-import type { ErrorCode } from "./errors.ts";
+import type { ErrorCode, Issue } from "./errors.ts";
 import type { Content, Publication } from "./message.ts";
 import { formatDuration } from "./units.ts";
 
@@ -12,8 +12,11 @@ export interface Failure {
   public: boolean;
   /** The stack trace, with its causes. */
   stack?: string;
-  /** Milliseconds that a `RetryError` asked to wait. */
+  /** Milliseconds to wait before trying again, as a `RetryError` or a rate limit says. */
   after?: number;
+  /** Where the code alone does not tell: the input was at fault, or the function chose to refuse. */
+  source?: "input" | "function";
+  issues?: Issue[];
 }
 
 export type Outcome =

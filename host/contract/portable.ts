@@ -6,10 +6,15 @@ import { isRecord } from "./table.ts";
 const OPAQUE = "\0opaque";
 const MAX_DEPTH = 8;
 
+/** The descriptions that `config` accepts in some places. */
+export const A_FUNCTION = "a function";
+export const A_SCHEMA = "a Standard Schema";
+
 export function toPortable(value: unknown, depth: number = 0): unknown {
   const plain = value === null || value === undefined || typeof value === "string" ||
     typeof value === "boolean" || Number.isFinite(value);
   if (plain) return value;
+  if (typeof Object(value)["~standard"]?.validate === "function") return { [OPAQUE]: A_SCHEMA };
   if (depth < MAX_DEPTH && Array.isArray(value)) {
     return value.map((item) => toPortable(item, depth + 1));
   }
@@ -28,7 +33,7 @@ export function fromPortable(value: unknown): unknown {
 }
 
 function describe(value: unknown): string {
-  if (typeof value === "function") return "a function";
+  if (typeof value === "function") return A_FUNCTION;
   if (typeof value === "object") return `a ${value?.constructor?.name ?? "value"}`;
   return typeof value === "bigint" ? `${value}n` : String(value);
 }

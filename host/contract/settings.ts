@@ -1,6 +1,7 @@
 // From a function's `config` to its `Settings`: defaults, and the rules that span several keys.
 
 import { utf8 } from "./bytes.ts";
+import { refuseCombinations } from "./combinations.ts";
 import type { Binding, QueueSpec, RetryPolicy, Settings } from "./config.ts";
 import { configSchema, type ParsedConfig } from "./config_schema.ts";
 import { parseOrExplain } from "./explain.ts";
@@ -15,9 +16,11 @@ const MAX_BROADCAST_NAME = 220;
 /** Throws an error that names the key and the value if `config` is not valid. */
 export function toSettings(name: string, config: unknown = {}): Settings {
   const parsed = parseOrExplain(configSchema, config, "config");
-  const { broadcast, body, concurrency, timeout, memory, maxBody, idle } = parsed;
+  refuseCombinations(parsed);
+  const { broadcast, body, concurrency, timeout, memory, maxBody, idle, http, envelope } = parsed;
   return {
-    ...{ name, broadcast, body, concurrency, timeout, memory, maxBody, idle },
+    ...{ name, broadcast, body, concurrency, timeout, memory, maxBody, idle, http, envelope },
+    validates: { input: !!parsed.input, output: !!parsed.output },
     queue: queueOf(name, parsed),
     bindings: bindingsOf(name, parsed),
     retry: retryOf(parsed),

@@ -1,5 +1,4 @@
-import { copyOf } from "../broker/copy.ts";
-import { marksOf, newId } from "../broker/dead_letter.ts";
+import { deadLetterOf, newId } from "../broker/dead_letter.ts";
 import { keep } from "../broker/keep.ts";
 import { declareDeadQueue } from "../broker/topology.ts";
 import type { Failure } from "../contract/outcome.ts";
@@ -9,11 +8,11 @@ import { fieldsFor } from "./report.ts";
 export async function deadLetter(it: Case, failure: Failure): Promise<void> {
   const { delivery: { session, signal }, version: { host, settings, topology, log } } = it;
   const id = newId();
-  const marks = marksOf({
+  const verdict = {
     ...{ id, code: failure.code, message: failure.message, attempts: it.attempt },
     ...{ function: settings.name, host: host.name },
-  });
-  const copy = copyOf(it, settings.queue.name, marks, session);
+  };
+  const copy = deadLetterOf(it, settings.queue.name, verdict, session);
   await keep(session, topology.dead, copy, () => declareDeadQueue(session, topology), signal);
   log.error("Moved a message to {dead} with {code}: {cause}", {
     ...{ event: "dead_letter", id, dead: topology.dead },

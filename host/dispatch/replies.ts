@@ -1,8 +1,9 @@
 import { newId } from "../broker/dead_letter.ts";
 import { sendReply } from "../broker/send.ts";
-import { utf8 } from "../contract/bytes.ts";
+import { readable, utf8 } from "../contract/bytes.ts";
 import { HEADER } from "../contract/header_names.ts";
 import type { Content } from "../contract/message.ts";
+import { sealEnvelope } from "../contract/nestjs.ts";
 import type { Failure } from "../contract/outcome.ts";
 import { encodeTable } from "../contract/table.ts";
 import type { Case } from "./dispatch.ts";
@@ -20,7 +21,7 @@ export async function replyWith(
 
 /** False if the broker refuses even this reply. */
 export async function replyWithError(it: Case, failure: Failure): Promise<boolean> {
-  const { host, log } = it.version;
+  const { host, log, settings } = it.version;
   const { code } = failure;
   const id = newId();
   const message = failure.public || host.showErrors
@@ -30,9 +31,19 @@ export async function replyWithError(it: Case, failure: Failure): Promise<boolea
     ...{ event: "error_reply", id },
     ...fieldsFor(it, failure),
   });
-  const refusal = await replyWith(it, {
-    properties: { contentType: "application/json", headers: encodeTable({ [HEADER.error]: code }) },
-    body: utf8(JSON.stringify({ error: { code, message, id } })),
+  const error = { code, message, id, issues: failure.issues };
+  const body = settings.envelope ? sealEnvelope(envelopeId(it), { err: error }) : { error };
+  const headers = encodeTable({
+    [HEADER.error]: code,
+    [HEADER.errorSource]: failure.source,
+    [HEADER.retryAfter]: failure.after,
   });
-  return !refusal;
+  const properties = { contentType: "application/json", headers };
+  return !await replyWith(it, { properties, body: utf8(JSON.stringify(body)) });
+}
+
+function envelopeId({ message: { body, properties } }: Case): unknown {
+  // NestJS writes the id last. The host does not parse bodies, which is the worker's risk to take.
+  const tail = readable(body.subarray(-300));
+  return /"id":"([\w-]+)"}\s*$/.exec(tail)?.[1] ?? readable(properties.correlationId);
 }

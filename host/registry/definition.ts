@@ -2,6 +2,8 @@ import { relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
+import type { JsonSchemas } from "../contract/frames.ts";
+import { routeShape } from "../contract/http.ts";
 import { passingFailure } from "../contract/outcome.ts";
 import { toSettings } from "../contract/settings.ts";
 import { type Launcher, LoadError } from "../workers/launcher.ts";
@@ -11,6 +13,7 @@ import type { Source } from "./source.ts";
 /** A function that has loaded, and whose `config` is valid. */
 export interface Definition extends Source {
   settings: Settings;
+  schemas: JsonSchemas;
 }
 
 /** Why a function does not serve, or does not serve its latest version. */
@@ -23,13 +26,17 @@ export interface Problem {
 }
 
 /** Until its `config` is known, a function's own `memory` is not. */
-const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31 };
+const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31, describe: true };
 
 /** Loads a function in a throwaway worker, to learn its `config`. */
 export async function define(launcher: Launcher, source: Source): Promise<Definition> {
   const loaded = await launcher.launch(source.program, FIRST_LOAD);
   loaded.kill(passingFailure("crashed", "Its config has been read"));
-  return { ...source, settings: toSettings(source.program.name, loaded.config) };
+  return {
+    ...source,
+    settings: toSettings(source.program.name, loaded.config),
+    schemas: loaded.schemas,
+  };
 }
 
 /** The one file of a function. Throws if two files give the same name. */
@@ -53,4 +60,17 @@ export function sharedQueueError(queue: string, others: readonly string[]): Erro
     }. Each function needs its ` +
       "own; to give both the same messages, give them the same routingKey",
   );
+}
+
+/** An error if any of `others`, which are files with their settings, has the route of `settings`. */
+export function sharedRouteError(
+  { http }: Settings,
+  others: readonly { file: string; settings?: Settings }[],
+): Error | undefined {
+  const same = others.filter(({ settings }) =>
+    http && settings?.http && routeShape(settings.http) === routeShape(http)
+  );
+  if (!http || same.length === 0) return undefined;
+  const files = same.map(({ file }) => file).join(" and ");
+  return new TypeError(`config.http "${http.method} ${http.path}" is also the route of ${files}`);
 }

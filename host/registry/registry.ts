@@ -2,13 +2,14 @@
 
 import { getLogger } from "@logtape/logtape";
 import { targetOf } from "../broker/names.ts";
+import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Target } from "../contract/message.ts";
 import { pause } from "../contract/waiting.ts";
 import type { Host } from "../dispatch/version.ts";
 import { sharedQueueError } from "./definition.ts";
 import { type Project, projectFiles, readProject } from "./project.ts";
-import { rivalsOf } from "./rivals.ts";
+import { rivalsOf, routeConflictOf } from "./rivals.ts";
 import { scan, stampOf } from "./scan.ts";
 import { Slot } from "./slot.ts";
 import { strayPermissions } from "./survey.ts";
@@ -32,6 +33,8 @@ interface Look {
 
 export class Registry {
   readonly slots: Map<string, Slot> = new Map();
+  /** Fires "change" when `serving` may have changed. */
+  readonly changes: EventTarget = new EventTarget();
   readonly #host: Host;
   readonly #stopped = new AbortController();
   /** Those whose files have gone, until they have drained. */
@@ -44,6 +47,11 @@ export class Registry {
     this.#host = { ...host, resolve: (target) => this.resolve(target) };
     this.#project = project;
     this.#projectStamp = projectFiles(project).map(stampOf).join();
+  }
+
+  /** The settings of each function's last good version. */
+  get serving(): Settings[] {
+    return [...this.slots.values()].flatMap(({ serving }) => serving?.definition.settings ?? []);
   }
 
   /** Resolves when each function serves or has said why not, except any that are slow to load. */
@@ -167,8 +175,9 @@ export class Registry {
       const { candidate, queue } = slot;
       if (!candidate) return;
       const others = rivals.get(slot)?.map(({ file }) => file);
-      if (!others) return slot.deploy(candidate);
-      slot.complain(sharedQueueError(queue!, others));
+      const error = others ? sharedQueueError(queue!, others) : routeConflictOf(slot, slots);
+      if (error) return void slot.complain(error);
+      return slot.deploy(candidate).then(() => this.#announceChange());
     }));
   }
 
@@ -180,12 +189,17 @@ export class Registry {
   async #remove(slot: Slot): Promise<void> {
     this.slots.delete(slot.name);
     this.#leaving.add(slot);
+    this.#announceChange();
     await slot.stop();
     this.#leaving.delete(slot);
     log.info("Its file has gone. Its queue and messages stay", {
       event: "removed",
       function: slot.name,
     });
+  }
+
+  #announceChange(): void {
+    this.changes.dispatchEvent(new Event("change"));
   }
 
   #projectStampIn(stamps: Map<string, string>): string {

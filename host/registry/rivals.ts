@@ -1,3 +1,5 @@
+import { routeShape } from "../contract/http.ts";
+import { sharedRouteError } from "./definition.ts";
 import type { Slot } from "./slot.ts";
 
 /** For each slot whose candidate cannot have its queue, the others that want or keep that queue. */
@@ -17,4 +19,11 @@ export function rivalsOf(slots: readonly Slot[]): Map<Slot, Slot[]> {
     unchecked.push(...heirs);
   }
   return rivals;
+}
+
+/** An error if another function has the route of the slot's candidate. One that has it keeps it. */
+export function routeConflictOf(slot: Slot, slots: readonly Slot[]): Error | undefined {
+  const [wanted, held] = [slot.candidate?.settings, slot.serving?.definition.settings.http];
+  if (!wanted?.http || (held && routeShape(held) === routeShape(wanted.http))) return undefined;
+  return sharedRouteError(wanted, slots.filter((other) => other !== slot));
 }

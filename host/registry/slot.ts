@@ -3,6 +3,7 @@
 import { relative } from "node:path";
 import { getLogger, type Logger } from "@logtape/logtape";
 import { replyText } from "../broker/connect.ts";
+import type { Settings } from "../contract/config.ts";
 import { describeBinding } from "../contract/describe.ts";
 import { patience } from "../contract/waiting.ts";
 import { Endpoint } from "../dispatch/endpoint.ts";
@@ -55,10 +56,13 @@ export class Slot {
     return this.#latest.kind === "loaded" ? this.#latest.definition : undefined;
   }
 
-  /** The queue that it consumes, or is about to. */
+  /** Those of the version that serves, or is about to. */
+  get settings(): Settings | undefined {
+    return ("definition" in this.#latest ? this.#latest : this.serving)?.definition.settings;
+  }
+
   get queue(): string | undefined {
-    const latest = "definition" in this.#latest ? this.#latest : this.serving;
-    return latest?.definition.settings.queue.name;
+    return this.settings?.queue.name;
   }
 
   get dueForRetry(): boolean {

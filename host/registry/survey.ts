@@ -10,6 +10,7 @@ import {
   type Problem,
   problemOf,
   sharedQueueError,
+  sharedRouteError,
 } from "./definition.ts";
 import type { Project } from "./project.ts";
 import { scan } from "./scan.ts";
@@ -39,13 +40,18 @@ export async function survey(project: Project, only?: string): Promise<Finding[]
   await launcher.close();
 
   const byQueue = Map.groupBy(findings, ({ definition }) => definition?.settings.queue.name);
+  const exposed = findings.map(({ file, definition }) => ({ file, settings: definition?.settings }))
+    .filter(({ settings }) => settings?.http);
   return findings.map((finding) => {
     const { name, file, definition } = finding;
     const queue = definition?.settings.queue.name;
     const others = byQueue.get(queue)!.filter((other) => other !== finding).map(({ file }) => file);
-    if (queue === undefined || others.length === 0) return finding;
+    if (!definition) return finding;
+    const error = others.length > 0
+      ? sharedQueueError(queue!, others)
+      : sharedRouteError(definition.settings, exposed.filter((other) => other.file !== file));
     const path = `${project.root}/${file}`;
-    return { name, file, problem: problemOf(project, path, sharedQueueError(queue, others)) };
+    return error ? { name, file, problem: problemOf(project, path, error) } : finding;
   });
 }
 

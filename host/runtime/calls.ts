@@ -85,7 +85,7 @@ export class Calls {
   /** Fails a call whose code is still running. False if it has ended. */
   abandon(call: Call, failure: Failure): boolean {
     if (!this.#running.has(call.id)) return false;
-    this.#report(TO_HOST.abandoned, call.id, failure);
+    this.#report(TO_HOST.abandoned, call.id, CallContext.discreet(call.context, failure));
     const name = failure.code === "timeout" ? "TimeoutError" : "AbortError";
     this.abort(call.id, new DOMException(failure.message, name));
     this.#running.delete(call.id);
@@ -105,7 +105,7 @@ export class Calls {
       const callers = !late && task.deadline === context.deadline;
       failure = callers ? { ...timeout, message: "The caller's deadline passed" } : timeout;
     }
-    if (failure) return this.#report(TO_HOST.failed, id, failure);
+    if (failure) return this.#report(TO_HOST.failed, id, CallContext.discreet(context, failure));
     this.#link.send(TO_HOST.returned, id, (writer) => {
       writeContent(writer, reply!);
       for (const publication of publications) writePublication(writer, publication);

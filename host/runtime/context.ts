@@ -2,14 +2,17 @@ import { readable } from "../contract/bytes.ts";
 import { CallError, resultOf } from "../contract/call_error.ts";
 import type { Context, Log, LogLevel } from "../contract/context.ts";
 import type { Limits, Task } from "../contract/frames.ts";
+import { credentialsIn, httpOf, type HttpRequest, withoutCredentials } from "../contract/http.ts";
 import { type Content, type Message, type Publication, toMessage } from "../contract/message.ts";
+import type { Envelope } from "../contract/nestjs.ts";
+import type { Failure } from "../contract/outcome.ts";
 import { toPublication } from "../contract/outgoing.ts";
 import { requireDuration } from "../contract/units.ts";
 
 /** What a call can reach outside itself. */
 export interface Surroundings extends Limits {
   name: string;
-  log(level: LogLevel, text: string, fields: Record<string, unknown>): void;
+  log(level: LogLevel, text: string, fields: Record<string, unknown>, from: CallContext): void;
   /** Resolves with the reply, and rejects with a `CallError` if none comes in `timeout` ms. */
   call(id: number, request: Publication, timeout: number): Promise<Content>;
 }
@@ -25,6 +28,8 @@ export class CallContext implements Context {
   #publications: Publication[] | "closed" = [];
   #controller?: AbortController;
   #message?: Message;
+  #envelope?: Envelope;
+  #credentials?: string[];
 
   constructor(id: number, task: Task, surroundings: Surroundings) {
     this.#id = id;
@@ -32,7 +37,7 @@ export class CallContext implements Context {
     this.#surroundings = surroundings;
   }
 
-  /** Static, like the next two, so that a function's `ctx` has only what `Context` lists. */
+  /** Static, like those that follow, so that a function's `ctx` has only what `Context` lists. */
   static abort(context: CallContext, reason: Error): void {
     (context.#controller ??= new AbortController()).abort(reason);
   }
@@ -49,6 +54,29 @@ export class CallContext implements Context {
     const { attempt, message: { properties } } = context.#task;
     const { messageId, correlationId } = properties;
     return { messageId: readable(messageId), correlationId: readable(correlationId), attempt };
+  }
+
+  static keepEnvelope(context: CallContext, envelope: Envelope): Envelope {
+    return context.#envelope = envelope;
+  }
+
+  static envelopeOf(context: CallContext): Envelope | undefined {
+    return context.#envelope;
+  }
+
+  /** `text` without the credentials that came in the call's HTTP headers. */
+  static censor(context: CallContext, text: string): string {
+    context.#credentials ??= credentialsIn(context.#task.message);
+    return withoutCredentials(text, context.#credentials);
+  }
+
+  static discreet(context: CallContext, failure: Failure): Failure {
+    const censor = (text: string): string => CallContext.censor(context, text);
+    return {
+      ...failure,
+      message: censor(failure.message),
+      stack: failure.stack && censor(failure.stack),
+    };
   }
 
   get name(): string {
@@ -71,9 +99,17 @@ export class CallContext implements Context {
     return this.#message ??= toMessage(this.#task.message);
   }
 
+  get http(): HttpRequest | undefined {
+    return httpOf(this.#task.message);
+  }
+
+  get pattern(): unknown {
+    return this.#envelope?.pattern;
+  }
+
   get log(): Log {
     const writer = (level: LogLevel): Log[LogLevel] => (text, fields) =>
-      this.#surroundings.log(level, text, { ...fields, ...CallContext.logFields(this) });
+      this.#surroundings.log(level, text, fields ?? {}, this);
     return Object.fromEntries(LEVELS.map((level) => [level, writer(level)])) as Log;
   }
 

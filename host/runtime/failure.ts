@@ -7,6 +7,8 @@ const MAX_CODE = 128;
 const MAX_MESSAGE = 4 * 1024;
 const MAX_STACK = 16 * 1024;
 
+const BY_CHOICE = { source: "function", issues: undefined } as const;
+
 /** Warren's own frames, which would only push the user's lines apart. */
 const OWN_CODE = new URL("..", import.meta.url).href;
 
@@ -33,7 +35,9 @@ function classify(thrown: unknown): Failure {
   // By name, so that two copies of the package agree.
   if (name === "PermanentError" || thrown instanceof Refusal) {
     const own = typeof code === "string" || typeof code === "number" ? String(code) : "";
-    return { ...failure, code: truncate(own, MAX_CODE) || "failed", permanent: true, public: true };
+    const { source, issues } = thrown instanceof Refusal ? thrown : BY_CHOICE;
+    const final = { ...failure, source, issues, permanent: true, public: true };
+    return { ...final, code: truncate(own, MAX_CODE) || "failed" };
   }
   if (name === "RetryError" && after !== undefined) {
     const wait = parseDuration(typeof after === "number" ? Math.max(0, after) : after);

@@ -1,32 +1,74 @@
+// One call: decode, validate, run, validate, encode.
+
 import { decodeBody, isJsonType } from "../contract/body/mod.ts";
 import { readable } from "../contract/bytes.ts";
+import type { Config } from "../contract/config.ts";
 import type { Context } from "../contract/context.ts";
+import { Refusal } from "../contract/errors.ts";
 import type { Limits, Task } from "../contract/frames.ts";
 import type { Content } from "../contract/message.ts";
+import { openEnvelope, sealEnvelope } from "../contract/nestjs.ts";
 import { toReply } from "../contract/outgoing.ts";
+import { isReply, reply } from "../contract/reply.ts";
+import { CallContext } from "./context.ts";
+import { andThen, type Eventually } from "./eventually.ts";
+import { validate } from "./schemas.ts";
 
 export interface FunctionModule {
   default(input: unknown, context: Context): unknown;
-  config?: unknown;
+  /** The host has checked it by the time that a call comes. */
+  config?: Config;
 }
 
-/** Decodes, runs and encodes. It stays synchronous if the function is. */
 export function invoke(
   module: FunctionModule,
-  { message, wantsJson }: Task,
-  context: Context,
+  task: Task,
+  context: CallContext,
   limits: Limits,
-): Content | Promise<Content> {
-  const contentType = readable(message.properties.contentType);
-  const contentEncoding = readable(message.properties.contentEncoding);
-  const input = decodeBody(message.body, { contentType, contentEncoding }, limits);
-  const json = wantsJson || isJsonType(contentType);
-
-  const result = module.default(input, context);
-  if (!isThenable(result)) return toReply(result, json, limits.maxBody);
-  return Promise.resolve(result).then((value) => toReply(value, json, limits.maxBody));
+): Eventually<Content> {
+  const result = andThen(
+    inputOf(module, task, context, limits),
+    (input) => module.default(input, context),
+  );
+  return andThen(result, (result) => replyOf(module, task, context, limits, result));
 }
 
-function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as PromiseLike<unknown> | undefined)?.then === "function";
+export function inputOf(
+  { config }: FunctionModule,
+  { message }: Task,
+  context: CallContext,
+  limits: Limits,
+): Eventually<unknown> {
+  const contentType = readable(message.properties.contentType);
+  const contentEncoding = readable(message.properties.contentEncoding);
+  let value: unknown;
+  try {
+    value = decodeBody(message.body, { contentType, contentEncoding }, limits);
+  } catch (error) {
+    // The code alone does not say which body was too large.
+    throw error instanceof Refusal ? Object.assign(error, { source: "input" }) : error;
+  }
+  if (config?.envelope) value = CallContext.keepEnvelope(context, openEnvelope(value)).data;
+  return validate(config?.input, value, "input");
+}
+
+export function replyOf(
+  { config }: FunctionModule,
+  { message, wantsJson }: Task,
+  context: CallContext,
+  { maxBody }: Limits,
+  result: unknown,
+): Eventually<Content> {
+  const json = wantsJson || isJsonType(readable(message.properties.contentType));
+  if (!config?.output && !config?.envelope) return toReply(result, json, maxBody);
+
+  const { value, options } = isReply(result) ? result : reply(result);
+  return andThen(validate(config.output, value, "result"), (response) => {
+    const envelope = CallContext.envelopeOf(context);
+    return toReply(
+      reply(envelope ? sealEnvelope(envelope.id, { response }) : response, options),
+      json,
+      maxBody,
+    );
+  });
 }

@@ -15,11 +15,11 @@ import {
 import { Link } from "../contract/link.ts";
 import { toPortable } from "../contract/portable.ts";
 import { Calls, currentCall } from "./calls.ts";
-import { CallContext } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import { loadFunction } from "./load.ts";
 import { captureConsole, writeLog } from "./log.ts";
 import { NestedCalls } from "./nested.ts";
+import { jsonSchemasOf } from "./schemas.ts";
 import { containStrayErrors } from "./stray_errors.ts";
 
 /** Results are sent before the next call starts, once they have waited this many milliseconds. */
@@ -35,10 +35,7 @@ const inbox: { id: number; task: Task }[] = [];
 const work = { thread: 0, processor: 0 };
 let calls: Calls;
 
-captureConsole(() => {
-  const call = currentCall.getStore();
-  return call ? CallContext.logFields(call.context) : {};
-});
+captureConsole(() => currentCall.getStore()?.context);
 await link.receive(Infinity, onFrame, runInbox);
 Deno.exit(0);
 
@@ -65,6 +62,7 @@ async function load(order: Load): Promise<void> {
   try {
     const module = await loadFunction(order);
     const config = toPortable(module.config);
+    const schemas = order.describe ? jsonSchemasOf(Object(module.config)) : {};
     const { name, body, timeout, maxBody } = order;
     calls = new Calls(module, link, {
       ...{ name, body, timeout, maxBody },
@@ -73,7 +71,7 @@ async function load(order: Load): Promise<void> {
     });
     containStrayErrors(calls, link);
     workSinceLastPong();
-    link.send(TO_HOST.loaded, 0, (writer) => writeJson(writer, { config }));
+    link.send(TO_HOST.loaded, 0, (writer) => writeJson(writer, { config, schemas }));
   } catch (thrown) {
     link.send(TO_HOST.unloadable, 0, (writer) => writeJson(writer, failureOf(thrown)));
   }

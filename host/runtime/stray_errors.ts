@@ -3,7 +3,6 @@
 import { TO_HOST } from "../contract/frames.ts";
 import type { Link } from "../contract/link.ts";
 import { type Calls, currentCall } from "./calls.ts";
-import { CallContext } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import { writeLog } from "./log.ts";
 
@@ -17,7 +16,7 @@ export function containStrayErrors(calls: Calls, link: Link): void {
     const failure = { code: "crashed", message: `${what}: ${message}`, stack };
     const call = currentCall.getStore();
     if (call && calls.abandon(call, { ...failure, permanent: false, public: false })) return;
-    writeLog("error", failure.message, { stack, ...call && CallContext.logFields(call.context) });
+    writeLog("error", failure.message, { stack }, call?.context);
     if (call) return;
     // It may have been the only way for some call to end. If so, the host finds out which.
     link.send(TO_HOST.retire, 0);

@@ -3,10 +3,15 @@
 import pLimit from "p-limit";
 import type { Reader } from "../contract/bytes.ts";
 import { messageOf } from "../contract/errors.ts";
-import { type Limits, readJson, TO_HOST, TO_WORKER, writeJson } from "../contract/frames.ts";
+import {
+  type JsonSchemas,
+  type Limits,
+  TO_HOST,
+  TO_WORKER,
+  writeJson,
+} from "../contract/frames.ts";
 import type { Link } from "../contract/link.ts";
 import { type Failure, passingFailure } from "../contract/outcome.ts";
-import { fromPortable } from "../contract/portable.ts";
 import { formatDuration, formatSize } from "../contract/units.ts";
 import { pause } from "../contract/waiting.ts";
 import { explainDenial } from "./denial.ts";
@@ -15,7 +20,7 @@ import { hiddenVariables } from "./permissions.ts";
 import { type Location, type Program, WorkerProcess } from "./process.ts";
 import { BEAT } from "./pulse.ts";
 import { Reaper } from "./reaper.ts";
-import { readFailure } from "./reports.ts";
+import { readFailure, readLoaded } from "./reports.ts";
 
 /** The cores that this process may use. Deno takes affinity and cgroup quotas into account. */
 export const CORES: number = navigator.hardwareConcurrency;
@@ -40,6 +45,7 @@ type OnFrame = (kind: number, id: number, payload: Reader) => void;
 /** A running process with a function loaded in it. */
 export interface Loaded {
   config: unknown;
+  schemas: JsonSchemas;
   link: Link;
   /** If `onFrame` throws, the process is killed. */
   listen(onFrame: OnFrame, afterBurst: () => void): void;
@@ -50,7 +56,7 @@ export interface Loaded {
   death: Promise<Failure>;
 }
 
-type LaunchLimits = Limits & { memory: number };
+type LaunchLimits = Limits & { memory: number; describe?: boolean };
 
 export class Launcher {
   readonly #reaper = new Reaper();
@@ -99,7 +105,7 @@ export class Launcher {
   async #launchOnce(
     program: Program,
     { flags, overlay }: Location,
-    { body, timeout, maxBody, memory }: LaunchLimits,
+    { body, timeout, maxBody, memory, describe }: LaunchLimits,
   ): Promise<Loaded> {
     if (this.#closed) throw new LoadError("The host is stopping");
     const process = new WorkerProcess(program, flags, memory, this.#reaper);
@@ -125,15 +131,15 @@ export class Launcher {
     const { name, url } = program;
     const explained = (payload: Reader): Failure =>
       readFailure(payload, (text) => explainDenial(text, program));
-    const config = Promise.withResolvers<unknown>();
+    const report = Promise.withResolvers<Pick<Loaded, "config" | "schemas">>();
     let afterBurst = (): void => {};
     let onFrame: OnFrame = (kind, _, payload) => {
-      if (kind === TO_HOST.loaded) config.resolve(fromPortable(Object(readJson(payload)).config));
+      if (kind === TO_HOST.loaded) report.resolve(readLoaded(payload));
       else if (kind === TO_HOST.unloadable) kill(explained(payload));
     };
     const link = await process.link;
     const hidden = hiddenVariables(program.sandbox);
-    const order = { name, url, body, timeout, maxBody, hidden, overlay };
+    const order = { name, url, body, timeout, maxBody, hidden, overlay, describe };
     link?.send(TO_WORKER.load, 0, (writer) => writeJson(writer, order));
 
     const death = (async (): Promise<Failure> => {
@@ -149,12 +155,12 @@ export class Launcher {
       const stack = exit.complaint || undefined;
       return { ...passingFailure("crashed", `The function's worker ${exit.how}`), stack };
     })();
-    death.then(({ message, stack }) => config.reject(new LoadError(message, stack)));
+    death.then(({ message, stack }) => report.reject(new LoadError(message, stack)));
 
     try {
       const listen: Loaded["listen"] = (...handlers) => [onFrame, afterBurst] = handlers;
       const controls = { listen, checkMemory, readFailure: explained, kill, death };
-      return { config: await config.promise, link: link!, ...controls };
+      return { ...await report.promise, link: link!, ...controls };
     } finally {
       clearInterval(watch);
       clearTimeout(limit);

@@ -3,10 +3,12 @@
 
 import { z } from "zod";
 import type { Reader } from "../contract/bytes.ts";
-import { readContent, readJson, readPublication } from "../contract/frames.ts";
+import { MAX_ISSUES } from "../contract/errors.ts";
+import { type JsonSchemas, readContent, readJson, readPublication } from "../contract/frames.ts";
 import type { Content, Publication } from "../contract/message.ts";
 import type { Failure, Outcome } from "../contract/outcome.ts";
 import { checkProperties, checkTarget } from "../contract/outgoing.ts";
+import { fromPortable } from "../contract/portable.ts";
 import { MAX_DELAY, requireDuration } from "../contract/units.ts";
 
 const failureSchema = z.object({
@@ -16,7 +18,23 @@ const failureSchema = z.object({
   public: z.boolean(),
   stack: z.string().max(16 * 1024).optional(),
   after: z.number().min(0).max(MAX_DELAY).optional(),
+  source: z.enum(["input", "function"]).optional(),
+  issues: z.array(z.object({
+    path: z.array(z.union([z.string().max(256), z.number()])).max(32),
+    message: z.string().max(256),
+  })).max(MAX_ISSUES).optional(),
 });
+
+const jsonSchema = z.record(z.string(), z.unknown()).optional();
+const loadedSchema = z.object({
+  config: z.unknown().optional().transform(fromPortable),
+  schemas: z.object({ input: jsonSchema, output: jsonSchema }),
+});
+
+export function readLoaded(payload: Reader): { config: unknown; schemas: JsonSchemas } {
+  const { config, schemas } = loadedSchema.parse(readJson(payload));
+  return { config, schemas };
+}
 
 export function readFailure(payload: Reader, explain: (text: string) => string): Failure {
   const failure = failureSchema.parse(readJson(payload));

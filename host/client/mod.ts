@@ -1,0 +1,98 @@
+/** Calls Warren's functions, or any RabbitMQ RPC server, from Deno or Node. */
+
+import process from "node:process";
+import { Broker } from "../broker/broker.ts";
+import { Caller } from "../broker/caller.ts";
+import { CallError, resultOf } from "../contract/call_error.ts";
+import { messageOf, Refusal } from "../contract/errors.ts";
+import { HEADER } from "../contract/header_names.ts";
+import type { FunctionFile, InputOf, ResultOf, Untyped } from "../contract/inference.ts";
+import type { Publication, Target } from "../contract/message.ts";
+import { type CallOptions, type PublishOptions, toPublication } from "../contract/outgoing.ts";
+import {
+  type Duration,
+  parseSize,
+  requireDuration,
+  type Size,
+  SIZE_RULE,
+} from "../contract/units.ts";
+
+export { CallError };
+export type { CallOptions, InputOf, PublishOptions, ResultOf, Target };
+
+export interface ClientOptions {
+  /** For each call and send that sets none. Default: "30s". */
+  timeout?: Duration;
+  /** The largest body to send or to read. Default: "16MB". */
+  maxBody?: Size;
+  /** What the broker's own tools show for the connection. */
+  name?: string;
+}
+
+interface Waiting {
+  timeout?: Duration;
+  /** Stops the wait, with the signal's reason. It cannot call back what has been sent. */
+  signal?: AbortSignal;
+}
+
+export interface Client extends AsyncDisposable {
+  /**
+   * Sends a request, and resolves with its result or rejects with a `CallError`. For types, name the
+   * function's file: `client.call<typeof import("./functions/fib.ts")>("rpc_queue", 30)`.
+   */
+  call<File extends FunctionFile = Untyped>(
+    target: Target,
+    input?: InputOf<File>,
+    options?: CallOptions & Waiting,
+  ): Promise<ResultOf<File>>;
+  /** Sends a persistent event, and resolves once the broker has confirmed it. */
+  send<File extends FunctionFile = Untyped>(
+    target: Target,
+    input?: InputOf<File>,
+    options?: PublishOptions & Waiting,
+  ): Promise<void>;
+  /** Calls that are still waiting fail as `unavailable`. */
+  close(): Promise<void>;
+}
+
+/**
+ * Rejects if the broker cannot be reached now. After that, the client reconnects by itself.
+ * `url` defaults to AMQP_URL, and then to amqp://localhost.
+ */
+export async function connect(url?: string, options: ClientOptions = {}): Promise<Client> {
+  const usual = requireDuration("timeout", options.timeout ?? "30s");
+  const maxBody = parseSize(options.maxBody ?? "16MB");
+  if (maxBody === undefined) throw new RangeError(`maxBody must be ${SIZE_RULE}`);
+  const broker = new Broker(
+    url ?? (process.env.AMQP_URL || "amqp://localhost"),
+    options.name ?? "warren client",
+  );
+  await broker.open(false).catch((error) => {
+    throw new CallError("unavailable", messageOf(error));
+  });
+  const caller = new Caller(broker);
+
+  const build = (target: Target, input: unknown, options: PublishOptions): Publication => {
+    try {
+      return toPublication(target, input, options, maxBody);
+    } catch (error) {
+      const tooLarge = error instanceof Refusal && error.code === "too_large";
+      throw new CallError(tooLarge ? "too_large" : "bad_input", messageOf(error));
+    }
+  };
+  const close = (): Promise<void> => broker.close();
+  return {
+    async call(target, input, { timeout = usual, signal, ...others } = {}) {
+      const request = build(target, input, { persistent: false, ...others });
+      const patience = { timeout: requireDuration("timeout", timeout), signal };
+      const reply = await caller.call(request, patience, { [HEADER.accept]: "application/json" });
+      return resultOf(reply, maxBody) as never;
+    },
+    async send(target, input, { timeout = usual, signal, ...others } = {}) {
+      const patience = { timeout: requireDuration("timeout", timeout), signal };
+      await caller.send(build(target, input, others), patience);
+    },
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+}

@@ -1,0 +1,29 @@
+import type { ParsedConfig } from "./config_schema.ts";
+
+type Key = keyof ParsedConfig;
+
+/** Pairs of keys that cannot go together, and why. Every other combination works. */
+const REFUSED: [Key, Key, reason: string][] = [
+  ["http", "envelope", "the gateway sends no envelope"],
+];
+
+export function refuseCombinations(config: ParsedConfig): void {
+  const refuse = (what: string, reason: string): never => {
+    throw new TypeError(`${what}: ${reason}`);
+  };
+  for (const [one, other, reason] of REFUSED) {
+    if (config[one] && config[other]) {
+      refuse(`config.${one} cannot go with config.${other}`, reason);
+    }
+  }
+  const { envelope, http, body = "json" } = config;
+  if (envelope && body !== "json") {
+    refuse(`config.envelope cannot go with body: "${body}"`, "an envelope is JSON");
+  }
+  if (http?.method === "GET" && body !== "json") {
+    refuse(
+      `config.http cannot be a GET with body: "${body}"`,
+      "its input is the query, as an object",
+    );
+  }
+}

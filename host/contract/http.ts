@@ -1,0 +1,80 @@
+// How an HTTP request travels from the gateway to its function.
+
+import { HEADER } from "./header_names.ts";
+import type { Content } from "./message.ts";
+import { type Headers, scalarIn, splitTable } from "./table.ts";
+
+/** `ctx.http`. */
+export interface HttpRequest {
+  method: string;
+  path: string;
+  /** The values of the route's `:name` parts. */
+  params: Record<string, string>;
+  /** A name that is given more than once has a list. */
+  query: Record<string, string | string[]>;
+  /** With lower-case names. Empty in a replayed dead letter, which never keeps them. */
+  headers: Record<string, string>;
+}
+
+export interface Route {
+  method: string;
+  /** Such as "/orders/:id". */
+  path: string;
+}
+
+export const METHODS: readonly string[] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
+
+const CREDENTIAL = /auth|cookie|token|key|secret|session|password|signature|credential|jwt/;
+
+/** A shorter value would blot out ordinary words. */
+const SHORTEST_SECRET = 6;
+
+/** Undefined unless `text` is like "POST /orders/:id". */
+export function parseRoute(text: string): Route | undefined {
+  const [, verb = "", path = ""] = /^\s*(\w+)\s+(\/\S*)\s*$/.exec(text) ?? [];
+  const parts = path.split("/").slice(1, path.endsWith("/") ? -1 : undefined);
+  const names = parts.filter((part) => part.startsWith(":"));
+  const method = verb.toUpperCase();
+  const valid = METHODS.includes(method) && new Set(names).size === names.length &&
+    parts.every((part) => /^(:[a-z_]\w*|(?!\.+$)[\w.~-]+)$/i.test(part));
+  return valid ? { method, path: `/${parts.join("/")}` } : undefined;
+}
+
+/** The HTTP headers have an AMQP header to themselves, so that it can be left out of a copy. */
+export function httpMarks({ headers, ...rest }: HttpRequest): Headers {
+  return { [HEADER.http]: JSON.stringify(rest), [HEADER.httpHeaders]: JSON.stringify(headers) };
+}
+
+export function httpOf({ properties }: Content): HttpRequest | undefined {
+  const fields = splitTable(properties.headers);
+  const request = scalarIn(fields, HEADER.http);
+  const headers = scalarIn(fields, HEADER.httpHeaders) ?? "{}";
+  try {
+    return request
+      ? { ...JSON.parse(String(request)), headers: JSON.parse(String(headers)) }
+      : undefined;
+  } catch {
+    // Not the gateway's work, so not an HTTP request.
+    return undefined;
+  }
+}
+
+/** The values in a request's headers that look like credentials, the longest first. */
+export function credentialsIn(message: Content): string[] {
+  const values = Object.entries(httpOf(message)?.headers ?? {})
+    .filter(([name]) => CREDENTIAL.test(name) && name !== "idempotency-key")
+    // A function may take one apart: the token after "Bearer", or one cookie of several.
+    .flatMap(([, value]) => [String(value), ...String(value).match(/(?<=^\w+ |=)[^\s;,]+/g) ?? []]);
+  return values.filter(({ length }) => length >= SHORTEST_SECRET).sort((a, b) =>
+    b.length - a.length
+  );
+}
+
+export function withoutCredentials(text: string, credentials: readonly string[]): string {
+  return credentials.reduce((rest, credential) => rest.replaceAll(credential, "***"), text);
+}
+
+/** The same for two routes that match the same requests. */
+export function routeShape({ method, path }: Route): string {
+  return `${method} ${path.replace(/:\w+/g, ":")}`;
+}

@@ -1,0 +1,52 @@
+// Types that come from a function's own `config` and signature. None of this exists at run time.
+
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Context } from "./context.ts";
+import type { Reply } from "./reply.ts";
+
+/** What a function receives: `Input<typeof config>`, where `config` is written with `satisfies`. */
+export type Input<Config> = Config extends { input: infer Schema extends StandardSchemaV1 }
+  ? StandardSchemaV1.InferOutput<Schema>
+  : unknown;
+
+/** What a function must return. */
+export type Output<Config> = Config extends { output: infer Schema extends StandardSchemaV1 }
+  ? StandardSchemaV1.InferInput<Schema>
+  : unknown;
+
+type Returned<Value> = Value | Reply<Value> | Promise<Value | Reply<Value>>;
+
+/** A whole function, for `export default (async (input, ctx) => ...) satisfies Handler<typeof config>`. */
+export type Handler<Config> = (input: Input<Config>, context: Context) => Returned<Output<Config>>;
+
+/** A function's file, as `import type * as Name` or `typeof import(...)` gives it. */
+export interface FunctionFile {
+  // deno-lint-ignore no-explicit-any
+  default(input: any, context: any): unknown;
+}
+
+/** For a caller that names no function's type. */
+export interface Untyped {
+  default(input: unknown): unknown;
+}
+
+/** What a caller sends to the function in `File`. */
+export type InputOf<File extends FunctionFile> = File extends
+  { config: { input: infer Schema extends StandardSchemaV1 } } ? StandardSchemaV1.InferInput<Schema>
+  : Parameters<File["default"]>[0];
+
+/** What a caller gets back. */
+export type ResultOf<File extends FunctionFile> = AfterJson<
+  File extends { config: { output: infer Schema extends StandardSchemaV1 } }
+    ? StandardSchemaV1.InferOutput<Schema>
+    : Unwrapped<Awaited<ReturnType<File["default"]>>>
+>;
+
+type Unwrapped<Result> = Result extends Reply<infer Value> ? Value : Result;
+
+/** A Date arrives as a string, and a small bigint as a number. */
+type AfterJson<Value> = Value extends Uint8Array | ArrayBuffer ? Uint8Array
+  : Value extends bigint ? number | bigint
+  : Value extends { toJSON(): infer Json } ? Json
+  : Value extends object ? { [Key in keyof Value]: AfterJson<Value[Key]> }
+  : Value;

@@ -1,0 +1,55 @@
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import { truncate } from "../contract/bytes.ts";
+import type { Config } from "../contract/config.ts";
+import { type Issue, MAX_ISSUES, Refusal } from "../contract/errors.ts";
+import type { JsonSchemas } from "../contract/frames.ts";
+import { andThen, type Eventually } from "./eventually.ts";
+
+const MAX_TEXT = 200;
+
+/** The value that `schema` makes of `value`, with its defaults and transforms applied. */
+export function validate(
+  schema: StandardSchemaV1 | undefined,
+  value: unknown,
+  root: "input" | "result",
+): Eventually<unknown> {
+  if (!schema) return value;
+  return andThen(schema["~standard"].validate(value), (result) => {
+    if (!result.issues) return result.value;
+    const issues = result.issues.slice(0, MAX_ISSUES).map(toIssue);
+    const lines = issues.map(({ path, message }) =>
+      `${root}${path.map(step).join("")}: ${message}`
+    );
+    const more = result.issues.length - issues.length;
+    const list = [...lines, ...more > 0 ? [`and ${more} more`] : []].join("; ");
+    const code = root === "input" ? "bad_input" : "bad_output";
+    throw Object.assign(new Refusal(code, `The ${root} does not fit its schema. ${list}`), {
+      issues,
+    });
+  });
+}
+
+/** Each schema in JSON Schema, if its library can say it so. */
+export function jsonSchemasOf({ input, output }: Config = {}): JsonSchemas {
+  const convert = (schema: StandardSchemaV1 | undefined, side: keyof JsonSchemas): unknown => {
+    try {
+      const { jsonSchema } = (schema as unknown as StandardJSONSchemaV1)["~standard"];
+      return JSON.parse(JSON.stringify(jsonSchema[side]({ target: "draft-07" })));
+    } catch {
+      return undefined;
+    }
+  };
+  return { input: convert(input, "input"), output: convert(output, "output") } as JsonSchemas;
+}
+
+function toIssue({ path = [], message }: StandardSchemaV1.Issue): Issue {
+  const keys = [...path].slice(0, 32).map((part) => typeof part === "object" ? part.key : part);
+  return {
+    path: keys.map((key) => typeof key === "number" ? key : truncate(String(key), MAX_TEXT)),
+    message: truncate(String(message), MAX_TEXT),
+  };
+}
+
+function step(key: string | number): string {
+  return /^[a-z_$][\w$]*$/i.test(`${key}`) ? `.${key}` : `[${JSON.stringify(key)}]`;
+}

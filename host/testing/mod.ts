@@ -1,0 +1,151 @@
+/**
+ * Runs a function in a plain `deno test`, with no broker and no worker, through the same decoding,
+ * validation and encoding as the host. Permissions, memory and flow control do not apply.
+ */
+
+import { decodeBody } from "../contract/body/mod.ts";
+import { readable } from "../contract/bytes.ts";
+import { CallError } from "../contract/call_error.ts";
+import type { LogLevel } from "../contract/context.ts";
+import { type Issue, messageOf } from "../contract/errors.ts";
+import type { Task } from "../contract/frames.ts";
+import { httpMarks, type HttpRequest } from "../contract/http.ts";
+import type { FunctionFile, ResultOf } from "../contract/inference.ts";
+import type { Content, Publication, Target } from "../contract/message.ts";
+import { type Outcome, timeoutFailure } from "../contract/outcome.ts";
+import { type MessageOptions, toPublication, toReply } from "../contract/outgoing.ts";
+import { fromPortable, toPortable } from "../contract/portable.ts";
+import { toSettings } from "../contract/settings.ts";
+import { decodeTable, type Headers } from "../contract/table.ts";
+import { unlessAborted } from "../contract/waiting.ts";
+import { CallContext, type Surroundings } from "../runtime/context.ts";
+import { failureOf } from "../runtime/failure.ts";
+import { type FunctionModule, invoke } from "../runtime/invoke.ts";
+
+export interface RunOptions extends MessageOptions {
+  /** `ctx.name`. Default: "test". */
+  name?: string;
+  attempt?: number;
+  exchange?: string;
+  routingKey?: string;
+  /** `ctx.http`. What is left out is empty. */
+  http?: Partial<HttpRequest>;
+  /** Stand-ins for `ctx.call`, by queue, function or exchange name. Any other is `unroutable`. */
+  // deno-lint-ignore no-explicit-any
+  calls?: Record<string, (input: any) => unknown>;
+}
+
+/** A message that left the function. */
+export interface Sent {
+  /** The body, as a receiver would decode it. */
+  value: unknown;
+  body: Uint8Array;
+  contentType?: string;
+  headers: Headers;
+}
+
+export interface Run<Result = unknown> {
+  /** What a caller would get. Undefined if it failed. */
+  result?: Result;
+  reply?: Sent;
+  /** `permanent`: an event would go straight to the dead letters. `after` is a RetryError's wait. */
+  error?: { code: string; message: string; permanent: boolean; after?: number; issues?: Issue[] };
+  /** Empty if it failed. `delay` is in milliseconds. */
+  published: (Sent & { target: Target; delay: number })[];
+  called: (Sent & { target: Target })[];
+  logs: { level: LogLevel; message: string; fields: Record<string, unknown> }[];
+}
+
+/**
+ * `file` is the function's whole module: `import * as fib from "./fib.ts"`. A string goes as text,
+ * bytes as they are, and anything else as JSON. Throws only if the function's `config` is not valid.
+ */
+export async function run<File extends FunctionFile>(
+  file: File,
+  input?: unknown,
+  options: RunOptions = {},
+): Promise<Run<ResultOf<File>>> {
+  const module = file as FunctionModule;
+  const { name = "test", calls = {} } = options;
+  const settings = toSettings(name, fromPortable(toPortable(module.config)));
+  const seen: Pick<Run, "called" | "logs"> = { called: [], logs: [] };
+  const surroundings: Surroundings = {
+    ...settings,
+    log: (level, message, fields) => void seen.logs.push({ level, message, fields }),
+    call(_, request) {
+      seen.called.push({ ...sent(request), target: request.target });
+      return standIn(calls, request);
+    },
+  };
+  const task = taskOf(input, options, settings.queue.name);
+  const context = new CallContext(0, task, surroundings);
+
+  const timedOut = timeoutFailure(settings.timeout);
+  const late = new DOMException(timedOut.message, "TimeoutError");
+  const timer = setTimeout(() => CallContext.abort(context, late), settings.timeout);
+  const attempt = async (): Promise<Outcome> => {
+    const reply = await invoke(module, task, context, settings);
+    return { kind: "returned", reply, publications: CallContext.close(context) };
+  };
+  const outcome = await unlessAborted(attempt(), context.signal)
+    .catch((thrown): Outcome => ({
+      kind: "failed",
+      failure: thrown === late ? timedOut : failureOf(thrown),
+    }))
+    .finally(() => clearTimeout(timer));
+  return { ...seen, ...report(outcome) } as Run<ResultOf<File>>;
+}
+
+function taskOf(input: unknown, options: RunOptions, queue: string): Task {
+  const { name: _, calls: _calls, attempt = 1, exchange = "", routingKey = queue, http, ...rest } =
+    options;
+  const marks = http &&
+    httpMarks({ method: "POST", path: "/", params: {}, query: {}, headers: {}, ...http });
+  const { properties, body } = toPublication(queue, input, {
+    ...rest,
+    headers: { ...rest.headers, ...marks },
+  }, Infinity);
+  const message = { exchange, routingKey, redelivered: false, properties, body };
+  return { message, attempt, wantsJson: true };
+}
+
+function report(outcome: Outcome): Omit<Run, "called" | "logs"> {
+  if (outcome.kind === "returned") {
+    const reply = sent(outcome.reply);
+    const published = outcome.publications.map((one) => ({
+      ...sent(one),
+      target: one.target,
+      delay: one.delay,
+    }));
+    return { result: reply.value, reply, published };
+  }
+  const { code, message, permanent, after, issues } =
+    (outcome as Outcome & { kind: "failed" }).failure;
+  return { error: { code, message, permanent, after, issues }, published: [] };
+}
+
+async function standIn(
+  calls: NonNullable<RunOptions["calls"]>,
+  request: Publication,
+): Promise<Content> {
+  const name = typeof request.target === "string" ? request.target : request.target.exchange;
+  if (!Object.hasOwn(calls, name)) {
+    throw new CallError(
+      "unroutable",
+      `Nothing stands in for "${name}". Add it to the option "calls"`,
+    );
+  }
+  try {
+    return toReply(await calls[name](sent(request).value), true, Infinity);
+  } catch (thrown) {
+    throw thrown instanceof CallError
+      ? thrown
+      : new CallError(failureOf(thrown).code, messageOf(thrown));
+  }
+}
+
+function sent({ body, properties }: Content): Sent {
+  const contentType = readable(properties.contentType);
+  const value = decodeBody(body, { contentType }, { maxBody: Infinity });
+  return { value, body, contentType, headers: decodeTable(properties.headers) };
+}

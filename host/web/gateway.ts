@@ -1,0 +1,110 @@
+// Exposes the functions that have `http`, and listens only while there is one.
+
+import { getLogger } from "@logtape/logtape";
+import { Hono } from "hono";
+import { CallError } from "../contract/call_error.ts";
+import type { Settings } from "../contract/config.ts";
+import { messageOf } from "../contract/errors.ts";
+import { METHODS } from "../contract/http.ts";
+import { pause } from "../contract/waiting.ts";
+import type { Host } from "../dispatch/version.ts";
+import type { Registry } from "../registry/registry.ts";
+import { Admission } from "./admission.ts";
+import { forward } from "./forward.ts";
+import { type Door, listen, type Listening } from "./listen.ts";
+import { errorResponse, refusal } from "./responses.ts";
+
+const log = getLogger(["warren", "gateway"]);
+
+export class Gateway {
+  readonly #host: Pick<Host, "broker" | "caller">;
+  readonly #door: Door;
+  readonly #admission: Admission;
+  readonly #givenUp = new AbortController();
+  #app = new Hono();
+  #state: { kind: "shut" } | { kind: "open"; listening: Listening } | { kind: "stopped" } = {
+    kind: "shut",
+  };
+
+  constructor(host: Pick<Host, "broker" | "caller">, door: Door, maxWaiting: number) {
+    this.#host = host;
+    this.#door = door;
+    this.#admission = new Admission(maxWaiting);
+  }
+
+  /** Serves the routes of the registry's functions from now on. Throws if it cannot listen now. */
+  follow(registry: Registry): void {
+    this.#update(registry.serving);
+    registry.changes.addEventListener("change", () => {
+      try {
+        this.#update(registry.serving);
+      } catch (error) {
+        log.error("{cause}", { event: "gateway_failed", cause: messageOf(error) });
+      }
+    });
+  }
+
+  /** Takes no more requests, and gives those that wait `patience` ms to get their answers. */
+  async stop(patience: number): Promise<void> {
+    const state = this.#state;
+    this.#state = { kind: "stopped" };
+    if (state.kind !== "open") return;
+    const closed = state.listening.server.shutdown();
+    await Promise.race([closed, pause(patience)]);
+    this.#givenUp.abort(new CallError("unavailable", "This host is stopping"));
+    await Promise.race([closed, pause(100)]);
+  }
+
+  #update(functions: readonly Settings[]): void {
+    const exposed = functions.filter(({ http }) => http);
+    this.#app = this.#route(exposed);
+    if (this.#state.kind === "shut" && exposed.length > 0) {
+      const listening = listen(this.#door, (request) => this.#app.fetch(request));
+      this.#state = { kind: "open", listening };
+      log.info("The gateway is on {origin}", { event: "gateway", origin: listening.origin });
+    } else if (this.#state.kind === "open" && exposed.length === 0) {
+      this.#state.listening.server.shutdown();
+      this.#state = { kind: "shut" };
+    }
+  }
+
+  #route(functions: readonly Settings[]): Hono {
+    const app = new Hono({ strict: false });
+    // Hono takes the first route that matches, so /orders/open must come before /orders/:id.
+    const shape = ({ http }: Settings): string =>
+      http!.path.replace(/[^/]+/g, (part) => part[0] === ":" ? "1" : "0");
+    for (const settings of functions.toSorted((a, b) => shape(a) < shape(b) ? -1 : 1)) {
+      const { method, path } = settings.http!;
+      app.on(method, path, ({ req }) => this.#answer(settings, req.raw, req.param()));
+    }
+    return app.notFound(({ req }) => {
+      const allowed = METHODS.filter((method) => app.router.match(method, req.path)[0].length > 0);
+      if (allowed.length === 0) return refusal("not_found", "No function has this path");
+      return refusal("method_not_allowed", `Use ${allowed.join(" or ")}`, {
+        allow: allowed.join(", "),
+      });
+    });
+  }
+
+  async #answer(
+    settings: Settings,
+    request: Request,
+    params: Record<string, string>,
+  ): Promise<Response> {
+    try {
+      using seat = this.#admission.admit();
+      return await forward(this.#host, {
+        request,
+        params,
+        settings,
+        seat,
+        signal: this.#givenUp.signal,
+      });
+    } catch (error) {
+      if (error instanceof CallError) return errorResponse(error);
+      // All else that waits is wrapped, so this is the client: too slow, or gone in mid-body.
+      log.debug("A request's body did not arrive: {cause}", { cause: messageOf(error) });
+      return refusal("bad_input", "The request's body did not arrive whole and in time");
+    }
+  }
+}

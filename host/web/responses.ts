@@ -1,0 +1,61 @@
+// From a function's reply, or the lack of one, to an HTTP response.
+
+import { readable } from "../contract/bytes.ts";
+import { CallError, errorIn } from "../contract/call_error.ts";
+import { HEADER } from "../contract/header_names.ts";
+import type { Content } from "../contract/message.ts";
+import { decodeTable } from "../contract/table.ts";
+
+/** For errors of the gateway's own, and of its call through the broker. */
+const OWN_STATUS: Record<string, number | undefined> = {
+  ...{ bad_input: 400, not_found: 404, method_not_allowed: 405, too_large: 413 },
+  ...{ unavailable: 503, unroutable: 503, timeout: 504 },
+};
+
+/** A reply cannot set these: they describe the connection or the body, or are the broker's. */
+const RESERVED =
+  /^(connection|keep-alive|transfer-encoding|upgrade|te|trailer|content-(length|type)|x-delivery-count|warren-.*)$/i;
+
+export function responseTo(reply: Content): Response {
+  const marks = decodeTable(reply.properties.headers);
+  const error = errorIn(reply);
+  if (error) return errorResponse(error, statusOf(error.code, marks[HEADER.errorSource]));
+
+  const headers = new Headers({ "x-content-type-options": "nosniff" });
+  for (const [name, values] of Object.entries(marks)) {
+    for (const value of [values].flat()) {
+      // What HTTP cannot carry stays behind, rather than ending the header and starting another.
+      const fits = /^[\w!#$%&'*+.^`|~-]+$/.test(name) && typeof value !== "object" &&
+        /^[\t -~]*$/.test(`${value}`);
+      if (fits && !RESERVED.test(name)) headers.append(name, `${value}`);
+    }
+  }
+  const type = readable(reply.properties.contentType);
+  if (type) {
+    headers.set("content-type", /^text\/[^;]+$/i.test(type) ? `${type}; charset=utf-8` : type);
+  }
+  const empty = reply.body.length === 0 && !type;
+  return new Response(empty ? null : reply.body as Uint8Array<ArrayBuffer>, {
+    status: empty ? 204 : 200,
+    headers,
+  });
+}
+
+export function errorResponse(
+  { code, message, id, issues }: CallError,
+  status: number = OWN_STATUS[code] ?? 500,
+  headers: Record<string, string> = status === 503 ? { "retry-after": "1" } : {},
+): Response {
+  return Response.json({ error: { code, message, id, issues } }, { status, headers });
+}
+
+export function refusal(code: string, message: string, headers?: Record<string, string>): Response {
+  return errorResponse(new CallError(code, message), undefined, headers);
+}
+
+function statusOf(code: string, source: unknown): number {
+  if (code === "bad_input") return 400;
+  if (source === "function") return 422;
+  if (source === "input" && code === "too_large") return 413;
+  return code === "timeout" || code === "expired" ? 504 : 500;
+}
