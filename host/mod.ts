@@ -2,7 +2,7 @@
 
 export { CallError } from "./contract/call_error.ts";
 export type { Config } from "./contract/config.ts";
-export type { Context } from "./contract/context.ts";
+export type { BatchContext, BatchItem, Context } from "./contract/context.ts";
 export { type ErrorCode, type Issue, PermanentError, RetryError } from "./contract/errors.ts";
 export type { HttpRequest } from "./contract/http.ts";
 export type { Handler, Input, Output } from "./contract/inference.ts";

@@ -29,6 +29,11 @@ export class Delivery {
     return this.from.signal;
   }
 
+  /** Aborts when its consumer takes no more. If it has not started by then, it should go back. */
+  get stopping(): AbortSignal {
+    return this.from.stopping;
+  }
+
   get settled(): boolean {
     return !this.from.holds(this.tag);
   }
@@ -59,27 +64,34 @@ export class Consumer {
   readonly #outbox: Outbox;
   readonly #unsettled = new Unsettled();
   readonly #closed = new AbortController();
+  readonly #stopping = new AbortController();
   readonly #interrupt: (reason: string) => void;
+  /** Only for an ordered queue: the deliveries that go back when the channel closes. */
+  readonly #left?: Set<number>;
   #consumerTag?: string;
   /** The queue, if it may have more than `ACKS_IN_FLIGHT` messages here at once. */
   #crowded?: string;
   #acks = 0;
   #onEmpty?: () => void;
 
-  static async open(session: Session): Promise<Consumer> {
-    return new Consumer(session, await session.channel());
+  static async open(session: Session, ordered: boolean = false): Promise<Consumer> {
+    return new Consumer(session, await session.channel(), ordered);
   }
 
-  private constructor(session: Session, channel: Channel) {
+  private constructor(session: Session, channel: Channel, ordered: boolean) {
+    this.#left = ordered ? new Set() : undefined;
     this.session = session;
     this.#channel = channel;
     this.#outbox = new Outbox(channel, () => {
       this.#unsettled.flush((tag, multiple) => this.#outbox.ack(tag, multiple));
     });
-    let interrupt!: (reason: string) => void;
-    this.interrupted = new Promise((resolve) => interrupt = resolve);
-    this.#interrupt = interrupt;
-    setMaxListeners(0, this.signal);
+    let interrupted!: (reason: string) => void;
+    this.interrupted = new Promise((resolve) => interrupted = resolve);
+    const interrupt = this.#interrupt = (reason) => {
+      this.#stopping.abort();
+      interrupted(reason);
+    };
+    setMaxListeners(0, this.signal, this.stopping);
     channel.on("error", (error) => interrupt(replyText(error)));
     channel.on("close", () => {
       this.#closed.abort(new Disconnected("The message went back to the broker"));
@@ -90,6 +102,10 @@ export class Consumer {
 
   get signal(): AbortSignal {
     return this.#closed.signal;
+  }
+
+  get stopping(): AbortSignal {
+    return this.#stopping.signal;
   }
 
   /** How many deliveries are not settled yet. */
@@ -125,8 +141,15 @@ export class Consumer {
   }
 
   requeue(tag: number): void {
-    if (!this.#unsettled.remove(tag)) return;
-    this.#outbox.requeue(tag);
+    if (!this.holds(tag)) return;
+    if (this.#left) {
+      // A nack may send it to the back, and later messages are in hand. Closing restores the order.
+      this.#left.add(tag);
+      this.#interrupt("a message had to go back to its place");
+    } else {
+      this.#unsettled.remove(tag);
+      this.#outbox.requeue(tag);
+    }
     this.#settled();
   }
 
@@ -135,11 +158,13 @@ export class Consumer {
     const consumerTag = this.#consumerTag;
     this.#consumerTag = undefined;
     if (consumerTag) await this.#channel.cancel(consumerTag).catch(() => {});
+    // Only now, or what is handed back would come straight here again.
+    this.#stopping.abort();
   }
 
   /** Closes the channel once every delivery has been settled. */
   async drain(): Promise<void> {
-    if (this.#unsettled.size > 0 && !this.signal.aborted) {
+    if (!this.#isEmpty() && !this.signal.aborted) {
       await new Promise<void>((resolve) => this.#onEmpty = resolve);
     }
     await this.close();
@@ -164,6 +189,10 @@ export class Consumer {
 
   #settled(): void {
     this.#outbox.schedule();
-    if (this.#unsettled.size === 0) this.#onEmpty?.();
+    if (this.#isEmpty()) this.#onEmpty?.();
+  }
+
+  #isEmpty(): boolean {
+    return this.#unsettled.size === (this.#left?.size ?? 0);
   }
 }

@@ -7,10 +7,10 @@ import { OWN_QUORUM } from "./topology.ts";
 
 const BROKER_DEFAULT = 20;
 
-/** `stated` is the queue's x-delivery-limit, if it has one. Half of it is kept in reserve. */
-export function nearsLimit(deliveries: number, stated: unknown): boolean {
+/** `stated` is the queue's x-delivery-limit, if it has one. `share` of it may be used up. */
+export function nearsLimit(deliveries: number, stated: unknown, share: number = 0.5): boolean {
   const limit = Number(stated);
-  return deliveries > 0 && deliveries >= (limit >= 0 ? limit : BROKER_DEFAULT) / 2;
+  return deliveries > 0 && deliveries >= (limit >= 0 ? limit : BROKER_DEFAULT) * share;
 }
 
 /** The x-delivery-limit of a quorum queue that exists, if it has one and the broker tells. */

@@ -17,6 +17,16 @@ export function replyQueue(id: string): string {
   return `warren.reply.${id}`;
 }
 
+/** See order_lock.ts. */
+export function lockQueue(queue: string): string {
+  return `warren.lock.${queue}`;
+}
+
+/** See store_marker.ts. */
+export function markerQueue(queue: string): string {
+  return `warren.store.${queue}`;
+}
+
 export function deadQueue(queue: string): string {
   return `${queue}.dead`;
 }

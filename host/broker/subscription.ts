@@ -3,11 +3,14 @@ import { patience, pause, unlessAborted } from "../contract/waiting.ts";
 import type { Broker } from "./broker.ts";
 import { replyText } from "./connect.ts";
 import { Consumer, type Delivery } from "./consumer.ts";
+import { lock } from "./order_lock.ts";
 import type { Session } from "./session.ts";
 
 export interface Plan {
   queue: string;
   prefetch: number;
+  /** One consumer at a time, of all hosts, and nothing goes back out of its order. */
+  ordered?: boolean;
   /** Declares what the queue needs. It runs before every attempt to consume. */
   prepare(session: Session): Promise<void>;
   handle(delivery: Delivery): void;
@@ -16,6 +19,7 @@ export interface Plan {
 
 export type SubscriptionState =
   | { kind: "waiting" }
+  | { kind: "standby" }
   | { kind: "consuming" }
   | { kind: "refused"; cause: string };
 
@@ -86,22 +90,33 @@ export class Subscription {
 
   /** Resolves with the reason when the broker ends it. */
   async #consume(session: Session, started: () => void): Promise<string> {
-    const { queue, prefetch, prepare, handle } = this.#plan;
+    const { queue, prefetch, prepare, handle, ordered } = this.#plan;
     const { signal } = this.#cancelled;
     await unlessAborted(prepare(session), signal);
-    const consumer = await Consumer.open(session);
+    const standBy = (): void => {
+      this.state = { kind: "standby" };
+      started();
+    };
+    const held = ordered ? await lock(session, queue, standBy, signal) : undefined;
+    const consumer = await Consumer.open(session, ordered).catch(async (error) => {
+      await held?.release();
+      throw error;
+    });
     this.#consumers.add(consumer);
     try {
       signal.throwIfAborted();
       await consumer.consume(queue, prefetch, handle);
       this.state = { kind: "consuming" };
       started();
-      return await unlessAborted(consumer.interrupted, signal);
+      return await unlessAborted(
+        Promise.race([consumer.interrupted, ...held ? [held.lost] : []]),
+        signal,
+      );
     } finally {
       if (this.state.kind === "consuming") this.state = { kind: "waiting" };
       await consumer.cancel();
       // What is in hand may finish: if its queue was deleted, the broker will not send it again.
-      const drained = consumer.drain().then(() => {
+      const drained = consumer.drain().then(held?.release).then(() => {
         this.#consumers.delete(consumer);
         this.#drains.delete(drained);
       });

@@ -10,6 +10,7 @@ import { formatDuration } from "../contract/units.ts";
 import { pause, whenAborted } from "../contract/waiting.ts";
 import { type Project, readProject } from "../registry/project.ts";
 import { Registry } from "../registry/registry.ts";
+import { Keeper } from "../store/keeper.ts";
 import { Gateway } from "../web/gateway.ts";
 import { Launcher } from "../workers/launcher.ts";
 import type { Invocation, Options } from "./command.ts";
@@ -28,7 +29,7 @@ const log = getLogger(["warren", "host"]);
 export const HOST_OPTIONS: Options = {
   ...FUNCTIONS_OPTION,
   "no-watch": { help: "Do not follow changes to the functions" },
-  ...optionsFor("amqp-url", "http-port", "http-host", "http-max-waiting"),
+  ...optionsFor("amqp-url", "store", "http-port", "http-host", "http-max-waiting"),
   ...optionsFor("shutdown-timeout", "log-level", "log-format"),
 };
 
@@ -66,7 +67,8 @@ export async function serve(
   if (stop.aborted) return await broker.close().then(() => 0);
 
   const launcher = new Launcher();
-  const host = { name, broker, launcher, caller: new Caller(broker), showErrors: dev };
+  const store = new Keeper(settings.store, name);
+  const host = { name, broker, launcher, store, caller: new Caller(broker), showErrors: dev };
   const registry = new Registry(host, project);
   const relay = startRelay(broker, name);
   const gateway = new Gateway(host, { ...settings.gateway, flexible: dev }, settings.maxWaiting);
@@ -85,6 +87,8 @@ export async function serve(
     // Before the workers, or their deaths would be charged to the messages in them.
     await broker.close();
     await launcher.close();
+    // Only when no call can be running may other hosts have this one's keys.
+    await store.close();
   }
   log.info("Stopped", { event: "stopped" });
   return drained ? 0 : 1;

@@ -6,6 +6,7 @@ import { requireDuration } from "../contract/units.ts";
 import type { Place } from "../registry/project.ts";
 import { stampOf } from "../registry/scan.ts";
 import { readEnvFile } from "../registry/text_files.ts";
+import { locateStore, type Location } from "../store/location.ts";
 import type { Door } from "../web/listen.ts";
 import { type Invocation, type Option, type Options, UsageError } from "./command.ts";
 import type { LogSettings } from "./logging.ts";
@@ -20,6 +21,10 @@ const SETTINGS = {
   "http-max-waiting": {
     value: "COUNT",
     help: "Most requests that the gateway holds (WARREN_HTTP_MAX_WAITING; 4096)",
+  },
+  "store": {
+    value: "URL",
+    help: "redis://..., or sqlite:PATH (WARREN_STORE; SQLite under .warren/)",
   },
   "shutdown-timeout": {
     value: "DURATION",
@@ -74,6 +79,7 @@ export interface Conduct extends Partial<LogSettings> {
   shutdownTimeout: number;
   gateway: Omit<Door, "flexible">;
   maxWaiting: number;
+  store: Location;
 }
 
 /** How a host logs, listens and stops. Throws if any of it is not valid. */
@@ -89,6 +95,7 @@ export function conductOf(invocation: Invocation): Conduct {
       port: whole(invocation, "http-port", 0, 65535) ?? 8080,
       variable: variableOf("http-port"),
     },
+    store: locateStore(setting(invocation, "store"), Deno.cwd()),
     maxWaiting: whole(invocation, "http-max-waiting", 1, 1_000_000) ?? 4096,
   };
 }

@@ -5,6 +5,9 @@ type Key = keyof ParsedConfig;
 /** Pairs of keys that cannot go together, and why. Every other combination works. */
 const REFUSED: [Key, Key, reason: string][] = [
   ["http", "envelope", "the gateway sends no envelope"],
+  ["schedule", "envelope", "a tick has no envelope"],
+  ["schedule", "input", "a tick has no input"],
+  ["schedule", "broadcast", "a tick runs once, however many hosts are up"],
 ];
 
 export function refuseCombinations(config: ParsedConfig): void {

@@ -1,11 +1,15 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { BodyMode } from "./body/mod.ts";
+import type { Context } from "./context.ts";
 import type { Route } from "./http.ts";
 import type { Duration, Size } from "./units.ts";
 
 export type QueueType = "classic" | "quorum";
 export type ExchangeType = "direct" | "fanout" | "topic" | "headers";
 export type Arguments = Record<string, string | number | boolean>;
+
+// deno-lint-ignore no-explicit-any
+export type KeyOf = (input: any, context: Context) => string | number | bigint | Promise<string>;
 
 /** A function's `export const config`. */
 export interface Config {
@@ -33,7 +37,7 @@ export interface Config {
   input?: StandardSchemaV1;
   /** The same for the result. */
   output?: StandardSchemaV1;
-  /** Most messages that one host holds at once. Default: 32. */
+  /** Most messages that one host holds at once. Default: 32, or a larger batch's size. */
   concurrency?: number;
   /** Counted from when the call starts to run. Default: "30s". */
   timeout?: Duration;
@@ -54,6 +58,29 @@ export interface Config {
     /** Default: "10m". */
     maxDelay?: Duration;
   };
+  /** Run once for each `messageId`, or for each result of `key`, and remember that for `ttl`. */
+  idempotency?: boolean | {
+    key?: KeyOf;
+    /** Default: "24h". */
+    ttl?: Duration;
+  };
+  /** A token bucket that all hosts share: `limit` starts in each `per`. */
+  rateLimit?: {
+    limit: number;
+    per: Duration;
+    /** How many may start at once after a quiet time. Default: `limit`. */
+    burst?: number;
+  };
+  /** Messages with the same key run one at a time, in the order of the queue. */
+  orderBy?: KeyOf;
+  /** The function takes up to `size` inputs in an array, and returns an array of results. */
+  batch?: {
+    size: number;
+    /** How long the first message waits for others. Default: "100ms". */
+    wait?: Duration;
+  };
+  /** A cron expression. The time zone is UTC unless it is named. */
+  schedule?: string | { cron: string; timezone?: string };
   /** A route of the gateway, such as "POST /orders/:id". */
   http?: string;
   /** Read and write the bodies of NestJS's RabbitMQ transport. */
@@ -90,6 +117,18 @@ export interface RetryPolicy {
   requests: boolean;
 }
 
+export interface Bucket {
+  limit: number;
+  per: number;
+  burst: number;
+}
+
+/**
+ * An ordered message waits for its retries in the host, for this long in all at most. The broker
+ * closes a channel that holds a message for 30 minutes.
+ */
+export const MAX_ORDERED_WAIT = 20 * 60_000;
+
 /** A valid `Config` with its defaults filled in. Times are milliseconds and sizes are bytes. */
 export interface Settings {
   name: string;
@@ -105,6 +144,13 @@ export interface Settings {
   retry: RetryPolicy;
   /** Which schemas it has. They themselves stay in its workers. */
   validates: { input: boolean; output: boolean };
+  /** `computed`: by the function's own `key`. */
+  idempotency?: { computed: boolean; ttl: number };
+  rateLimit?: Bucket;
+  ordered: boolean;
+  batch?: { size: number; wait: number };
+  schedule?: { cron: string; timezone: string };
+  usesStore: boolean;
   http?: Route;
   envelope?: "nestjs";
 }

@@ -3,7 +3,7 @@
 import { z } from "zod";
 import { utf8 } from "./bytes.ts";
 import { METHODS, parseRoute } from "./http.ts";
-import { A_SCHEMA } from "./portable.ts";
+import { A_FUNCTION, A_SCHEMA } from "./portable.ts";
 import {
   DURATION_RULE,
   formatDuration,
@@ -52,6 +52,7 @@ function opaque(description: string, rule: string): z.ZodType<symbol> {
 }
 
 const schema = opaque(A_SCHEMA, "a Standard Schema, as Zod, Valibot and ArkType make");
+const keyOf = opaque(A_FUNCTION, "a function, as in (input) => input.id");
 const ROUTE_RULE = `one of ${METHODS.join(", ")} and a path, as in "POST /orders/:id"`;
 const route = z.string(ROUTE_RULE).refine(parseRoute, ROUTE_RULE).transform(parseRoute);
 
@@ -97,7 +98,7 @@ export const configSchema = z.strictObject({
   body: oneOf("json", "text", "bytes").optional(),
   input: schema.optional(),
   output: schema.optional(),
-  concurrency: whole(1, 65535).default(32),
+  concurrency: whole(1, 65535).optional(),
   timeout: duration(1, 864e5).prefault("30s"),
   memory: size(2 ** 25, 2 ** 36).prefault("256MB"),
   maxBody: size(1, 2 ** 29).prefault("16MB"),
@@ -112,6 +113,27 @@ export const configSchema = z.strictObject({
       maxDelay: duration(0, MAX_DELAY).optional(),
     }),
   ], "false, or { attempts, delay, factor, maxDelay }").optional(),
+  idempotency: z.union([
+    z.boolean(),
+    z.strictObject({ key: keyOf.optional(), ttl: duration(1, MAX_DELAY).optional() }),
+  ], "true, or { key, ttl }").optional(),
+  rateLimit: z.strictObject({
+    limit: whole(1, 1e9),
+    per: duration(1, 366 * 864e5),
+    burst: whole(1, 1e9).optional(),
+  }, "{ limit, per, burst }").optional(),
+  orderBy: keyOf.optional(),
+  batch: z.strictObject({
+    size: whole(1, 65535),
+    wait: duration(0, 5 * 60_000).prefault("100ms"),
+  }, "{ size, wait }").optional(),
+  schedule: z.union([
+    z.string().min(1, "a cron expression"),
+    z.strictObject({
+      cron: z.string("a cron expression"),
+      timezone: z.string("a name").optional(),
+    }),
+  ], "a cron expression, or { cron, timezone }").optional(),
   http: route.optional(),
   envelope: oneOf("nestjs").optional(),
 }, "an object");

@@ -32,3 +32,16 @@ export interface Context {
     options?: CallOptions,
   ) => Promise<Result>;
 }
+
+/** One message of a batch. What it publishes is sent only if its own result is good. */
+export type BatchItem = Pick<
+  Context,
+  "attempt" | "message" | "http" | "pattern" | "log" | "publish"
+>;
+
+/** The second argument of a function that has `batch`. */
+export interface BatchContext
+  extends Pick<Context, "name" | "signal" | "deadline" | "log" | "call"> {
+  /** In the order of the inputs. */
+  readonly items: readonly BatchItem[];
+}

@@ -2,8 +2,10 @@ import type { Binding, Settings } from "./config.ts";
 
 /** Where a function's messages come from, in one line. */
 export function describeBinding(settings: Settings): string {
-  const { http } = settings;
-  return [describeQueue(settings), http && `${http.method} ${http.path}`].filter(Boolean).join(
+  const { http, schedule } = settings;
+  const route = http && `${http.method} ${http.path}`;
+  const ticks = schedule && `at ${schedule.cron} (${schedule.timezone})`;
+  return [describeQueue(settings), route, ticks].filter(Boolean).join(
     "; ",
   );
 }

@@ -81,9 +81,18 @@ export interface Task {
   deadline?: number;
   /** The caller reads JSON, whatever the request's content type. */
   wantsJson: boolean;
+  /** In place of a plain call. The body of the reply is then for the host: see keys.ts, batch.ts. */
+  purpose?: "keys" | "batch";
+  /** The messages of a batch. */
+  items?: Task[];
 }
 
-export function writeTask(writer: Writer, { message, attempt, deadline, wantsJson }: Task): void {
+const PURPOSES = [undefined, "keys", "batch"] as const;
+
+export function writeTask(writer: Writer, task: Task): void {
+  const { message, attempt, deadline, wantsJson, purpose, items } = task;
+  writer.u8(PURPOSES.indexOf(purpose)).u16(items?.length ?? 0);
+  if (items) { for (const item of items) writeTask(writer, item); }
   writer.u8(Number(message.redelivered)).u8(Number(wantsJson)).u32(attempt);
   writer.u8(Number(deadline !== undefined));
   if (deadline !== undefined) writer.view(8).setFloat64(0, deadline);
@@ -91,6 +100,9 @@ export function writeTask(writer: Writer, { message, attempt, deadline, wantsJso
 }
 
 export function readTask(reader: Reader): Task {
+  const purpose = PURPOSES[reader.u8()];
+  const count = reader.u16();
+  const items = count > 0 ? Array.from({ length: count }, () => readTask(reader)) : undefined;
   const redelivered = reader.u8() === 1;
   const wantsJson = reader.u8() === 1;
   const attempt = reader.u32();
@@ -99,7 +111,7 @@ export function readTask(reader: Reader): Task {
   const routingKey = readable(reader.text(reader.u32()));
   const { properties, body } = readContent(reader);
   const message = { exchange, routingKey, redelivered, properties, body };
-  return { message, attempt, deadline, wantsJson };
+  return { message, attempt, deadline, wantsJson, purpose, items };
 }
 
 export function writeContent(writer: Writer, { properties, body }: Content): void {

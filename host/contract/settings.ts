@@ -5,25 +5,27 @@ import { refuseCombinations } from "./combinations.ts";
 import type { Binding, QueueSpec, RetryPolicy, Settings } from "./config.ts";
 import { configSchema, type ParsedConfig } from "./config_schema.ts";
 import { parseOrExplain } from "./explain.ts";
+import { flowOf, needsStore } from "./flow_settings.ts";
 
 /** The topic exchange that a `routingKey` binds on when `config` names no other. */
 const DEFAULT_EXCHANGE = "warren";
 
 /** AMQP allows 255 bytes, and the names that Warren derives from a queue's must fit too. */
 const MAX_QUEUE_NAME = 250;
-const MAX_BROADCAST_NAME = 220;
+const MAX_PREFIXED_NAME = 220;
 
 /** Throws an error that names the key and the value if `config` is not valid. */
 export function toSettings(name: string, config: unknown = {}): Settings {
   const parsed = parseOrExplain(configSchema, config, "config");
   refuseCombinations(parsed);
-  const { broadcast, body, concurrency, timeout, memory, maxBody, idle, http, envelope } = parsed;
+  const { broadcast, body, timeout, memory, maxBody, idle, http, envelope } = parsed;
+  const retry = retryOf(parsed);
   return {
-    ...{ name, broadcast, body, concurrency, timeout, memory, maxBody, idle, http, envelope },
+    ...{ name, broadcast, body, timeout, memory, maxBody, idle, http, envelope, retry },
+    ...flowOf(parsed, retry),
     validates: { input: !!parsed.input, output: !!parsed.output },
     queue: queueOf(name, parsed),
     bindings: bindingsOf(name, parsed),
-    retry: retryOf(parsed),
   };
 }
 
@@ -36,7 +38,8 @@ function queueOf(functionName: string, config: ParsedConfig): QueueSpec {
   const refuse = (rule: string): never => {
     throw new TypeError(`config.queue (${JSON.stringify(name)}) ${rule}`);
   };
-  const limit = config.broadcast ? MAX_BROADCAST_NAME : MAX_QUEUE_NAME;
+  const prefixed = config.broadcast || config.orderBy || needsStore(config);
+  const limit = prefixed ? MAX_PREFIXED_NAME : MAX_QUEUE_NAME;
   if (utf8(name).length > limit) refuse(`must have a name of at most ${limit} bytes`);
   if (/^(amq|warren)\./.test(name)) refuse('must not start with "amq." or "warren."');
   // The schema has checked a stated name, but not one that comes from a file.

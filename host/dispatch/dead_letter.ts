@@ -2,7 +2,7 @@ import { deadLetterOf, newId } from "../broker/dead_letter.ts";
 import { keep } from "../broker/keep.ts";
 import { declareDeadQueue } from "../broker/topology.ts";
 import type { Failure } from "../contract/outcome.ts";
-import type { Case } from "./dispatch.ts";
+import type { Case } from "./case.ts";
 import { fieldsFor } from "./report.ts";
 
 export async function deadLetter(it: Case, failure: Failure): Promise<void> {

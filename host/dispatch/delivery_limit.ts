@@ -5,10 +5,12 @@ import { copyOf } from "../broker/copy.ts";
 import { nearsLimit } from "../broker/delivery_limit.ts";
 import { publish } from "../broker/send.ts";
 import { HEADER } from "../contract/header_names.ts";
-import type { Case } from "./dispatch.ts";
+import type { Case } from "./case.ts";
 
 export function nearsDeliveryLimit({ deliveries, version }: Case): boolean {
-  return nearsLimit(deliveries, version.topology.queue.arguments["x-delivery-limit"]);
+  const stated = version.topology.queue.arguments["x-delivery-limit"];
+  // Going to the back breaks a key's order, so that is left until the message would be lost.
+  return nearsLimit(deliveries, stated, version.settings.ordered ? 0.9 : undefined);
 }
 
 /** Puts a copy at the back of the queue, uncharged. False if the queue does not take it. */

@@ -1,62 +1,82 @@
 // One delivery, from its arrival to its ack.
 
 import type { Delivery } from "../broker/consumer.ts";
-import { asFirstPublished, type Original } from "../broker/copy.ts";
+import { asFirstPublished } from "../broker/copy.ts";
 import { isRequest } from "../contract/message.ts";
-import type { Failure } from "../contract/outcome.ts";
+import type { Failure, Outcome } from "../contract/outcome.ts";
+import { type Case, type Flow, jobOf, refusalOf } from "./case.ts";
 import { deadLetter } from "./dead_letter.ts";
 import { nearsDeliveryLimit, renew } from "./delivery_limit.ts";
+import { once } from "./flow/idempotency.ts";
 import { publishAll } from "./publications.ts";
 import { replyWith, replyWithError } from "./replies.ts";
 import { retry } from "./retry.ts";
-import { run } from "./run.ts";
 import type { Version } from "./version.ts";
 
-/** A message in hand, and the function that it is for. */
-export interface Case extends Original {
-  delivery: Delivery;
-  version: Version;
-}
-
 /** Never rejects. */
-export async function dispatch(delivery: Delivery, version: Version): Promise<void> {
+export async function dispatch(
+  delivery: Delivery,
+  current: () => Version,
+  flow: Flow,
+): Promise<void> {
+  const version = current();
+  const { queue, ordered } = version.settings;
   try {
-    const queue = version.settings.queue.name;
-    const { message, fields, attempt, deliveries } = asFirstPublished(
+    const { message, fields, attempt: count, deliveries } = asFirstPublished(
       delivery.message,
-      queue,
+      queue.name,
       delivery.session,
     );
-    if (await handle({ message, fields, attempt, deliveries, delivery, version })) delivery.ack();
+    const it: Case = {
+      message,
+      fields,
+      attempt: count,
+      deliveries,
+      delivery,
+      version,
+      current,
+      flow,
+    };
+    const done = (nearsDeliveryLimit(it) && await renew(it)) ||
+      await (ordered ? flow.lanes.inTurn(it, attempt, conclude) : conclude(it, await attempt(it)));
+    if (done) delivery.ack();
     else delivery.handBack();
   } catch (error) {
     await delivery.handBackLater(error, version.log);
   }
 }
 
-/** Resolves with true when the broker has confirmed all that the message caused. */
-async function handle(it: Case): Promise<boolean> {
-  if (nearsDeliveryLimit(it) && await renew(it)) return true;
-
-  const outcome = await run(it);
-  if (outcome.kind === "withdrawn" || it.delivery.signal.aborted) return false;
-  if (outcome.kind === "failed") {
-    await fail(it, outcome.failure, outcome.stopped);
-    return true;
-  }
-
-  let failure = outcome.publications.length > 0
-    ? await publishAll(it, outcome.publications)
-    : undefined;
-  if (!failure && isRequest(it.message)) failure = await replyWith(it, outcome.reply);
-  if (failure) await fail(it, failure);
-  return true;
+function attempt(it: Case): Outcome | Promise<Outcome> {
+  it.version = it.current();
+  return refusalOf(it) ?? (it.version.settings.idempotency ? once(it, admit) : admit(it));
 }
 
-async function fail(it: Case, failure: Failure, stopped?: Promise<void>): Promise<void> {
-  if (await retry(it, failure, stopped)) return;
+function admit(it: Case): Promise<Outcome> {
+  if (!it.version.settings.rateLimit) return run(it);
+  return it.flow.limiter.admit(it).then((instead) => instead ?? run(it));
+}
+
+function run(it: Case): Promise<Outcome> {
+  const { settings: { batch }, pool } = it.current();
+  return batch ? it.flow.batcher.run(it, batch) : pool.run(jobOf(it));
+}
+
+/** Resolves with true when the broker has confirmed all that the message caused. */
+async function conclude(it: Case, outcome: Outcome): Promise<boolean> {
+  if (outcome.kind === "withdrawn" || it.delivery.signal.aborted) return false;
+  if (outcome.kind === "failed") return await fail(it, outcome.failure, outcome.stopped);
+
+  const { publications, reply } = outcome;
+  let failure = publications.length > 0 ? await publishAll(it, publications) : undefined;
+  if (!failure && isRequest(it.message)) failure = await replyWith(it, reply);
+  return !failure || await fail(it, failure);
+}
+
+async function fail(it: Case, failure: Failure, stopped?: Promise<void>): Promise<true> {
+  if (await retry(it, failure, stopped)) return true;
   const answered = isRequest(it.message) && await replyWithError(it, failure);
   if (!answered) await deadLetter(it, failure);
   // Code that is still running counts against `concurrency`.
   await stopped;
+  return true;
 }

@@ -1,8 +1,6 @@
-// One function on one host: its subscription, and the version that new deliveries go to.
+// One function on one host: the version that new deliveries go to, and those that are draining.
 
 import { getLogger } from "@logtape/logtape";
-import { replyText } from "../broker/connect.ts";
-import { Subscription } from "../broker/subscription.ts";
 import { declareTopology, deleteOwnQueue, topologyOf, unbindRemoved } from "../broker/topology.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
@@ -10,31 +8,27 @@ import { patience, pause } from "../contract/waiting.ts";
 import type { LoadError } from "../workers/launcher.ts";
 import { Pool } from "../workers/pool.ts";
 import type { Program } from "../workers/process.ts";
-import { dispatch } from "./dispatch.ts";
+import { StoreDuties } from "./flow/store_duties.ts";
+import { Intake, type IntakeState, sameIntake } from "./intake.ts";
 import { nestedCall } from "./nested_call.ts";
 import type { Host, Version } from "./version.ts";
 
-export type EndpointState =
-  | { kind: "serving" }
-  /** For the broker. */
-  | { kind: "waiting" }
-  /** Its messages stay in the queue. */
-  | { kind: "failing"; cause: string }
-  | { kind: "stopped" };
+export type EndpointState = IntakeState | { kind: "stopped" };
 
 export class Endpoint {
   readonly #host: Host;
   readonly #stopped = new AbortController();
-  /** The current ones, and those that still have work to finish. */
-  readonly #subscriptions = new Set<Subscription>();
+  readonly #duties = new StoreDuties();
+  readonly #intake = new Intake(() => this.#version, this.#duties);
+  /** The current one, and those that still have work to finish. */
   readonly #pools = new Set<Pool>();
   #version: Version;
-  #intake: { kind: "open"; subscription: Subscription } | { kind: "shut"; cause: string };
 
   constructor(host: Host, program: Program, settings: Settings) {
     this.#host = host;
     this.#version = this.#versionOf(program, settings);
-    this.#intake = this.#open();
+    this.#intake.open();
+    this.#duties.update(this.#version);
     const { pool } = this.#version;
     if (settings.idle === false) pool.warm().catch((error) => this.#backOff(pool, error));
   }
@@ -44,16 +38,12 @@ export class Endpoint {
   }
 
   get state(): EndpointState {
-    if (this.#stopped.signal.aborted) return { kind: "stopped" };
-    if (this.#intake.kind === "shut") return { kind: "failing", cause: this.#intake.cause };
-    const { state } = this.#intake.subscription;
-    if (state.kind === "refused") return { kind: "failing", cause: state.cause };
-    return { kind: state.kind === "consuming" ? "serving" : "waiting" };
+    return this.#stopped.signal.aborted ? { kind: "stopped" } : this.#intake.state;
   }
 
   /** Resolves when the latest attempt to consume has succeeded or failed. */
-  async started(): Promise<void> {
-    if (this.#intake.kind === "open") await this.#intake.subscription.started;
+  started(): Promise<void> {
+    return this.#intake.started();
   }
 
   /** The new version is ready before the old one drains. If it cannot be, this throws. */
@@ -71,28 +61,25 @@ export class Endpoint {
     }
     this.#version = after;
     this.#retire(before.pool);
-    const sameIntake = before.topology.queue.name === after.topology.queue.name &&
-      before.settings.concurrency === settings.concurrency;
-    if (!sameIntake || this.state.kind === "failing") {
-      this.#shut("It is being replaced");
-      this.#intake = this.#open();
-    }
-    await broker.withSession(
-      (session) => unbindRemoved(session, before.topology, after.topology),
-      signal,
-    )
-      .catch((error) =>
-        signal.aborted || after.log.error("Cannot unbind: {cause}", { cause: messageOf(error) })
+    if (!sameIntake(before, after) || this.state.kind === "failing") this.#intake.open();
+    this.#duties.update(after);
+    try {
+      await broker.withSession(
+        (session) => unbindRemoved(session, before.topology, after.topology),
+        signal,
       );
+    } catch (error) {
+      if (!signal.aborted) after.log.error("Cannot unbind: {cause}", { cause: messageOf(error) });
+    }
   }
 
   /** Stops consuming, hands back what has not started, and lets the rest finish. */
   async stop(): Promise<void> {
     this.#stopped.abort();
-    await Promise.all([...this.#subscriptions].map((subscription) => subscription.cancel()));
+    await Promise.all([this.#intake.shut("It has stopped"), this.#duties.stopSchedule()]);
     for (const pool of this.#pools) pool.recall();
-    await Promise.all([...this.#subscriptions].map((subscription) => subscription.drain()));
-    await Promise.all([...this.#pools].map((pool) => pool.close()));
+    await this.#intake.drain();
+    await Promise.all([this.#duties.stop(), ...[...this.#pools].map((pool) => pool.close())]);
   }
 
   /** For a host that is going: no one will ever read its copy of a broadcast. */
@@ -105,8 +92,8 @@ export class Endpoint {
   }
 
   /** Gives the broker back whatever has not finished. */
-  async abandon(): Promise<void> {
-    await Promise.all([...this.#subscriptions].map((subscription) => subscription.abandon()));
+  abandon(): Promise<void> {
+    return this.#intake.abandon();
   }
 
   #versionOf(program: Program, settings: Settings): Version {
@@ -117,66 +104,30 @@ export class Endpoint {
     });
     this.#pools.add(pool);
     const log = getLogger(["warren", "dispatch"]).with({ function: settings.name });
-    return {
-      host,
-      file: program.file,
-      settings,
-      pool,
-      log,
-      topology: topologyOf(settings, host.name),
-    };
+    const topology = topologyOf(settings, host.name);
+    return { host, file: program.file, settings, pool, log, topology };
   }
 
   #retire(pool: Pool): void {
     pool.close().then(() => this.#pools.delete(pool));
   }
 
-  #open(): { kind: "open"; subscription: Subscription } {
-    let version = this.#version;
-    const { topology, settings, log, file } = version;
-    // After a move to another queue, what still arrives from this one keeps to the old version.
-    const current = (): Version =>
-      version = this.#version.topology.queue.name === topology.queue.name ? this.#version : version;
-    const subscription = new Subscription(this.#host.broker, {
-      queue: topology.queue.name,
-      prefetch: settings.concurrency,
-      prepare: (session) =>
-        declareTopology(session, current().topology).catch((error) => {
-          throw new Error(`${file}: ${replyText(error)}`);
-        }),
-      handle: (delivery) => dispatch(delivery, current()),
-      log,
-    });
-    this.#subscriptions.add(subscription);
-    return { kind: "open", subscription };
-  }
-
-  /** Resolves when no more deliveries will come. */
-  async #shut(cause: string): Promise<void> {
-    const intake = this.#intake;
-    this.#intake = { kind: "shut", cause };
-    if (intake.kind === "shut") return;
-    const { subscription } = intake;
-    subscription.drain().then(() => this.#subscriptions.delete(subscription));
-    await subscription.cancel();
-  }
-
   /** While no worker can start, the messages wait in the queue, where another host may take them. */
   async #backOff(pool: Pool, error: LoadError): Promise<void> {
     const { signal } = this.#stopped;
     const isCurrent = (): boolean => this.#version.pool === pool && !signal.aborted;
-    if (!isCurrent() || this.#intake.kind === "shut") return pool.recall();
+    if (!isCurrent() || this.#intake.isShut) return pool.recall();
     const { log } = this.#version;
     log.error("Cannot start a worker: {cause}. Messages stay in the queue until one starts", {
       ...{ event: "down", cause: error.message, stack: error.trace },
     });
-    await this.#shut(error.message);
+    await this.#intake.shut(error.message);
     pool.recall();
     for (let failures = 2; isCurrent(); failures++) {
       await pause(patience(failures, 30_000), signal);
       const warm = isCurrent() && await pool.warm().then(() => true, () => false);
       if (!warm || !isCurrent()) continue;
-      this.#intake = this.#open();
+      this.#intake.open();
       return log.info("A worker has started again", { event: "up" });
     }
   }

@@ -3,7 +3,7 @@ import { lookFor, type Obstacle, publish } from "../broker/send.ts";
 import type { Publication } from "../contract/message.ts";
 import { type Failure, finalFailure } from "../contract/outcome.ts";
 import { patience, pause } from "../contract/waiting.ts";
-import type { Case } from "./dispatch.ts";
+import type { Case } from "./case.ts";
 
 /** Sends what the function published, in order. If a target is missing, it sends nothing. */
 export async function publishAll(it: Case, held: Publication[]): Promise<Failure | undefined> {

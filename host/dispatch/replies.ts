@@ -6,7 +6,7 @@ import type { Content } from "../contract/message.ts";
 import { sealEnvelope } from "../contract/nestjs.ts";
 import type { Failure } from "../contract/outcome.ts";
 import { encodeTable } from "../contract/table.ts";
-import type { Case } from "./dispatch.ts";
+import type { Case } from "./case.ts";
 import { failureAt } from "./publications.ts";
 import { fieldsFor } from "./report.ts";
 

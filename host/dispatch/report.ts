@@ -1,6 +1,6 @@
 import { readable } from "../contract/bytes.ts";
 import type { Failure } from "../contract/outcome.ts";
-import type { Case } from "./dispatch.ts";
+import type { Case } from "./case.ts";
 
 /** The fields of a log record about a failed attempt. */
 export function fieldsFor({ message, attempt }: Case, failure: Failure): Record<string, unknown> {

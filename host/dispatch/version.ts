@@ -4,6 +4,7 @@ import type { Caller } from "../broker/caller.ts";
 import type { Topology } from "../broker/topology.ts";
 import type { Settings } from "../contract/config.ts";
 import type { Target } from "../contract/message.ts";
+import type { Keeper } from "../store/keeper.ts";
 import type { Launcher } from "../workers/launcher.ts";
 import type { Pool } from "../workers/pool.ts";
 
@@ -14,6 +15,7 @@ export interface Host {
   broker: Broker;
   caller: Caller;
   launcher: Launcher;
+  store: Keeper;
   /** Callers may see the text of unexpected errors. */
   showErrors: boolean;
   /** The name of one of the project's functions stands for its queue. */

@@ -123,7 +123,9 @@ export class Slot {
       if (this.#latest === deploying) this.#latest = { kind: "deployed" };
       this.problem = undefined;
       await endpoint.started();
-      if (endpoint.state.kind === "serving") this.#announce(before ? "Reloaded" : "Serving");
+      if (["serving", "standby"].includes(endpoint.state.kind)) {
+        this.#announce(before ? "Reloaded" : "Serving");
+      }
     }).catch((error) => {
       if (this.#latest !== deploying) return;
       this.#fail(error instanceof LoadError ? error : new LoadError(replyText(error)));

@@ -14,7 +14,8 @@ import { expiredFailure, type Failure, timeoutFailure } from "../contract/outcom
 import { Clock, TICK } from "./clock.ts";
 import { CallContext, type Surroundings } from "./context.ts";
 import { failureOf } from "./failure.ts";
-import { type FunctionModule, invoke } from "./invoke.ts";
+import type { FunctionModule } from "./invoke.ts";
+import { perform } from "./perform.ts";
 
 export interface Call {
   id: number;
@@ -58,7 +59,7 @@ export class Calls {
     let result: Content | Promise<Content> | undefined;
     let failure: Failure | undefined;
     try {
-      result = currentCall.run(call, invoke, this.#module, task, context, this.#surroundings);
+      result = currentCall.run(call, perform, this.#module, task, context, this.#surroundings);
     } catch (thrown) {
       failure = failureOf(thrown);
     }

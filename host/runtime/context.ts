@@ -1,6 +1,7 @@
 import { readable } from "../contract/bytes.ts";
 import { CallError, resultOf } from "../contract/call_error.ts";
 import type { Context, Log, LogLevel } from "../contract/context.ts";
+import { PermanentError } from "../contract/errors.ts";
 import type { Limits, Task } from "../contract/frames.ts";
 import { credentialsIn, httpOf, type HttpRequest, withoutCredentials } from "../contract/http.ts";
 import { type Content, type Message, type Publication, toMessage } from "../contract/message.ts";
@@ -30,6 +31,7 @@ export class CallContext implements Context {
   #message?: Message;
   #envelope?: Envelope;
   #credentials?: string[];
+  #items?: CallContext[];
 
   constructor(id: number, task: Task, surroundings: Surroundings) {
     this.#id = id;
@@ -51,9 +53,21 @@ export class CallContext implements Context {
 
   /** What ties a log record to its call. */
   static logFields(context: CallContext): Record<string, unknown> {
-    const { attempt, message: { properties } } = context.#task;
+    const { attempt, message: { properties }, items } = context.#task;
+    if (items) return { batch: items.length };
     const { messageId, correlationId } = properties;
     return { messageId: readable(messageId), correlationId: readable(correlationId), attempt };
+  }
+
+  /** The context of one message of a batch. */
+  static itemOf(batch: CallContext, task: Task): CallContext {
+    const item = new CallContext(batch.#id, task, batch.#surroundings);
+    item.#controller = batch.#controller ??= new AbortController();
+    return item;
+  }
+
+  static setItems(batch: CallContext, items: CallContext[]): void {
+    batch.#items = items;
   }
 
   static keepEnvelope(context: CallContext, envelope: Envelope): Envelope {
@@ -66,7 +80,8 @@ export class CallContext implements Context {
 
   /** `text` without the credentials that came in the call's HTTP headers. */
   static censor(context: CallContext, text: string): string {
-    context.#credentials ??= credentialsIn(context.#task.message);
+    const { items = [context.#task] } = context.#task;
+    context.#credentials ??= items.flatMap(({ message }) => credentialsIn(message));
     return withoutCredentials(text, context.#credentials);
   }
 
@@ -95,7 +110,12 @@ export class CallContext implements Context {
     return Math.min(this.#started + this.#surroundings.timeout, this.#task.deadline ?? Infinity);
   }
 
+  get items(): readonly CallContext[] | undefined {
+    return this.#items;
+  }
+
   get message(): Message {
+    this.#refuseInBatch("message");
     return this.#message ??= toMessage(this.#task.message);
   }
 
@@ -115,6 +135,7 @@ export class CallContext implements Context {
 
   get publish(): Context["publish"] {
     return (target, value, options = {}) => {
+      this.#refuseInBatch("publish");
       if (this.#publications === "closed") {
         throw new Error("ctx.publish came after the call had ended; await the code that calls it");
       }
@@ -134,5 +155,10 @@ export class CallContext implements Context {
       }
       return resultOf(await this.#surroundings.call(this.#id, request, left), maxBody) as Result;
     };
+  }
+
+  #refuseInBatch(member: string): void {
+    if (!this.#task.items) return;
+    throw new PermanentError(`In a batch, each item has its own: use ctx.items[index].${member}`);
   }
 }

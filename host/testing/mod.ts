@@ -18,6 +18,7 @@ import { fromPortable, toPortable } from "../contract/portable.ts";
 import { toSettings } from "../contract/settings.ts";
 import { decodeTable, type Headers } from "../contract/table.ts";
 import { unlessAborted } from "../contract/waiting.ts";
+import { invokeBatch } from "../runtime/batch.ts";
 import { CallContext, type Surroundings } from "../runtime/context.ts";
 import { failureOf } from "../runtime/failure.ts";
 import { type FunctionModule, invoke } from "../runtime/invoke.ts";
@@ -65,7 +66,26 @@ export async function run<File extends FunctionFile>(
   input?: unknown,
   options: RunOptions = {},
 ): Promise<Run<ResultOf<File>>> {
+  const [only] = await runAll(file as FunctionModule, [input], options);
+  return only as Run<ResultOf<File>>;
+}
+
+/** For a function that has `batch`: one call, and a `Run` for each input. They share their logs. */
+export function runBatch(
+  file: FunctionFile,
+  inputs: unknown[],
+  options: RunOptions = {},
+): Promise<Run[]> {
   const module = file as FunctionModule;
+  if (!module.config?.batch) throw new TypeError("This function has no config.batch: use run");
+  return runAll(module, inputs, options);
+}
+
+async function runAll(
+  module: FunctionModule,
+  inputs: unknown[],
+  options: RunOptions,
+): Promise<Run[]> {
   const { name = "test", calls = {} } = options;
   const settings = toSettings(name, fromPortable(toPortable(module.config)));
   const seen: Pick<Run, "called" | "logs"> = { called: [], logs: [] };
@@ -77,23 +97,22 @@ export async function run<File extends FunctionFile>(
       return standIn(calls, request);
     },
   };
-  const task = taskOf(input, options, settings.queue.name);
-  const context = new CallContext(0, task, surroundings);
+  const tasks = inputs.map((input) => taskOf(input, options, settings.queue.name));
+  const context = new CallContext(0, { ...tasks[0], items: settings.batch && tasks }, surroundings);
+  const attempt = async (): Promise<Outcome[]> => {
+    if (settings.batch) return await invokeBatch(module, tasks, context, settings);
+    const reply = await invoke(module, tasks[0], context, settings);
+    return [{ kind: "returned", reply, publications: CallContext.close(context) }];
+  };
 
   const timedOut = timeoutFailure(settings.timeout);
   const late = new DOMException(timedOut.message, "TimeoutError");
   const timer = setTimeout(() => CallContext.abort(context, late), settings.timeout);
-  const attempt = async (): Promise<Outcome> => {
-    const reply = await invoke(module, task, context, settings);
-    return { kind: "returned", reply, publications: CallContext.close(context) };
-  };
-  const outcome = await unlessAborted(attempt(), context.signal)
-    .catch((thrown): Outcome => ({
-      kind: "failed",
-      failure: thrown === late ? timedOut : failureOf(thrown),
-    }))
-    .finally(() => clearTimeout(timer));
-  return { ...seen, ...report(outcome) } as Run<ResultOf<File>>;
+  const outcomes = await unlessAborted(attempt(), context.signal).catch((thrown) => {
+    const failure = thrown === late ? timedOut : failureOf(thrown);
+    return tasks.map((): Outcome => ({ kind: "failed", failure }));
+  }).finally(() => clearTimeout(timer));
+  return outcomes.map((outcome) => ({ ...seen, ...report(outcome) }));
 }
 
 function taskOf(input: unknown, options: RunOptions, queue: string): Task {

@@ -8,14 +8,18 @@ import { messageOf } from "../contract/errors.ts";
 import { httpMarks, type HttpRequest } from "../contract/http.ts";
 import type { Publication } from "../contract/message.ts";
 import { toPublication } from "../contract/outgoing.ts";
+import { scopeOf } from "../dispatch/flow/scope.ts";
 import type { Host } from "../dispatch/version.ts";
 import type { Seat } from "./admission.ts";
-import { responseTo } from "./responses.ts";
+import { rateLimited, responseTo } from "./responses.ts";
 
 /** How long a request may take in all, unless its function's own timeout is longer. */
 const PATIENCE = 30_000;
 /** Lets a function's own timeout come back as the more exact answer. */
 const MARGIN = 2000;
+
+/** What the gateway uses of its host. */
+export type Reach = Pick<Host, "broker" | "caller" | "store">;
 
 export interface Exchange {
   request: Request;
@@ -27,9 +31,10 @@ export interface Exchange {
 }
 
 export async function forward(
-  { broker, caller }: Pick<Host, "broker" | "caller">,
+  host: Reach,
   { request, params, settings, seat, signal }: Exchange,
 ): Promise<Response> {
+  const { broker, caller } = host;
   if (!broker.current) throw new CallError("unavailable", "The broker is not available");
   const prefer = request.headers.get("prefer") ?? "";
   const async = /(^|,)\s*respond-async\s*($|[,;])/i.test(prefer);
@@ -46,11 +51,32 @@ export async function forward(
     );
   const publication = publicationOf(settings, http, body, async);
   const patience = { timeout: Math.max(1, deadline - Date.now()), signal };
-  if (!async) return responseTo(await caller.call(publication, patience, {}));
+  if (!async) {
+    return await caller.call(publication, patience, {}).then(
+      responseTo,
+      (error) => unanswered(host, settings, error),
+    );
+  }
 
   await caller.send(publication, patience);
   const headers = { "preference-applied": "respond-async" };
   return Response.json({ id: publication.properties.messageId }, { status: 202, headers });
+}
+
+/** A request that was never answered while its function's bucket is empty was held back by that. */
+async function unanswered(
+  { broker, store }: Reach,
+  { rateLimit, queue }: Settings,
+  error: CallError,
+): Promise<Response> {
+  const session = broker.current;
+  if (error.code !== "timeout" || !rateLimit || !session) throw error;
+  const key = scopeOf(session, queue.name);
+  const bucket = await store.use((open) => open.take(key, rateLimit, 0), AbortSignal.timeout(500))
+    .catch(() => undefined);
+  if (!bucket || bucket.left > 1 || (bucket.left === 1 && rateLimit.burst === 1)) throw error;
+  const text = "The function's rate limit did not let this request start in time";
+  return rateLimited(new CallError("expired", text), bucket.wait);
 }
 
 function describe(request: Request, params: Record<string, string>): HttpRequest {

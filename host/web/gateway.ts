@@ -7,17 +7,16 @@ import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
 import { METHODS } from "../contract/http.ts";
 import { pause } from "../contract/waiting.ts";
-import type { Host } from "../dispatch/version.ts";
 import type { Registry } from "../registry/registry.ts";
 import { Admission } from "./admission.ts";
-import { forward } from "./forward.ts";
+import { forward, type Reach } from "./forward.ts";
 import { type Door, listen, type Listening } from "./listen.ts";
 import { errorResponse, refusal } from "./responses.ts";
 
 const log = getLogger(["warren", "gateway"]);
 
 export class Gateway {
-  readonly #host: Pick<Host, "broker" | "caller">;
+  readonly #host: Reach;
   readonly #door: Door;
   readonly #admission: Admission;
   readonly #givenUp = new AbortController();
@@ -26,7 +25,7 @@ export class Gateway {
     kind: "shut",
   };
 
-  constructor(host: Pick<Host, "broker" | "caller">, door: Door, maxWaiting: number) {
+  constructor(host: Reach, door: Door, maxWaiting: number) {
     this.#host = host;
     this.#door = door;
     this.#admission = new Admission(maxWaiting);

@@ -19,6 +19,8 @@ const RESERVED =
 export function responseTo(reply: Content): Response {
   const marks = decodeTable(reply.properties.headers);
   const error = errorIn(reply);
+  const wait = marks[HEADER.retryAfter];
+  if (error?.code === "expired" && wait !== undefined) return rateLimited(error, Number(wait));
   if (error) return errorResponse(error, statusOf(error.code, marks[HEADER.errorSource]));
 
   const headers = new Headers({ "x-content-type-options": "nosniff" });
@@ -47,6 +49,11 @@ export function errorResponse(
   headers: Record<string, string> = status === 503 ? { "retry-after": "1" } : {},
 ): Response {
   return Response.json({ error: { code, message, id, issues } }, { status, headers });
+}
+
+/** `wait` is in milliseconds. */
+export function rateLimited(error: CallError, wait: number): Response {
+  return errorResponse(error, 429, { "retry-after": String(Math.max(1, Math.ceil(wait / 1000))) });
 }
 
 export function refusal(code: string, message: string, headers?: Record<string, string>): Response {

@@ -2,9 +2,15 @@
 // what the runtime would never have written.
 
 import { z } from "zod";
-import type { Reader } from "../contract/bytes.ts";
+import { Reader } from "../contract/bytes.ts";
 import { MAX_ISSUES } from "../contract/errors.ts";
-import { type JsonSchemas, readContent, readJson, readPublication } from "../contract/frames.ts";
+import {
+  type JsonSchemas,
+  type Limits,
+  readContent,
+  readJson,
+  readPublication,
+} from "../contract/frames.ts";
 import type { Content, Publication } from "../contract/message.ts";
 import type { Failure, Outcome } from "../contract/outcome.ts";
 import { checkProperties, checkTarget } from "../contract/outgoing.ts";
@@ -50,6 +56,18 @@ export function readReturned(payload: Reader, maxBody: number): Outcome {
   const publications: Publication[] = [];
   while (!payload.done) publications.push(readOutgoing(payload, maxBody));
   return { kind: "returned", reply: { properties: { contentType, headers }, body }, publications };
+}
+
+/** The outcome of each of `count` items, from the body of a batch's reply. */
+export function readBatch(body: Uint8Array, count: number, { maxBody }: Limits): Outcome[] {
+  const reader = new Reader(body);
+  return Array.from({ length: count }, () => {
+    const returned = reader.u8() === 1;
+    const payload = new Reader(reader.bytes(reader.u32()));
+    return returned
+      ? readReturned(payload, maxBody)
+      : { kind: "failed", failure: readFailure(payload, String) };
+  });
 }
 
 export function readOutgoing(payload: Reader, maxBody: number): Publication {

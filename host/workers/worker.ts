@@ -43,6 +43,10 @@ const GRACE = 1000;
 /** A worker that is idle gets a ping only once in this many beats. */
 const IDLE_BEATS = 10;
 
+function weightOf({ message, items }: Task): number {
+  return items ? items.reduce((sum, item) => sum + weightOf(item), 0) : message.body.length;
+}
+
 function isOverdue(abandonedAt: number): boolean {
   return performance.now() - abandonedAt > GRACE;
 }
@@ -91,7 +95,7 @@ export class Worker {
     if (!this.serving || !this.#link.open) return false;
     if (this.pulse.silence > (this.size === 0 ? 0 : 2)) return false;
     return this.size === 0 || (this.#unstarted < this.pulse.window &&
-      this.#bytes + job.message.body.length <= this.#owner.limits.memory / 8);
+      this.#bytes + weightOf(job) <= this.#owner.limits.memory / 8);
   }
 
   run(job: Job, settle: (result: Result) => void): void {
@@ -99,7 +103,7 @@ export class Worker {
     const id = this.#sent++ >>> 0;
     this.#calls.set(id, { job, settle });
     this.#unstarted++;
-    this.#bytes += job.message.body.length;
+    this.#bytes += weightOf(job);
     this.#link.send(TO_WORKER.run, id, (writer) => writeTask(writer, job));
   }
 
@@ -123,7 +127,10 @@ export class Worker {
     const { maxBody } = this.#owner.limits;
     switch (kind) {
       case TO_HOST.returned:
-        return this.#settle(id, readReturned(payload, maxBody));
+        return this.#settle(
+          id,
+          readReturned(payload, this.#held(id).job.purpose ? Infinity : maxBody),
+        );
       case TO_HOST.started:
         if (id === 0 || id > this.#unstarted) throw new Error("it started calls that it never got");
         this.#unstarted -= id;
@@ -166,7 +173,7 @@ export class Worker {
   #settle(id: number, outcome: Outcome): void {
     const { job, settle } = this.#held(id);
     this.#calls.delete(id);
-    this.#bytes -= job.message.body.length;
+    this.#bytes -= weightOf(job);
     this.#stalled = 0;
     settle(outcome);
   }

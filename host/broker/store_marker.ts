@@ -1,0 +1,33 @@
+// Hosts never talk to each other, so the broker tells them when they have different stores. Each
+// declares a queue with its store's id in an argument, and the broker refuses an id that differs.
+
+import { replyCode } from "./connect.ts";
+import type { Session } from "./session.ts";
+
+/** The marker goes this long after its last host, so that all can move to another store. */
+const LINGER = 5000;
+
+const PRECONDITION_FAILED = 406;
+
+/** The marker stays for as long as it has a consumer. Throws if it names another store. */
+export async function declareMarker(
+  session: Session,
+  marker: string,
+  storeId: string,
+): Promise<void> {
+  const traits = {
+    "x-queue-type": "quorum",
+    "x-expires": LINGER,
+    // The broker compares only arguments that it knows. No message ever comes here to use this one.
+    "x-dead-letter-exchange": `warren.${storeId}`,
+  };
+  try {
+    await session.borrow((channel) => channel.assertQueue(marker, { arguments: traits }));
+  } catch (error) {
+    if (replyCode(error) !== PRECONDITION_FAILED) throw error;
+    throw new Error(
+      "another host serves this function with a different store, so idempotency, rate limits and " +
+        "schedules would not hold. Set WARREN_STORE to the same redis://... on every host",
+    );
+  }
+}

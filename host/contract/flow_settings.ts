@@ -1,0 +1,75 @@
+// The settings that decide when a message runs: concurrency, keys, limits, batches and schedules.
+
+import { MAX_ORDERED_WAIT, type RetryPolicy, type Settings } from "./config.ts";
+import type { ParsedConfig } from "./config_schema.ts";
+import { cronOf } from "./cron.ts";
+import { messageOf } from "./errors.ts";
+import { formatDuration } from "./units.ts";
+
+type FlowSettings = Pick<
+  Settings,
+  "concurrency" | "idempotency" | "rateLimit" | "ordered" | "batch" | "schedule" | "usesStore"
+>;
+
+const DAY = 864e5;
+
+export function needsStore({ idempotency, rateLimit, schedule }: ParsedConfig): boolean {
+  return !!(idempotency || rateLimit || schedule);
+}
+
+export function flowOf(config: ParsedConfig, retry: RetryPolicy): FlowSettings {
+  const { batch, rateLimit, orderBy, concurrency = Math.max(32, batch?.size ?? 0) } = config;
+  if (batch && batch.size > concurrency) {
+    throw new TypeError(
+      `config.batch.size (${batch.size}) cannot be more than config.concurrency (${concurrency}), ` +
+        "which counts messages. For one batch at a time, make them the same",
+    );
+  }
+  if (orderBy && totalWait(retry) > MAX_ORDERED_WAIT) {
+    throw new TypeError(
+      `With config.orderBy, the waits of config.retry must add up to ${
+        formatDuration(MAX_ORDERED_WAIT)
+      } at most: ` +
+        "the message is held in the host to keep its place, and the broker allows that only so long",
+    );
+  }
+  const once = config.idempotency === true ? {} : config.idempotency || undefined;
+  return {
+    ...{ concurrency, batch, ordered: !!orderBy, usesStore: needsStore(config) },
+    idempotency: once && { computed: !!once.key, ttl: once.ttl ?? DAY },
+    rateLimit: rateLimit && { ...rateLimit, burst: rateLimit.burst ?? rateLimit.limit },
+    schedule: scheduleOf(config),
+  };
+}
+
+function totalWait({ attempts, delay, factor, maxDelay }: RetryPolicy): number {
+  let total = 0;
+  for (let waits = 1, wait = delay; waits < attempts; waits++, wait *= factor) {
+    total += Math.min(wait, maxDelay);
+  }
+  return total;
+}
+
+function scheduleOf({ schedule: stated }: ParsedConfig): Settings["schedule"] {
+  if (stated === undefined) return undefined;
+  // Not the machine's zone, since all hosts must agree.
+  const { cron, timezone = "UTC" } = typeof stated === "string" ? { cron: stated } : stated;
+  try {
+    new Intl.DateTimeFormat("en", { timeZone: timezone });
+  } catch {
+    throw new TypeError(
+      `config.schedule.timezone must be a name such as "Europe/Paris"; got "${timezone}"`,
+    );
+  }
+  try {
+    // Croner takes a text with a colon as one date.
+    if (cron.includes(":")) throw new Error("that is a date");
+    if (!cronOf({ cron, timezone }).nextRun()) throw new Error("that time never comes");
+  } catch (error) {
+    const cause = messageOf(error).replace(/^CronPattern: /, "");
+    throw new TypeError(
+      `config.schedule must be a cron expression such as "0 3 * * *"; got "${cron}": ${cause}`,
+    );
+  }
+  return { cron, timezone };
+}

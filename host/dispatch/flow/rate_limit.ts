@@ -1,0 +1,96 @@
+// A message takes a token from the store's bucket just before it runs. One that would wait long
+// goes back to its queue, since the broker closes a channel that holds a message for too long.
+
+import type { Bucket } from "../../contract/config.ts";
+import { finalFailure, type Outcome } from "../../contract/outcome.ts";
+import { formatDuration } from "../../contract/units.ts";
+import { pause } from "../../contract/waiting.ts";
+import { type Case, deadlineOf } from "../case.ts";
+import { Line } from "./line.ts";
+import { scopeOf } from "./scope.ts";
+
+/** The longest that a message waits in the host for a token, in milliseconds. */
+const HOLD = 20_000;
+
+/** The bucket is asked again at least this often, in case its limit has been edited. */
+const RECHECK = 1000;
+
+export interface Valve {
+  /** Hands back what waits, and after `pause` ms holds no more than `prefetch` messages. */
+  narrow(prefetch: number, pause: number): void;
+  /** Undoes `narrow`. */
+  widen(): void;
+}
+
+export class RateLimiter {
+  readonly #line = new Line<Outcome | undefined>();
+  readonly #valve: Valve;
+  #serving = false;
+
+  constructor(valve: Valve) {
+    this.#valve = valve;
+  }
+
+  /** Resolves with nothing when the message may run, or with the outcome that it has instead. */
+  admit(it: Case): Promise<Outcome | undefined> {
+    const turn = this.#line.join(it);
+    if (!this.#serving) this.#serve();
+    return turn;
+  }
+
+  async #serve(): Promise<void> {
+    this.#serving = true;
+    const { waiters } = this.#line;
+    while (waiters.size > 0) {
+      const [{ it }] = waiters;
+      const { host, settings, pool } = it.current();
+      const { rateLimit: bucket, timeout } = settings;
+      if (!bucket) {
+        for (const { leave } of waiters) leave(undefined);
+        break;
+      }
+      // Tokens spent while a worker starts would all begin at once.
+      await pool.warm().catch(() => {});
+      const key = scopeOf(it.delivery.session, settings.queue.name);
+      const taken = await host.store.use(
+        (store) => store.take(key, bucket, waiters.size),
+        it.delivery.stopping,
+      )
+        .catch(() => undefined);
+      if (!taken) continue;
+      for (const { leave } of [...waiters].slice(0, taken.granted)) leave(undefined);
+      if (taken.left > 0) this.#valve.widen();
+      if (taken.wait === 0) continue;
+
+      this.#refuseTheLate(bucket, taken.wait);
+      const [first] = waiters;
+      if (!first) break;
+      if (performance.now() + taken.wait - first.since > HOLD) {
+        // Enough to keep up with the bucket even if every call takes its whole timeout.
+        this.#valve.narrow(
+          Math.ceil(Math.max(timeout, HOLD / 2) * bucket.limit / bucket.per),
+          taken.wait,
+        );
+      }
+      await pause(Math.min(taken.wait, RECHECK), first.it.delivery.stopping);
+    }
+    this.#serving = false;
+  }
+
+  /** A caller whose turn would come after its deadline is told so now. */
+  #refuseTheLate({ limit, per }: Bucket, wait: number): void {
+    for (const { it, leave } of this.#line.waiters) {
+      if (Date.now() + wait < (deadlineOf(it) ?? Infinity)) {
+        wait += per / limit;
+        continue;
+      }
+      const text = `The rate limit allows no call for ${
+        formatDuration(wait)
+      }, which is past the caller's deadline`;
+      leave({
+        kind: "failed",
+        failure: { ...finalFailure("expired", text), after: Math.ceil(wait) },
+      });
+    }
+  }
+}

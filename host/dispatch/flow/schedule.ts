@@ -1,0 +1,80 @@
+// Every host follows the schedule. The one that claims a tick in the store sends it to the
+// function's queue, where it is an event like any other.
+
+import { sendTo } from "../../broker/send.ts";
+import type { Session } from "../../broker/session.ts";
+import { NO_BYTES } from "../../contract/bytes.ts";
+import { cronOf } from "../../contract/cron.ts";
+import { PERSISTENT } from "../../contract/properties.ts";
+import { patience, pause } from "../../contract/waiting.ts";
+import type { Version } from "../version.ts";
+import { claim, takeTurn } from "./claims.ts";
+import { scopeOf } from "./scope.ts";
+
+/** How long a tick is remembered, for hosts whose clocks or connections made them late. */
+const REMEMBERED = 864e5;
+
+/** The clock is read again this often, since it can be set, and timers stop while a machine sleeps. */
+const GLANCE = 10_000;
+
+/** Until `signal` aborts. `ready` resolves while this host may act for the function. */
+export async function followSchedule(
+  version: Version,
+  ready: () => Promise<void>,
+  signal: AbortSignal,
+): Promise<void> {
+  const cron = cronOf(version.settings.schedule!);
+  for (let due = cron.nextRun(); due && !signal.aborted;) {
+    const left = due.getTime() - Date.now();
+    if (left > 0) {
+      await pause(Math.min(left, GLANCE), signal);
+      continue;
+    }
+    const tick = due;
+    try {
+      await ready();
+      await version.host.broker.withSession(
+        (session) => send(version, session, tick, signal),
+        signal,
+      );
+    } catch (error) {
+      if (!signal.aborted) version.log.error("A tick was not sent: {cause}", { cause: `${error}` });
+    }
+    // Ticks that passed in the meantime are not made up for.
+    due = cron.nextRun(new Date(Math.max(Date.now(), tick.getTime())));
+  }
+}
+
+async function send(
+  { host, settings }: Version,
+  session: Session,
+  tick: Date,
+  signal: AbortSignal,
+): Promise<void> {
+  const queue = settings.queue.name;
+  const messageId = `tick-${tick.toISOString()}`;
+  const entry = {
+    key: `${scopeOf(session, queue)}:@${messageId}`,
+    digest: "tick",
+    ttl: REMEMBERED,
+  };
+  const endTurn = await takeTurn(entry.key, signal);
+  try {
+    if ((await claim(host.store, entry, signal)).kind !== "claimed") return;
+    const timestamp = BigInt(Math.floor(tick.getTime() / 1000));
+    const event = {
+      body: NO_BYTES,
+      properties: { messageId, timestamp, type: "tick", deliveryMode: PERSISTENT },
+    };
+    for (let failures = 0; await sendTo(session, queue, event); failures++) {
+      await pause(patience(failures), signal);
+      signal.throwIfAborted();
+    }
+    await host.store.use((store) => store.save(entry, host.name, new Uint8Array(1), true));
+  } catch (error) {
+    await host.store.use((store) => store.release(entry.key, host.name, false));
+    throw error;
+  } finally {
+    endTurn();
+  }
+}

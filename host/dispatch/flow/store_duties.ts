@@ -1,0 +1,74 @@
+// What a host does for a function that uses the store, apart from its messages: it keeps saying
+// which store that is, and it follows the function's schedule.
+
+import { markerQueue } from "../../broker/names.ts";
+import type { Session } from "../../broker/session.ts";
+import { declareMarker } from "../../broker/store_marker.ts";
+import { Subscription } from "../../broker/subscription.ts";
+import { pause } from "../../contract/waiting.ts";
+import type { Version } from "../version.ts";
+import { followSchedule } from "./schedule.ts";
+
+/** A store that takes longer to give its id is reported as down, in milliseconds. */
+const PATIENCE = 4000;
+
+export class StoreDuties {
+  #held?: { queue: string; marker: Subscription };
+  #schedule?: { what: string; stop: AbortController; followed: Promise<void> };
+
+  /** Throws if the store is down, or if another host has another one for this function. */
+  async agree(session: Session, version: Version): Promise<void> {
+    const { host, settings: { queue: { name: queue } }, log } = version;
+    const prepare = async (session: Session): Promise<void> => {
+      const id = await host.store.use((_, { id }) => id, AbortSignal.timeout(PATIENCE)).catch(
+        () => {
+          throw new Error("it needs the store, which is down");
+        },
+      );
+      await declareMarker(session, markerQueue(queue), id);
+    };
+    await prepare(session);
+    if (this.#held?.queue === queue) return;
+    this.#held?.marker.drain();
+    const plan = { queue: markerQueue(queue), prefetch: 1, prepare, log };
+    this.#held = {
+      queue,
+      marker: new Subscription(host.broker, { ...plan, handle: (stray) => stray.ack() }),
+    };
+  }
+
+  /** Call for each new version. */
+  update(version: Version): void {
+    const { usesStore, schedule, queue } = version.settings;
+    if (!usesStore) this.#release();
+    const what = JSON.stringify([schedule, queue.name]);
+    if (what === this.#schedule?.what) return;
+    this.#schedule?.stop.abort();
+    this.#schedule = undefined;
+    if (!schedule) return;
+    const stop = new AbortController();
+    const ready = async (): Promise<void> => {
+      while (this.#held?.queue !== queue.name || this.#held.marker.state.kind !== "consuming") {
+        await pause(50, stop.signal);
+        stop.signal.throwIfAborted();
+      }
+    };
+    this.#schedule = { what, stop, followed: followSchedule(version, ready, stop.signal) };
+  }
+
+  async stopSchedule(): Promise<void> {
+    this.#schedule?.stop.abort();
+    await this.#schedule?.followed;
+  }
+
+  /** Call when no call is running any more. */
+  async stop(): Promise<void> {
+    await Promise.all([this.stopSchedule(), this.#release()]);
+  }
+
+  async #release(): Promise<void> {
+    const held = this.#held;
+    this.#held = undefined;
+    await held?.marker.drain();
+  }
+}

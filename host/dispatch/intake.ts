@@ -1,0 +1,152 @@
+// Whether and how fast one function takes messages from its queue.
+
+import { replyText } from "../broker/connect.ts";
+import { Subscription } from "../broker/subscription.ts";
+import { declareTopology } from "../broker/topology.ts";
+import { pause } from "../contract/waiting.ts";
+import type { Flow } from "./case.ts";
+import { dispatch } from "./dispatch.ts";
+import { Batcher } from "./flow/batching.ts";
+import { Lanes } from "./flow/ordering.ts";
+import { RateLimiter } from "./flow/rate_limit.ts";
+import type { StoreDuties } from "./flow/store_duties.ts";
+import type { Version } from "./version.ts";
+
+export type IntakeState =
+  | { kind: "serving" }
+  /** For the broker. */
+  | { kind: "waiting" }
+  /** Another host has the ordered queue. */
+  | { kind: "standby" }
+  /** For the rate limit's next token. */
+  | { kind: "throttled" }
+  /** Its messages stay in the queue. */
+  | { kind: "failing"; cause: string };
+
+type Position =
+  | { kind: "open"; subscription: Subscription; narrowed: boolean }
+  | { kind: "throttled" }
+  | { kind: "shut"; cause: string };
+
+/** Whether a subscription that was made for one version can go on for another. */
+export function sameIntake(one: Version, other: Version): boolean {
+  const traits = ({ topology, settings }: Version): string =>
+    JSON.stringify([
+      topology.queue.name,
+      settings.concurrency,
+      settings.ordered,
+      settings.usesStore,
+      settings.rateLimit,
+    ]);
+  return traits(one) === traits(other);
+}
+
+export class Intake {
+  readonly #current: () => Version;
+  readonly #duties: StoreDuties;
+  /** The open one, and those that still have work to finish. */
+  readonly #subscriptions = new Set<Subscription>();
+  readonly #flow: Flow = {
+    lanes: new Lanes(),
+    batcher: new Batcher(),
+    limiter: new RateLimiter({
+      narrow: (...how) => this.#narrow(...how),
+      widen: () => this.#widen(),
+    }),
+  };
+  #position: Position = { kind: "shut", cause: "It has not started" };
+
+  constructor(current: () => Version, duties: StoreDuties) {
+    this.#current = current;
+    this.#duties = duties;
+  }
+
+  get isShut(): boolean {
+    return this.#position.kind === "shut";
+  }
+
+  get state(): IntakeState {
+    const position = this.#position;
+    if (position.kind === "shut") return { kind: "failing", cause: position.cause };
+    if (position.kind === "throttled") return position;
+    const { state } = position.subscription;
+    if (state.kind === "refused") return { kind: "failing", cause: state.cause };
+    return { kind: state.kind === "consuming" ? "serving" : state.kind };
+  }
+
+  /** Resolves when the latest attempt to consume has succeeded or failed. */
+  async started(): Promise<void> {
+    if (this.#position.kind === "open") await this.#position.subscription.started;
+  }
+
+  /** Consumes for the current version, in place of any earlier subscription. */
+  open(prefetch: number = Infinity): void {
+    let version = this.#current();
+    const { host, topology, settings, log, file } = version;
+    // After a change that needs another subscription, what still arrives here keeps to the old.
+    let checked = version;
+    const current = (): Version => {
+      const latest = this.#current();
+      if (latest !== checked && sameIntake(checked = latest, version)) version = latest;
+      return version;
+    };
+    const earlier = this.#close();
+    const subscription = new Subscription(host.broker, {
+      queue: topology.queue.name,
+      prefetch: Math.min(prefetch, settings.concurrency),
+      ordered: settings.ordered,
+      prepare: async (session) => {
+        if (settings.ordered || settings.rateLimit) await earlier;
+        try {
+          await declareTopology(session, current().topology);
+          if (settings.usesStore) await this.#duties.agree(session, current());
+        } catch (error) {
+          throw new Error(`${file}: ${replyText(error)}`);
+        }
+      },
+      handle: (delivery) => dispatch(delivery, current, this.#flow),
+      log,
+    });
+    this.#subscriptions.add(subscription);
+    this.#position = { kind: "open", subscription, narrowed: prefetch < settings.concurrency };
+  }
+
+  /** Resolves when no more deliveries will come. */
+  async shut(cause: string): Promise<void> {
+    this.#close();
+    this.#position = { kind: "shut", cause };
+    await Promise.all([...this.#subscriptions].map((subscription) => subscription.cancel()));
+  }
+
+  /** Resolves when every delivery has been settled. */
+  async drain(): Promise<void> {
+    await this.#close();
+  }
+
+  /** Gives the broker back whatever has not finished. */
+  async abandon(): Promise<void> {
+    await Promise.all([...this.#subscriptions].map((subscription) => subscription.abandon()));
+  }
+
+  #close(): Promise<unknown> {
+    return Promise.all([...this.#subscriptions].map(async (subscription) => {
+      await subscription.drain();
+      this.#subscriptions.delete(subscription);
+    }));
+  }
+
+  async #narrow(prefetch: number, rest: number): Promise<void> {
+    if (this.#position.kind !== "open") return;
+    this.#close();
+    const throttled: Position = this.#position = { kind: "throttled" };
+    // In steps, since a timer cannot wait for longer than 24 days.
+    for (const end = Date.now() + rest; this.#position === throttled;) {
+      if (Date.now() >= end) return this.open(prefetch);
+      await pause(Math.min(60_000, end - Date.now()));
+    }
+  }
+
+  #widen(): void {
+    if (this.#position.kind === "open" && this.#position.narrowed) this.open();
+  }
+}

@@ -1,0 +1,47 @@
+import { utf8 } from "../contract/bytes.ts";
+import type { KeyOf } from "../contract/config.ts";
+import { Refusal } from "../contract/errors.ts";
+import type { Limits, Task } from "../contract/frames.ts";
+import type { Content } from "../contract/message.ts";
+import type { CallContext } from "./context.ts";
+import { andThen, type Eventually } from "./eventually.ts";
+import { type FunctionModule, inputOf } from "./invoke.ts";
+
+const MAX_KEY = 4096;
+
+/** Runs `orderBy` and `idempotency.key`. The body that this returns is their results in JSON. */
+export function findKeys(
+  module: FunctionModule,
+  task: Task,
+  context: CallContext,
+  limits: Limits,
+): Eventually<Content> {
+  const { orderBy, idempotency } = module.config ?? {};
+  return andThen(inputOf(module, task, context, limits), (input) => {
+    const ask = (setting: string, keyOf: KeyOf | undefined): Eventually<string | undefined> =>
+      keyOf && andThen(keyOf(input, context), (key) => checked(setting, key));
+    return andThen(
+      ask("orderBy", orderBy),
+      (order) =>
+        andThen(ask("idempotency.key", Object(idempotency).key), (idempotency) => (
+          { properties: {}, body: utf8(JSON.stringify({ order, idempotency })) }
+        )),
+    );
+  });
+}
+
+function checked(setting: string, key: unknown): string {
+  // Beyond 2^53, two different ids can be the same number.
+  const usable = typeof key === "string" || typeof key === "bigint" || Number.isSafeInteger(key);
+  const text = usable ? String(key) : "";
+  if (text.length > 0 && text.length <= MAX_KEY) return text;
+  const found = usable
+    ? `${text.length} characters`
+    : key === undefined || key === null
+    ? key
+    : `a ${typeof key}`;
+  throw new Refusal(
+    "bad_input",
+    `config.${setting} must give a string of 1 to ${MAX_KEY} characters; got ${found}`,
+  );
+}

@@ -1,0 +1,110 @@
+// One host's hold on the store. It keeps the host's claims alive, and makes work wait out an outage.
+
+import { getLogger } from "@logtape/logtape";
+import { messageOf } from "../contract/errors.ts";
+import { pause, unlessAborted } from "../contract/waiting.ts";
+import type { Location } from "./location.ts";
+import type { Claim, Entry, Store } from "./store.ts";
+
+const log = getLogger(["warren", "store"]);
+
+/** A host's claims are free for others this long after its last beat, in milliseconds. */
+const LEASE = 6000;
+const BEAT = 1000;
+
+interface Up {
+  kind: "up";
+  store: Store;
+  id: string;
+  since: number;
+}
+
+export type StoreState = { kind: "unused" | "opening" } | Up | { kind: "down"; cause: string };
+
+export class Keeper {
+  readonly owner: string;
+  readonly #location: Location;
+  readonly #closed = new AbortController();
+  #state: StoreState = { kind: "unused" };
+  #nextBeat = Promise.withResolvers<void>();
+  #beating?: Promise<void>;
+
+  constructor(location: Location, owner: string) {
+    this.#location = location;
+    this.owner = owner;
+  }
+
+  get state(): StoreState {
+    return this.#state;
+  }
+
+  /** Runs `work`, again after any outage, until it succeeds or `signal` aborts. */
+  async use<Result>(
+    work: (store: Store, up: Up) => Result | Promise<Result>,
+    signal: AbortSignal = this.#closed.signal,
+  ): Promise<Result> {
+    this.#beating ??= this.#keepBeating();
+    while (true) {
+      const state = this.#state;
+      try {
+        if (state.kind === "up") return await work(state.store, state);
+      } catch (error) {
+        this.#fail(error);
+      }
+      this.#closed.signal.throwIfAborted();
+      await unlessAborted(this.#nextBeat.promise, signal);
+    }
+  }
+
+  claim(entry: Entry, signal: AbortSignal): Promise<Claim> {
+    // After an outage every lease has run out, so the other hosts first get time to renew theirs.
+    return this.use(
+      (store, { since }) => store.claim(entry, this.owner, performance.now() - since > LEASE),
+      signal,
+    );
+  }
+
+  /** Frees this host's claims at once. */
+  async close(): Promise<void> {
+    this.#closed.abort();
+    await this.#beating;
+  }
+
+  async #keepBeating(): Promise<void> {
+    const { signal } = this.#closed;
+    this.#state = { kind: "opening" };
+    const store = await this.#location.open();
+    for (; !signal.aborted; await pause(BEAT, signal)) {
+      try {
+        const id = await store.beat(this.owner, LEASE);
+        const before = this.#state as StoreState;
+        if (before.kind !== "up") {
+          log.info("Using the store at {store}", { event: "store_up", store: this.#location.name });
+        }
+        this.#state = {
+          kind: "up",
+          store,
+          id,
+          since: before.kind === "up" ? before.since : performance.now(),
+        };
+      } catch (error) {
+        this.#fail(error);
+      }
+      this.#nextBeat.resolve();
+      this.#nextBeat = Promise.withResolvers();
+    }
+    this.#nextBeat.resolve();
+    if ((this.#state as StoreState).kind === "up") await store.beat(this.owner, 1).catch(() => {});
+    await store.close();
+  }
+
+  #fail(error: unknown): void {
+    const cause = messageOf(error) || String(Object(error).code);
+    if (this.#state.kind !== "down" && !this.#closed.signal.aborted) {
+      log.error("The store at {store} is down: {cause}. Messages that need it wait", {
+        ...{ event: "store_down", store: this.#location.name, cause },
+      });
+    }
+    this.#state = { kind: "down", cause };
+  }
+}
