@@ -28,6 +28,8 @@ export interface Case extends Original {
   current(): Version;
   flow: Flow;
   keys?: Keys;
+  /** Milliseconds that the latest attempt ran for. */
+  duration: number;
 }
 
 /** When the caller stops waiting. An event has no caller, whatever headers were copied onto it. */

@@ -14,6 +14,7 @@ export async function deadLetter(it: Case, failure: Failure): Promise<void> {
   };
   const copy = deadLetterOf(it, settings.queue.name, verdict, session);
   await keep(session, topology.dead, copy, () => declareDeadQueue(session, topology), signal);
+  it.version.stats.failed(it, failure, "dead_letter", id);
   log.error("Moved a message to {dead} with {code}: {cause}", {
     ...{ event: "dead_letter", id, dead: topology.dead },
     ...fieldsFor(it, failure),

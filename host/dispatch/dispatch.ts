@@ -21,6 +21,7 @@ export async function dispatch(
 ): Promise<void> {
   const version = current();
   const { queue, ordered } = version.settings;
+  version.stats.inFlight++;
   try {
     const { message, fields, attempt: count, deliveries } = asFirstPublished(
       delivery.message,
@@ -36,6 +37,7 @@ export async function dispatch(
       version,
       current,
       flow,
+      duration: 0,
     };
     const done = (nearsDeliveryLimit(it) && await renew(it)) ||
       await (ordered ? flow.lanes.inTurn(it, attempt, conclude) : conclude(it, await attempt(it)));
@@ -43,6 +45,8 @@ export async function dispatch(
     else delivery.handBack();
   } catch (error) {
     await delivery.handBackLater(error, version.log);
+  } finally {
+    version.stats.inFlight--;
   }
 }
 
@@ -56,9 +60,12 @@ function admit(it: Case): Promise<Outcome> {
   return it.flow.limiter.admit(it).then((instead) => instead ?? run(it));
 }
 
-function run(it: Case): Promise<Outcome> {
+async function run(it: Case): Promise<Outcome> {
   const { settings: { batch }, pool } = it.current();
-  return batch ? it.flow.batcher.run(it, batch) : pool.run(jobOf(it));
+  const started = performance.now();
+  const outcome = await (batch ? it.flow.batcher.run(it, batch) : pool.run(jobOf(it)));
+  it.duration = performance.now() - started;
+  return outcome;
 }
 
 /** Resolves with true when the broker has confirmed all that the message caused. */
@@ -69,7 +76,9 @@ async function conclude(it: Case, outcome: Outcome): Promise<boolean> {
   const { publications, reply } = outcome;
   let failure = publications.length > 0 ? await publishAll(it, publications) : undefined;
   if (!failure && isRequest(it.message)) failure = await replyWith(it, reply);
-  return !failure || await fail(it, failure);
+  if (failure) return await fail(it, failure);
+  it.version.stats.succeeded(it);
+  return true;
 }
 
 async function fail(it: Case, failure: Failure, stopped?: Promise<void>): Promise<true> {

@@ -11,11 +11,13 @@ import type { Program } from "../workers/process.ts";
 import { StoreDuties } from "./flow/store_duties.ts";
 import { Intake, type IntakeState, sameIntake } from "./intake.ts";
 import { nestedCall } from "./nested_call.ts";
+import { Stats } from "./stats.ts";
 import type { Host, Version } from "./version.ts";
 
-export type EndpointState = IntakeState | { kind: "stopped" };
+export type EndpointState = IntakeState | { kind: "paused" | "stopped" };
 
 export class Endpoint {
+  readonly stats: Stats = new Stats();
   readonly #host: Host;
   readonly #stopped = new AbortController();
   readonly #duties = new StoreDuties();
@@ -23,6 +25,7 @@ export class Endpoint {
   /** The current one, and those that still have work to finish. */
   readonly #pools = new Set<Pool>();
   #version: Version;
+  #paused = false;
 
   constructor(host: Host, program: Program, settings: Settings) {
     this.#host = host;
@@ -38,7 +41,28 @@ export class Endpoint {
   }
 
   get state(): EndpointState {
-    return this.#stopped.signal.aborted ? { kind: "stopped" } : this.#intake.state;
+    if (this.#stopped.signal.aborted) return { kind: "stopped" };
+    return this.#paused ? { kind: "paused" } : this.#intake.state;
+  }
+
+  /** With those of versions that are draining. */
+  get workers(): number {
+    return [...this.#pools].reduce((sum, { workers }) => sum + workers, 0);
+  }
+
+  /** This host takes no messages until `resume`, even after an edit. Calls under way finish. */
+  async pause(): Promise<void> {
+    this.#paused = true;
+    await this.#intake.shut("It is paused");
+    for (const pool of this.#pools) pool.recall();
+  }
+
+  resume(): void {
+    if (this.state.kind !== "paused") return;
+    this.#paused = false;
+    const { pool } = this.#version;
+    this.#intake.open();
+    pool.warm().catch((error) => this.#backOff(pool, error));
   }
 
   /** Resolves when the latest attempt to consume has succeeded or failed. */
@@ -61,7 +85,7 @@ export class Endpoint {
     }
     this.#version = after;
     this.#retire(before.pool);
-    if (!sameIntake(before, after) || this.state.kind === "failing") this.#intake.open();
+    if (!sameIntake(before, after) || this.state.kind === "failing") this.#reopen();
     this.#duties.update(after);
     try {
       await broker.withSession(
@@ -100,12 +124,18 @@ export class Endpoint {
     const host = this.#host;
     const pool: Pool = new Pool(host.launcher, program, settings, {
       call: (job, request, timeout) => nestedCall(host, settings, job, request, timeout),
+      coldStart: () => this.stats.coldStarts++,
+      died: ({ code }) => this.stats.workerDeaths[code] = (this.stats.workerDeaths[code] ?? 0) + 1,
       down: (error) => this.#backOff(pool, error),
     });
     this.#pools.add(pool);
     const log = getLogger(["warren", "dispatch"]).with({ function: settings.name });
     const topology = topologyOf(settings, host.name);
-    return { host, file: program.file, settings, pool, log, topology };
+    return { host, file: program.file, settings, pool, log, topology, stats: this.stats };
+  }
+
+  #reopen(): void {
+    if (!this.#paused) this.#intake.open();
   }
 
   #retire(pool: Pool): void {
@@ -127,7 +157,7 @@ export class Endpoint {
       await pause(patience(failures, 30_000), signal);
       const warm = isCurrent() && await pool.warm().then(() => true, () => false);
       if (!warm || !isCurrent()) continue;
-      this.#intake.open();
+      this.#reopen();
       return log.info("A worker has started again", { event: "up" });
     }
   }

@@ -39,7 +39,9 @@ export async function replyWithError(it: Case, failure: Failure): Promise<boolea
     [HEADER.retryAfter]: failure.after,
   });
   const properties = { contentType: "application/json", headers };
-  return !await replyWith(it, { properties, body: utf8(JSON.stringify(body)) });
+  if (await replyWith(it, { properties, body: utf8(JSON.stringify(body)) })) return false;
+  it.version.stats.failed(it, failure, "error_reply", id);
+  return true;
 }
 
 function envelopeId({ message: { body, properties } }: Case): unknown {

@@ -7,6 +7,7 @@ import type { Target } from "../contract/message.ts";
 import type { Keeper } from "../store/keeper.ts";
 import type { Launcher } from "../workers/launcher.ts";
 import type { Pool } from "../workers/pool.ts";
+import type { Stats } from "./stats.ts";
 
 /** What all functions of one running host share. */
 export interface Host {
@@ -30,4 +31,6 @@ export interface Version {
   topology: Topology;
   pool: Pool;
   log: Logger;
+  /** Shared by all versions of the function. */
+  stats: Stats;
 }

@@ -13,6 +13,8 @@ import { type Job, type Owner, Worker } from "./worker.ts";
 
 export interface PoolEvents {
   call: Owner["call"];
+  coldStart(): void;
+  died(cause: Failure): void;
   /** No worker can be started. What waits stays waiting until `recall`, or a `warm` succeeds. */
   down(error: LoadError): void;
 }
@@ -141,6 +143,7 @@ export class Pool {
 
   async #start(): Promise<Worker> {
     const worker = new Worker(await this.#launch(), this.#owner);
+    if (this.#workers.size === 0) this.#events.coldStart();
     this.#workers.add(worker);
     this.#timer ??= setInterval(() => this.#scale(), BEAT);
     if (this.#closed.signal.aborted) worker.retire();
@@ -178,6 +181,7 @@ export class Pool {
     this.#workers.delete(worker);
     this.#shared = this.#shared.filter((other) => other !== worker);
     if (cause) {
+      this.#events.died(cause);
       this.#log.warn("A worker ended: {cause}", { cause: cause.message, code: cause.code });
     }
     if (this.#workers.size === 0) {

@@ -1,0 +1,102 @@
+// What one function has done on this host since it started. It is kept for every message, so it is
+// plain counters and bounded lists.
+
+import { readable } from "../contract/bytes.ts";
+import { isRequest } from "../contract/message.ts";
+import type { Failure } from "../contract/outcome.ts";
+import type { Case } from "./case.ts";
+
+/** The upper bounds of the duration buckets, in milliseconds. One more bucket holds the rest. */
+export const BUCKETS: readonly number[] = [
+  ...[0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500],
+  ...[1000, 2500, 5000, 10_000, 30_000, 60_000, 300_000],
+];
+
+/** A `PermanentError`'s code is the function's to choose, so all of those count as "refused". */
+export const OUTCOMES: readonly string[] = [
+  ...["ok", "refused", "failed", "bad_input", "bad_output", "too_large", "timeout", "crashed"],
+  ...["out_of_memory", "unroutable", "expired"],
+];
+
+/** What became of a failed attempt. */
+export type Fate = "retried" | "error_reply" | "dead_letter";
+
+export interface RecentCall {
+  /** Milliseconds since 1970, when it ended. */
+  at: number;
+  /** Milliseconds from when it was ready for a worker. */
+  duration: number;
+  attempt: number;
+  request: boolean;
+  messageId?: string;
+  failure?: { code: string; message: string; stack?: string; fate: Fate; id?: string };
+}
+
+/** The last `size` items. */
+export class Ring<Item> {
+  readonly #items: Item[] = [];
+  readonly #size: number;
+  #count = 0;
+
+  constructor(size: number) {
+    this.#size = size;
+  }
+
+  add(item: Item): void {
+    this.#items[this.#count++ % this.#size] = item;
+  }
+
+  newestFirst(): Item[] {
+    const split = this.#count % this.#size;
+    return [...this.#items.slice(split), ...this.#items.slice(0, split)].reverse();
+  }
+}
+
+export class Stats {
+  /** Messages in hand. */
+  inFlight = 0;
+  /** Attempts, by each of `OUTCOMES` that has occurred. */
+  readonly attempts: Record<string, number> = { ok: 0 };
+  readonly fates: Record<Fate, number> = { retried: 0, error_reply: 0, dead_letter: 0 };
+  /** Attempts in each of `BUCKETS`, not cumulative. */
+  readonly durations: number[] = Array(BUCKETS.length + 1).fill(0);
+  totalDuration = 0;
+  /** Workers that were started when there was none. */
+  coldStarts = 0;
+  /** By the code of the cause. */
+  readonly workerDeaths: Record<string, number> = {};
+  readonly recent: Ring<RecentCall> = new Ring(50);
+  /** Apart, so that a rare failure is not pushed out by successes. */
+  readonly recentFailures: Ring<RecentCall> = new Ring(20);
+
+  succeeded(it: Case): void {
+    this.attempts.ok++;
+    this.#record(it);
+  }
+
+  /** `id` names the error reply or the dead letter. */
+  failed(it: Case, { code, message, stack, source }: Failure, fate: Fate, id?: string): void {
+    const outcome = source !== "function" && OUTCOMES.includes(code) ? code : "refused";
+    this.attempts[outcome] = (this.attempts[outcome] ?? 0) + 1;
+    this.fates[fate]++;
+    this.recentFailures.add(this.#record(it, { code, message, stack, fate, id }));
+  }
+
+  #record({ duration, attempt, message }: Case, failure?: RecentCall["failure"]): RecentCall {
+    let bucket = 0;
+    while (duration > BUCKETS[bucket]) bucket++;
+    this.durations[bucket]++;
+    this.totalDuration += duration;
+    const messageId = readable(message.properties.messageId);
+    const call = {
+      at: Date.now(),
+      duration,
+      attempt,
+      request: isRequest(message),
+      messageId,
+      failure,
+    };
+    this.recent.add(call);
+    return call;
+  }
+}
