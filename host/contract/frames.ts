@@ -17,6 +17,8 @@ export const TO_WORKER = {
   answer: 5,
   /** JSON: `{ code, message }` of a nested call that got no reply. */
   unanswered: 6,
+  /** End now, after sending off any spans. */
+  exit: 7,
 } as const;
 
 export const TO_HOST = {
@@ -81,6 +83,8 @@ export interface Task {
   deadline?: number;
   /** The caller reads JSON, whatever the request's content type. */
   wantsJson: boolean;
+  /** The span that the call runs in. */
+  trace?: { traceparent?: string };
   /** In place of a plain call. The body of the reply is then for the host: see keys.ts, batch.ts. */
   purpose?: "keys" | "batch";
   /** The messages of a batch. */
@@ -90,12 +94,13 @@ export interface Task {
 const PURPOSES = [undefined, "keys", "batch"] as const;
 
 export function writeTask(writer: Writer, task: Task): void {
-  const { message, attempt, deadline, wantsJson, purpose, items } = task;
+  const { message, attempt, deadline, wantsJson, trace, purpose, items } = task;
   writer.u8(PURPOSES.indexOf(purpose)).u16(items?.length ?? 0);
   if (items) { for (const item of items) writeTask(writer, item); }
   writer.u8(Number(message.redelivered)).u8(Number(wantsJson)).u32(attempt);
   writer.u8(Number(deadline !== undefined));
   if (deadline !== undefined) writer.view(8).setFloat64(0, deadline);
+  writer.long(trace?.traceparent ?? "");
   writeContent(writer.long(message.exchange).long(message.routingKey), message);
 }
 
@@ -107,11 +112,13 @@ export function readTask(reader: Reader): Task {
   const wantsJson = reader.u8() === 1;
   const attempt = reader.u32();
   const deadline = reader.u8() === 1 ? reader.view(8).getFloat64(0) : undefined;
+  const traceparent = readable(reader.text(reader.u32()));
+  const trace = traceparent ? { traceparent } : undefined;
   const exchange = readable(reader.text(reader.u32()));
   const routingKey = readable(reader.text(reader.u32()));
   const { properties, body } = readContent(reader);
   const message = { exchange, routingKey, redelivered, properties, body };
-  return { message, attempt, deadline, wantsJson, purpose, items };
+  return { message, attempt, deadline, wantsJson, trace, purpose, items };
 }
 
 export function writeContent(writer: Writer, { properties, body }: Content): void {

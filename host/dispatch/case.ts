@@ -1,5 +1,6 @@
 import type { Delivery } from "../broker/consumer.ts";
 import type { Original } from "../broker/copy.ts";
+import type { MessageSpan } from "../broker/tracing.ts";
 import { HEADER } from "../contract/header_names.ts";
 import { isRequest } from "../contract/message.ts";
 import { expiredFailure, finalFailure, type Outcome } from "../contract/outcome.ts";
@@ -28,6 +29,8 @@ export interface Case extends Original {
   current(): Version;
   flow: Flow;
   keys?: Keys;
+  /** The latest attempt's, if it is part of a trace. */
+  span?: MessageSpan;
   /** Milliseconds that the latest attempt ran for. */
   duration: number;
 }
@@ -40,7 +43,7 @@ export function deadlineOf({ message, fields }: Case): number | undefined {
 export function jobOf(it: Case): Job {
   const { message, fields, attempt, delivery: { signal } } = it;
   const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
-  return { message, attempt, deadline: deadlineOf(it), wantsJson, signal };
+  return { message, attempt, deadline: deadlineOf(it), wantsJson, trace: it.span?.carrier, signal };
 }
 
 /** The outcome of a message that is not worth sending to a worker. */

@@ -10,6 +10,7 @@ import { nearsDeliveryLimit, renew } from "./delivery_limit.ts";
 import { once } from "./flow/idempotency.ts";
 import { publishAll } from "./publications.ts";
 import { replyWith, replyWithError } from "./replies.ts";
+import { spanFor } from "./report.ts";
 import { retry } from "./retry.ts";
 import type { Version } from "./version.ts";
 
@@ -52,6 +53,7 @@ export async function dispatch(
 
 function attempt(it: Case): Outcome | Promise<Outcome> {
   it.version = it.current();
+  it.span = spanFor(it);
   return refusalOf(it) ?? (it.version.settings.idempotency ? once(it, admit) : admit(it));
 }
 
@@ -70,18 +72,23 @@ async function run(it: Case): Promise<Outcome> {
 
 /** Resolves with true when the broker has confirmed all that the message caused. */
 async function conclude(it: Case, outcome: Outcome): Promise<boolean> {
-  if (outcome.kind === "withdrawn" || it.delivery.signal.aborted) return false;
+  if (outcome.kind === "withdrawn" || it.delivery.signal.aborted) {
+    it.span?.end("withdrawn");
+    return false;
+  }
   if (outcome.kind === "failed") return await fail(it, outcome.failure, outcome.stopped);
 
   const { publications, reply } = outcome;
   let failure = publications.length > 0 ? await publishAll(it, publications) : undefined;
   if (!failure && isRequest(it.message)) failure = await replyWith(it, reply);
   if (failure) return await fail(it, failure);
+  it.span?.end();
   it.version.stats.succeeded(it);
   return true;
 }
 
 async function fail(it: Case, failure: Failure, stopped?: Promise<void>): Promise<true> {
+  it.span?.end(failure.code);
   if (await retry(it, failure, stopped)) return true;
   const answered = isRequest(it.message) && await replyWithError(it, failure);
   if (!answered) await deadLetter(it, failure);

@@ -1,5 +1,6 @@
 import { SMALL_BODY } from "../broker/publisher.ts";
 import { lookFor, type Obstacle, publish } from "../broker/send.ts";
+import { sendInSpan } from "../broker/tracing.ts";
 import type { Publication } from "../contract/message.ts";
 import { type Failure, finalFailure } from "../contract/outcome.ts";
 import { patience, pause } from "../contract/waiting.ts";
@@ -21,7 +22,15 @@ export async function publishAll(it: Case, held: Publication[]): Promise<Failure
     // A large one may take a channel of its own, and could overtake or be overtaken.
     const large = publication.body.length > SMALL_BODY;
     if (large) await Promise.all(sent);
-    sent.push(insist(it, publication));
+    sent.push(
+      sendInSpan(
+        publication,
+        "event",
+        it.span?.carrier,
+        (traced) => insist(it, traced),
+        (obstacle) => obstacle?.kind,
+      ),
+    );
     if (large) await sent.at(-1);
   }
   const obstacle = (await Promise.all(sent)).find(Boolean);

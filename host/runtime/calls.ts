@@ -16,6 +16,7 @@ import { CallContext, type Surroundings } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import type { FunctionModule } from "./invoke.ts";
 import { perform } from "./perform.ts";
+import { withinTrace } from "./trace.ts";
 
 export interface Call {
   id: number;
@@ -59,7 +60,12 @@ export class Calls {
     let result: Content | Promise<Content> | undefined;
     let failure: Failure | undefined;
     try {
-      result = currentCall.run(call, perform, this.#module, task, context, this.#surroundings);
+      result = currentCall.run(
+        call,
+        withinTrace,
+        task.trace?.traceparent,
+        () => perform(this.#module, task, context, this.#surroundings),
+      ) as typeof result;
     } catch (thrown) {
       failure = failureOf(thrown);
     }

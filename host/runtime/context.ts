@@ -8,6 +8,7 @@ import { type Content, type Message, type Publication, toMessage } from "../cont
 import type { Envelope } from "../contract/nestjs.ts";
 import type { Failure } from "../contract/outcome.ts";
 import { toPublication } from "../contract/outgoing.ts";
+import { parseTraceparent } from "../contract/traceparent.ts";
 import { requireDuration } from "../contract/units.ts";
 
 /** What a call can reach outside itself. */
@@ -53,10 +54,17 @@ export class CallContext implements Context {
 
   /** What ties a log record to its call. */
   static logFields(context: CallContext): Record<string, unknown> {
-    const { attempt, message: { properties }, items } = context.#task;
+    const { attempt, message: { properties }, trace, items } = context.#task;
     if (items) return { batch: items.length };
     const { messageId, correlationId } = properties;
-    return { messageId: readable(messageId), correlationId: readable(correlationId), attempt };
+    const { traceId, spanId } = parseTraceparent(trace?.traceparent) ?? {};
+    return {
+      messageId: readable(messageId),
+      correlationId: readable(correlationId),
+      attempt,
+      traceId,
+      spanId,
+    };
   }
 
   /** The context of one message of a batch. */

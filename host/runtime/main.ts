@@ -49,6 +49,8 @@ function onFrame(kind: number, id: number, payload: Reader): void {
       return void load(readJson(payload) as Load);
     case TO_WORKER.abort:
       return calls.abort(id, new DOMException("The message went back to the broker", "AbortError"));
+    case TO_WORKER.exit:
+      return Deno.exit(0);
     case TO_WORKER.answer:
       return nested.answer(id, readContent(payload));
     case TO_WORKER.unanswered: {

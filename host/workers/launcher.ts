@@ -31,6 +31,9 @@ const LOAD_TIMEOUT = 10_000;
 /** A start that takes longer is waiting or stuck, and no longer holds up the next. */
 const TURN = 1000;
 
+const FAREWELL = 2000;
+const DISMISSED = passingFailure("crashed", "The worker was stopped");
+
 export class LoadError extends Error {
   override name = "LoadError";
 
@@ -52,6 +55,8 @@ export interface Loaded {
   checkMemory(): void;
   readFailure(payload: Reader): Failure;
   kill(cause: Failure): void;
+  /** As `kill`, but a worker with spans to export gets a moment for that. */
+  dismiss(): void;
   /** Resolves with the cause when the process has ended and all that it sent has been read. */
   death: Promise<Failure>;
 }
@@ -159,7 +164,13 @@ export class Launcher {
 
     try {
       const listen: Loaded["listen"] = (...handlers) => [onFrame, afterBurst] = handlers;
-      const controls = { listen, checkMemory, readFailure: explained, kill, death };
+      const dismiss = (): void => {
+        if (!program.sandbox.denoVariables.OTEL_DENO) return kill(DISMISSED);
+        link!.send(TO_WORKER.exit, 0);
+        const overdue = setTimeout(kill, FAREWELL, DISMISSED);
+        death.then(() => clearTimeout(overdue));
+      };
+      const controls = { listen, dismiss, checkMemory, readFailure: explained, kill, death };
       return { ...await report.promise, link: link!, ...controls };
     } finally {
       clearInterval(watch);

@@ -104,9 +104,22 @@ export function sandboxOf(
     denoVariables: {
       // Deno looks up the programs that it may run when it starts.
       ...pick(place.hostVariables, (name) => FOR_DENO.test(name) || name === "PATH"),
+      ...tracingVariables(),
       NO_COLOR: "1",
       DENO_NO_UPDATE_CHECK: "1",
     },
+  };
+}
+
+/** A worker exports the spans of its own `fetch` calls, with the host's settings. */
+function tracingVariables(): Variables {
+  if (!/^(1|true)$/.test(Deno.env.get("OTEL_DENO") ?? "")) return {};
+  return {
+    // A worker that is killed loses what it has not sent.
+    OTEL_BSP_SCHEDULE_DELAY: "500",
+    ...pick(Deno.env.toObject(), (name) => name.startsWith("OTEL_")),
+    // Its console goes to the host's log, which hides what is secret.
+    OTEL_DENO_CONSOLE: "ignore",
   };
 }
 

@@ -120,7 +120,8 @@ export class Worker {
     const stopping = [...this.#abandoned.values()].some(({ since }) => !isOverdue(since));
     if (this.#state !== "retiring" || this.size > 0 || stopping) return;
     this.#state = "dismissed";
-    this.#loaded.kill(passingFailure("crashed", "The worker was stopped"));
+    if (this.#abandoned.size === 0) this.#loaded.dismiss();
+    else this.#loaded.kill(timeoutFailure(this.#owner.limits.timeout));
   }
 
   #onFrame(kind: number, id: number, payload: Reader): void {
