@@ -47,6 +47,8 @@ interface Variation {
   /** A command that runs the host, such as `taskset`. */
   through?: string[];
   env?: Record<string, string>;
+  /** A module that Deno runs in the host first. */
+  preload?: string;
 }
 
 export function warren(name: string = "Warren", variation: Variation = {}): Contender {
@@ -71,7 +73,7 @@ export function warren(name: string = "Warren", variation: Variation = {}): Cont
 export async function startHost(
   url: string,
   files: Record<string, string>,
-  { through = [], env }: Variation = {},
+  { through = [], env, preload }: Variation = {},
 ): Promise<Running> {
   await using cleanup = new AsyncDisposableStack();
   const root = await Deno.makeTempDir({ prefix: "warren-bench-" });
@@ -81,7 +83,8 @@ export async function startHost(
   for (const [name, text] of Object.entries(files)) {
     Deno.writeTextFileSync(join(root, "functions", name), text);
   }
-  const command = [...through, Deno.execPath(), "run", "-A", MAIN, "start"];
+  const flags = preload ? ["--preload", preload] : [];
+  const command = [...through, Deno.execPath(), "run", "-A", ...flags, MAIN, "start"];
   const settings = { AMQP_URL: url, WARREN_ADMIN_PORT: "0", WARREN_STORE: "", ...env };
   const { pid } = cleanup.use(await startProcess(command, { cwd: root, env: settings }));
   const owned = cleanup.move();

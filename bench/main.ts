@@ -5,6 +5,7 @@ import { parseArgs } from "node:util";
 import { freePort, localBroker, systemInstallation } from "../host/cli/local_broker/mod.ts";
 import { installPeers } from "./contenders.ts";
 import { Driver } from "./driver.ts";
+import { FEATURE_ROWS } from "./features.ts";
 import { FOOTPRINT_ROWS } from "./footprint.ts";
 import { speedRows } from "./speed.ts";
 import { measure } from "./table.ts";
@@ -13,7 +14,7 @@ const { values } = parseArgs({
   args: Deno.args,
   options: { rounds: { type: "string", default: "5" }, only: { type: "string" } },
 });
-const all = [...speedRows(), ...FOOTPRINT_ROWS];
+const all = [...speedRows(), ...FEATURE_ROWS, ...FOOTPRINT_ROWS];
 const rows = values.only?.split(",").map((key) => all.find((row) => row.key === key)) ?? all;
 const rounds = Number(values.rounds);
 if (!(rounds >= 1) || !rows.every((row) => row !== undefined)) {

@@ -29,7 +29,7 @@ const BUSY: Load = {
 };
 
 /** Each measurement has a new queue and a new process, so that no round inherits another's luck. */
-function calling(load: Partial<Load>, ...contenders: Contender[]): Row["entries"] {
+export function calling(load: Partial<Load>, ...contenders: Contender[]): Row["entries"] {
   const { prefetch, work, inFlight, traffic, figure } = { ...BUSY, ...load };
   return contenders.map((contender) => [contender.name, async (driver) => {
     await using queue = await driver.queue(true);
@@ -40,7 +40,7 @@ function calling(load: Partial<Load>, ...contenders: Contender[]): Row["entries"
 }
 
 /** Events a second, from when the contender is ready until the queue is empty. */
-async function drain(
+export async function drain(
   driver: Driver,
   contender: Contender,
   count: number,
