@@ -6,4 +6,4 @@ import { need } from "../tests/support/programs.js";
 // First, since the RabbitMQ 4 build is waiting for it.
 await need("debootstrap");
 await systemInstallation(console.error);
-await need("pika", "amqp-tools", "jdk", "java-client", "openssl");
+await need("pika", "amqp-tools", "jdk", "java-client", "openssl", "chromium", "promtool");

@@ -18,9 +18,13 @@ export interface Page {
   total: number;
 }
 
-/** Yields nothing if the queue does not exist. */
-export async function* browse(session: Session, queue: string): AsyncGenerator<Page> {
-  const total = (await depthOf(session, queue))?.messageCount ?? 0;
+/** Looks at `most` messages at most. Yields nothing if the queue does not exist. */
+export async function* browse(
+  session: Session,
+  queue: string,
+  most: number = Infinity,
+): AsyncGenerator<Page> {
+  const total = Math.min(most, (await depthOf(session, queue))?.messageCount ?? 0);
   if (total === 0) return;
   const consumer = await Consumer.open(session);
   try {

@@ -34,6 +34,10 @@ export interface Filter {
   /** Milliseconds since 1970. */
   since?: number;
   until?: number;
+  /** In its id, error message, messageId or the start of its body, in any case. */
+  text?: string;
+  /** Only among this many from the front, which leaves alone what has arrived since a listing. */
+  oldest?: number;
 }
 
 /** The queue whose dead letters are meant. */
@@ -43,6 +47,8 @@ export interface Source {
 }
 
 export type Progress = (seen: number, total: number) => void;
+
+const SEARCHED_BYTES = 256 * 1024;
 
 interface Held {
   letter: DeadLetter;
@@ -104,18 +110,19 @@ export async function replayDead(
 async function* matching(
   session: Session,
   { queue }: Source,
-  { ids, error, since = -Infinity, until = Infinity }: Filter,
+  { ids, error, text, oldest, since = -Infinity, until = Infinity }: Filter,
   progress?: Progress,
 ): AsyncGenerator<Held[]> {
   const timed = since > -Infinity || until < Infinity;
   const matches = ({ letter }: Held): boolean => {
     const at = Date.parse(letter.failedAt ?? "");
     return (!ids || ids.includes(letter.id)) && (!timed || (at >= since && at <= until)) &&
-      (error === undefined || letter.error?.toLowerCase() === error.toLowerCase());
+      (error === undefined || letter.error?.toLowerCase() === error.toLowerCase()) &&
+      (text === undefined || mentions(letter, text.toLowerCase()));
   };
   let seen = 0;
   let limit: Promise<unknown> | undefined;
-  for await (const { deliveries, total } of browse(session, deadQueue(queue))) {
+  for await (const { deliveries, total } of browse(session, deadQueue(queue), oldest)) {
     const page = deliveries.map(read);
     try {
       yield page.filter(matches);
@@ -130,6 +137,12 @@ async function* matching(
     }
     progress?.(seen += deliveries.length, total);
   }
+}
+
+function mentions({ id, errorMessage, message }: DeadLetter, text: string): boolean {
+  const body = message.body.subarray(0, SEARCHED_BYTES);
+  return [id, errorMessage, message.properties.messageId, body]
+    .some((part) => readable(part)?.toLowerCase().includes(text));
 }
 
 /** Swaps a dead letter for a copy at the back of its queue. */

@@ -6,7 +6,7 @@ import { devBroker } from "./local_broker/mod.ts";
 import { HOST_OPTIONS, prepare, serve } from "./serve.ts";
 import { setting } from "./settings.ts";
 import { stopSignal } from "./signals.ts";
-import { suggestCall } from "./suggestion.ts";
+import { suggestCall, suggestDashboard } from "./suggestion.ts";
 
 const log = getLogger(["warren", "host"]);
 
@@ -19,7 +19,10 @@ export const command: Command = {
     const settings = prepare(invocation, true);
     const stop = stopSignal();
     const url = setting(invocation, "amqp-url");
-    const suggest = (registry: Registry): void => suggestCall(registry, settings.project, url);
+    const suggest = (registry: Registry, dashboard: string): void => {
+      suggestDashboard(dashboard);
+      suggestCall(registry, settings.project, url);
+    };
     if (url) return await serve(url, settings, stop, suggest);
 
     const say = (message: string): void => log.info("{message}", { message });

@@ -1,6 +1,7 @@
 import { configureSync, type LogRecord } from "@logtape/logtape";
 import type { LogLevel } from "../contract/context.ts";
 import { type Entry, toEntry } from "../contract/log_entry.ts";
+import type { Journal } from "../web/admin/journal.ts";
 import { oneLine, paint, plain, write } from "./terminal.ts";
 
 export interface LogSettings {
@@ -16,10 +17,11 @@ const SHOWN = ["id", "messageId"];
 const ROUTINE = ["correlationId", "attempt", "messageId"];
 
 /** For a host: its log is its standard output. */
-export function startLogging({ level, format }: LogSettings): void {
+export function startLogging({ level, format }: LogSettings, journal: Journal): void {
   const sink = (record: LogRecord): void => {
     const entry = toEntry(record);
     const own = record.category[1] === "function";
+    journal.add(entry, own);
     write(Deno.stdout, `${format === "json" ? JSON.stringify(entry) : readableLine(entry, own)}\n`);
   };
   configureSync({

@@ -11,6 +11,9 @@ import { pause, whenAborted } from "../contract/waiting.ts";
 import { type Project, readProject } from "../registry/project.ts";
 import { Registry } from "../registry/registry.ts";
 import { Keeper } from "../store/keeper.ts";
+import type { Phase } from "../web/admin/condition.ts";
+import { Journal } from "../web/admin/journal.ts";
+import { startAdmin } from "../web/admin/server.ts";
 import { Gateway } from "../web/gateway.ts";
 import { Launcher } from "../workers/launcher.ts";
 import type { Invocation, Options } from "./command.ts";
@@ -29,7 +32,8 @@ const log = getLogger(["warren", "host"]);
 export const HOST_OPTIONS: Options = {
   ...FUNCTIONS_OPTION,
   "no-watch": { help: "Do not follow changes to the functions" },
-  ...optionsFor("amqp-url", "store", "http-port", "http-host", "http-max-waiting"),
+  ...optionsFor("amqp-url", "store", "admin-port", "admin-host", "token"),
+  ...optionsFor("http-port", "http-host", "http-max-waiting"),
   ...optionsFor("shutdown-timeout", "log-level", "log-format"),
 };
 
@@ -37,6 +41,7 @@ export interface HostSettings extends Conduct {
   project: Project;
   watch: boolean;
   dev: boolean;
+  journal: Journal;
 }
 
 /** Reads what `dev` and `start` share, and starts the log. Throws if anything is not valid. */
@@ -44,12 +49,14 @@ export function prepare(invocation: Invocation, dev: boolean): HostSettings {
   const readable = dev || Deno.stdout.isTerminal();
   const conduct = conductOf(invocation);
   const { level = "info", format } = conduct;
-  startLogging({ level, format: format ?? (readable ? "text" : "json") });
+  const journal = new Journal();
+  startLogging({ level, format: format ?? (readable ? "text" : "json") }, journal);
   return {
     project: readProject(requireFolder(placeOf(invocation))),
     watch: !invocation.has("no-watch"),
     ...conduct,
     dev,
+    journal,
   };
 }
 
@@ -58,18 +65,24 @@ export async function serve(
   url: string,
   settings: HostSettings,
   stop: AbortSignal,
-  onReady?: (registry: Registry) => void,
+  onReady?: (registry: Registry, dashboard: string) => void,
 ): Promise<number> {
-  const { project, watch, dev } = settings;
+  const { project, watch, dev, token, journal } = settings;
   const name = `${Deno.hostname()}.${newId()}`;
   const broker = new Broker(url, `warren ${name}`);
-  await Promise.race([broker.open(true), whenAborted(stop)]);
-  if (stop.aborted) return await broker.close().then(() => 0);
-
   const launcher = new Launcher();
   const store = new Keeper(settings.store, name);
   const host = { name, broker, launcher, store, caller: new Caller(broker), showErrors: dev };
   const registry = new Registry(host, project);
+  let phase: Phase = "starting";
+  // Before the broker, so that probes are answered while the host waits for it.
+  await using admin = await startAdmin({ ...host, slots: registry.slots, phase: () => phase }, {
+    door: { ...settings.admin, flexible: dev || settings.admin.flexible },
+    ...{ root: project.root, token, journal },
+  });
+  await Promise.race([broker.open(true), whenAborted(stop)]);
+  if (stop.aborted) return await Promise.all([broker.close(), launcher.close()]).then(() => 0);
+
   const relay = startRelay(broker, name);
   const gateway = new Gateway(host, { ...settings.gateway, flexible: dev }, settings.maxWaiting);
   let drained: boolean;
@@ -77,12 +90,14 @@ export async function serve(
     await Promise.race([Promise.all([registry.start(watch), relay.started]), whenAborted(stop)]);
     if (!stop.aborted) {
       gateway.follow(registry);
+      phase = "running";
       announce(registry);
-      onReady?.(registry);
+      onReady?.(registry, admin.link);
     }
     await whenAborted(stop);
     log.info("Stopping. Signal again to end at once", { event: "stopping" });
   } finally {
+    phase = "draining";
     drained = await drain(gateway, registry, relay, settings.shutdownTimeout);
     // Before the workers, or their deaths would be charged to the messages in them.
     await broker.close();

@@ -7,6 +7,7 @@ import type { Place } from "../registry/project.ts";
 import { stampOf } from "../registry/scan.ts";
 import { readEnvFile } from "../registry/text_files.ts";
 import { locateStore, type Location } from "../store/location.ts";
+import { TOKEN_SHAPE } from "../web/admin/token.ts";
 import type { Door } from "../web/listen.ts";
 import { type Invocation, type Option, type Options, UsageError } from "./command.ts";
 import type { LogSettings } from "./logging.ts";
@@ -16,6 +17,12 @@ const SETTINGS = {
     value: "URL",
     help: "The broker, or several with commas between (AMQP_URL; amqp://localhost)",
   },
+  "admin-port": {
+    value: "PORT",
+    help: "For the dashboard, probes and metrics (WARREN_ADMIN_PORT; the first free from 7070)",
+  },
+  "admin-host": { value: "HOST", help: "Their address (WARREN_ADMIN_HOST; 127.0.0.1)" },
+  "token": { value: "TOKEN", help: "Guards the dashboard (WARREN_TOKEN; kept in .warren/token)" },
   "http-port": { value: "PORT", help: "The gateway's port (WARREN_HTTP_PORT; 8080)" },
   "http-host": { value: "HOST", help: "The gateway's address (WARREN_HTTP_HOST; 127.0.0.1)" },
   "http-max-waiting": {
@@ -77,6 +84,8 @@ export function setting(invocation: Invocation, name: Setting): string | undefin
 
 export interface Conduct extends Partial<LogSettings> {
   shutdownTimeout: number;
+  admin: Door;
+  token?: string;
   gateway: Omit<Door, "flexible">;
   maxWaiting: number;
   store: Location;
@@ -85,10 +94,25 @@ export interface Conduct extends Partial<LogSettings> {
 /** How a host logs, listens and stops. Throws if any of it is not valid. */
 export function conductOf(invocation: Invocation): Conduct {
   const timeout = setting(invocation, "shutdown-timeout") ?? "25s";
+  const adminPort = whole(invocation, "admin-port", 0, 65535);
+  const token = setting(invocation, "token");
+  if (token !== undefined && !TOKEN_SHAPE.test(token)) {
+    const source = sourceOf(invocation, "token");
+    throw new UsageError(`${source} must be at most 512 ASCII characters, without spaces`);
+  }
   return {
     level: choice(invocation, "log-level", ["debug", "info", "warn", "error"]),
     format: choice(invocation, "log-format", ["text", "json"]),
     shutdownTimeout: duration(sourceOf(invocation, "shutdown-timeout"), timeout),
+    admin: {
+      purpose: "admin server",
+      hostname: setting(invocation, "admin-host") ?? "127.0.0.1",
+      port: adminPort ?? 7070,
+      variable: variableOf("admin-port"),
+      // A second host on one machine needs no setting. Probes rely on a port that was stated.
+      flexible: adminPort === undefined,
+    },
+    token,
     gateway: {
       purpose: "gateway",
       hostname: setting(invocation, "http-host") ?? "127.0.0.1",

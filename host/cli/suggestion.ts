@@ -1,4 +1,4 @@
-// The line that `dev` offers to try. It must work as it is, in another terminal.
+// What `dev` offers to try. It must work as it is, in another terminal.
 
 import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -6,6 +6,11 @@ import type { Project } from "../registry/project.ts";
 import type { Registry } from "../registry/registry.ts";
 import { readEnvFile, readJsonFile } from "../registry/text_files.ts";
 import { oneLine, paint, print } from "./terminal.ts";
+
+/** Printed and not logged, since the link holds the token. */
+export function suggestDashboard(link: string): void {
+  print(`\nDashboard: ${paint("bold", link)}`);
+}
 
 /** `url` is the broker's, if the user has set one. */
 export function suggestCall({ slots }: Registry, project: Project, url?: string): void {

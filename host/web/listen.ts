@@ -1,4 +1,7 @@
+import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../contract/errors.ts";
+
+const log = getLogger(["warren", "host"]);
 
 export interface Door {
   /** What listens here, for messages. */
@@ -25,6 +28,14 @@ export function listen(door: Door, handler: Deno.ServeHandler<Deno.NetAddr>): Li
   for (let port = door.port;; port++) {
     try {
       const server = Deno.serve({ hostname, port, onListen: () => {} }, handler);
+      if (port !== door.port) {
+        log.warn(
+          "Port {taken} is in use, so the {purpose} takes {port}. Set {variable} to choose",
+          {
+            ...{ taken: door.port, purpose, port, variable },
+          },
+        );
+      }
       return { server, origin: `http://${host}:${server.addr.port}` };
     } catch (error) {
       const taken = error instanceof Deno.errors.AddrInUse;

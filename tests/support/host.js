@@ -55,6 +55,9 @@ export async function startHost(project, url, options = {}) {
         return record;
       });
     },
+    /** Where its admin server listens, such as "http://127.0.0.1:7070". */
+    admin: async () =>
+      /http:\S+\d/.exec((await host.logged({ message: /probes and metrics/ })).message)[0],
     children: () => childrenOf(child.pid),
     /** The process ids of its workers. */
     workers: () => childrenOf(child.pid).filter((pid) => commandOf(pid).includes("runtime/main.")),

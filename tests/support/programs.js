@@ -40,6 +40,11 @@ const PROGRAMS = {
     isInstalled: files(PYTHON, "/usr/lib/python3/dist-packages/pika"),
     packages: { "apt-get": "python3-pika" },
   },
+  promtool: {
+    isInstalled: command("promtool"),
+    packages: { "apt-get": "prometheus", pacman: "prometheus", brew: "prometheus" },
+    services: ["prometheus.service"],
+  },
   "redis-server": {
     isInstalled: command("redis-server"),
     packages: { "apt-get": "redis-server", brew: "redis" },

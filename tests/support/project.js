@@ -12,7 +12,12 @@ export function environment(extra = {}) {
   const inherited = Object.entries(Deno.env.toObject())
     .filter(([name]) => !/^(AMQP_URL$|WARREN_|OTEL_)/.test(name));
   // Nothing listens on port 1.
-  const own = { AMQP_URL: "amqp://127.0.0.1:1", NO_COLOR: "1", WARREN_HTTP_PORT: "0" };
+  const own = {
+    AMQP_URL: "amqp://127.0.0.1:1",
+    NO_COLOR: "1",
+    WARREN_HTTP_PORT: "0",
+    WARREN_ADMIN_PORT: "0",
+  };
   const all = Object.entries({ ...Object.fromEntries(inherited), ...own, ...extra });
   return Object.fromEntries(all.filter(([, value]) => value !== undefined));
 }

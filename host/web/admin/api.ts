@@ -1,0 +1,149 @@
+// The dashboard's data and actions. Whoever gets here has shown the token.
+
+import { getLogger } from "@logtape/logtape";
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { HTTPException } from "hono/http-exception";
+import { z } from "zod";
+import { listDead, purgeDead, replayDead, type Source } from "../../broker/dead_queue.ts";
+import { deadQueue, targetOf } from "../../broker/names.ts";
+import type { Session } from "../../broker/session.ts";
+import { utf8 } from "../../contract/bytes.ts";
+import { errorIn } from "../../contract/call_error.ts";
+import { messageOf, Refusal } from "../../contract/errors.ts";
+import { parseOrExplain } from "../../contract/explain.ts";
+import { toPublication } from "../../contract/outgoing.ts";
+import type { Slot } from "../../registry/slot.ts";
+import { excerpt } from "./journal.ts";
+import { listingOf, rowOf, type Shown, shownOf } from "./messages.ts";
+import { detailOf, overviewOf, type Sources } from "./views.ts";
+
+const log = getLogger(["warren", "admin"]);
+
+const MAX_REQUEST = 2 * 2 ** 20;
+
+const string = z.string("a string");
+const trialSchema = z.strictObject({
+  kind: z.enum(["call", "send"], '"call" or "send"'),
+  body: string,
+  contentType: string.optional(),
+  headers: z.record(string, string, "an object").optional(),
+}, "an object");
+const choiceSchema = z.strictObject({
+  ids: z.array(string, "a list").min(1, "a list that is not empty").optional(),
+  error: string.optional(),
+  text: string.optional(),
+  oldest: z.int("a whole number").min(1, "at least 1").optional(),
+  body: string.optional(),
+}, "an object");
+
+/** Empty for an event that was sent. */
+export interface Trial {
+  duration?: number;
+  error?: string;
+  reply?: Shown;
+}
+
+/** A function is named in the query, since a path could not hold every name. */
+export function apiOf(sources: Sources): Hono {
+  const { subject: { slots, broker, caller }, queues, history, journal } = sources;
+
+  const servingOf = ({ req }: Context): NonNullable<Slot["serving"]> => {
+    const slot = slots.get(req.query("name") ?? "") ?? refuse(404, "There is no such function");
+    return slot.serving ?? refuse(409, "This function has not loaded, so its queue is not known");
+  };
+  const audit = ({ req }: Context, event: string, what: string): void =>
+    log.info("{what} from the dashboard", { event, what, function: req.query("name") });
+  const withDead = <Result>(
+    c: Context,
+    work: (session: Session, source: Source) => Promise<Result>,
+  ): Promise<Result> => {
+    const { queue: { name: queue }, broadcast } = servingOf(c).definition.settings;
+    const session = broker.current ?? refuse(503, "The host is not connected to the broker");
+    return queues.browse(session, deadQueue(queue), () => work(session, { queue, broadcast }));
+  };
+
+  const app = new Hono().basePath("/api");
+  app.use(bodyLimit({ maxSize: MAX_REQUEST, onError: () => refuse(413, "The limit is 2MB") }));
+  app.get("/overview", async (c) => c.json(await overviewOf(sources)));
+  app.get("/function", (c) => c.json(detailOf(servingOf(c), history)));
+  app.get("/log", (c) => c.json(journal.linesOf(c.req.query("name") ?? "")));
+
+  app.post("/pause", async (c) => {
+    await servingOf(c).endpoint.pause();
+    audit(c, "paused", "Paused");
+    return c.json({});
+  });
+  app.post("/resume", (c) => {
+    servingOf(c).endpoint.resume();
+    audit(c, "resumed", "Resumed");
+    return c.json({});
+  });
+
+  app.post("/try", async (c) => {
+    const { kind, body, contentType, headers } = await read(c, trialSchema);
+    const { settings } = servingOf(c).definition;
+    const options = { headers, contentType, persistent: kind === "send" };
+    const message = toPublication(targetOf(settings), utf8(body), options, Infinity);
+    message.properties.contentType = contentType;
+    if (kind === "send") return await caller.send(message, { timeout: 10_000 }), c.json({});
+    const started = performance.now();
+    const reply = await caller.call(message, { timeout: settings.timeout + 5000 }, {});
+    const [duration, error] = [performance.now() - started, errorIn(reply)?.code];
+    const shown = shownOf(reply);
+    if (error) shown.body = excerpt(shown.body, 8000);
+    return c.json({ duration, error, reply: shown } satisfies Trial);
+  });
+
+  app.get("/dead", async (c) => {
+    const { error, text, page } = c.req.query();
+    const filter = { error: error || undefined, text: text || undefined };
+    return c.json(await withDead(c, (...at) => listingOf(...at, filter, Number(page) || 0)));
+  });
+  app.get("/dead/letter", (c) =>
+    withDead(c, async (...at) => {
+      for await (const letter of listDead(...at, { ids: [c.req.query("id") ?? ""] })) {
+        return c.json({ ...rowOf(letter), ...shownOf(letter.message) });
+      }
+      return refuse(404, "This dead letter is no longer in the queue");
+    }));
+  app.post("/dead/:verb{replay|purge}", async (c) => {
+    const { body: edited, ...filter } = await read(c, choiceSchema);
+    const replays = c.req.param("verb") === "replay";
+    if (!filter.ids && !filter.oldest) refuse(400, "Choose dead letters with ids or oldest");
+    if (edited !== undefined && !(replays && filter.ids?.length === 1)) {
+      refuse(400, "body goes with replay and one id");
+    }
+    if (replays && broker.current?.blocked) refuse(503, "The broker accepts no messages now");
+    const body = edited === undefined ? undefined : utf8(edited);
+    const count = await withDead(
+      c,
+      (...at) => replays ? replayDead(...at, filter, { body }) : purgeDead(...at, filter),
+    );
+    const letters = `${count} dead letter${count === 1 ? "" : "s"}`;
+    audit(c, replays ? "replayed" : "purged", `${replays ? "Replayed" : "Purged"} ${letters}`);
+    return c.json({ count });
+  });
+
+  app.notFound(() => refuse(404, "There is no such path"));
+  return app.onError((error, c) => {
+    const otherwise = error instanceof Refusal ? 400 : 503;
+    const status = error instanceof HTTPException ? error.status : otherwise;
+    return c.json({ error: { message: excerpt(messageOf(error)) } }, status);
+  });
+}
+
+async function read<Schema extends z.ZodType>(
+  { req }: Context,
+  schema: Schema,
+): Promise<z.output<Schema>> {
+  try {
+    return parseOrExplain(schema, await req.json(), "request");
+  } catch (error) {
+    return refuse(400, messageOf(error));
+  }
+}
+
+function refuse(status: 400 | 404 | 409 | 413 | 503, message: string): never {
+  throw new HTTPException(status, { message });
+}

@@ -1,0 +1,39 @@
+// What state the host and each of its functions is in.
+
+import type { Broker } from "../../broker/broker.ts";
+import type { EndpointState } from "../../dispatch/endpoint.ts";
+import type { Host } from "../../dispatch/version.ts";
+import type { Registry } from "../../registry/registry.ts";
+import type { Slot } from "../../registry/slot.ts";
+
+/** The host, as the admin server sees it. */
+export interface Subject extends Pick<Host, "name" | "broker" | "caller" | "store"> {
+  slots: Registry["slots"];
+  phase(): Phase;
+}
+
+export type Phase = "starting" | "running" | "draining";
+export type Readiness = "ready" | "starting" | "disconnected" | "blocked" | "draining";
+
+/** "broken": no version of it has loaded. */
+export type FunctionState = EndpointState["kind"] | "loading" | "broken";
+
+export function readinessOf(phase: Phase, { current }: Broker): Readiness {
+  if (phase === "draining") return phase;
+  if (!current) return "disconnected";
+  if (current.blocked !== undefined) return "blocked";
+  return phase === "running" ? "ready" : phase;
+}
+
+export function stateOf({ serving, problem }: Slot): FunctionState {
+  return serving?.endpoint.state.kind ?? (problem ? "broken" : "loading");
+}
+
+/** Anyone may ask, so this holds no error's text. */
+export function readyResponse({ broker, slots, store, phase }: Subject): Response {
+  const status = readinessOf(phase(), broker);
+  const functions = Object.fromEntries([...slots].map(([name, slot]) => [name, stateOf(slot)]));
+  return Response.json({ status, store: store.state.kind, functions }, {
+    status: status === "ready" ? 200 : 503,
+  });
+}

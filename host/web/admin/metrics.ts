@@ -1,0 +1,116 @@
+// Prometheus's text format, written from the counters when it is scraped. A message pays nothing.
+
+import { BUCKETS, OUTCOMES, type Stats } from "../../dispatch/stats.ts";
+import type { Slot } from "../../registry/slot.ts";
+import { readinessOf, stateOf, type Subject } from "./condition.ts";
+import type { Depths, Queues } from "./queues.ts";
+
+/** A sample without a value is left out. */
+type Sample = [
+  value: number | boolean | undefined,
+  labels?: Record<string, string>,
+  suffix?: string,
+];
+type Family<Source> = [name: string, help: string, read: (source: Source) => Sample[]];
+
+/** These start at zero, so that `increase()` sees the first one. */
+const DEATHS = { crashed: 0, timeout: 0, out_of_memory: 0 };
+
+const OF_HOST: Family<Subject>[] = [
+  ["warren_ready", "1 while /readyz answers 200.", (it) => [[
+    readinessOf(it.phase(), it.broker) === "ready",
+  ]]],
+  ["warren_broker_connected", "1 while connected.", ({ broker }) => [[!!broker.current]]],
+  ["warren_broker_blocked", "1 while the broker accepts no publishes.", ({ broker }) => [[
+    broker.current?.blocked !== undefined,
+  ]]],
+  ["warren_store_up", "1 while the store answers.", ({ store: { state } }) => [[
+    state.kind === "unused" ? undefined : state.kind === "up",
+  ]]],
+  ["process_resident_memory_bytes", "The host, without workers.", () => [[Deno.memoryUsage().rss]]],
+  ["process_start_time_seconds", "Since 1970.", () => [[performance.timeOrigin / 1000]]],
+];
+
+const OF_SLOT: Family<Slot>[] = [
+  ["warren_function_state", "1 for the present state.", (slot) => [[1, { state: stateOf(slot) }]]],
+  [
+    "warren_function_load_failed",
+    "1 if the latest version did not load.",
+    (it) => [[!!it.problem]],
+  ],
+  ["warren_workers", "Worker processes.", ({ serving }) => [[serving?.endpoint.workers]]],
+];
+
+const OF_STATS: Family<Stats>[] = [
+  [
+    "warren_calls_total",
+    "Attempts, by outcome.",
+    ({ attempts }) => OUTCOMES.map((outcome) => [attempts[outcome] ?? 0, { outcome }]),
+  ],
+  ["warren_call_duration_seconds", "How long attempts took.", histogram],
+  ["warren_in_flight_messages", "Messages that this host holds.", (it) => [[it.inFlight]]],
+  ["warren_retries_total", "Failed attempts that were retried.", (it) => [[it.fates.retried]]],
+  ["warren_error_replies_total", "Error replies sent.", (it) => [[it.fates.error_reply]]],
+  ["warren_dead_letters_total", "Messages given up on.", (it) => [[it.fates.dead_letter]]],
+  ["warren_cold_starts_total", "Workers started when there was none.", (it) => [[it.coldStarts]]],
+  [
+    "warren_worker_deaths_total",
+    "Workers that died or were killed, by cause.",
+    (it) => Object.entries({ ...DEATHS, ...it.workerDeaths }).map(([cause, n]) => [n, { cause }]),
+  ],
+];
+
+const OF_QUEUE: Family<Depths>[] = [
+  ["warren_queue_messages", "Messages that wait in the whole queue.", (it) => [[it.ready]]],
+  ["warren_queue_consumers", "Consumers of the whole queue.", (it) => [[it.consumers]]],
+  ["warren_dead_queue_messages", "Messages in the dead-letter queue.", (it) => [[it.dead]]],
+];
+
+export async function metricsResponse(subject: Subject, queues: Queues): Promise<Response> {
+  const slots = [...subject.slots.values()];
+  const depths = await queues.depths(slots.map((it) => it.serving?.endpoint.version.topology));
+  const each = <Source>(pick: (slot: Slot, index: number) => Source): Labelled<Source>[] =>
+    slots.map((slot, index) => [{ function: slot.name }, pick(slot, index)]);
+  const lines = [
+    ...write(OF_HOST, [[{}, subject]]),
+    ...write(OF_SLOT, each((slot) => slot)),
+    ...write(OF_STATS, each((slot) => slot.serving?.endpoint.stats)),
+    ...write(OF_QUEUE, each((_, index) => depths[index])),
+  ];
+  return new Response(`${lines.join("\n")}\n`, {
+    headers: { "content-type": "text/plain; version=0.0.4; charset=utf-8" },
+  });
+}
+
+type Labelled<Source> = [labels: Record<string, string>, source: Source];
+
+function* write<Source>(
+  families: Family<Source>[],
+  sources: Labelled<Source | undefined>[],
+): Generator<string> {
+  for (const [name, help, read] of families) {
+    const type = read === histogram ? "histogram" : name.endsWith("_total") ? "counter" : "gauge";
+    yield `# HELP ${name} ${help}\n# TYPE ${name} ${type}`;
+    for (const [common, source] of sources) {
+      for (const [value, own, suffix = ""] of source ? read(source) : []) {
+        if (value === undefined) continue;
+        yield `${name}${suffix}${labelsOf({ ...common, ...own })} ${Number(value)}`;
+      }
+    }
+  }
+}
+
+function labelsOf(labels: Record<string, string>): string {
+  const pairs = Object.entries(labels)
+    .map(([name, value]) => `${name}="${value.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`);
+  return pairs.length > 0 ? `{${pairs.join(",")}}` : "";
+}
+
+function histogram({ durations, totalDuration }: Stats): Sample[] {
+  let count = 0;
+  const buckets = durations.map((more, index): Sample => {
+    const le = index < BUCKETS.length ? String(BUCKETS[index] / 1000) : "+Inf";
+    return [count += more, { le }, "_bucket"];
+  });
+  return [...buckets, [totalDuration / 1000, {}, "_sum"], [count, {}, "_count"]];
+}

@@ -1,0 +1,95 @@
+// Looks at the functions' queues on the broker, and only when someone asks.
+
+import pLimit from "p-limit";
+import type { Broker } from "../../broker/broker.ts";
+import { depthOf } from "../../broker/inspect.ts";
+import type { Session } from "../../broker/session.ts";
+import type { Topology } from "../../broker/topology.ts";
+import { pause } from "../../contract/waiting.ts";
+
+/** An answer is reused for this many milliseconds, and longer if there are many queues. */
+const FRESH = 1000;
+const FRESH_FOR_EACH_QUEUE = 20;
+/** A scrape must not hang on a broker that has gone silent. */
+const PATIENCE = 3000;
+
+type Depth = Awaited<ReturnType<typeof depthOf>>;
+
+interface Reading {
+  depth?: Depth;
+  at: number;
+  pending?: Promise<void>;
+}
+
+/** For the whole queue. What the broker has not told is undefined. */
+export interface Depths {
+  ready?: number;
+  consumers?: number;
+  dead?: number;
+}
+
+export class Queues {
+  readonly #broker: Broker;
+  readonly #readings = new WeakMap<Session, Map<string, Reading>>();
+  readonly #turns = new Map<string, Promise<unknown>>();
+  /** Leaves most of the session's spare channels to the messages. */
+  readonly #limit = pLimit(4);
+
+  constructor(broker: Broker) {
+    this.#broker = broker;
+  }
+
+  /** One for each topology. Give all of the host's, since any other queue is forgotten. */
+  async depths(topologies: (Topology | undefined)[]): Promise<Depths[]> {
+    const session = this.#broker.current;
+    if (!session) return topologies.map(() => ({}));
+    const names = topologies.flatMap((it) => it ? [it.queue.name, it.dead] : []);
+    const known = this.#readings.get(session);
+    const readings = new Map(names.map((name) => [name, known?.get(name) ?? { at: -Infinity }]));
+    this.#readings.set(session, readings);
+
+    const oldest = performance.now() - Math.max(FRESH, names.length * FRESH_FOR_EACH_QUEUE);
+    const refreshed = [...readings].map(([name, reading]) => {
+      // A browser holds the messages that it has seen, so the broker would count too few.
+      if (reading.at < oldest && !this.#turns.has(name)) {
+        reading.pending ??= this.#inTurn(name, () => this.#read(session, name, reading));
+      }
+      return reading.pending;
+    });
+    const done = new AbortController();
+    await Promise.race([Promise.all(refreshed), pause(PATIENCE, done.signal)]);
+    done.abort();
+
+    const depth = (name: string): Depth => {
+      const { pending, depth } = readings.get(name)!;
+      return pending ? undefined : depth;
+    };
+    return topologies.map((it) => ({
+      ready: it && depth(it.queue.name)?.messageCount,
+      consumers: it && depth(it.queue.name)?.consumerCount,
+      dead: it && depth(it.dead)?.messageCount,
+    }));
+  }
+
+  /** Two browsers of one queue would each see only a part of it, so they take turns. */
+  browse<Result>(session: Session, queue: string, work: () => Promise<Result>): Promise<Result> {
+    return this.#inTurn(queue, work).finally(() => {
+      const reading = this.#readings.get(session)?.get(queue);
+      if (reading) reading.at = -Infinity;
+    });
+  }
+
+  async #read(session: Session, queue: string, reading: Reading): Promise<void> {
+    reading.depth = await this.#limit(() => depthOf(session, queue)).catch(() => undefined);
+    reading.at = performance.now();
+    reading.pending = undefined;
+  }
+
+  #inTurn<Result>(queue: string, work: () => Promise<Result>): Promise<Result> {
+    const result = (this.#turns.get(queue) ?? Promise.resolve()).then(work);
+    const over: Promise<unknown> = result.catch(() => {})
+      .then(() => this.#turns.get(queue) === over && this.#turns.delete(queue));
+    this.#turns.set(queue, over);
+    return result;
+  }
+}

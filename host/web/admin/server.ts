@@ -1,0 +1,85 @@
+// The admin port: probes and metrics for anyone who can reach it, and the dashboard for the token.
+
+import { getLogger } from "@logtape/logtape";
+import { Hono } from "hono";
+import { pause } from "../../contract/waiting.ts";
+import { type Door, listen } from "../listen.ts";
+import { readyResponse, type Subject } from "./condition.ts";
+import { isCrossSite, mayBeRebound, SAFETY_HEADERS } from "./guard.ts";
+import { History, STEP } from "./history.ts";
+import type { Journal } from "./journal.ts";
+import { metricsResponse } from "./metrics.ts";
+import { Queues } from "./queues.ts";
+import { bearsToken, projectToken, TOKEN_FILE } from "./token.ts";
+
+const log = getLogger(["warren", "admin"]);
+
+export interface AdminSettings {
+  door: Door;
+  /** The project's folder. */
+  root: string;
+  /** The user's own. */
+  token?: string;
+  journal: Journal;
+}
+
+export interface Admin extends AsyncDisposable {
+  /** Opens the dashboard. It holds the token, so it is not for a log. */
+  link: string;
+}
+
+/** Throws if it cannot listen. */
+export async function startAdmin(subject: Subject, settings: AdminSettings): Promise<Admin> {
+  const { door, journal } = settings;
+  const token = settings.token ?? await projectToken(settings.root);
+  const queues = new Queues(subject.broker);
+  const history = new History();
+  let api: Promise<Hono> | undefined;
+
+  const app = new Hono();
+  app.use(async ({ req: { raw } }, next) => {
+    if (isCrossSite(raw)) return refuse(403, "Requests from other sites are refused");
+    await next();
+  });
+  app.get("/healthz", () => Response.json({ status: "alive" }));
+  app.on("GET", ["/readyz", "/metrics"], async ({ req: { raw } }, next) => {
+    if (!mayBeRebound(raw, door.hostname) || bearsToken(raw, token)) return await next();
+    return refuse(403, "Under this host name the token is needed. Or use the IP address");
+  });
+  app.get("/readyz", () => readyResponse(subject));
+  app.get("/metrics", () => metricsResponse(subject, queues));
+  // Most hosts are never looked at, so they do not load the rest.
+  app.all("/api/*", async ({ req: { raw } }) => {
+    if (!bearsToken(raw, token)) return refuse(401, "The token is missing or wrong");
+    api ??= import("./api.ts").then(({ apiOf }) => apiOf({ subject, queues, history, journal }));
+    return await (await api).fetch(raw);
+  });
+  app.get("*", async ({ req }) => await (await import("./assets.ts")).assetResponse(req.path));
+
+  const { server, origin } = listen(door, async (request) => {
+    const response = await app.fetch(request);
+    for (const header of Object.entries(SAFETY_HEADERS)) response.headers.set(...header);
+    return response;
+  });
+  const sampling = setInterval(() => {
+    const { slots } = subject;
+    history.sample([...slots.values()].flatMap(({ serving }) => serving?.endpoint.stats ?? []));
+    journal.keepOnly(slots);
+  }, STEP);
+  log.info("The dashboard, probes and metrics are on {origin}. The token is in {place}", {
+    ...{ event: "admin", origin, place: settings.token ? "WARREN_TOKEN" : TOKEN_FILE },
+  });
+  const local = origin.replace(/\/\/(0\.0\.0\.0|\[::\]):/, "//localhost:");
+  return {
+    link: `${local}/#token=${encodeURIComponent(token)}`,
+    async [Symbol.asyncDispose](): Promise<void> {
+      clearInterval(sampling);
+      await Promise.race([server.shutdown(), pause(100)]);
+    },
+  };
+}
+
+function refuse(status: 401 | 403, message: string): Response {
+  const headers = status === 401 ? { "www-authenticate": "Bearer" } : undefined;
+  return Response.json({ error: { message } }, { status, headers });
+}
