@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { z } from "zod";
 import { fromPortable, toPortable } from "../host/contract/portable.ts";
 import { toSettings } from "../host/contract/settings.ts";
 import { project } from "./support/project.js";
@@ -17,6 +18,9 @@ Deno.test("an empty config has the documented defaults", () => {
     ...{ timeout: 30_000, memory: 256 * 2 ** 20, maxBody: 16 * 2 ** 20, idle: 300_000 },
     queue: { name: "f", type: undefined, durable: undefined, arguments: {}, declare: true },
     retry: { attempts: 5, delay: 1000, factor: 5, maxDelay: 600_000, requests: false },
+    ...{ validates: { input: false, output: false }, http: undefined, envelope: undefined },
+    ...{ idempotency: undefined, rateLimit: undefined, batch: undefined, schedule: undefined },
+    ...{ ordered: false, usesStore: false },
   });
 });
 
@@ -66,6 +70,16 @@ Deno.test("a mistake in config is named with its key, its value and the nearest 
     [{ match: { all: { a: 1 } } }, /^config.match needs config.exchange/],
     [{ exchange: "x", match: { all: {}, any: {} } }, /^config.match must be either/],
     [{ exchange: "x", match: { all: { "x-match": "any" } } }, /^config.match .*x-match/],
+    [{ idempotency: { key: "id" } }, /^config.idempotency.key must be a function.*; got "id"$/],
+    [{ rateLimit: { limit: 5 } }, /^config.rateLimit.per must be /],
+    [{ batch: { size: 9 }, concurrency: 8 }, /^config.batch.size \(9\) cannot be more than/],
+    [{ orderBy: () => "", retry: { attempts: 9 } }, /config.retry must add up to 20m at most/],
+    [{ orderBy: () => "", rateLimit: { limit: 1, per: "1m" } }, /concurrency must be 8 at most/],
+    [{ orderBy: () => "", rateLimit: { limit: 1, per: "1h" } }, /a start every 8m/],
+    [{ orderBy: () => "", broadcast: true, queue: "q".repeat(211) }, /at most 210 bytes$/],
+    [{ schedule: "61 * * * *" }, /^config.schedule must be a cron .*; got "61 \* \* \* \*": /],
+    [{ schedule: "0 0 30 2 *" }, /never comes$/],
+    [{ schedule: { cron: "* * * * *", timezone: "Mars" } }, /timezone .*; got "Mars"$/],
     [{ body: 1, timeout: -1 }, /^config.body .*; got 1\nconfig.timeout .*; got -1$/],
     [null, /^config must be an object; got null$/],
     [() => ({}), /^config must be an object; got a function$/],
@@ -80,6 +94,28 @@ Deno.test("a mistake in config is named with its key, its value and the nearest 
     }
   });
   assert.deepEqual(wrong, []);
+});
+
+Deno.test("any two features go together, or are refused with a reason", () => {
+  const features = Object.entries({
+    ...{ idempotency: true, rateLimit: { limit: 1, per: "1s" }, orderBy: () => "" },
+    ...{ batch: { size: 2 }, schedule: "* * * * *", broadcast: true, http: "POST /a" },
+    ...{ envelope: "nestjs", input: z.string(), output: z.string(), retry: { attempts: 2 } },
+  });
+  const refused = [];
+  for (const [index, one] of features.entries()) {
+    for (const other of features.slice(index + 1)) {
+      try {
+        settingsOf(Object.fromEntries([one, other]));
+      } catch ({ message }) {
+        refused.push(message.replace(/^config.(\w+) cannot go with config.(\w+): .+/, "$1 $2"));
+      }
+    }
+  }
+  assert.deepEqual(refused.sort(), [
+    ...["http envelope", "idempotency envelope"],
+    ...["schedule broadcast", "schedule envelope", "schedule input"],
+  ]);
 });
 
 Deno.test("a function is named by its path, and helpers and tests are not functions", async () => {

@@ -11,6 +11,8 @@ export interface Plan {
   prefetch: number;
   /** One consumer at a time, of all hosts, and nothing goes back out of its order. */
   ordered?: boolean;
+  /** It stands by until this resolves, which may take as long as a call. */
+  after?: Promise<unknown>;
   /** Declares what the queue needs. It runs before every attempt to consume. */
   prepare(session: Session): Promise<void>;
   handle(delivery: Delivery): void;
@@ -90,13 +92,17 @@ export class Subscription {
 
   /** Resolves with the reason when the broker ends it. */
   async #consume(session: Session, started: () => void): Promise<string> {
-    const { queue, prefetch, prepare, handle, ordered } = this.#plan;
+    const { queue, prefetch, prepare, handle, ordered, after } = this.#plan;
     const { signal } = this.#cancelled;
     await unlessAborted(prepare(session), signal);
     const standBy = (): void => {
       this.state = { kind: "standby" };
       started();
     };
+    if (after) {
+      standBy();
+      await unlessAborted(after, signal);
+    }
     const held = ordered ? await lock(session, queue, standBy, signal) : undefined;
     const consumer = await Consumer.open(session, ordered).catch(async (error) => {
       await held?.release();

@@ -5,6 +5,7 @@ type Key = keyof ParsedConfig;
 /** Pairs of keys that cannot go together, and why. Every other combination works. */
 const REFUSED: [Key, Key, reason: string][] = [
   ["http", "envelope", "the gateway sends no envelope"],
+  ["idempotency", "envelope", "each envelope has its own id, so no duplicate has the same body"],
   ["schedule", "envelope", "a tick has no envelope"],
   ["schedule", "input", "a tick has no input"],
   ["schedule", "broadcast", "a tick runs once, however many hosts are up"],

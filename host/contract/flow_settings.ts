@@ -13,6 +13,9 @@ type FlowSettings = Pick<
 
 const DAY = 864e5;
 
+/** How long ordered messages may wait in the host for tokens, besides `MAX_ORDERED_WAIT`. */
+const MAX_TOKEN_WAIT = 8 * 60_000;
+
 export function needsStore({ idempotency, rateLimit, schedule }: ParsedConfig): boolean {
   return !!(idempotency || rateLimit || schedule);
 }
@@ -31,6 +34,18 @@ export function flowOf(config: ParsedConfig, retry: RetryPolicy): FlowSettings {
         formatDuration(MAX_ORDERED_WAIT)
       } at most: ` +
         "the message is held in the host to keep its place, and the broker allows that only so long",
+    );
+  }
+  const holdable = rateLimit
+    ? Math.floor(MAX_TOKEN_WAIT * rateLimit.limit / rateLimit.per)
+    : Infinity;
+  if (orderBy && concurrency > holdable) {
+    const rule = holdable > 0
+      ? `config.concurrency must be ${holdable} at most for this config.rateLimit`
+      : `config.rateLimit must allow a start every ${formatDuration(MAX_TOKEN_WAIT)}`;
+    throw new TypeError(
+      `With config.orderBy, ${rule}: messages wait for their tokens in the host to keep their ` +
+        "places, and the broker allows that only so long",
     );
   }
   const once = config.idempotency === true ? {} : config.idempotency || undefined;

@@ -12,7 +12,7 @@ const DEFAULT_EXCHANGE = "warren";
 
 /** AMQP allows 255 bytes, and the names that Warren derives from a queue's must fit too. */
 const MAX_QUEUE_NAME = 250;
-const MAX_PREFIXED_NAME = 220;
+const MAX_PREFIXED_NAME = 210;
 
 /** Throws an error that names the key and the value if `config` is not valid. */
 export function toSettings(name: string, config: unknown = {}): Settings {

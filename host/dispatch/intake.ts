@@ -16,7 +16,7 @@ export type IntakeState =
   | { kind: "serving" }
   /** For the broker. */
   | { kind: "waiting" }
-  /** Another host has the ordered queue. */
+  /** Another host has the ordered queue, or this one is finishing what an earlier consumer took. */
   | { kind: "standby" }
   /** For the rate limit's next token. */
   | { kind: "throttled" }
@@ -36,6 +36,7 @@ export function sameIntake(one: Version, other: Version): boolean {
       settings.concurrency,
       settings.ordered,
       settings.usesStore,
+      settings.idempotency?.computed,
       settings.rateLimit,
     ]);
   return traits(one) === traits(other);
@@ -82,7 +83,7 @@ export class Intake {
   /** Consumes for the current version, in place of any earlier subscription. */
   open(prefetch: number = Infinity): void {
     let version = this.#current();
-    const { host, topology, settings, log, file } = version;
+    const { host, topology, settings, log, file, stats } = version;
     // After a change that needs another subscription, what still arrives here keeps to the old.
     let checked = version;
     const current = (): Version => {
@@ -90,16 +91,21 @@ export class Intake {
       if (latest !== checked && sameIntake(checked = latest, version)) version = latest;
       return version;
     };
+    // A rate limit opens the intake again and again, which must not add up past `concurrency`.
+    const crowded = settings.rateLimit && stats.inFlight + prefetch > settings.concurrency;
+    const waits = (settings.ordered || crowded) && this.#subscriptions.size > 0;
     const earlier = this.#close();
     const subscription = new Subscription(host.broker, {
       queue: topology.queue.name,
       prefetch: Math.min(prefetch, settings.concurrency),
       ordered: settings.ordered,
+      after: waits ? earlier : undefined,
       prepare: async (session) => {
-        if (settings.ordered || settings.rateLimit) await earlier;
         try {
           await declareTopology(session, current().topology);
-          if (settings.usesStore) await this.#duties.agree(session, current());
+          if (settings.usesStore) {
+            await this.#duties.agree(session, current(), () => this.#reopen());
+          }
         } catch (error) {
           throw new Error(`${file}: ${replyText(error)}`);
         }
@@ -144,6 +150,10 @@ export class Intake {
       if (Date.now() >= end) return this.open(prefetch);
       await pause(Math.min(60_000, end - Date.now()));
     }
+  }
+
+  #reopen(): void {
+    if (this.#position.kind === "open") this.open();
   }
 
   #widen(): void {

@@ -43,6 +43,8 @@ export async function invokeBatch(
   const results = await module.default(good.map(({ input }) => input), context);
   const counted = results === undefined ||
     (Array.isArray(results) && results.length === good.length);
+  // A result may be a promise, and may reject while an earlier one is still awaited.
+  if (Array.isArray(results)) await Promise.allSettled(results);
   for (const [position, { index, item }] of good.entries()) {
     try {
       if (!counted) throw miscount(results, good.length);

@@ -16,6 +16,8 @@ interface Up {
   kind: "up";
   store: Store;
   id: string;
+  /** Aborts when another store answers in this one's place, as after its file was deleted. */
+  replaced: AbortSignal;
   since: number;
 }
 
@@ -28,6 +30,7 @@ export class Keeper {
   #state: StoreState = { kind: "unused" };
   #nextBeat = Promise.withResolvers<void>();
   #beating?: Promise<void>;
+  #known?: { id: string; replaced: AbortController };
 
   constructor(location: Location, owner: string) {
     this.#location = location;
@@ -81,20 +84,22 @@ export class Keeper {
         if (before.kind !== "up") {
           log.info("Using the store at {store}", { event: "store_up", store: this.#location.name });
         }
-        this.#state = {
-          kind: "up",
-          store,
-          id,
-          since: before.kind === "up" ? before.since : performance.now(),
-        };
+        const known = this.#known;
+        const same = known?.id === id;
+        const { replaced } = this.#known = same ? known : { id, replaced: new AbortController() };
+        const since = same && before.kind === "up" ? before.since : performance.now();
+        this.#state = { kind: "up", store, id, replaced: replaced.signal, since };
+        if (!same) known?.replaced.abort();
       } catch (error) {
         this.#fail(error);
       }
       this.#nextBeat.resolve();
       this.#nextBeat = Promise.withResolvers();
     }
+    const last = this.#state as StoreState;
+    this.#state = { kind: "down", cause: "the host has stopped" };
     this.#nextBeat.resolve();
-    if ((this.#state as StoreState).kind === "up") await store.beat(this.owner, 1).catch(() => {});
+    if (last.kind === "up") await store.beat(this.owner, 1).catch(() => {});
     await store.close();
   }
 

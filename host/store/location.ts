@@ -19,7 +19,7 @@ export function locateStore(setting: string | undefined, root: string): Location
   const url = URL.parse(setting.replace(/^valkey/i, "redis"));
   if (
     !url || !/^rediss?:$/.test(url.protocol) || !/^(\/\d*)?$/.test(url.pathname) || url.search ||
-    url.hash
+    url.hash || /%(?![\da-f]{2})/i.test(url.username + url.password)
   ) {
     throw new TypeError(
       "WARREN_STORE is not valid: it must look like redis://user:password@host:6379/0, " +

@@ -1,6 +1,6 @@
 // The store of one machine. Hosts share the file; each does a tick's operations in one transaction.
 
-import { mkdirSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import { setImmediate } from "node:timers/promises";
@@ -195,6 +195,8 @@ export class SqliteStore implements Store {
 
   #connect(): DatabaseSync {
     mkdirSync(dirname(this.#path), { recursive: true, mode: 0o700 });
+    // It holds functions' replies. SQLite gives its other files the mode of this one.
+    if (!existsSync(this.#path)) writeFileSync(this.#path, "", { flag: "a", mode: 0o600 });
     const database = new DatabaseSync(this.#path);
     try {
       database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");

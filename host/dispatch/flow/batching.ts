@@ -2,26 +2,40 @@ import { NO_BYTES } from "../../contract/bytes.ts";
 import type { Outcome } from "../../contract/outcome.ts";
 import { readBatch } from "../../workers/reports.ts";
 import { type Case, jobOf } from "../case.ts";
-import { Line } from "./line.ts";
 
-/** Gathers messages until there are `size`, or the first has waited for `wait`. */
+/**
+ * Gathers messages until there are `size`, or the first has waited for `wait`. When their consumer
+ * stops, no more will come, so they run as they are: each may have spent a token to get here.
+ */
 export class Batcher {
-  readonly #line = new Line<Promise<Outcome>>();
+  readonly #watched = new WeakSet<AbortSignal>();
+  #gathered: { it: Case; resolve(outcome: Outcome | Promise<Outcome>): void }[] = [];
   #timer?: ReturnType<typeof setTimeout>;
 
-  async run(it: Case, { size, wait }: { size: number; wait: number }): Promise<Outcome> {
-    const turn = this.#line.join(it);
-    if (this.#line.waiters.size >= size) this.#flush();
-    else this.#timer ??= setTimeout(() => this.#flush(), wait);
-    return await turn;
+  run(it: Case, { size, wait }: { size: number; wait: number }): Promise<Outcome> {
+    const { stopping } = it.delivery;
+    if (!this.#watched.has(stopping)) {
+      this.#watched.add(stopping);
+      stopping.addEventListener("abort", () => this.#flush());
+    }
+    return new Promise((resolve) => {
+      this.#gathered.push({ it, resolve });
+      if (this.#gathered.length >= size || stopping.aborted) this.#flush();
+      else this.#timer ??= setTimeout(() => this.#flush(), wait);
+    });
   }
 
   #flush(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    const waiters = [...this.#line.waiters];
-    const outcomes = runTogether(waiters.map(({ it }) => it));
-    waiters.forEach(({ leave }, index) => leave(outcomes.then((all) => all[index])));
+    const { gone = [], held = [] } = Object.groupBy(
+      this.#gathered,
+      ({ it }) => it.delivery.signal.aborted ? "gone" : "held",
+    );
+    this.#gathered = [];
+    for (const { resolve } of gone) resolve({ kind: "withdrawn" });
+    const outcomes = runTogether(held.map(({ it }) => it));
+    held.forEach(({ resolve }, index) => resolve(outcomes.then((all) => all[index])));
   }
 }
 

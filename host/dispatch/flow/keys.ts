@@ -13,7 +13,7 @@ export async function keysOf(it: Case): Promise<Keys | Exclude<Outcome, { kind: 
   if (outcome.kind === "returned") {
     return { kind: "keys", ...keysSchema.parse(JSON.parse(readable(outcome.reply.body))) };
   }
-  if (outcome.kind === "withdrawn") return outcome;
-  // A key depends on the message alone, and without one there is no place in which to wait.
-  return { ...outcome, failure: { ...outcome.failure, permanent: true } };
+  if (outcome.kind === "withdrawn" || outcome.failure.code !== "failed") return outcome;
+  // A key depends on the message alone, so a throw would come again. A worker's death may not.
+  return { ...outcome, failure: { ...outcome.failure, code: "bad_input", permanent: true } };
 }

@@ -6,7 +6,7 @@ import type { Outcome } from "../../contract/outcome.ts";
 import { pause } from "../../contract/waiting.ts";
 import type { Case } from "../case.ts";
 import { announceRetry, waitBeforeRetry } from "../retry.ts";
-import { keysOf } from "./keys.ts";
+import { type Keys, keysOf } from "./keys.ts";
 
 type Attempt = (it: Case) => Outcome | Promise<Outcome>;
 
@@ -23,7 +23,7 @@ export class Lanes {
     conclude: (it: Case, outcome: Outcome) => Promise<boolean>,
   ): Promise<boolean> {
     const { promise: done, resolve: finish } = Promise.withResolvers<void>();
-    const asked = keysOf(it).catch(() => ({ kind: "withdrawn" } as const));
+    const asked = persist(it, keysOf).catch(() => ({ kind: "withdrawn" } as const));
     const placed = this.#placed.then(() => asked).then((keys) => {
       // This stops the consumer, so that no later message starts in its place.
       if (keys.kind === "withdrawn") it.delivery.handBack();
@@ -50,7 +50,10 @@ export class Lanes {
 }
 
 /** Retries in the host, since a copy that waited in the broker would lose its place. */
-async function persist(it: Case, attempt: Attempt): Promise<Outcome> {
+async function persist<Result extends Outcome | Keys>(
+  it: Case,
+  attempt: (it: Case) => Result | Promise<Result>,
+): Promise<Result | { kind: "withdrawn" }> {
   const { stopping } = it.delivery;
   for (let waited = 0; !stopping.aborted; it.attempt++) {
     const outcome = await attempt(it);

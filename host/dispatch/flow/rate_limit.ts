@@ -10,7 +10,7 @@ import { Line } from "./line.ts";
 import { scopeOf } from "./scope.ts";
 
 /** The longest that a message waits in the host for a token, in milliseconds. */
-const HOLD = 20_000;
+const HOLD = 10_000;
 
 /** The bucket is asked again at least this often, in case its limit has been edited. */
 const RECHECK = 1000;
@@ -20,6 +20,13 @@ export interface Valve {
   narrow(prefetch: number, pause: number): void;
   /** Undoes `narrow`. */
   widen(): void;
+}
+
+/** Enough to keep up with the bucket, even if every call takes its whole timeout. */
+function prefetchFor({ limit, per }: Bucket, timeout: number): number {
+  // The intake then opens for each token: one message takes it, and the next closes the intake.
+  if (per / limit > HOLD) return 2;
+  return Math.ceil(Math.max(timeout, HOLD / 2) * limit / per);
 }
 
 export class RateLimiter {
@@ -44,7 +51,7 @@ export class RateLimiter {
     while (waiters.size > 0) {
       const [{ it }] = waiters;
       const { host, settings, pool } = it.current();
-      const { rateLimit: bucket, timeout } = settings;
+      const { rateLimit: bucket, timeout, ordered } = settings;
       if (!bucket) {
         for (const { leave } of waiters) leave(undefined);
         break;
@@ -65,12 +72,9 @@ export class RateLimiter {
       this.#refuseTheLate(bucket, taken.wait);
       const [first] = waiters;
       if (!first) break;
-      if (performance.now() + taken.wait - first.since > HOLD) {
-        // Enough to keep up with the bucket even if every call takes its whole timeout.
-        this.#valve.narrow(
-          Math.ceil(Math.max(timeout, HOLD / 2) * bucket.limit / bucket.per),
-          taken.wait,
-        );
+      // An ordered message would lose its count of attempts. Its config bounds its wait instead.
+      if (!ordered && performance.now() + taken.wait - first.since > HOLD) {
+        this.#valve.narrow(prefetchFor(bucket, timeout), taken.wait);
       }
       await pause(Math.min(taken.wait, RECHECK), first.it.delivery.stopping);
     }

@@ -7,6 +7,7 @@ import { NO_BYTES } from "../../contract/bytes.ts";
 import { cronOf } from "../../contract/cron.ts";
 import { PERSISTENT } from "../../contract/properties.ts";
 import { patience, pause } from "../../contract/waiting.ts";
+import type { Store } from "../../store/store.ts";
 import type { Version } from "../version.ts";
 import { claim, takeTurn } from "./claims.ts";
 import { scopeOf } from "./scope.ts";
@@ -59,8 +60,11 @@ async function send(
     ttl: REMEMBERED,
   };
   const endTurn = await takeTurn(entry.key, signal);
+  // The store is told in the background, so that a host can stop while the store is down.
+  const tell = (news: (store: Store) => Promise<void>): void =>
+    void host.store.use(news).then(endTurn, endTurn);
   try {
-    if ((await claim(host.store, entry, signal)).kind !== "claimed") return;
+    if ((await claim(host.store, entry, signal)).kind !== "claimed") return endTurn();
     const timestamp = BigInt(Math.floor(tick.getTime() / 1000));
     const event = {
       body: NO_BYTES,
@@ -70,11 +74,9 @@ async function send(
       await pause(patience(failures), signal);
       signal.throwIfAborted();
     }
-    await host.store.use((store) => store.save(entry, host.name, new Uint8Array(1), true));
+    tell((store) => store.save(entry, host.name, new Uint8Array(1), true));
   } catch (error) {
-    await host.store.use((store) => store.release(entry.key, host.name, false));
+    tell((store) => store.release(entry.key, host.name, false));
     throw error;
-  } finally {
-    endTurn();
   }
 }

@@ -16,25 +16,32 @@ export class StoreDuties {
   #held?: { queue: string; marker: Subscription };
   #schedule?: { what: string; stop: AbortController; followed: Promise<void> };
 
-  /** Throws if the store is down, or if another host has another one for this function. */
-  async agree(session: Session, version: Version): Promise<void> {
+  /**
+   * Throws if the store is down, or if another host has another one for this function. Calls
+   * `lapsed` if this host's store is replaced later, since the hosts must then agree anew.
+   */
+  async agree(session: Session, version: Version, lapsed: () => void): Promise<void> {
     const { host, settings: { queue: { name: queue } }, log } = version;
-    const prepare = async (session: Session): Promise<void> => {
-      const id = await host.store.use((_, { id }) => id, AbortSignal.timeout(PATIENCE)).catch(
-        () => {
-          throw new Error("it needs the store, which is down");
-        },
-      );
-      await declareMarker(session, markerQueue(queue), id);
-    };
+    const { id, replaced } = await host.store.use((_, up) => up, AbortSignal.timeout(PATIENCE))
+      .catch(() => {
+        throw new Error("it needs the store, which is down");
+      });
+    const prepare = (session: Session): Promise<void> =>
+      declareMarker(session, markerQueue(queue), id);
     await prepare(session);
+    if (replaced.aborted) throw new Error("its store has just been replaced");
     if (this.#held?.queue === queue) return;
     this.#held?.marker.drain();
     const plan = { queue: markerQueue(queue), prefetch: 1, prepare, log };
-    this.#held = {
+    const held = this.#held = {
       queue,
       marker: new Subscription(host.broker, { ...plan, handle: (stray) => stray.ack() }),
     };
+    replaced.addEventListener("abort", () => {
+      if (this.#held !== held) return;
+      this.#release();
+      lapsed();
+    });
   }
 
   /** Call for each new version. */
