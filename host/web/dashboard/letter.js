@@ -1,0 +1,50 @@
+// @ts-check
+// One dead letter, to read, edit and replay.
+
+import { at, useData } from "./api.js";
+import { clock } from "./format.js";
+import { Body, closeDialog, Dialog, Facts, into, Pending } from "./parts.js";
+import { html, useState } from "./ui.js";
+
+/** @import { Row, Shown } from "../admin/messages.ts" */
+
+/** @param {{ name: string, id: string, onReplay(body?: string): void, onClose(): void }} props */
+export function Letter({ name, id, onReplay, onClose }) {
+  /** @type {import("./api.js").Reading<Row & Shown>} */
+  const { data, error } = useData(at("dead/letter", { name, id }));
+  return html`
+    <${Dialog} title="Dead letter ${id}" onClose=${onClose}>
+      ${data
+        ? html`<${Contents} letter=${data} onReplay=${onReplay} />`
+        : html`<${Pending} error=${error} />`}
+    </${Dialog}>
+  `;
+}
+
+/** @param {{ letter: Row & Shown, onReplay(body?: string): void }} props */
+function Contents({ letter, onReplay }) {
+  const [body, setBody] = useState(letter.body);
+  // An untouched letter goes back byte for byte, whatever its charset or compression.
+  const edited = body === letter.body ? undefined : body;
+  /** @param {Event} event */
+  const replay = (event) => (closeDialog(event), onReplay(edited));
+  const facts = [["failed at", clock(letter.failedAt)], ["attempts", letter.attempts], [
+    "host",
+    letter.host,
+  ]];
+  return html`
+    <div class="form">
+      ${letter.error &&
+        html`<pre class="bad" tabindex="0">${letter.error}: ${letter.errorMessage}</pre>`}
+      ${letter.form === "text"
+        ? html`<label>Body<textarea rows="8" spellcheck=${false} value=${body} onInput=${
+          into(setBody)
+        } /></label>`
+        : html`<${Body} shown=${letter} />`}
+      <div class="bar"><button class="primary" onClick=${replay}>${edited === undefined
+        ? "Replay"
+        : "Replay with this body"}</button></div>
+      <${Facts} rows=${[...facts.filter(([, value]) => value), ...letter.fields]} />
+    </div>
+  `;
+}

@@ -1,0 +1,105 @@
+// @ts-check
+// Small pieces that several pages share.
+
+import { html, useLayoutEffect, useRef } from "./ui.js";
+
+/** @import { View } from "./ui.js" */
+/** @import { Summary } from "../admin/views.ts" */
+/** @import { Shown } from "../admin/messages.ts" */
+
+/** @type {Record<Summary["state"], [tone: string, meaning: string]>} */
+const STATES = {
+  serving: ["good", "Takes messages"],
+  loading: ["quiet", "Its file is being read"],
+  waiting: ["warn", "Waits for the broker"],
+  standby: ["quiet", "Another host has this ordered queue"],
+  throttled: ["warn", "Waits for its rate limit"],
+  paused: ["warn", "This host takes none of its messages"],
+  stopped: ["quiet", "The host is stopping"],
+  failing: ["bad", "Takes no messages. They stay in the queue"],
+  broken: ["bad", "Did not load"],
+};
+
+/** @param {{ state: Summary["state"] }} props */
+export function State({ state }) {
+  const [tone, meaning] = STATES[state];
+  return html`<span class="pill dot ${tone}" title=${meaning}>${state}</span>`;
+}
+
+/** @param {{ title: string, note?: View, children: View }} props */
+export function Card({ title, note, children }) {
+  return html`
+    <section class="card" aria-label=${title}>
+      <header><h2>${title}</h2><div class="note">${note}</div></header>
+      ${children}
+    </section>
+  `;
+}
+
+/** @param {{ label: string, value: string, note: string, bad?: boolean }} props */
+export function Tile({ label, value, note, bad }) {
+  return html`
+    <div class="tile">
+      <span>${label}</span><strong class=${bad ? "bad" : ""}>${value}</strong><small>${note}</small>
+    </div>
+  `;
+}
+
+/** @param {{ children: View }} props */
+export function Empty({ children }) {
+  return html`<p class="empty">${children}</p>`;
+}
+
+/** In place of data that has not come. @param {{ error?: Error }} props */
+export function Pending({ error }) {
+  return html`<p class="empty" role="status">${error?.message ?? "Loading…"}</p>`;
+}
+
+/** @param {{ action: { busy?: boolean, done?: string, error?: string } }} props */
+export function Outcome({ action: { busy, done, error } }) {
+  return html`<span role="status" class=${error ? "bad" : "good"}>${
+    busy ? "Working…" : error ?? done
+  }</span>`;
+}
+
+/** @param {{ rows: [string, string][] }} props */
+export function Facts({ rows }) {
+  return html`<dl>${
+    rows.map(([name, value]) =>
+      html`
+        <dt>${name}</dt>
+        <dd>${value}</dd>
+      `
+    )
+  }</dl>`;
+}
+
+/** @param {{ shown: Shown }} props */
+export function Body({ shown: { body, form, size } }) {
+  return html`
+    ${form !== "text" && html`<p class="note">Shown as ${form}. The body has ${size} bytes.</p>`}
+    <pre tabindex="0">${body || "(empty)"}</pre>
+  `;
+}
+
+/** The browser keeps the focus inside, and gives it back. @param {{ title: string, onClose(): void, children: View }} props */
+export function Dialog({ title, onClose, children }) {
+  const element = useRef(/** @type {HTMLDialogElement | null} */ (null));
+  useLayoutEffect(() => element.current?.showModal(), []);
+  return html`
+    <dialog ref=${element} aria-label=${title} onClose=${onClose}>
+      <header><h2>${title}</h2><button onClick=${closeDialog}>Close</button></header>
+      ${children}
+    </dialog>
+  `;
+}
+
+/** @param {Event} event From something in a `Dialog`. */
+export function closeDialog({ target }) {
+  /** @type {Element} */ (target).closest("dialog")?.close();
+}
+
+/** A handler for a field's input. @param {(value: string) => void} set */
+export function into(set) {
+  return (/** @type {Event} */ { target }) => set(/** @type {HTMLInputElement} */ (target).value);
+}

@@ -1,0 +1,66 @@
+// @ts-check
+// What is wrong with a function, and why, for someone who has just been woken.
+
+import { ago, counted, errorShare, linkTo, placeIn } from "./format.js";
+import { html } from "./ui.js";
+
+/** @import { Summary } from "../admin/views.ts" */
+/** @typedef {{ tone: string, headline: string, text?: string, stack?: string }} Trouble */
+
+/** A failure needs attention for this many milliseconds. */
+const RECENT = 5 * 60_000;
+
+/** The worst comes first. @param {Summary} it @param {number} now @returns {Trouble[]} */
+export function troublesOf({ problem, cause, state, lastFailure, lastMinute, dead }, now) {
+  /** @type {Trouble[]} */
+  const troubles = [];
+  if (problem) {
+    const headline = state === "broken"
+      ? "Did not load"
+      : "The latest edit did not load. The last good version serves";
+    troubles.push({ tone: "bad", headline, text: problem.message, stack: problem.stack });
+  }
+  if (cause) troubles.push({ tone: "bad", headline: "Takes no messages", text: cause });
+  if (lastFailure?.failure && (now - lastFailure.at < RECENT || dead)) {
+    const { code, message, stack } = lastFailure.failure;
+    const when = ago(now - lastFailure.at);
+    const headline = lastMinute.errors > 0
+      ? `${errorShare(lastMinute)} of calls fail, last ${when}`
+      : `Last failed ${when}`;
+    const tone = lastMinute.errors > 0 ? "bad" : "warn";
+    troubles.push({ tone, headline, text: `${code}: ${message}`, stack });
+  }
+  if (dead && troubles.length === 0) {
+    troubles.push({ tone: "warn", headline: "Gave up on messages earlier" });
+  }
+  return troubles;
+}
+
+/** @param {{ it: Summary, trouble: Trouble, brief?: boolean }} props */
+export function TroubleRow(
+  { it: { name, dead = 0 }, trouble: { tone, headline, text, stack }, brief },
+) {
+  const place = placeIn(stack);
+  return html`
+    <article class="trouble ${tone}">
+      <div>
+        <p>${brief &&
+          html`<a class="name" href=${
+            linkTo(name)
+          }>${name}</a>`}<span class=${tone}>${headline}</span></p>
+        ${text &&
+          html`<code class=${brief ? "clamp" : ""}>${text}${
+            place && !text.includes(place) && html`<span class="note"> at ${place}</span>`
+          }</code>`}
+        ${stack && !brief && html`
+          <details>
+            <summary>Stack</summary>
+            <pre tabindex="0">${stack}</pre>
+          </details>
+        `}
+      </div>
+      ${brief && dead > 0 &&
+        html`<a class="button" href=${linkTo(name, "dead")}>${counted(dead, "dead letter")}</a>`}
+    </article>
+  `;
+}
