@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { checkoutImports } from "./support/checkout_imports.js";
 import { JAVA_CLASSPATH, need, PYTHON, run } from "./support/programs.js";
 import { CHECKOUT } from "./support/project.js";
 import { scene } from "./support/scene.js";
@@ -42,7 +43,7 @@ public class Call {
 
 Deno.test("the shipped examples", async (t) => {
   await need("pika", "java-client", "jdk", "amqp-tools");
-  await using it = await scene({ "Call.java": JAVA }, { start: false });
+  await using it = await scene({ ...checkoutImports(), "Call.java": JAVA }, { start: false });
   const { url } = it.vhost;
   const pika = async (inbox) => JSON.parse(await run(PYTHON, ["-c", PIKA, url, inbox]));
   const java = () => run("java", ["-cp", JAVA_CLASSPATH, it.project.path("Call.java"), url]);

@@ -4,7 +4,7 @@ import { CallError } from "../contract/call_error.ts";
 import { messageOf } from "../contract/errors.ts";
 import { HEADER } from "../contract/header_names.ts";
 import { type Content, describeTarget, type Publication } from "../contract/message.ts";
-import { fieldsOf, type Headers, joinTable, splitTable } from "../contract/table.ts";
+import { fieldsOf, type Headers, joinTable, scalarIn, splitTable } from "../contract/table.ts";
 import { formatDuration } from "../contract/units.ts";
 import { unlessAborted } from "../contract/waiting.ts";
 import type { Broker } from "./broker.ts";
@@ -12,12 +12,16 @@ import { closeChannel } from "./connect.ts";
 import { replyQueue } from "./names.ts";
 import { lookFor, type Obstacle, publish, sendTo } from "./send.ts";
 import type { Session } from "./session.ts";
+import { Skew } from "./skew.ts";
+import { type Carrier, sendInSpan } from "./tracing.ts";
 import { toReceived } from "./wire.ts";
 
 export interface Patience {
   /** Milliseconds, which include any wait for a connection. */
   timeout: number;
   signal?: AbortSignal;
+  /** The trace that the message belongs to, in place of the active span. */
+  trace?: Carrier;
 }
 
 /** The longest that a timer can wait. */
@@ -42,42 +46,46 @@ interface Inbox {
 export class Caller {
   readonly #broker: Broker;
   readonly #inboxes = new WeakMap<Session, Promise<Inbox>>();
+  readonly #skew = new Skew();
 
   constructor(broker: Broker) {
     this.#broker = broker;
   }
 
   /** Resolves with the reply, which may be an error reply. `marks` are added as headers. */
-  call(
-    { target, properties, body }: Publication,
-    patience: Patience,
-    marks: Headers,
-  ): Promise<Content> {
-    const deadline = Date.now() + patience.timeout;
-    const late = `No reply came from the ${describeTarget(target)}`;
-    return this.#within(patience, late, async (session, signal) => {
-      const { queue, waiting } = await this.#inbox(session);
-      signal.throwIfAborted();
-      const added = fieldsOf({ ...marks, [HEADER.deadline]: deadline });
-      const others = splitTable(properties.headers)
-        .filter(({ name }) => !added.some((field) => field.name === name));
-      const correlationId = crypto.randomUUID();
-      const headers = joinTable([...others, ...added]);
-      const request = {
-        body,
-        properties: { ...properties, headers, correlationId, replyTo: queue },
-      };
-      return await new Promise<Content>((resolve, reject) => {
-        waiting.set(correlationId, { resolve, reject });
-        signal.addEventListener("abort", () => waiting.delete(correlationId));
-        // With no queue to take it, a request to an exchange would only time out.
-        sendTo(session, target, request, true).then(refuseAt).catch(reject);
-      });
-    });
+  call(request: Publication, patience: Patience, marks: Headers): Promise<Content> {
+    const send = (traced: Publication): Promise<Content> => this.#call(traced, patience, marks);
+    return sendInSpan(request, "call", patience.trace, send, errorCodeOf);
   }
 
   /** Resolves once the broker has confirmed the message. */
-  send(publication: Publication, patience: Patience): Promise<void> {
+  send(event: Publication, patience: Patience): Promise<void> {
+    return sendInSpan(event, "event", patience.trace, (traced) => this.#send(traced, patience));
+  }
+
+  #call(request: Publication, patience: Patience, marks: Headers): Promise<Content> {
+    const { target, delay, properties: { replyTo, correlationId } } = request;
+    if (delay > 0 || replyTo !== undefined || correlationId !== undefined) {
+      const text = "A call cannot set delay, replyTo or correlationId. Those are for events";
+      return Promise.reject(new CallError("bad_input", text));
+    }
+    const end = performance.now() + patience.timeout;
+    const late = `No reply came from the ${describeTarget(target)}`;
+    return this.#within(patience, late, async (session, signal) => {
+      const inbox = await this.#inbox(session);
+      for (let first = true;; first = false) {
+        signal.throwIfAborted();
+        const deadline = this.#skew.deadline(target, end - performance.now());
+        const marked = withMarks(request, { ...marks, [HEADER.deadline]: deadline });
+        const reply = await ask(session, inbox, marked, signal);
+        const expired = this.#skew.learn(target, deadline, reply);
+        // With time left by our own count, only the clocks were at odds.
+        if (!(expired && first && performance.now() < end)) return reply;
+      }
+    });
+  }
+
+  #send(publication: Publication, patience: Patience): Promise<void> {
     return this.#within(
       patience,
       "The broker did not confirm the message",
@@ -132,6 +140,30 @@ export class Caller {
   }
 }
 
+function withMarks(request: Publication, marks: Headers): Publication {
+  const added = fieldsOf(marks);
+  const others = splitTable(request.properties.headers)
+    .filter(({ name }) => !added.some((field) => field.name === name));
+  const headers = joinTable([...others, ...added]);
+  return { ...request, properties: { ...request.properties, headers } };
+}
+
+function ask(
+  session: Session,
+  { queue, waiting }: Inbox,
+  { target, properties, body }: Publication,
+  signal: AbortSignal,
+): Promise<Content> {
+  const correlationId = crypto.randomUUID();
+  const request = { body, properties: { ...properties, correlationId, replyTo: queue } };
+  return new Promise((resolve, reject) => {
+    waiting.set(correlationId, { resolve, reject });
+    signal.addEventListener("abort", () => waiting.delete(correlationId));
+    // With no queue to take it, a request to an exchange would only time out.
+    sendTo(session, target, request, true).then(refuseAt).catch(reject);
+  });
+}
+
 async function openInbox(session: Session, onClose: () => void): Promise<Inbox> {
   const inbox: Inbox = { queue: replyQueue(crypto.randomUUID()), waiting: new Map() };
   const channel = await session.channel();
@@ -148,6 +180,11 @@ async function openInbox(session: Session, onClose: () => void): Promise<Inbox> 
     inbox.waiting.get(reply.properties.correlationId)?.resolve(reply);
   }, { noAck: true });
   return inbox;
+}
+
+function errorCodeOf({ properties }: Content): string | undefined {
+  const code = scalarIn(splitTable(properties.headers), HEADER.error);
+  return typeof code === "string" ? code : undefined;
 }
 
 function refuseAt(obstacle: Obstacle | undefined): void {

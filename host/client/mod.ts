@@ -35,6 +35,10 @@ interface Waiting {
   signal?: AbortSignal;
 }
 
+/** The input can be left out only if the function can do without. */
+type Arguments<Input, Options> = undefined extends Input ? [input?: Input, options?: Options]
+  : [input: Input, options?: Options];
+
 export interface Client extends AsyncDisposable {
   /**
    * Sends a request, and resolves with its result or rejects with a `CallError`. For types, name the
@@ -42,14 +46,12 @@ export interface Client extends AsyncDisposable {
    */
   call<File extends FunctionFile = Untyped>(
     target: Target,
-    input?: InputOf<File>,
-    options?: CallOptions & Waiting,
+    ...rest: Arguments<InputOf<File>, CallOptions & Waiting>
   ): Promise<ResultOf<File>>;
   /** Sends a persistent event, and resolves once the broker has confirmed it. */
   send<File extends FunctionFile = Untyped>(
     target: Target,
-    input?: InputOf<File>,
-    options?: PublishOptions & Waiting,
+    ...rest: Arguments<InputOf<File>, PublishOptions & Waiting>
   ): Promise<void>;
   /** Calls that are still waiting fail as `unavailable`. */
   close(): Promise<void>;
@@ -82,13 +84,15 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
   };
   const close = (): Promise<void> => broker.close();
   return {
-    async call(target, input, { timeout = usual, signal, ...others } = {}) {
+    async call(target: Target, input?: unknown, options: CallOptions & Waiting = {}) {
+      const { timeout = usual, signal, ...others } = options;
       const request = build(target, input, { persistent: false, ...others });
       const patience = { timeout: requireDuration("timeout", timeout), signal };
       const reply = await caller.call(request, patience, { [HEADER.accept]: "application/json" });
       return resultOf(reply, maxBody) as never;
     },
-    async send(target, input, { timeout = usual, signal, ...others } = {}) {
+    async send(target: Target, input?: unknown, options: PublishOptions & Waiting = {}) {
+      const { timeout = usual, signal, ...others } = options;
       const patience = { timeout: requireDuration("timeout", timeout), signal };
       await caller.send(build(target, input, others), patience);
     },

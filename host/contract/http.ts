@@ -63,11 +63,28 @@ export function httpOf({ properties }: Content): HttpRequest | undefined {
 export function credentialsIn(message: Content): string[] {
   const values = Object.entries(httpOf(message)?.headers ?? {})
     .filter(([name]) => CREDENTIAL.test(name) && name !== "idempotency-key")
-    // A function may take one apart: the token after "Bearer", or one cookie of several.
-    .flatMap(([, value]) => [String(value), ...String(value).match(/(?<=^\w+ |=)[^\s;,]+/g) ?? []]);
-  return values.filter(({ length }) => length >= SHORTEST_SECRET).sort((a, b) =>
-    b.length - a.length
-  );
+    .flatMap(([, value]) => formsOf(String(value)));
+  return [...new Set(values)].filter(({ length }) => length >= SHORTEST_SECRET)
+    .sort((a, b) => b.length - a.length);
+}
+
+/** A function may take a value apart: the token after "Bearer", one cookie, or a Basic password. */
+function formsOf(value: string): string[] {
+  const parts = value.match(/(?<=^\w+ |="?)[^\s;,"]+/g) ?? [];
+  const login = /^basic /i.test(value) ? orNothing(() => atob(parts[0] ?? "")) : "";
+  const logins = [login, orNothing(() => decodeURIComponent(escape(login)))];
+  return [
+    ...[value, ...parts].flatMap((form) => [form, orNothing(() => decodeURIComponent(form))]),
+    ...logins.flatMap((pair) => [pair, pair.slice(pair.indexOf(":") + 1), pair.replace(/:$/, "")]),
+  ];
+}
+
+function orNothing(decode: () => string): string {
+  try {
+    return decode();
+  } catch {
+    return "";
+  }
 }
 
 export function withoutCredentials(text: string, credentials: readonly string[]): string {

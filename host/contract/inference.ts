@@ -33,14 +33,19 @@ export interface Untyped {
 /** What a caller sends to the function in `File`. */
 export type InputOf<File extends FunctionFile> = File extends
   { config: { input: infer Schema extends StandardSchemaV1 } } ? StandardSchemaV1.InferInput<Schema>
-  : Parameters<File["default"]>[0];
+  : OneOf<File, Parameters<File["default"]>[0]>;
 
 /** What a caller gets back. */
 export type ResultOf<File extends FunctionFile> = AfterJson<
   File extends { config: { output: infer Schema extends StandardSchemaV1 } }
     ? StandardSchemaV1.InferOutput<Schema>
-    : Unwrapped<Awaited<ReturnType<File["default"]>>>
+    : Unwrapped<Awaited<OneOf<File, Awaited<ReturnType<File["default"]>>>>>
 >;
+
+/** A function with `batch` takes and returns arrays, but each caller has one item. */
+type OneOf<File, Value> = File extends { config: { batch: object } }
+  ? Value extends readonly (infer Item)[] ? Exclude<Item, Error> : Value
+  : Value;
 
 type Unwrapped<Result> = Result extends Reply<infer Value> ? Value : Result;
 
@@ -48,5 +53,8 @@ type Unwrapped<Result> = Result extends Reply<infer Value> ? Value : Result;
 type AfterJson<Value> = Value extends Uint8Array | ArrayBuffer ? Uint8Array
   : Value extends bigint ? number | bigint
   : Value extends { toJSON(): infer Json } ? Json
+  // Apart from tuples, since mapping over a recursive array type would never end.
+  : Value extends readonly (infer Item)[] ? number extends Value["length"] ? AfterJson<Item>[]
+    : { [Key in keyof Value]: AfterJson<Value[Key]> }
   : Value extends object ? { [Key in keyof Value]: AfterJson<Value[Key]> }
   : Value;

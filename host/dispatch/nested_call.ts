@@ -27,7 +27,8 @@ export async function nestedCall(
     throw new CallError("cycle", `These calls go round in a circle, or too deep: ${path}`);
   }
   const marks = { [HEADER.callers]: callers, [HEADER.accept]: "application/json" };
-  return await host.caller.call({ ...request, target }, { timeout, signal: job.signal }, marks);
+  const patience = { timeout, signal: job.signal, trace: job.trace };
+  return await host.caller.call({ ...request, target }, patience, marks);
 }
 
 function callersOf({ properties }: Content): string[] {

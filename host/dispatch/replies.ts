@@ -24,19 +24,22 @@ export async function replyWithError(it: Case, failure: Failure): Promise<boolea
   const { host, log, settings } = it.version;
   const { code } = failure;
   const id = newId();
-  const message = failure.public || host.showErrors
+  // A schema's complaints about a result can quote the very values that it is there to hold back.
+  const shown = host.showErrors || (failure.public && !(code === "bad_output" && failure.issues));
+  const message = shown
     ? failure.message
     : `The function failed. The host's log has the cause under the id ${id}`;
   log[failure.permanent ? "warn" : "error"]("A request failed with {code}: {cause}", {
     ...{ event: "error_reply", id },
     ...fieldsFor(it, failure),
   });
-  const error = { code, message, id, issues: failure.issues };
+  const error = { code, message, id, issues: shown ? failure.issues : undefined };
   const body = settings.envelope ? sealEnvelope(envelopeId(it), { err: error }) : { error };
   const headers = encodeTable({
     [HEADER.error]: code,
     [HEADER.errorSource]: failure.source,
     [HEADER.retryAfter]: failure.after,
+    [HEADER.failedAt]: new Date().toISOString(),
   });
   const properties = { contentType: "application/json", headers };
   if (await replyWith(it, { properties, body: utf8(JSON.stringify(body)) })) return false;

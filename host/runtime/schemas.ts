@@ -7,6 +7,12 @@ import { andThen, type Eventually } from "./eventually.ts";
 
 const MAX_TEXT = 200;
 
+/** What JSON Schema cannot say, such as a Date, is left open. Zod and Valibot each have a word for it. */
+const CONVERSION = {
+  target: "draft-07",
+  libraryOptions: { unrepresentable: "any", errorMode: "ignore" },
+};
+
 /** The value that `schema` makes of `value`, with its defaults and transforms applied. */
 export function validate(
   schema: StandardSchemaV1 | undefined,
@@ -34,7 +40,7 @@ export function jsonSchemasOf({ input, output }: Config = {}): JsonSchemas {
   const convert = (schema: StandardSchemaV1 | undefined, side: keyof JsonSchemas): unknown => {
     try {
       const { jsonSchema } = (schema as unknown as StandardJSONSchemaV1)["~standard"];
-      return JSON.parse(JSON.stringify(jsonSchema[side]({ target: "draft-07" })));
+      return JSON.parse(JSON.stringify(jsonSchema[side](CONVERSION)));
     } catch {
       return undefined;
     }

@@ -89,12 +89,19 @@ async function runAll(
   const { name = "test", calls = {} } = options;
   const settings = toSettings(name, fromPortable(toPortable(module.config)));
   const seen: Pick<Run, "called" | "logs"> = { called: [], logs: [] };
+  const timers: ReturnType<typeof setTimeout>[] = [];
   const surroundings: Surroundings = {
     ...settings,
     log: (level, message, fields) => void seen.logs.push({ level, message, fields }),
-    call(_, request) {
+    call(_, request, timeout) {
       seen.called.push({ ...sent(request), target: request.target });
-      return standIn(calls, request);
+      const over = new AbortController();
+      const late = new CallError("timeout", "The stand-in gave no reply in time");
+      // A call with no timeout of its own ends with the function's.
+      if (timeout < context.deadline - Date.now()) {
+        timers.push(setTimeout(() => over.abort(late), timeout));
+      }
+      return unlessAborted(standIn(calls, request), over.signal);
     },
   };
   const tasks = inputs.map((input) => taskOf(input, options, settings.queue.name));
@@ -107,11 +114,11 @@ async function runAll(
 
   const timedOut = timeoutFailure(settings.timeout);
   const late = new DOMException(timedOut.message, "TimeoutError");
-  const timer = setTimeout(() => CallContext.abort(context, late), settings.timeout);
+  timers.push(setTimeout(() => CallContext.abort(context, late), settings.timeout));
   const outcomes = await unlessAborted(attempt(), context.signal).catch((thrown) => {
     const failure = thrown === late ? timedOut : failureOf(thrown);
     return tasks.map((): Outcome => ({ kind: "failed", failure }));
-  }).finally(() => clearTimeout(timer));
+  }).finally(() => timers.forEach((timer) => clearTimeout(timer)));
   return outcomes.map((outcome) => ({ ...seen, ...report(outcome) }));
 }
 

@@ -101,9 +101,10 @@ export class Gateway {
       });
     } catch (error) {
       if (error instanceof CallError) return errorResponse(error);
-      // All else that waits is wrapped, so this is the client: too slow, or gone in mid-body.
-      log.debug("A request's body did not arrive: {cause}", { cause: messageOf(error) });
-      return refusal("bad_input", "The request's body did not arrive whole and in time");
+      log.error("The gateway could not answer for {function}: {cause}", {
+        ...{ event: "gateway_failed", function: settings.name, cause: messageOf(error) },
+      });
+      return refusal("failed", "The gateway failed. The host's log has the cause");
     }
   }
 }

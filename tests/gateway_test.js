@@ -1,0 +1,239 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { connect } from "node:net";
+import { gzipSync } from "node:zlib";
+import { freePort } from "./support/broker.js";
+import { checkoutImports } from "./support/checkout_imports.js";
+import { source, times, together } from "./support/function_source.js";
+import { scene } from "./support/scene.js";
+import { until } from "./support/wait.js";
+
+const SHOW = "(input, { http, message }) => ({ input, ...http, id: message.messageId })";
+const JSON_TYPE = { "content-type": "application/json" };
+
+const FILES = {
+  ...checkoutImports(),
+  "functions/post.js": source(SHOW, { http: "POST /orders/:id", maxBody: "4KB" }),
+  "functions/get.js": source(SHOW, { http: "GET /orders/:id" }),
+  "functions/open.js": source(`() => "open"`, { http: "GET /orders/open" }),
+  "functions/hidden.js": source(`() => 1`),
+  "functions/do.js": source(
+    `(code, ctx) => eval("(async () => {" + code + "})()")`,
+    { http: "POST /do", retry: false },
+    `import { PermanentError, reply } from "warren";`,
+  ),
+  "functions/slow.js": source(`() => sleep(60_000)`, { http: "POST /slow", timeout: 50 }),
+  "functions/full.js": source(`() => sleep(60_000)`, {
+    http: "POST /full",
+    queue: { arguments: { "x-max-length-bytes": 1, "x-overflow": "reject-publish" } },
+    concurrency: 1,
+  }),
+};
+
+function asker(origin) {
+  return async (path, body, headers = {}, method = body === undefined ? "GET" : "POST") => {
+    const response = await fetch(origin + path, { method, body, headers, duplex: "half" });
+    const text = await response.text();
+    const json = /json/.test(response.headers.get("content-type")) && text && JSON.parse(text);
+    const { status } = response;
+    return { status, headers: response.headers, text, json, verdict: [status, json?.error?.code] };
+  };
+}
+
+Deno.test("the gateway", async (t) => {
+  await using it = await scene(FILES, { env: { WARREN_LOG_LEVEL: "debug" } });
+  const { origin } = await it.host.logged({ event: "gateway" });
+  const ask = asker(origin);
+
+  await together(t, {
+    "the body is the input, and the rest is on ctx.http": async () => {
+      const headers = { ...JSON_TYPE, "X-Tag": "t", "Idempotency-Key": "k1" };
+      const { json } = await ask("/orders/a%2Fb%20é?x=1&x=2&y=", '{"n":1}', headers);
+      assert.deepEqual([json.input, json.method, json.id], [{ n: 1 }, "POST", "k1"]);
+      assert.deepEqual([json.params, json.query], [{ id: "a/b é" }, { x: ["1", "2"], y: "" }]);
+      assert.equal(json.headers["x-tag"], "t");
+      const zipped = await ask("/orders/1", gzipSync("[1]"), { "content-encoding": "gzip" });
+      assert.deepEqual(zipped.json.input, [1]);
+    },
+    "for GET the query is the input, and a fixed part wins over a parameter": async () => {
+      assert.deepEqual((await ask("/orders/7/?q=é")).json.input, { q: "é" });
+      assert.equal((await ask("/orders/open")).json, "open");
+      assert.equal((await ask("/orders/7", undefined, {}, "HEAD")).status, 200);
+    },
+    "only functions with http have a path": async () => {
+      for (const path of ["/hidden", "/", "/orders", "/orders/1/2"]) {
+        assert.deepEqual((await ask(path, "")).verdict, [404, "not_found"]);
+      }
+      for (const path of ["/orders/1", "/orders/1/"]) {
+        const { status, headers } = await ask(path, "", {}, "PUT");
+        assert.deepEqual([status, headers.get("allow")], [405, "GET, POST"]);
+      }
+    },
+    "each outcome has its status": async () => {
+      const outcomes = [
+        [`return`, 204, undefined],
+        [`throw new PermanentError("no", { code: "mine" })`, 422, "mine"],
+        [`throw new PermanentError("no", { code: "timeout" })`, 422, "timeout"],
+        [`throw new Error("private")`, 500, "failed"],
+        [`return new Map()`, 500, "bad_output"],
+        [`return "x".repeat(2 ** 24 + 1)`, 500, "too_large"],
+        [`await ctx.call("nowhere")`, 500, "failed"],
+      ];
+      for (const [code, ...verdict] of outcomes) {
+        const response = await ask("/do", code);
+        assert.deepEqual(response.verdict, verdict, code);
+        assert.doesNotMatch(response.text, /private/);
+      }
+      assert.deepEqual((await ask("/orders/1", "{", JSON_TYPE)).verdict, [400, "bad_input"]);
+      assert.deepEqual((await ask("/slow", "")).verdict, [504, "timeout"]);
+    },
+    "a full queue is a 503": async () => {
+      const { headers } = await until("the queue to fill", async () => {
+        const response = await ask("/full", "xx", { prefer: "respond-async" });
+        return response.status === 503 && response;
+      });
+      assert.equal(headers.get("retry-after"), "1");
+      assert.deepEqual((await ask("/full", "xx")).verdict, [503, "unavailable"]);
+    },
+    "a reply's headers go on, unless HTTP cannot carry them": async () => {
+      const options = {
+        contentType: "text/csv",
+        headers: { "set-cookie": ["a=1", "b=2"], "x-bad": "a\r\nx-more: 1", "content-length": 9 },
+      };
+      const code = `return reply(new Uint8Array([97]), ${JSON.stringify(options)})`;
+      const { status, text, headers } = await ask("/do", code);
+      assert.deepEqual([status, text, headers.getSetCookie()], [200, "a", ["a=1", "b=2"]]);
+      assert.deepEqual([headers.get("x-bad"), headers.get("x-more")], [null, null]);
+    },
+    "a body is too large by its length, as it streams, or once inflated": async () => {
+      const big = "x".repeat(5000);
+      const bodies = [[big], [new Blob([big]).stream()], [gzipSync(big), {
+        "content-encoding": "gzip",
+      }]];
+      for (const [body, headers] of bodies) {
+        assert.deepEqual((await ask("/orders/1", body, headers)).verdict, [413, "too_large"]);
+      }
+    },
+    "a body that stalls is given up": async () => {
+      const socket = connect(new URL(origin).port, "127.0.0.1");
+      socket.write("POST /do HTTP/1.1\r\nHost: a\r\nPrefer: wait=1\r\nContent-Length: 9\r\n\r\nx");
+      const [head] = await once(socket, "data");
+      socket.destroy();
+      assert.match(`${head}`, /^HTTP\/1.1 400/);
+    },
+    "respond-async is a 202, and credentials reach no log, dead letter or error": async () => {
+      const headers = {
+        "authorization": `Basic ${btoa("ada:SECRET-password")}`,
+        "cookie": 'a=SECRET%20cookie; b="SECRET-quoted"',
+        "x-api-key": "SECRET-key",
+      };
+      const code = `const { headers: h } = ctx.http;
+        const all = [JSON.stringify(h), atob(h.authorization.slice(6)), decodeURIComponent(h.cookie)].join();
+        console.log(h, ctx.message); ctx.log.info(all, { h });
+        throw new PermanentError("leak " + all)`;
+      const refused = await ask("/do", code, headers);
+      assert.match(refused.json.error.message, /^leak .*\*\*\*/);
+      const { status, json: { id } } = await ask("/do", code, {
+        ...headers,
+        prefer: "respond-async",
+      });
+      assert.equal(status, 202);
+      await until("the dead letter", () => it.peer.depth("do.dead"));
+      const { id: errorId } = await it.host.logged({ messageId: id, id: /./ });
+      const shown = await it.warren("dead", "show", "do", errorId);
+      assert.match(shown.stdout, /leak /, shown.stderr);
+      const letter = await it.peer.take("do.dead");
+      assert.equal(letter.properties.messageId, id);
+      const secret = new RegExp(`SECRET|${headers.authorization.slice(6, 20)}`);
+      for (
+        const text of [
+          refused.text,
+          shown.stdout,
+          JSON.stringify(letter.properties),
+          it.host.output(),
+        ]
+      ) {
+        assert.doesNotMatch(text, secret);
+      }
+    },
+  });
+});
+
+Deno.test("the gateway's routes, port, limit and end", async (t) => {
+  const port = freePort();
+  const env = { WARREN_HTTP_PORT: `${port}`, WARREN_HTTP_MAX_WAITING: "500" };
+  await using it = await scene({ "functions/a.js": source("(input) => input") }, { env });
+  const gate = await it.peer.collect("gate");
+  const ask = asker(`http://127.0.0.1:${port}`);
+  const statusOf = (path) => ask(path, "").then(({ status }) => status, () => "shut");
+  const becomes = (path, status) => until(`${status}`, async () => await statusOf(path) === status);
+  const route = (http) => it.project.write("functions/a.js", source("(input) => input", { http }));
+
+  await t.step("it listens only while a function has http, and follows changes", async () => {
+    assert.equal(await statusOf("/one"), "shut");
+    route("POST /one");
+    await becomes("/one", 200);
+    route(undefined);
+    await becomes("/one", "shut");
+    route("POST /two/:a");
+    await becomes("/two/1", 200);
+    assert.equal(await statusOf("/one"), 404);
+  });
+
+  await t.step("a route that is taken stays with its function, and check says so", async () => {
+    it.project.write("functions/b.js", source(`() => "b"`, { http: "POST /two/:b" }));
+    await it.host.logged({ level: "error", message: /b\.js.*POST \/two/s });
+    assert.equal((await ask("/two/1", "a")).text, "a");
+    const { code, stdout, stderr } = await it.warren("check");
+    assert.equal(code, 1);
+    assert.match(stdout + stderr, /POST \/two/);
+    it.project.write(
+      "functions/b.js",
+      source(`async (n, { call }) => n && await call("gate")`, { http: "POST /b" }),
+    );
+    await becomes("/b", 200);
+  });
+
+  await t.step("a port that is in use stops a host, with the remedy", async () => {
+    const second = await it.startHost({ env, ready: false });
+    assert.equal((await second.exited).code, 1);
+    assert.match(second.output(), /in use\. Set WARREN_HTTP_PORT/);
+  });
+
+  await t.step("each of 2,000 requests at once gets its own answer or a 503", async () => {
+    const all = await times(2000, (n) => ask("/two/1", `n${n}`));
+    const refused = all.filter(({ text }, n) => text !== `n${n}`);
+    for (const { verdict } of refused) assert.deepEqual(verdict, [503, "unavailable"]);
+    assert.ok(all.length - refused.length >= 500);
+  });
+
+  await t.step("it holds no more than its limit, and answers those as it stops", async () => {
+    const statuses = [];
+    const all = times(510, async () => statuses.push((await ask("/b", "x")).status));
+    await until("the refusals", () => statuses.length === 10);
+    assert.deepEqual(statuses, Array(10).fill(503));
+    const exited = it.host.stop();
+    await it.host.logged({ event: "stopping" });
+    await until("the answers", async () => {
+      await Promise.all(
+        gate.splice(0).map(({ properties: { replyTo, correlationId } }) =>
+          it.peer.send(replyTo, "go", { correlationId })
+        ),
+      );
+      return statuses.length === 510;
+    });
+    await all;
+    assert.deepEqual(statuses.slice(10), Array(500).fill(200));
+    assert.equal((await exited).code, 0);
+  });
+
+  await t.step("what gets no answer is a 504, or a 503 if the host stops first", async () => {
+    const host = await it.startHost({ env: { ...env, WARREN_SHUTDOWN_TIMEOUT: "2s" } });
+    assert.deepEqual((await ask("/b", "x", { prefer: "wait=1" })).verdict, [504, "timeout"]);
+    gate.length = 0;
+    const waiting = ask("/b", "x");
+    await until("the nested call", () => gate.length);
+    host.stop();
+    assert.deepEqual((await waiting).verdict, [503, "unavailable"]);
+  });
+});

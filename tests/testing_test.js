@@ -1,0 +1,75 @@
+import assert from "node:assert/strict";
+import { CallError, PermanentError, reply, RetryError } from "warren";
+import { run, runBatch } from "warren/testing";
+import { z } from "zod";
+
+const file = (handler, config) => ({ default: handler, config });
+
+Deno.test("run decodes, validates and encodes as the host does", async () => {
+  const echo = file((input) => input);
+  assert.deepEqual((await run(echo, { at: new Date(0) })).result, { at: new Date(0).toJSON() });
+  const broken = await run(echo, new Uint8Array([123]), { contentType: "application/json" });
+  assert.equal(broken.error.code, "bad_input");
+  assert.equal((await run(file(() => new Map()))).error.code, "bad_output");
+  assert.equal(
+    (await run(file(() => 1, { maxBody: "1KB" }), "x".repeat(2000))).error.code,
+    "too_large",
+  );
+  const { error } = await run(file(() => 1, { input: z.object({ a: z.string() }) }), {});
+  assert.deepEqual([error.code, error.permanent, error.issues[0].path], ["bad_input", true, ["a"]]);
+  await assert.rejects(run(file(() => 1, { timout: 1 })), /Did you mean "timeout"/);
+});
+
+Deno.test("run shows the reply, the log and what was published", async () => {
+  const publisher = file((fails, { publish, log, attempt, http }) => {
+    publish("next", { attempt }, { delay: "1m" });
+    log.warn("Hm", { id: http?.params.id });
+    if (fails) throw new RetryError("later", { after: "2s" });
+    return reply("a,b", { contentType: "text/csv", headers: { rows: 1 } });
+  });
+  const good = await run(publisher, false, { attempt: 3, http: { params: { id: "7" } } });
+  assert.deepEqual([good.result, good.reply.contentType, good.reply.headers.rows], [
+    "a,b",
+    "text/csv",
+    1,
+  ]);
+  const [{ target, value, delay }] = good.published;
+  assert.deepEqual([target, value, delay], ["next", { attempt: 3 }, 60_000]);
+  assert.deepEqual(good.logs, [{ level: "warn", message: "Hm", fields: { id: "7" } }]);
+  const { error, published } = await run(publisher, true);
+  assert.deepEqual([error.permanent, error.after, published], [false, 2000, []]);
+});
+
+Deno.test("stand-ins answer, fail or stay silent", async () => {
+  const caller = file((to, { call }) => call(to, 2, { timeout: 50 }).catch(({ code }) => code));
+  const calls = {
+    double: (n) => n * 2,
+    refuse: () => Promise.reject(new PermanentError("no", { code: "mine" })),
+    away: () => Promise.reject(new CallError("unavailable", "away")),
+    silent: () => new Promise(() => {}),
+  };
+  const results = [];
+  for (const to of [...Object.keys(calls), "toString"]) {
+    results.push((await run(caller, to, { calls })).result);
+  }
+  assert.deepEqual(results, [4, "mine", "unavailable", "timeout", "unroutable"]);
+});
+
+Deno.test("a function that outlasts its timeout is aborted", async () => {
+  let seen;
+  const { error } = await run(
+    file((_, { signal }) => new Promise(() => seen = signal), { timeout: 20 }),
+  );
+  assert.deepEqual([error.code, seen.aborted], ["timeout", true]);
+});
+
+Deno.test("runBatch gives each input its own outcome", async () => {
+  const config = { batch: { size: 3 }, input: z.number() };
+  const halve = file((all) => all.map((n) => n % 2 ? new PermanentError("odd") : n / 2), config);
+  const runs = await runBatch(halve, [4, "x", 3]);
+  assert.deepEqual(runs.map(({ result, error }) => error?.code ?? result), [
+    2,
+    "bad_input",
+    "failed",
+  ]);
+});
