@@ -27,6 +27,8 @@ Deno.test("a flash sale holds while one of two hosts is killed", async () => {
   const { peer } = it;
   const [doomed] = await times(2, () => it.startHost({ env: { WARREN_STORE: store.url } }));
 
+  await doomed.logged({ event: "ready", serving: 1 });
+
   // The shop's database sees every start, with the time, even those of the host that dies.
   const starts = [];
   using cleanup = new DisposableStack();
@@ -38,7 +40,11 @@ Deno.test("a flash sale holds while one of two hosts is killed", async () => {
     const order = { purchase: `p${n >> 1}`, buyer: `b${n >> 1}`, item: "lamp" };
     return peer.send("sale.buy", order, { replyTo: peer.replyQueue, correlationId: `${n}` });
   });
-  await until("half the answers", () => peer.replies.length >= BUYERS, 120_000);
+  await until(
+    () => `half the answers; there are ${peer.replies.length}:\n${doomed.output().slice(-3000)}`,
+    () => peer.replies.length >= BUYERS,
+    120_000,
+  );
   await doomed.kill();
   await sent;
   const answered = new Set();
