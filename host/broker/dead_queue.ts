@@ -36,8 +36,8 @@ export interface Filter {
   until?: number;
   /** In its id, error message, messageId or the start of its body, in any case. */
   text?: string;
-  /** Only among this many from the front, which leaves alone what has arrived since a listing. */
-  oldest?: number;
+  /** Leaves alone what has arrived since a listing `at` that time, of a queue of `total` letters. */
+  listed?: { at: number; total: number };
 }
 
 /** The queue whose dead letters are meant. */
@@ -110,19 +110,20 @@ export async function replayDead(
 async function* matching(
   session: Session,
   { queue }: Source,
-  { ids, error, text, oldest, since = -Infinity, until = Infinity }: Filter,
+  { ids, error, text, listed, since = -Infinity, until = Infinity }: Filter,
   progress?: Progress,
 ): AsyncGenerator<Held[]> {
   const timed = since > -Infinity || until < Infinity;
   const matches = ({ letter }: Held): boolean => {
     const at = Date.parse(letter.failedAt ?? "");
+    if (listed && at > listed.at) return false;
     return (!ids || ids.includes(letter.id)) && (!timed || (at >= since && at <= until)) &&
       (error === undefined || letter.error?.toLowerCase() === error.toLowerCase()) &&
       (text === undefined || mentions(letter, text.toLowerCase()));
   };
   let seen = 0;
   let limit: Promise<unknown> | undefined;
-  for await (const { deliveries, total } of browse(session, deadQueue(queue), oldest)) {
+  for await (const { deliveries, total } of browse(session, deadQueue(queue), listed?.total)) {
     const page = deliveries.map(read);
     try {
       yield page.filter(matches);

@@ -6,11 +6,20 @@ import { isRequest } from "../contract/message.ts";
 import type { Failure } from "../contract/outcome.ts";
 import type { Case } from "./case.ts";
 
-/** The upper bounds of the duration buckets, in milliseconds. One more bucket holds the rest. */
-export const BUCKETS: readonly number[] = [
+/** The bounds that Prometheus is given, in milliseconds. */
+export const MARKS: readonly number[] = [
   ...[0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500],
   ...[1000, 2500, 5000, 10_000, 30_000, 60_000, 300_000],
 ];
+
+/**
+ * The upper bounds of the duration buckets: three to a mark, for closer percentiles. One more bucket
+ * holds the rest.
+ */
+export const BUCKETS: readonly number[] = MARKS.flatMap((mark, index) => {
+  const third = (mark - (MARKS[index - 1] ?? 0)) / 3;
+  return [mark - 2 * third, mark - third, mark];
+});
 
 /** A `PermanentError`'s code is the function's to choose, so all of those count as "refused". */
 export const OUTCOMES: readonly string[] = [

@@ -23,6 +23,7 @@ const log = getLogger(["warren", "admin"]);
 const MAX_REQUEST = 2 * 2 ** 20;
 
 const string = z.string("a string");
+const number = z.int("a whole number");
 const trialSchema = z.strictObject({
   kind: z.enum(["call", "send"], '"call" or "send"'),
   body: string,
@@ -33,7 +34,7 @@ const choiceSchema = z.strictObject({
   ids: z.array(string, "a list").min(1, "a list that is not empty").optional(),
   error: string.optional(),
   text: string.optional(),
-  oldest: z.int("a whole number").min(1, "at least 1").optional(),
+  listed: z.object({ at: number, total: number.min(0, "at least 0") }, "an object").optional(),
   body: string.optional(),
 }, "an object");
 
@@ -110,7 +111,7 @@ export function apiOf(sources: Sources): Hono {
   app.post("/dead/:verb{replay|purge}", async (c) => {
     const { body: edited, ...filter } = await read(c, choiceSchema);
     const replays = c.req.param("verb") === "replay";
-    if (!filter.ids && !filter.oldest) refuse(400, "Choose dead letters with ids or oldest");
+    if (!filter.ids && !filter.listed) refuse(400, "Choose dead letters with ids or listed");
     if (edited !== undefined && !(replays && filter.ids?.length === 1)) {
       refuse(400, "body goes with replay and one id");
     }

@@ -27,6 +27,8 @@ export type Row = Omit<DeadLetter, "message"> & { preview: string };
 
 export interface Listing {
   letters: Row[];
+  /** No letter that was seen failed after this, by any host's clock. */
+  at: number;
   /** How many messages the queue had, and how many of them were looked at. */
   total: number;
   seen: number;
@@ -76,13 +78,14 @@ export async function listingOf(
   { error, text }: Filter,
   page: number,
 ): Promise<Listing> {
-  const listing = { letters: [] as Row[], total: 0, seen: 0, matching: 0 };
+  const listing = { letters: [] as Row[], at: Date.now(), total: 0, seen: 0, matching: 0 };
   const codes = new Map<string, number>();
   const enough = performance.now() + COUNTING;
   const progress = (seen: number, total: number): unknown =>
     Object.assign(listing, { seen, total });
   // The error is matched here, so that the other codes are counted too.
   for await (const letter of listDead(session, source, { text }, progress)) {
+    listing.at = Math.max(listing.at, Date.parse(letter.failedAt ?? "") || 0);
     const code = letter.error?.toLowerCase();
     if (code && (codes.has(code) || codes.size < MAX_CODES)) {
       codes.set(code, (codes.get(code) ?? 0) + 1);

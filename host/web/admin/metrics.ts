@@ -1,6 +1,6 @@
 // Prometheus's text format, written from the counters when it is scraped. A message pays nothing.
 
-import { BUCKETS, OUTCOMES, type Stats } from "../../dispatch/stats.ts";
+import { BUCKETS, MARKS, OUTCOMES, type Stats } from "../../dispatch/stats.ts";
 import type { Slot } from "../../registry/slot.ts";
 import { readinessOf, stateOf, type Subject } from "./condition.ts";
 import type { Depths, Queues } from "./queues.ts";
@@ -108,9 +108,11 @@ function labelsOf(labels: Record<string, string>): string {
 
 function histogram({ durations, totalDuration }: Stats): Sample[] {
   let count = 0;
-  const buckets = durations.map((more, index): Sample => {
-    const le = index < BUCKETS.length ? String(BUCKETS[index] / 1000) : "+Inf";
-    return [count += more, { le }, "_bucket"];
+  const buckets = durations.flatMap((more, index): Sample[] => {
+    count += more;
+    if (index === BUCKETS.length) return [[count, { le: "+Inf" }, "_bucket"]];
+    const bound = BUCKETS[index];
+    return MARKS.includes(bound) ? [[count, { le: String(bound / 1000) }, "_bucket"]] : [];
   });
   return [...buckets, [totalDuration / 1000, {}, "_sum"], [count, {}, "_count"]];
 }

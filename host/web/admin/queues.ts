@@ -57,12 +57,12 @@ export class Queues {
       return reading.pending;
     });
     const done = new AbortController();
-    await Promise.race([Promise.all(refreshed), pause(PATIENCE, done.signal)]);
+    const answered = await Promise.race([Promise.all(refreshed), pause(PATIENCE, done.signal)]);
     done.abort();
 
     const depth = (name: string): Depth => {
       const { pending, depth } = readings.get(name)!;
-      return pending ? undefined : depth;
+      return pending && !answered ? undefined : depth;
     };
     return topologies.map((it) => ({
       ready: it && depth(it.queue.name)?.messageCount,

@@ -10,7 +10,7 @@ import { History, STEP } from "./history.ts";
 import type { Journal } from "./journal.ts";
 import { metricsResponse } from "./metrics.ts";
 import { Queues } from "./queues.ts";
-import { bearsToken, projectToken, TOKEN_FILE } from "./token.ts";
+import { bearsToken, projectToken } from "./token.ts";
 
 const log = getLogger(["warren", "admin"]);
 
@@ -66,9 +66,7 @@ export async function startAdmin(subject: Subject, settings: AdminSettings): Pro
     history.sample([...slots.values()].flatMap(({ serving }) => serving?.endpoint.stats ?? []));
     journal.keepOnly(slots);
   }, STEP);
-  log.info("The dashboard, probes and metrics are on {origin}. The token is in {place}", {
-    ...{ event: "admin", origin, place: settings.token ? "WARREN_TOKEN" : TOKEN_FILE },
-  });
+  log.info("The dashboard, probes and metrics are on {origin}", { event: "admin", origin });
   const local = origin.replace(/\/\/(0\.0\.0\.0|\[::\]):/, "//localhost:");
   return {
     link: `${local}/#token=${encodeURIComponent(token)}`,

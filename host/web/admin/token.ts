@@ -10,11 +10,9 @@ const log = getLogger(["warren", "admin"]);
 /** What a header can carry. */
 export const TOKEN_SHAPE = /^[!-~]{1,512}$/;
 
-export const TOKEN_FILE = ".warren/token";
-
 /** The project's token, made on first use. If it cannot be kept, it lasts for this run. */
 export async function projectToken(root: string): Promise<string> {
-  const path = join(root, TOKEN_FILE);
+  const path = join(root, ".warren/token");
   const fresh = randomBytes(24).toString("base64url");
   try {
     await Deno.mkdir(dirname(path), { recursive: true });

@@ -109,7 +109,7 @@ function routesOf({ bindings, http, schedule }: Settings): Summary["routes"] {
   };
   const routes = bindings.map(bound);
   if (http) routes.push({ kind: "http", from: "Gateway", key: `${http.method} ${http.path}` });
-  if (schedule) routes.push({ kind: "schedule", from: "Schedule", key: schedule.cron });
+  if (schedule) routes.push({ kind: "schedule", from: "Clock", key: schedule.cron });
   return routes;
 }
 

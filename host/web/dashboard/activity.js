@@ -38,7 +38,10 @@ export function Activity({ it, detail, now }) {
   `;
 }
 
-/** The host asks the broker only while someone looks, so this history is the page's own. @param {{ it: Summary, now: number }} props */
+/**
+ * The host asks the broker only while someone looks, so this history is the page's own.
+ * @param {{ it: Summary, now: number }} props
+ */
 function DepthChart({ it, now }) {
   const seen = useRef(/** @type {Map<number, Summary>} */ (new Map())).current;
   const step = Math.floor(now / 4000);

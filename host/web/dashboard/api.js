@@ -13,7 +13,10 @@ export class ApiError extends Error {
   }
 }
 
-/** Keeps the token for this tab, and has every view read again. @param {string} token */
+/**
+ * Keeps the token for this tab, and has every view read again.
+ * @param {string} token
+ */
 export function signIn(token) {
   sessionStorage.setItem("token", token.trim().replace(/[^!-~]/g, "?"));
   refresh();
@@ -28,7 +31,12 @@ export function refresh() {
 /** @param {string} path @param {Record<string, string>} query */
 export const at = (path, query) => `${path}?${new URLSearchParams(query)}`;
 
-/** Posts `body` if there is one. @param {string} path @param {object} [body] @param {AbortSignal} [signal] */
+/**
+ * Posts `body` if there is one.
+ * @param {string} path
+ * @param {object} [body]
+ * @param {AbortSignal} [signal]
+ */
 export async function ask(path, body, signal) {
   const response = await fetch(`api/${path}`, {
     ...{ method: body ? "POST" : "GET", body: JSON.stringify(body), signal },

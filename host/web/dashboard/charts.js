@@ -5,14 +5,18 @@ import { html, useState } from "./ui.js";
 
 /** @typedef {{ name: string, tone: string, values: (number | undefined)[] }} Series */
 
-/** Draws into a box of 100 by 100. @param {{ series: Series[], top: number }} props */
+/**
+ * Draws into a box of 100 by 100.
+ * @param {{ series: Series[], top: number }} props
+ */
 function Lines({ series, top }) {
   return series.map(({ tone, values }) => {
-    // Failures that never happened would hide the line of a quiet function.
-    if (tone === "bad" && !values.some(Boolean)) return null;
+    // Red is drawn only around the times when something was wrong.
+    /** @param {number} at */
+    const hidden = (at) => tone === "bad" && !values[at - 1] && !values[at] && !values[at + 1];
     const step = 100 / (values.length - 1);
     const points = values.map((value, index) =>
-      value === undefined
+      value === undefined || hidden(index)
         ? "|"
         : `${(index * step).toFixed(1)},${(100 - 100 * value / top).toFixed(1)}`
     );

@@ -33,7 +33,10 @@ export function duration(ms) {
   return ms < 995 ? `${rough.format(ms)} ms` : `${rough.format(ms / 1000)} s`;
 }
 
-/** With the date, unless it is today. @param {number | string} [moment] */
+/**
+ * With the date, unless it is today.
+ * @param {number | string} [moment]
+ */
 export function clock(moment = NaN) {
   const date = new Date(moment);
   if (Number.isNaN(date.getTime())) return NONE;
@@ -48,7 +51,10 @@ export function ago(ms) {
   return ms < 60_000 ? `${Math.floor(ms / 1000)} s ago` : `${Math.floor(ms / 60_000)} min ago`;
 }
 
-/** The first place in the project's own code that a stack names. @param {string} [stack] */
+/**
+ * The first place in the project's own code that a stack names.
+ * @param {string} [stack]
+ */
 export function placeIn(stack = "") {
   const frames = stack.split("\n").filter((line) => /^\s+at /.test(line));
   const own = frames.find((line) =>

@@ -9,7 +9,10 @@ import { html, useLayoutEffect, useRef } from "./ui.js";
 
 const TONES = { debug: "quiet", info: "good", warn: "warn", error: "bad" };
 
-/** Follows the end, unless the reader has scrolled up. @param {{ name: string }} props "" is the host. */
+/**
+ * Follows the end, unless the reader has scrolled up.
+ * @param {{ name: string }} props "" is the host.
+ */
 export function Log({ name }) {
   /** @type {import("./api.js").Reading<Line[]>} */
   const { data, error } = useData(at("log", { name }), 1000);

@@ -45,7 +45,10 @@ export function OverviewPage({ host: { functions, now, status } }) {
 
 /** @param {{ functions: Summary[] }} props */
 export function Totals({ functions }) {
-  /** Unknown if it is known for none. @param {(it: Summary) => number | undefined} pick */
+  /**
+   * Unknown if it is known for none.
+   * @param {(it: Summary) => number | undefined} pick
+   */
   const total = (pick) => {
     const known = functions.flatMap((it) => pick(it) ?? []);
     return known.length > 0 ? known.reduce((sum, value) => sum + value) : undefined;

@@ -50,7 +50,10 @@ export function Empty({ children }) {
   return html`<p class="empty">${children}</p>`;
 }
 
-/** In place of data that has not come. @param {{ error?: Error }} props */
+/**
+ * In place of data that has not come.
+ * @param {{ error?: Error }} props
+ */
 export function Pending({ error }) {
   return html`<p class="empty" role="status">${error?.message ?? "Loading…"}</p>`;
 }
@@ -82,7 +85,10 @@ export function Body({ shown: { body, form, size } }) {
   `;
 }
 
-/** The browser keeps the focus inside, and gives it back. @param {{ title: string, onClose(): void, children: View }} props */
+/**
+ * The browser keeps the focus inside, and gives it back.
+ * @param {{ title: string, onClose(): void, children: View }} props
+ */
 export function Dialog({ title, onClose, children }) {
   const element = useRef(/** @type {HTMLDialogElement | null} */ (null));
   useLayoutEffect(() => element.current?.showModal(), []);
@@ -99,7 +105,10 @@ export function closeDialog({ target }) {
   /** @type {Element} */ (target).closest("dialog")?.close();
 }
 
-/** A handler for a field's input. @param {(value: string) => void} set */
+/**
+ * A handler for a field's input.
+ * @param {(value: string) => void} set
+ */
 export function into(set) {
   return (/** @type {Event} */ { target }) => set(/** @type {HTMLInputElement} */ (target).value);
 }

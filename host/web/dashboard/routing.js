@@ -15,7 +15,10 @@ const X = { source: 16, key: 340, queue: 640, function: 910, end: 1136 };
 /** @param {string} text @param {number} most */
 const cut = (text, most) => text.length > most ? `${text.slice(0, most - 1)}…` : text;
 
-/** Gives each function a row, and puts each source level with the middle of its keys. @param {Summary[]} functions */
+/**
+ * Gives each function a row, and puts each source level with the middle of its keys.
+ * @param {Summary[]} functions
+ */
 function layOut(functions) {
   /** @param {Summary} it */
   const order = ({ routes }) => routes[0] ? `${routes[0].kind} ${routes[0].from}` : "z";

@@ -10,7 +10,12 @@ import { html } from "./ui.js";
 /** A failure needs attention for this many milliseconds. */
 const RECENT = 5 * 60_000;
 
-/** The worst comes first. @param {Summary} it @param {number} now @returns {Trouble[]} */
+/**
+ * The worst comes first.
+ * @param {Summary} it
+ * @param {number} now
+ * @returns {Trouble[]}
+ */
 export function troublesOf({ problem, cause, state, lastFailure, lastMinute, dead }, now) {
   /** @type {Trouble[]} */
   const troubles = [];
@@ -25,7 +30,7 @@ export function troublesOf({ problem, cause, state, lastFailure, lastMinute, dea
     const { code, message, stack } = lastFailure.failure;
     const when = ago(now - lastFailure.at);
     const headline = lastMinute.errors > 0
-      ? `${errorShare(lastMinute)} of calls fail, last ${when}`
+      ? `${errorShare(lastMinute)} of calls fail. Latest: ${when}`
       : `Last failed ${when}`;
     const tone = lastMinute.errors > 0 ? "bad" : "warn";
     troubles.push({ tone, headline, text: `${code}: ${message}`, stack });
@@ -41,26 +46,22 @@ export function TroubleRow(
   { it: { name, dead = 0 }, trouble: { tone, headline, text, stack }, brief },
 ) {
   const place = placeIn(stack);
+  const where = place && !text?.includes(place) && html`<span class="note"> at ${place}</span>`;
+  const link = html`<a class="name" href=${linkTo(name)}>${name}</a>`;
+  const letters = counted(dead, "dead letter");
   return html`
     <article class="trouble ${tone}">
       <div>
-        <p>${brief &&
-          html`<a class="name" href=${
-            linkTo(name)
-          }>${name}</a>`}<span class=${tone}>${headline}</span></p>
-        ${text &&
-          html`<code class=${brief ? "clamp" : ""}>${text}${
-            place && !text.includes(place) && html`<span class="note"> at ${place}</span>`
-          }</code>`}
+        <p>${brief && link}<span class=${tone}>${headline}</span></p>
+        ${text && html`<code class=${brief ? "clamp" : ""}>${text}${where}</code>`}
         ${stack && !brief && html`
-          <details>
+          <details class="note">
             <summary>Stack</summary>
             <pre tabindex="0">${stack}</pre>
           </details>
         `}
       </div>
-      ${brief && dead > 0 &&
-        html`<a class="button" href=${linkTo(name, "dead")}>${counted(dead, "dead letter")}</a>`}
+      ${brief && dead > 0 && html`<a class="button" href=${linkTo(name, "dead")}>${letters}</a>`}
     </article>
   `;
 }
