@@ -14,7 +14,7 @@ async function outages() {
   await using server = await redis({ password: PASSWORD });
   await using network = await proxy(server);
   await using it = await scene({
-    // With one attempt, an attempt that was spent would be a dead letter.
+    // With one attempt, an attempt that was spent would be an error reply or a dead letter.
     "functions/once.js": seen.source("{ idempotency: true, retry: false }"),
     "functions/limited.js": seen.source("{ rateLimit: { limit: 100, per: 100 }, retry: false }"),
     "functions/ticks.js": seen.source('{ schedule: "* * * * * *" }', "() => {}"),
@@ -26,17 +26,17 @@ async function outages() {
     env: { WARREN_STORE: network.url },
     args: ["--log-level", "debug"],
   });
-  const send = (id) =>
-    Promise.all(["once", "limited"].map((queue) => peer.send(queue, { id }, { messageId: id })));
+  const toBoth = (how, id) =>
+    Promise.all(["once", "limited"].map((queue) => how(queue, { id }, { messageId: id })));
 
   let count = 0;
   const waitsOut = async (id, mend) => {
-    await send(id);
+    const replies = toBoth(peer.call, id);
     await host.logged({ event: "store_down" }, ++count);
     assert.equal((await peer.call("free", { id: "free" })).error, undefined);
     assert.deepEqual(seen.of(id), []);
     await mend();
-    await seen.saw(id, 2);
+    assert.deepEqual((await replies).map(({ error }) => error), [undefined, undefined]);
     assert.deepEqual(seen.of(id).map(({ attempt }) => attempt), [1, 1]);
   };
   await waitsOut("down at start", server.start);
@@ -57,7 +57,7 @@ async function outages() {
 
   // A tick is now waiting for the store too, since this takes seconds.
   network.freeze();
-  await send("at shutdown");
+  await toBoth(peer.send, "at shutdown");
   await host.logged({ event: "store_down" }, ++count);
   assert.equal((await host.stop()).code, 0);
   const queues = ["once", "limited", "once.dead", "limited.dead"];
