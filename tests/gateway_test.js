@@ -114,6 +114,14 @@ Deno.test("the gateway", async (t) => {
         assert.deepEqual((await ask("/orders/1", body, headers)).verdict, [413, "too_large"]);
       }
     },
+    "a long body arrives whole, with or without a stated length": async () => {
+      const text = Array.from({ length: 60_000 }, (_, n) => n).join();
+      const code = `return "${text}"`;
+      const parts = code.match(/.{1,7001}/g).map((part) => new TextEncoder().encode(part));
+      for (const body of [code, ReadableStream.from(parts)]) {
+        assert.ok((await ask("/do", body)).text === text);
+      }
+    },
     "a body that stalls is given up": async () => {
       const socket = connect(new URL(origin).port, "127.0.0.1");
       socket.write("POST /do HTTP/1.1\r\nHost: a\r\nPrefer: wait=1\r\nContent-Length: 9\r\n\r\nx");
@@ -205,6 +213,16 @@ Deno.test("the gateway's routes, port, limit and end", async (t) => {
     const refused = all.filter(({ text }, n) => text !== `n${n}`);
     for (const { verdict } of refused) assert.deepEqual(verdict, [503, "unavailable"]);
     assert.ok(all.length - refused.length >= 500);
+  });
+
+  await t.step("bodies that would not fit together are refused, until others go", async () => {
+    const sockets = await times(5, () => connect(port, "127.0.0.1"));
+    const head = `POST /two/1 HTTP/1.1\r\nHost: a\r\nContent-Length: ${2 ** 24}\r\n\r\n`;
+    for (const socket of sockets) socket.on("error", () => {}).write(head);
+    const [refusal] = await Promise.any(sockets.map((socket) => once(socket, "data")));
+    assert.match(`${refusal}`, /^HTTP\/1.1 503/);
+    for (const socket of sockets) socket.destroy();
+    await until("room", async () => (await ask("/two/1", "x")).status === 200);
   });
 
   await t.step("it holds no more than its limit, and answers those as it stops", async () => {

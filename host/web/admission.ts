@@ -1,12 +1,12 @@
 // What the gateway holds is bounded: so many requests, and so many bytes of their bodies.
 
-import { Buffer } from "node:buffer";
 import type { Patience } from "../broker/caller.ts";
 import { CallError } from "../contract/call_error.ts";
 import { formatSize } from "../contract/units.ts";
 import { unlessAborted } from "../contract/waiting.ts";
 
-const MAX_BYTES = 128 * 2 ** 20;
+/** On its way through the HTTP server, the broker and a worker, a body takes several times its size. */
+const MAX_BYTES = 64 * 2 ** 20;
 
 /** One request's place. Disposal frees it. */
 export interface Seat extends Disposable {
@@ -28,14 +28,13 @@ export class Admission {
     this.#waiting++;
     let held = 0;
     return {
-      read: async (request, maxBody, patience) => {
-        if (Number(request.headers.get("content-length")) > maxBody) throw tooLarge(maxBody);
-        return await readBody(request, patience, (length) => {
+      read: (request, maxBody, patience) => {
+        return readBody(request, patience, (length) => {
+          if (held + length > maxBody) throw tooLarge(maxBody);
+          // One body always fits, so that a function with a large maxBody can be reached.
+          if (this.#bytes > held && this.#bytes + length > MAX_BYTES) throw busy();
           held += length;
           this.#bytes += length;
-          if (held > maxBody) throw tooLarge(maxBody);
-          // One body always fits, so that a function with a large maxBody can be reached.
-          if (this.#bytes > Math.max(MAX_BYTES, held)) throw busy();
         });
       },
       [Symbol.dispose]: () => {
@@ -46,9 +45,9 @@ export class Admission {
   }
 }
 
-/** `count` hears of each chunk before it is kept, and throws to refuse it. */
+/** `count` hears of bytes before they are kept, and throws to refuse them. */
 async function readBody(
-  { body }: Request,
+  request: Request,
   { timeout, signal }: Patience,
   count: (length: number) => void,
 ): Promise<Uint8Array> {
@@ -58,14 +57,27 @@ async function readBody(
   const timer = setTimeout(giveUp, timeout);
   signal?.addEventListener("abort", giveUp);
   try {
-    const chunks: Uint8Array[] = [];
-    for (const reader = body?.getReader(); reader;) {
+    const { headers } = request;
+    // A stated length is counted at once, so that what will not fit is refused unread.
+    if (headers.has("content-length") && !headers.has("transfer-encoding")) {
+      count(Number(headers.get("content-length")));
+      return await unlessAborted(request.bytes(), over.signal);
+    }
+    let [body, filled] = [new Uint8Array(), 0];
+    for (const reader = request.body?.getReader(); reader;) {
       const { value: chunk } = await unlessAborted(reader.read(), over.signal);
       if (!chunk) break;
       count(chunk.length);
-      chunks.push(chunk);
+      // Copied, since a chunk of even one byte is a view that keeps 64 KB alive.
+      if (filled + chunk.length > body.length) {
+        const larger = new Uint8Array(2 * (filled + chunk.length));
+        larger.set(body);
+        body = larger;
+      }
+      body.set(chunk, filled);
+      filled += chunk.length;
     }
-    return Buffer.concat(chunks);
+    return body.subarray(0, filled);
   } catch (error) {
     if (error instanceof CallError) throw error;
     throw new CallError("bad_input", "The request's body did not arrive whole and in time");
