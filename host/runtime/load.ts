@@ -31,7 +31,11 @@ async function lay({ resolutions, sources }: Overlay): Promise<void> {
       next(resolutions[context.parentURL ?? ""]?.[specifier] ?? specifier, context),
     load(url, context, next) {
       const source = sources[url];
-      if (source === undefined) return next(url, context);
+      if (source === undefined) {
+        // Once there is a hook, Deno runs a JSON file that is `require`d as JavaScript.
+        const required = url.endsWith(".json") && context.conditions.includes("require");
+        return required ? { ...next(url, context), format: "json" } : next(url, context);
+      }
       const extension = url.slice(url.lastIndexOf(".") + 1).toLowerCase();
       if (extension === "json") {
         const text = new TextDecoder().decode(Uint8Array.fromBase64(source));
