@@ -1,3 +1,10 @@
+# RabbitMQ, Redis, and Warren with the example functions, for one machine.
+#
+#   docker compose up --build
+#   docker compose up --build --scale warren=3
+#
+# `warren dev` starts the rabbitmq service alone, so nothing here may require a variable.
+
 services:
   rabbitmq:
     image: rabbitmq:4.0-management
@@ -9,5 +16,30 @@ services:
     volumes:
       - rabbitmq:/var/lib/rabbitmq
 
+  redis:
+    image: redis:7.4
+    command: ["redis-server", "--appendonly", "yes"]
+    volumes:
+      - redis:/data
+
+  warren:
+    build:
+      context: .
+      target: examples
+    # For the order of stopping. A host waits for its broker by itself.
+    depends_on: [rabbitmq, redis]
+    environment:
+      AMQP_URL: amqp://guest:guest@rabbitmq
+      WARREN_STORE: redis://redis
+      WARREN_TOKEN: ${WARREN_TOKEN:-}
+    # Each host takes one port of each range.
+    ports:
+      - "127.0.0.1:7070-7079:7070"
+      - "127.0.0.1:8080-8089:8080"
+    restart: unless-stopped
+    # Longer than WARREN_SHUTDOWN_TIMEOUT.
+    stop_grace_period: 30s
+
 volumes:
   rabbitmq:
+  redis:

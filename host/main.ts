@@ -2,6 +2,7 @@
 
 import manifest from "../deno.json" with { type: "json" };
 import { columns, type Command, helpFor, parse, UsageError } from "./cli/command.ts";
+import { stopWithNpm } from "./cli/npm_parent.ts";
 import { complain, print } from "./cli/terminal.ts";
 import { CallError } from "./contract/call_error.ts";
 import { messageOf } from "./contract/errors.ts";
@@ -21,6 +22,8 @@ const COMMANDS = new Map<string, [summary: string, load: () => Promise<{ command
   ["check", ["Validate everything, without a broker", () => import("./cli/check.ts")]],
   ["asyncapi", ["Print the AsyncAPI document", () => import("./cli/asyncapi.ts")]],
   ["dead", ["List, show, replay or purge dead letters", () => import("./cli/dead.ts")]],
+  ["init", ["Start a project", () => import("./cli/init.ts")]],
+  ["new", ["Write a function and its test", () => import("./cli/new.ts")]],
 ]);
 
 const HELP = `Warren runs the files in functions/ as RabbitMQ consumers and RPC endpoints.
@@ -44,9 +47,12 @@ async function main([name, ...args]: string[]): Promise<number> {
     }
     const { command } = await load();
     const invocation = parse(command, args);
-    if (!invocation.has("help")) return await command.run(invocation);
-    print(helpFor(name, command));
-    return 0;
+    if (invocation.has("help")) {
+      print(helpFor(name, command));
+      return 0;
+    }
+    if (name === "dev" || name === "start") stopWithNpm();
+    return await command.run(invocation);
   } catch (error) {
     const code = error instanceof CallError ? `${error.code}: ` : "";
     complain(redact(`warren: ${code}${messageOf(error)}`));

@@ -6,6 +6,7 @@ import pLimit from "p-limit";
 import { readable } from "../contract/bytes.ts";
 import type { Overlay } from "../contract/frames.ts";
 import { CORES, LoadError } from "../workers/launcher.ts";
+import { stampOf } from "./scan.ts";
 
 export interface Graph {
   /** The paths of local modules, with those that are missing or do not parse. */
@@ -13,7 +14,7 @@ export interface Graph {
   /** The paths of files that are imported as text or bytes. */
   assets: string[];
   resolutions: Overlay["resolutions"];
-  /** Where "warren" leads for the modules that import it, if the project does not say. */
+  /** Where "warren" leads for the modules that import it, if the project has no copy. */
   supplied: Overlay["resolutions"];
 }
 
@@ -57,15 +58,20 @@ export async function graphOf(url: string, root: string, flags: string[]): Promi
     if (!module) continue;
     graph[module.kind === "external" ? "assets" : "modules"].push(fileURLToPath(specifier));
     for (const { specifier: name, code } of module.dependencies ?? []) {
-      const own = code && !code.specifier ? OWN_MODULES[name] : undefined;
+      const own = code && leadsNowhere(code.specifier) ? OWN_MODULES[name] : undefined;
       if (own) (graph.supplied[specifier] ??= {})[name] = own;
-      const resolved = code?.specifier ?? own;
+      const resolved = own ?? code?.specifier;
       if (!resolved) continue;
       (graph.resolutions[specifier] ??= {})[name] = resolved;
       reached.add(resolved);
     }
   }
   return graph;
+}
+
+/** A project may name Warren by a path that only its author's machine has. */
+function leadsNowhere(specifier?: string): boolean {
+  return !specifier || specifier.startsWith("file:") && !stampOf(fileURLToPath(specifier));
 }
 
 function isLocal({ specifier }: Info["modules"][number]): boolean {

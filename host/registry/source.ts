@@ -21,7 +21,7 @@ export interface Source {
 
 type Contents = Map<string, Uint8Array | undefined>;
 
-const OWN_CODE = fileURLToPath(new URL("..", import.meta.url));
+const OWN_CODE = new URL("..", import.meta.url);
 
 /** `willRead` is told of each file before it is read, so that no later change is missed. */
 export async function readSource(
@@ -49,15 +49,19 @@ export async function readSource(
   }
   const modules = contentsOf(graph.modules);
 
-  const usesOwn = Object.keys(graph.supplied).length > 0;
-  const code = [...graph.modules, join(root, "node_modules"), ...usesOwn ? [OWN_CODE] : []];
+  const isSupplied = Object.keys(graph.supplied).length > 0;
+  // The graph lists none of its files when it is supplied, or is under some node_modules.
+  const usesOwn = Object.values(graph.resolutions).flatMap(Object.values)
+    .some((to) => to.startsWith(OWN_CODE.href));
+  const own = usesOwn ? [fileURLToPath(OWN_CODE)] : [];
+  const code = [...graph.modules, join(root, "node_modules"), ...own];
   const sandbox = sandboxOf(...grants, { ...place, code });
 
   const locate: Program["locate"] = () => {
     const changed = changesIn(modules).flatMap(([path, bytes]) =>
       bytes ? [[pathToFileURL(path).href, bytes.toBase64()]] : []
     );
-    const overlay = usesOwn || changed.length > 0
+    const overlay = isSupplied || changed.length > 0
       ? { resolutions: graph.supplied, sources: Object.fromEntries(changed) }
       : undefined;
     if (changesIn(settings).length === 0) return { flags, overlay };

@@ -28,6 +28,10 @@ async function findOrStart() {
 
 // Installing happens here because the keeper has no terminal to ask on.
 async function prepare() {
+  if (Deno.env.get("WARREN_TEST_BROKER") === "container") {
+    if (await canRunContainer()) return "container";
+    throw new Error("WARREN_TEST_BROKER is container, but no Docker engine answers");
+  }
   if (wantedVersion === "system" && !findInstallation() && await canRunContainer()) {
     return "container";
   }
