@@ -25,7 +25,7 @@ export const HEADER = {
   deliveryMode: "warren-delivery-mode",
   nextAttempt: "warren-next-attempt",
 
-  // On a dead letter. An error reply has `error` too.
+  // On a dead letter. An error reply has `error` and `failedAt` too.
   error: "warren-error",
   errorMessage: "warren-error-message",
   errorId: "warren-error-id",
