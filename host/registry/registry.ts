@@ -8,6 +8,7 @@ import type { Target } from "../contract/message.ts";
 import { pause } from "../contract/waiting.ts";
 import type { Host } from "../dispatch/version.ts";
 import { sharedQueueError } from "./definition.ts";
+import { Pace } from "./pace.ts";
 import { type Project, projectFiles, readProject } from "./project.ts";
 import { rivalsOf, routeConflictOf } from "./rivals.ts";
 import { scan, stampOf } from "./scan.ts";
@@ -17,7 +18,7 @@ import { strayPermissions } from "./survey.ts";
 const log = getLogger(["warren", "registry"]);
 
 /**
- * Files are looked at this often, in milliseconds. File watchers miss swapped symlinks and mounted
+ * Files are looked at this often at most, in milliseconds. File watchers miss swapped symlinks and mounted
  * volumes, so their events would have to be followed by this look anyway.
  */
 const POLL = 250;
@@ -99,13 +100,16 @@ export class Registry {
 
   async #follow(watch: boolean): Promise<void> {
     const { signal } = this.#stopped;
+    using pace = new Pace(this.#project.folder, POLL);
     let complaint = "";
     while (true) {
       await pause(POLL, signal);
       if (signal.aborted) return;
       try {
-        if (watch && this.#hasChanged(this.#look())) this.#apply(await this.#lookWhenStill());
-        complaint = "";
+        if (watch && pace.isDue(this.slots.size)) {
+          if (this.#hasChanged(this.#look())) this.#apply(await this.#lookWhenStill());
+          complaint = "";
+        }
       } catch (error) {
         const cause = messageOf(error);
         if (cause !== complaint) {
