@@ -200,7 +200,8 @@ Deno.test("a trace goes from the caller through all that a function does", async
 
 Deno.test("with no exporter, a caller's trace is still passed on and logged", async () => {
   await using web = receiver();
-  await using it = await scene(FUNCTIONS);
+  await using it = await scene(FUNCTIONS, { env: { OTEL_EXPORTER_OTLP_ENDPOINT: web.origin } });
+  await it.host.logged({ level: "warn", message: /set OTEL_DENO=true/ });
   const out = await it.peer.collect("out");
   const { traceId, headers } = newTrace();
   await it.peer.call("order", { url: web.origin }, { headers });

@@ -6,6 +6,7 @@ import { Caller } from "../broker/caller.ts";
 import { newId } from "../broker/dead_letter.ts";
 import { startRelay } from "../broker/relay.ts";
 import type { Subscription } from "../broker/subscription.ts";
+import { isTracing } from "../broker/tracing.ts";
 import { formatDuration } from "../contract/units.ts";
 import { pause, whenAborted } from "../contract/waiting.ts";
 import { type Project, readProject } from "../registry/project.ts";
@@ -51,8 +52,17 @@ export function prepare(invocation: Invocation, dev: boolean): HostSettings {
   const { level = "info", format } = conduct;
   const journal = new Journal();
   startLogging({ level, format: format ?? (readable ? "text" : "json") }, journal);
+  const project = readProject(requireFolder(placeOf(invocation)));
+  const wantsTraces = Object.keys(project.hostVariables).some((name) =>
+    /^OTEL_.*ENDPOINT$/.test(name)
+  );
+  if (wantsTraces && !isTracing()) {
+    log.warn(
+      "No traces are exported. For that, set OTEL_DENO=true and the OTEL_* variables in the environment, not in .env",
+    );
+  }
   return {
-    project: readProject(requireFolder(placeOf(invocation))),
+    project,
     watch: !invocation.has("no-watch"),
     ...conduct,
     dev,
