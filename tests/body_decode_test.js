@@ -138,7 +138,7 @@ Deno.test("bytes are a plain Uint8Array that owns its buffer, copied only from a
   }
 });
 
-Deno.test("arbitrary bytes under any label fail only as bad_input", () => {
+Deno.test("arbitrary bytes under any label fail only as bad_input", async () => {
   const types = fc.constantFrom(undefined, JSON_TYPE, "text/plain");
   const encodings = fc.oneof(fc.constantFrom("gzip", "deflate", "utf-16", "gbk"), fc.string());
   const property = fc.property(fc.uint8Array(), types, encodings, (bytes, type, encoding) => {
@@ -148,5 +148,5 @@ Deno.test("arbitrary bytes under any label fail only as bad_input", () => {
       assert.equal(error.code, "bad_input");
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  await fc.assert(property, { seed: 1, numRuns: 500 });
 });

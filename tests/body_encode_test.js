@@ -75,10 +75,10 @@ Deno.test("maxBody counts the encoded bytes", () => {
   assert.throws(() => encode(doubling), refusal(/maxBody/, "too_large"));
 });
 
-Deno.test("a string comes back as it was sent", () => {
+Deno.test("a string comes back as it was sent", async () => {
   const property = fc.property(fc.string({ unit: "grapheme" }), fc.boolean(), (text, json) => {
     const { body, contentType } = encode(text, { json });
     assert.equal(decodeBody(body, { contentType }, { maxBody }), text);
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  await fc.assert(property, { seed: 1, numRuns: 300 });
 });

@@ -56,7 +56,7 @@ Deno.test("a syntax error never quotes the body", () => {
   assert.throws(() => parseJson("[1,"), badInput(/ends too early/));
 });
 
-Deno.test("values with bigints survive the round trip", () => {
+Deno.test("values with bigints survive the round trip", async () => {
   const leaf = fc.oneof(
     fc.string(),
     fc.maxSafeInteger(),
@@ -66,15 +66,15 @@ Deno.test("values with bigints survive the round trip", () => {
   const property = fc.property(fc.oneof(leaf, fc.array(record)), (value) => {
     assert.deepEqual(parseJson(stringifyJson(value)), value);
   });
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
 });
 
-Deno.test("plain data is written as JSON.stringify writes it, beside a bigint or not", () => {
+Deno.test("plain data is written as JSON.stringify writes it, beside a bigint or not", async () => {
   const property = fc.property(fc.jsonValue(), (value) => {
     assert.equal(stringifyJson(value), JSON.stringify(value));
     assert.equal(stringifyJson([1n, value]), `[1,${JSON.stringify(value)}]`);
   });
-  fc.assert(property, RUNS);
+  await fc.assert(property, RUNS);
 });
 
 Deno.test("toJSON, class instances, shared members and undefined properties work", () => {

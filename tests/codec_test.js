@@ -33,17 +33,17 @@ const table = tables(
   fc.nat().map((seconds) => new Date(seconds * 1000)),
 );
 
-Deno.test("a table comes back as it was written, and splits and joins to the same bytes", () => {
-  check(table, (headers) => {
+Deno.test("a table comes back as it was written, and splits and joins to the same bytes", async () => {
+  await check(table, (headers) => {
     const bytes = encodeTable(headers);
     assert.deepEqual(decodeTable(bytes), headers);
     assert.deepEqual(joinTable(splitTable(bytes)), bytes);
   });
 });
 
-Deno.test("amqplib and Warren read each other's tables", () => {
+Deno.test("amqplib and Warren read each other's tables", async () => {
   const name = fc.stringMatching(/^[a-zé-]{0,9}$/);
-  check(tables(name, ...COMMON, fc.integer().map((whole) => whole + 0.5)), (headers) => {
+  await check(tables(name, ...COMMON, fc.integer().map((whole) => whole + 0.5)), (headers) => {
     assert.deepEqual(theirs.decodeFields(Buffer.from(encodeTable(headers))), headers);
     const buffer = Buffer.alloc(2 ** 18);
     const end = theirs.encodeTable(buffer, headers, 0);
@@ -51,8 +51,8 @@ Deno.test("amqplib and Warren read each other's tables", () => {
   });
 });
 
-Deno.test("a table that is cut short is an error, or the whole entries before the cut", () => {
-  check(table, fc.nat(), (headers, cut) => {
+Deno.test("a table that is cut short is an error, or the whole entries before the cut", async () => {
+  await check(table, fc.nat(), (headers, cut) => {
     const bytes = encodeTable(headers);
     let part;
     try {
@@ -70,7 +70,7 @@ Deno.test("a value that a header would change is refused with its path", () => {
   }
 });
 
-Deno.test("properties come back byte for byte, UTF-8 or not", () => {
+Deno.test("properties come back byte for byte, UTF-8 or not", async () => {
   const short = fc.oneof(
     text,
     fc.uint8Array({ maxLength: 254 }).map((b) => Uint8Array.of(255, ...b)),
@@ -84,13 +84,16 @@ Deno.test("properties come back byte for byte, UTF-8 or not", () => {
     priority: fc.nat(255),
     timestamp: fc.bigInt(0n, 2n ** 64n - 1n),
   }, { requiredKeys: [], noNullPrototype: true });
-  check(properties, (given) => assert.deepEqual(decodeProperties(encodeProperties(given)), given));
+  await check(
+    properties,
+    (given) => assert.deepEqual(decodeProperties(encodeProperties(given)), given),
+  );
   assert.throws(() => encodeProperties({ type: "é".repeat(128) }), /type .* 255 bytes; got 256/);
 });
 
-Deno.test("what a writer has handed out stays as it was, however the writer grows", () => {
+Deno.test("what a writer has handed out stays as it was, however the writer grows", async () => {
   const chunk = fc.tuple(fc.nat(2 ** 32 - 1), text, fc.nat(20_000), fc.boolean());
-  check(fc.array(chunk), (chunks) => {
+  await check(fc.array(chunk), (chunks) => {
     const writer = new Writer();
     const taken = chunks.map(([number, word, length, abandon]) => {
       if (abandon) writer.long("half a value").reset();
@@ -106,8 +109,8 @@ Deno.test("what a writer has handed out stays as it was, however the writer grow
   });
 });
 
-Deno.test("truncate keeps whole characters within the limit, and leaves what fits", () => {
-  check(text, fc.integer({ min: 3, max: 160 }), (given, limit) => {
+Deno.test("truncate keeps whole characters within the limit, and leaves what fits", async () => {
+  await check(text, fc.integer({ min: 3, max: 160 }), (given, limit) => {
     const cut = truncate(given, limit);
     if (utf8(given).length <= limit) return assert.equal(cut, given);
     assert.ok(utf8(cut).length <= limit && cut.isWellFormed() && cut.endsWith("…"));
@@ -115,13 +118,13 @@ Deno.test("truncate keeps whole characters within the limit, and leaves what fit
   });
 });
 
-Deno.test("durations and sizes are read exactly, and written to within a hundredth", () => {
+Deno.test("durations and sizes are read exactly, and written to within a hundredth", async () => {
   const kinds = [
     [parseDuration, formatDuration, { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5 }],
     [parseSize, formatSize, { B: 1, KB: 2 ** 10, MB: 2 ** 20, GB: 2 ** 30 }],
   ];
   for (const [parse, format, units] of kinds) {
-    check(fc.nat(1e6), fc.constantFrom(...Object.entries(units)), (count, [unit, scale]) => {
+    await check(fc.nat(1e6), fc.constantFrom(...Object.entries(units)), (count, [unit, scale]) => {
       assert.equal(parse(`${count}${unit}`), count * scale);
       assert.ok(Math.abs(parse(format(count * scale)) - count * scale) <= count * scale / 100);
     });
@@ -131,9 +134,9 @@ Deno.test("durations and sizes are read exactly, and written to within a hundred
   }
 });
 
-Deno.test("any login and vhost survive a URL, and its description has no login", () => {
+Deno.test("any login and vhost survive a URL, and its description has no login", async () => {
   const word = text.filter((given) => !/^\.{0,2}$/.test(given));
-  check(word, word, word, (username, password, vhost) => {
+  await check(word, word, word, (username, password, vhost) => {
     const [user, secret, path] = [username, password, vhost].map(encodeURIComponent);
     const [first, second] = parseAddresses(`amqp://${user}:${secret}@[::1]/${path}, amqps://b`);
     assert.deepEqual([first.username, first.password, first.vhost], [username, password, vhost]);

@@ -11,9 +11,9 @@ const holds = (...parts) => fc.assert(fc.property(...parts), { seed: 3, numRuns:
 const maybe = (arbitrary) => fc.option(arbitrary, { nil: undefined });
 const TEN_YEARS = 3653 * 864e5;
 
-Deno.test("acks cover every finished delivery once, and never an unfinished one", () => {
+Deno.test("acks cover every finished delivery once, and never an unfinished one", async () => {
   const steps = fc.tuple(fc.constantFrom("add", "add", "finish", "requeue", "flush"), fc.nat());
-  holds(fc.array(steps, { maxLength: 80, size: "max" }), (script) => {
+  await holds(fc.array(steps, { maxLength: 80, size: "max" }), (script) => {
     const unsettled = new Unsettled();
     // What the broker has not had an ack or a nack for, and whether its work is done.
     const atBroker = new Map();
@@ -44,8 +44,8 @@ Deno.test("acks cover every finished delivery once, and never an unfinished one"
   });
 });
 
-Deno.test("any delay is spelled by the 29 queues, at most 64 ms late", () => {
-  holds(fc.oneof(fc.integer({ min: 1, max: 5000 }), fc.maxSafeNat()), (number) => {
+Deno.test("any delay is spelled by the 29 queues, at most 64 ms late", async () => {
+  await holds(fc.oneof(fc.integer({ min: 1, max: 5000 }), fc.maxSafeNat()), (number) => {
     let remaining = number % TEN_YEARS;
     for (let stays = 0; remaining > 0; stays++) {
       const power = Math.log2(nextWait(remaining));
@@ -56,18 +56,25 @@ Deno.test("any delay is spelled by the 29 queues, at most 64 ms late", () => {
   });
 });
 
-Deno.test("backoff stays between delay and maxDelay, grows, and keeps its jitter", () => {
+Deno.test("backoff stays between delay and maxDelay, grows, and keeps its jitter", async () => {
   const chance = fc.double({ min: 0, max: 1, noNaN: true });
   const attempts = fc.integer({ min: 1, max: 2000 });
-  holds(fc.nat(1e6), fc.nat(1e7), fc.nat(9), attempts, chance, (delay, more, f, attempt, luck) => {
-    const policy = { delay, factor: 1 + f, maxDelay: delay + more };
-    const wait = backoff(policy, attempt, luck);
-    assert.ok(Number.isInteger(wait) && wait >= delay && wait <= policy.maxDelay);
-    assert.ok(backoff(policy, attempt + 1, luck) >= wait);
-    if (delay > 10 && more > 10) {
-      assert.ok(backoff(policy, attempt, 1) > backoff(policy, attempt, 0));
-    }
-  });
+  await holds(
+    fc.nat(1e6),
+    fc.nat(1e7),
+    fc.nat(9),
+    attempts,
+    chance,
+    (delay, more, f, attempt, luck) => {
+      const policy = { delay, factor: 1 + f, maxDelay: delay + more };
+      const wait = backoff(policy, attempt, luck);
+      assert.ok(Number.isInteger(wait) && wait >= delay && wait <= policy.maxDelay);
+      assert.ok(backoff(policy, attempt + 1, luck) >= wait);
+      if (delay > 10 && more > 10) {
+        assert.ok(backoff(policy, attempt, 1) > backoff(policy, attempt, 0));
+      }
+    },
+  );
   const defaults = { delay: 1000, factor: 5, maxDelay: 600_000 };
   assert.deepEqual([1, 2, 3, 4].map((n) => backoff(defaults, n, 0)), [1000, 5000, 25_000, 125_000]);
 });
@@ -97,9 +104,9 @@ const comparable = ({ properties: { headers, ...others }, ...message }) => ({
 });
 const arrival = (content, message) => ({ ...message, exchange: "", routingKey: "q", ...content });
 
-Deno.test("a copy of a copy reads as the message first published, and is safe to publish", () => {
+Deno.test("a copy of a copy reads as the message first published, and is safe to publish", async () => {
   const copier = { login: "host", publisher: { room: 131_052 } };
-  holds(messages, (message) => {
+  await holds(messages, (message) => {
     let original = asFirstPublished(message, "q", copier);
     assert.equal(original.attempt, 1);
     for (const attempt of [2, 3]) {
@@ -117,28 +124,39 @@ Deno.test("a copy of a copy reads as the message first published, and is safe to
   });
 });
 
-Deno.test("a copy fits in any frame, and never passes for another login's message", () => {
-  holds(messages, fc.integer({ min: 50, max: 300 }), fc.boolean(), (message, room, sameLogin) => {
-    const copier = { login: "host", publisher: { room } };
-    const copy = copyOf(asFirstPublished(message, "q", copier), "q", {}, copier);
-    assert.ok(encodeProperties(copy.properties).length <= room);
-    const reader = { ...copier, login: sameLogin ? "host" : "second" };
-    const { userId } = asFirstPublished(arrival(copy, message), "q", reader).message.properties;
-    assert.ok(userId === undefined || userId === message.properties.userId);
-  });
+Deno.test("a copy fits in any frame, and never passes for another login's message", async () => {
+  await holds(
+    messages,
+    fc.integer({ min: 50, max: 300 }),
+    fc.boolean(),
+    (message, room, sameLogin) => {
+      const copier = { login: "host", publisher: { room } };
+      const copy = copyOf(asFirstPublished(message, "q", copier), "q", {}, copier);
+      assert.ok(encodeProperties(copy.properties).length <= room);
+      const reader = { ...copier, login: sameLogin ? "host" : "second" };
+      const { userId } = asFirstPublished(arrival(copy, message), "q", reader).message.properties;
+      assert.ok(userId === undefined || userId === message.properties.userId);
+    },
+  );
 });
 
-Deno.test("a delayed message comes out of its wrapper as it went in", () => {
+Deno.test("a delayed message comes out of its wrapper as it went in", async () => {
   const target = fc.oneof(
     fc.string({ minLength: 1 }),
     fc.record({ exchange: fc.string(), routingKey: fc.string() }, { noNullPrototype: true }),
   );
-  holds(messages, target, fc.maxSafeNat(), fc.nat(), ({ properties, body }, target, due, tries) => {
-    const content = { properties: { ...properties, userId: properties.userId && "host" }, body };
-    const back = unwrap(wrap({ target, content, due, tries }), "host");
-    assert.deepEqual(
-      { ...back, content: comparable(back.content) },
-      { target, due, tries, content: comparable(content) },
-    );
-  });
+  await holds(
+    messages,
+    target,
+    fc.maxSafeNat(),
+    fc.nat(),
+    ({ properties, body }, target, due, tries) => {
+      const content = { properties: { ...properties, userId: properties.userId && "host" }, body };
+      const back = unwrap(wrap({ target, content, due, tries }), "host");
+      assert.deepEqual(
+        { ...back, content: comparable(back.content) },
+        { target, due, tries, content: comparable(content) },
+      );
+    },
+  );
 });

@@ -211,12 +211,12 @@ Deno.test("with no exporter, a caller's trace is still passed on and logged", as
   assert.equal(web.seen.raw, "");
 });
 
-Deno.test("a traceparent reads back as it was written, and all-zero ids are none", () => {
+Deno.test("a traceparent reads back as it was written, and all-zero ids are none", async () => {
   const hex = (length) => fc.stringMatching(new RegExp(`^[1-9a-f][0-9a-f]{${length - 1}}$`));
   const ids = fc.record({ traceId: hex(32), spanId: hex(16), traceFlags: fc.nat(255) }, {
     noNullPrototype: true,
   });
-  fc.assert(
+  await fc.assert(
     fc.property(ids, (one) => {
       assert.deepEqual(parseTraceparent(formatTraceparent(one)), one);
       assert.equal(

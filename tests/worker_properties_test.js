@@ -63,24 +63,36 @@ Deno.test("frames arrive whole and in order, however the socket cuts them", () =
 Deno.test("junk on a link ends in a RangeError or a close, and never in a frame over the limit", () =>
   check(fc.asyncProperty(fc.array(fc.oneof(fc.constant(0), fc.nat(40))), async (junk) => {
     const onFrame = (_, __, { source }) => assert.ok(source.length <= 20);
-    await new Link(pipe([3], new Uint8Array(junk)), queueMicrotask).receive(24, onFrame, () => {})
+    await new Link(pipe([3], new Uint8Array(junk)), queueMicrotask).receive(
+      24,
+      onFrame,
+      () => {},
+    )
       .catch((error) => assert.ok(error instanceof RangeError, error));
   })));
 
-Deno.test("tasks and publications survive their frames, and a cut one is refused", () => {
+Deno.test("tasks and publications survive their frames, and a cut one is refused", async () => {
   const text = fc.string({ unit: "grapheme", maxLength: 8 });
   const plain = (model, options) => fc.record(model, { noNullPrototype: true, ...options });
+  const maybe = (value) => fc.option(value, { nil: undefined });
   const content = {
     properties: plain({ contentType: text, priority: fc.nat(255), headers: fc.uint8Array() }, {
       requiredKeys: [],
     }),
     body: fc.uint8Array(),
   };
-  const task = plain({
+  const single = {
     message: plain({ ...content, exchange: text, routingKey: text, redelivered: fc.boolean() }),
     attempt: u32,
-    deadline: fc.option(fc.maxSafeNat(), { nil: undefined }),
+    deadline: maybe(fc.maxSafeNat()),
     wantsJson: fc.boolean(),
+    trace: maybe(plain({ traceparent: fc.string({ minLength: 1 }) })),
+    purpose: fc.constantFrom(undefined, "keys", "batch"),
+    items: fc.constant(undefined),
+  };
+  const task = plain({
+    ...single,
+    items: maybe(fc.array(plain(single), { minLength: 1, maxLength: 3 })),
   });
   const publication = plain({ ...content, target: text, delay: fc.nat() });
   for (
@@ -90,7 +102,7 @@ Deno.test("tasks and publications survive their frames, and a cut one is refused
       readPublication,
     ]]
   ) {
-    check(fc.property(values, fc.nat(), (value, cut) => {
+    await check(fc.property(values, fc.nat(), (value, cut) => {
       const writer = new Writer();
       write(writer, value);
       const bytes = writer.take();
@@ -100,9 +112,9 @@ Deno.test("tasks and publications survive their frames, and a cut one is refused
   }
 });
 
-Deno.test("the clock charges a lone call in full, and a shared stall two ticks at most", () => {
+Deno.test("the clock charges a lone call in full, and a shared stall two ticks at most", async () => {
   const steps = fc.array(fc.tuple(fc.nat(200), fc.boolean(), fc.boolean()));
-  check(fc.property(steps, (steps) => {
+  await check(fc.property(steps, (steps) => {
     const clock = new Clock();
     let [now, before, wound] = [0, 0, 0];
     clock.wind(now);
@@ -116,11 +128,11 @@ Deno.test("the clock charges a lone call in full, and a shared stall two ticks a
   }));
 });
 
-Deno.test("a pool never outgrows its cores or calls, and never flaps", () => {
+Deno.test("a pool never outgrows its cores or calls, and never flaps", async () => {
   const share = fc.nat(100).map((percent) => percent / 100);
   const loads = fc.array(share, { minLength: 1, maxLength: 6 });
   const spread = (loads, count) => Array(count).fill(loads.reduce((a, b) => a + b) / count);
-  check(
+  await check(
     fc.property(loads, fc.nat(10), fc.integer({ min: 1, max: 8 }), (loads, calls, cores) => {
       if (shouldGrow(loads, calls, cores)) {
         assert.ok(loads.length < cores && loads.length < calls);
