@@ -142,7 +142,11 @@ print(len(os.fdopen(out, "rb").read()), child.wait())`;
       const { code, stdout, stderr } = await it.project.run(command.split(" "), {
         env: { AMQP_URL },
       });
-      assert.deepEqual([code, stdout, stderr.split("\n").length], [1, "", 2], stderr);
+      // The admin port opens first, and says so.
+      const others = stdout.split("\n").filter((line) =>
+        line && !line.includes("probes and metrics")
+      );
+      assert.deepEqual([code, others, stderr.split("\n").length], [1, [], 2], stderr);
       assert.match(stderr, cause);
       assert.doesNotMatch(stderr, /hunter2/);
     }

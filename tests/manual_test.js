@@ -22,7 +22,7 @@ function filesIn(page) {
   ) => [/^\/\/ (functions\/\S+)\n/.exec(code)?.[1], code]);
   const { zod, valibot } = JSON.parse(read("deno.json")).imports;
   return {
-    ...Object.fromEntries(named.filter(([name]) => name)),
+    ...Object.fromEntries(named.filter(([name]) => name && !name.includes("_test."))),
     "deno.json": { imports: { zod, valibot } },
   };
 }

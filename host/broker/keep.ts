@@ -7,6 +7,8 @@ import type { Session } from "./session.ts";
 
 const log = getLogger(["warren", "broker"]);
 
+const declarations = new WeakMap<Session, Map<string, Promise<void>>>();
+
 /** The message can never be put in that queue. */
 export class TooLarge extends Error {
   override name = "TooLarge";
@@ -33,7 +35,7 @@ export async function keep(
       if (receipt.code === TOO_LARGE) throw new TooLarge(receipt.reason);
       cause = receipt.reason;
     } else if (receipt.status === "returned") {
-      await declare().catch((error) => cause = replyText(error));
+      await declareOnce(session, queue, declare).catch((error) => cause = replyText(error));
       if (failures === 0) continue;
     }
     if (failures % 16 === 4) {
@@ -41,4 +43,12 @@ export async function keep(
     }
     await pause(patience(failures), signal);
   }
+}
+
+/** All messages that were on their way to a missing queue come back, and one declaration serves all. */
+function declareOnce(session: Session, queue: string, declare: () => Promise<void>): Promise<void> {
+  const underWay = declarations.get(session) ?? new Map<string, Promise<void>>();
+  declarations.set(session, underWay);
+  if (!underWay.has(queue)) underWay.set(queue, declare().finally(() => underWay.delete(queue)));
+  return underWay.get(queue)!;
 }

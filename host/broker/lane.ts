@@ -1,8 +1,8 @@
-import { Buffer } from "node:buffer";
-import type { Channel, ChannelModel, Message as AmqplibMessage } from "amqplib";
-import { readable, type Text } from "../contract/bytes.ts";
+import type { Channel, ChannelModel } from "amqplib";
+import type { Text } from "../contract/bytes.ts";
 import { closeChannel, openChannel, replyCode, replyText } from "./connect.ts";
-import { onConfirm, Outbox } from "./wire.ts";
+import { Returns, type Unconfirmed } from "./returns.ts";
+import { onConfirm, onReturn, Outbox } from "./wire.ts";
 
 /** What became of a publish. */
 export type Receipt =
@@ -28,9 +28,8 @@ export interface Packet {
   body: Uint8Array;
 }
 
-interface Pending {
+interface Pending extends Unconfirmed {
   packet: Packet;
-  returned: boolean;
   resolve(receipt: Receipt): void;
   reject(error: Error): void;
 }
@@ -40,6 +39,7 @@ const CONFIRMED: Receipt = { status: "confirmed" };
 /** One confirm channel. It takes publishes at once, and sends them in order when it has opened. */
 export class Lane {
   readonly #pending = new Map<number, Pending>();
+  readonly #returns = new Returns();
   #nextTag = 1;
   #state:
     | { kind: "opening" }
@@ -75,7 +75,7 @@ export class Lane {
     let refusal: unknown;
     channel.on("error", (error) => refusal = error);
     channel.on("close", () => this.#closed(refusal));
-    channel.on("return", (message) => this.#returned(message));
+    onReturn(channel, (message) => this.#returns.mark(message, this.#pending, this.#nextTag));
     onConfirm(channel, (tag, multiple, accepted) => this.#confirmed(tag, multiple, accepted));
     this.#state = { kind: "open", channel, outbox: new Outbox(channel) };
     for (const { packet } of this.#pending.values()) this.#write(packet);
@@ -86,23 +86,15 @@ export class Lane {
     this.#state.outbox.publish(exchange, routingKey, mandatory, properties, body);
   }
 
-  // A return comes before its confirm, and has no tag. Marking every publish that it could belong
-  // to may send one twice, whereas marking the wrong one would lose another.
-  #returned({ fields, content }: AmqplibMessage): void {
-    for (const pending of this.#pending.values()) {
-      const { routingKey, body, mandatory } = pending.packet;
-      pending.returned ||= mandatory && readable(routingKey).toWellFormed() === fields.routingKey &&
-        Buffer.compare(body, content) === 0;
-    }
-  }
-
   #confirmed(upTo: number, multiple: boolean, accepted: boolean): void {
     for (const tag of multiple ? this.#pending.keys() : [upTo]) {
       if (tag > upTo) break;
       const pending = this.#pending.get(tag);
+      if (!pending) continue;
       this.#pending.delete(tag);
-      if (!accepted) pending?.resolve({ status: "nacked" });
-      else pending?.resolve(pending.returned ? { status: "returned" } : CONFIRMED);
+      this.#returns.forget(pending);
+      if (!accepted) pending.resolve({ status: "nacked" });
+      else pending.resolve(pending.returned ? { status: "returned" } : CONFIRMED);
     }
   }
 

@@ -3,7 +3,7 @@
 
 import type { ChannelModel } from "amqplib";
 import pLimit from "p-limit";
-import type { Text } from "../contract/bytes.ts";
+import { type Text, utf8 } from "../contract/bytes.ts";
 import type { Content } from "../contract/message.ts";
 import { encodeProperties } from "../contract/properties.ts";
 import { Lane, type Packet, type Receipt } from "./lane.ts";
@@ -46,6 +46,9 @@ export class Publisher {
       properties: encodeProperties(properties),
       body,
     };
+    if (isTooLong(exchange) || isTooLong(routingKey)) {
+      return { status: "refused", code: NOT_FOUND, reason: "no name is that long", alone: true };
+    }
     if (packet.properties.length > this.room) {
       const reason = `its headers take ${packet.properties.length} bytes, and ${this.room} fit`;
       return { status: "refused", code: TOO_LARGE, reason, alone: true };
@@ -82,4 +85,9 @@ export class Publisher {
     this.#lanes.set(exchange, lane);
     return lane;
   }
+}
+
+/** A name from a caller can grow past AMQP's 255 bytes when bytes that are not UTF-8 are replaced. */
+function isTooLong(name: Text): boolean {
+  return name.length > 85 && (typeof name === "string" ? utf8(name) : name).length > 255;
 }

@@ -82,6 +82,15 @@ export function onConfirm(
   channel.on("nack", ({ deliveryTag, multiple }) => settled(deliveryTag, multiple, false));
 }
 
+export function onReturn(
+  channel: Channel,
+  returned: (message: { routingKey: string; properties: Uint8Array; body: Uint8Array }) => void,
+): void {
+  channel.on("return", ({ fields: { routingKey }, properties, content }) => {
+    returned({ routingKey, properties: properties as unknown as Uint8Array, body: content });
+  });
+}
+
 /** Collects one channel's publishes and acks, and writes them to the socket once a tick. */
 export class Outbox {
   readonly #connection: Internals;

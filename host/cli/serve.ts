@@ -140,9 +140,8 @@ async function drain(
   timeout: number,
 ): Promise<boolean> {
   // The gateway goes first, since the requests that it holds may need this host's functions.
-  const finished = gateway.stop(timeout / 2).then(() =>
-    Promise.all([registry.stop(), relay.drain()])
-  );
+  const finished = gateway.stop(timeout / 2).then(() => registry.stop()).then(() => relay.drain())
+    .then(() => true);
   if (await Promise.race([finished, pause(timeout)])) return true;
   log.warn("Work was still under way after {timeout}. Its messages go back to the broker", {
     timeout: formatDuration(timeout),

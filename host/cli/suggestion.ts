@@ -5,6 +5,7 @@ import { fileURLToPath } from "node:url";
 import type { Project } from "../registry/project.ts";
 import type { Registry } from "../registry/registry.ts";
 import { readEnvFile, readJsonFile } from "../registry/text_files.ts";
+import { isInstalledIn } from "./scaffold/own_copy.ts";
 import { oneLine, paint, print } from "./terminal.ts";
 
 /** Printed and not logged, since the link holds the token. */
@@ -36,6 +37,7 @@ export function suggestCall({ slots }: Registry, project: Project, url?: string)
 }
 
 function commandOf({ root, configFile }: Project): string[] {
+  if (isInstalledIn(root)) return ["npx", "warren"];
   // Under `npx deno`, there may be no other Deno on the machine.
   const npx = Deno.env.get("npm_command") === "exec" ? ["npx"] : [];
   const { tasks } = Object(configFile && readJsonFile(configFile));

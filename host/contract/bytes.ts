@@ -18,8 +18,9 @@ export function readable(text: Text | undefined): string | undefined {
   return text instanceof Uint8Array ? lenient.decode(text) : text;
 }
 
-/** Cuts `text` to at most `limit` bytes of UTF-8, between characters. */
+/** Cuts `text` to at most `limit` bytes of UTF-8, between characters, and mends half of one. */
 export function truncate(text: string, limit: number): string {
+  text = text.toWellFormed();
   if (text.length * 3 <= limit) return text;
   const { read } = encoder.encodeInto(text, new Uint8Array(limit));
   if (read === text.length) return text;

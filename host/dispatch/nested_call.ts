@@ -28,7 +28,11 @@ export async function nestedCall(
   }
   const marks = { [HEADER.callers]: callers, [HEADER.accept]: "application/json" };
   const patience = { timeout, signal: job.signal, trace: job.trace };
-  return await host.caller.call({ ...request, target }, patience, marks);
+  const call = { caller: settings.name, target };
+  host.awaited.add(call);
+  return await host.caller.call({ ...request, target }, patience, marks).finally(() =>
+    host.awaited.delete(call)
+  );
 }
 
 function callersOf({ properties }: Content): string[] {

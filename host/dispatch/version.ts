@@ -8,6 +8,7 @@ import type { Keeper } from "../store/keeper.ts";
 import type { Launcher } from "../workers/launcher.ts";
 import type { Pool } from "../workers/pool.ts";
 import type { Stats } from "./stats.ts";
+import type { OpenCall } from "./wind_down.ts";
 
 /** What all functions of one running host share. */
 export interface Host {
@@ -19,7 +20,8 @@ export interface Host {
   store: Keeper;
   /** Callers may see the text of unexpected errors. */
   showErrors: boolean;
-  /** The name of one of the project's functions stands for its queue. */
+  awaited: Set<OpenCall>;
+  /** The name of one of the project's functions stands for its queue. Rejects if that is unknown. */
   resolve(target: Target): Promise<Target>;
 }
 

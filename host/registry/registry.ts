@@ -2,11 +2,13 @@
 
 import { getLogger } from "@logtape/logtape";
 import { targetOf } from "../broker/names.ts";
+import { CallError } from "../contract/call_error.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Target } from "../contract/message.ts";
 import { pause } from "../contract/waiting.ts";
 import type { Host } from "../dispatch/version.ts";
+import { windDown } from "../dispatch/wind_down.ts";
 import { sharedQueueError } from "./definition.ts";
 import { Pace } from "./pace.ts";
 import { type Project, projectFiles, readProject } from "./project.ts";
@@ -44,8 +46,8 @@ export class Registry {
   #project: Project;
   #projectStamp: string;
 
-  constructor(host: Omit<Host, "resolve">, project: Project) {
-    this.#host = { ...host, resolve: (target) => this.resolve(target) };
+  constructor(host: Omit<Host, "resolve" | "awaited">, project: Project) {
+    this.#host = { ...host, awaited: new Set(), resolve: (target) => this.resolve(target) };
     this.#project = project;
     this.#projectStamp = projectFiles(project).map(stampOf).join();
   }
@@ -80,13 +82,20 @@ export class Registry {
     await this.#started.promise;
     const slot = typeof target === "string" ? this.slots.get(target) : undefined;
     await slot?.settled();
-    return slot?.serving ? targetOf(slot.serving.definition.settings) : target;
+    if (!slot) return target;
+    if (slot.serving) return targetOf(slot.serving.definition.settings);
+    throw new CallError(
+      "unavailable",
+      `The function "${slot.name}" has not loaded, so its queue is not known`,
+    );
   }
 
   /** Stops consuming, and resolves when all that had started is settled. */
   async stop(): Promise<void> {
     this.#stopped.abort();
-    await Promise.all([...this.slots.values(), ...this.#leaving].map(async (slot) => {
+    const slots = [...this.slots.values(), ...this.#leaving];
+    await windDown(slots.flatMap(({ serving }) => serving?.endpoint ?? []), this.#host.awaited);
+    await Promise.all(slots.map(async (slot) => {
       await slot.stop();
       await slot.serving?.endpoint.leave();
     }));

@@ -6,7 +6,7 @@ import type { Config } from "../contract/config.ts";
 import type { Context } from "../contract/context.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { Limits, Task } from "../contract/frames.ts";
-import type { Content } from "../contract/message.ts";
+import { type Content, isRequest } from "../contract/message.ts";
 import { openEnvelope, sealEnvelope } from "../contract/nestjs.ts";
 import { toReply } from "../contract/outgoing.ts";
 import { isReply, reply } from "../contract/reply.ts";
@@ -60,7 +60,17 @@ export function replyOf(
   result: unknown,
 ): Eventually<Content> {
   const json = wantsJson || isJsonType(readable(message.properties.contentType));
-  if (!config?.output && !config?.envelope) return toReply(result, json, maxBody);
+  if (!config?.output && !config?.envelope) {
+    try {
+      return toReply(result, json, maxBody);
+    } catch (error) {
+      // As when an arrow function ends in `fetch`, and so returns its Response.
+      if (error instanceof Refusal && !isRequest(message)) {
+        error.message += " For an event, return nothing.";
+      }
+      throw error;
+    }
+  }
 
   const { value, options } = isReply(result) ? result : reply(result);
   return andThen(validate(config.output, value, "result"), (response) => {

@@ -5,12 +5,15 @@ import type { LogLevel } from "../contract/context.ts";
 import { LOG_MARK, MAX_LOG_LINE } from "../contract/frames.ts";
 import { CallContext } from "./context.ts";
 
+/** The methods that print a lone string as it is. */
+const LINES = { debug: "debug", log: "info", info: "info", warn: "warn", error: "error" } as const;
+
+/** Every method that prints values, which may hold a caller's credentials. */
 const CONSOLE = {
-  debug: "debug",
-  log: "info",
-  info: "info",
-  warn: "warn",
-  error: "error",
+  ...LINES,
+  ...{ dir: "info", dirxml: "info", table: "info", group: "info", groupCollapsed: "info" },
+  ...{ groupEnd: "info", time: "info", timeLog: "info", timeEnd: "info" },
+  ...{ trace: "warn", assert: "error" },
 } as const;
 
 /** `from` is the call that it came from, if that is known. */
@@ -48,13 +51,23 @@ export function writeLog(
 
 /** Makes each console call one record, with its level and the fields of the call it came from. */
 export function captureConsole(current: () => CallContext | undefined): void {
-  for (const [method, level] of Object.entries(CONSOLE)) {
-    console[method as keyof typeof CONSOLE] = (...values: unknown[]) => {
-      // Loaded here, since Node's globals cost a worker 3 MB.
-      const plain = values.length === 1 && typeof values[0] === "string";
-      // deno-lint-ignore no-process-global
-      const text = plain ? values[0] : process.getBuiltinModule("node:util").format(...values);
-      writeLog(level, text, {}, current());
+  let level: LogLevel;
+  let formatter: Console | undefined;
+  const record = (text: string): void => writeLog(level, text, {}, current());
+  for (const [method, own] of Object.entries(CONSOLE) as [keyof typeof CONSOLE, LogLevel][]) {
+    console[method] = (...values: unknown[]) => {
+      level = own;
+      const plain = values.length === 1 && typeof values[0] === "string" && method in LINES;
+      if (plain) record(values[0] as string);
+      else Reflect.apply((formatter ??= consoleFor(record))[method], formatter, values);
     };
   }
+}
+
+/** Made on first use, since Node's globals cost a worker 3 MB. */
+function consoleFor(record: (text: string) => void): Console {
+  const stream = { write: (text: string) => record(text.replace(/\n$/, "")) };
+  // deno-lint-ignore no-process-global
+  const { Console } = process.getBuiltinModule("node:console");
+  return new Console({ stdout: stream as unknown as NodeJS.WritableStream, ignoreErrors: false });
 }

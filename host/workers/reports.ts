@@ -18,7 +18,7 @@ import { fromPortable } from "../contract/portable.ts";
 import { MAX_DELAY, requireDuration } from "../contract/units.ts";
 
 const failureSchema = z.object({
-  code: z.string().min(1).max(128),
+  code: z.string().min(1).max(128).transform((code) => code.toWellFormed()),
   message: z.string().max(8 * 1024),
   permanent: z.boolean(),
   public: z.boolean(),
