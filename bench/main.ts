@@ -34,7 +34,7 @@ const broker = await localBroker({
   installation: await systemInstallation(console.error),
 });
 cleanup.defer(() => broker.stop());
-const driver = cleanup.use(await Driver.open(broker.url));
+const driver = cleanup.use(await Driver.open(broker.url.replace("://", "://guest:guest@")));
 
 console.log(`${cpus().length} ${machine()} cores, Deno ${Deno.version.deno}, ${rounds} rounds\n`);
 console.log(

@@ -40,7 +40,10 @@ Deno.test("amqplib's internals are where wire.ts expects them", async () => {
   await channel.consume("q", (message) => arrived.push(message));
   await until("every message", () => arrived.length === sent.length);
   assert.deepEqual(
-    arrived.map(({ properties, content }) => ({ properties: Buffer.from(properties), content })),
+    arrived.map(({ properties, content }) => ({
+      properties: Buffer.from(properties),
+      content: Buffer.from(content),
+    })),
     sent,
   );
   outbox.requeue(1);

@@ -1,7 +1,7 @@
 import amqplib, { type Channel, type ChannelModel } from "amqplib";
 import { messageOf } from "../contract/errors.ts";
 import { type Address, describeAddress } from "./address.ts";
-import { destroy, keepPropertyBytes } from "./wire.ts";
+import { destroy, takeOverReading } from "./wire.ts";
 
 const CONNECT_TIMEOUT = 5000;
 
@@ -32,7 +32,7 @@ export async function connect(address: Address, name: string): Promise<ChannelMo
     // Every error is followed by a close with the same cause, but not every close has an error.
     model.on("error", () => {});
     model.once("close", () => setTimeout(() => destroy(model), 0));
-    keepPropertyBytes(model);
+    takeOverReading(model);
     return model;
   } catch (error) {
     throw explain(address, error);

@@ -16,6 +16,9 @@ const HOLD = 5000;
 /** With this many acks on their way to a quorum queue, the broker's channel holds back the rest. */
 const ACKS_IN_FLIGHT = 32;
 
+/** The longest that an ack is put off, in milliseconds. */
+const LAZY_ACK = 2;
+
 /** A message in hand. Its tag means something only on the channel that it came by. */
 export class Delivery {
   constructor(readonly message: Received, readonly tag: number, readonly from: Consumer) {}
@@ -72,6 +75,9 @@ export class Consumer {
   /** The queue, if it may have more than `ACKS_IN_FLIGHT` messages here at once. */
   #crowded?: string;
   #acks = 0;
+  #consumes = 0;
+  #prefetch = 0;
+  #lazyAck?: ReturnType<typeof setTimeout>;
   #onEmpty?: () => void;
 
   static async open(session: Session, ordered: boolean = false): Promise<Consumer> {
@@ -125,9 +131,12 @@ export class Consumer {
       this.#unsettled.add(tag);
       handle(new Delivery(toReceived(message), tag, this));
     };
+    this.#prefetch = prefetch;
     if (prefetch > ACKS_IN_FLIGHT) this.#crowded = queue;
     await this.#channel.prefetch(prefetch);
-    this.#consumerTag = (await this.#channel.consume(queue, deliver)).consumerTag;
+    this.#consumerTag =
+      (await this.#channel.consume(queue, deliver, { consumerTag: `w${this.#consumes++}` }))
+        .consumerTag;
   }
 
   holds(tag: number): boolean {
@@ -137,7 +146,14 @@ export class Consumer {
   ack(tag: number): void {
     this.#acks++;
     this.#unsettled.finish(tag);
-    this.#settled();
+    if (this.#unsettled.unacked >= this.#prefetch / 2 || this.stopping.aborted) {
+      return this.#settled();
+    }
+    // The broker is not waiting for this slot, so the ack can wait for others to share its frame.
+    this.#lazyAck ??= setTimeout(() => {
+      this.#lazyAck = undefined;
+      this.#settled();
+    }, LAZY_ACK);
   }
 
   requeue(tag: number): void {
@@ -172,6 +188,8 @@ export class Consumer {
 
   /** Sends the acks that are due. The broker takes back whatever else is in hand. */
   async close(): Promise<void> {
+    clearTimeout(this.#lazyAck);
+    this.#outbox.schedule();
     this.#outbox.close();
     const queue = this.#crowded;
     this.#crowded = undefined;

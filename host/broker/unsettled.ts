@@ -12,6 +12,11 @@ export class Unsettled {
     return this.#open.has(tag);
   }
 
+  /** How many the broker takes to be open: those, and the finished that are not acked yet. */
+  get unacked(): number {
+    return this.#open.size + this.#finished.length;
+  }
+
   add(tag: number): void {
     this.#open.add(tag);
   }

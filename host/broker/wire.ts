@@ -4,51 +4,84 @@
 // replaces bytes that are not UTF-8. So content headers are taken out of its way here, and
 // messages are framed here. Framing them also lets one socket write carry a whole tick's work.
 
+import { Buffer } from "node:buffer";
 import type { Socket } from "node:net";
 import process from "node:process";
 import type { Channel, ChannelModel, Message as AmqplibMessage } from "amqplib";
-import { Reader, type Text, Writer } from "../contract/bytes.ts";
+import { readable, Reader, recycle, type Text, Writer } from "../contract/bytes.ts";
 import type { Received } from "../contract/message.ts";
 import { decodeProperties } from "../contract/properties.ts";
+import {
+  bodySize,
+  FRAME,
+  type Frame,
+  FRAME_HEAD,
+  FRAME_OVERHEAD,
+  Framing,
+  HEADER_PREFIX,
+} from "./framing.ts";
 
 interface Internals {
   stream: Socket;
   frameMax: number;
-  unparsed: { bytes: Uint8Array; keepOnly(rest: Uint8Array): void };
+  recvSinceLastCheck: boolean;
+  unparsed: { bytes: Uint8Array };
   recvFrame(): unknown;
 }
 
-const FRAME = { method: 1, header: 2, body: 3, end: 0xce };
-const BASIC = { class: 60, publish: 40, ack: 80, nack: 120 };
-
-/** A frame's type, channel and size before its payload, and the end marker after it. */
-const FRAME_OVERHEAD = 8;
-/** A content header's class, weight and body size, before the properties. */
-const HEADER_PREFIX = 12;
+const BASIC = { class: 60, publish: 40, deliver: 60, ack: 80, nack: 120 };
+const DELIVER = BASIC.class << 16 | BASIC.deliver;
 
 function internals(owner: ChannelModel | Channel): Internals {
   return owner.connection as unknown as Internals;
 }
 
-/** From now on, a message's `properties` are the bytes from the wire. Read it with `toReceived`. */
-export function keepPropertyBytes(model: ChannelModel): void {
+/**
+ * From now on, frames are cut here, and a message's `properties` are the bytes from the wire. Read
+ * it with `toReceived`.
+ */
+export function takeOverReading(model: ChannelModel): void {
   const connection = internals(model);
-  const decodeNext = connection.recvFrame;
-  connection.recvFrame = () => {
-    const { bytes } = connection.unparsed;
-    if (bytes.length < FRAME_OVERHEAD || bytes[0] !== FRAME.header) {
-      return decodeNext.call(connection);
+  const decodeUnparsed = connection.recvFrame;
+  const framing = new Framing();
+  framing.feed(connection.unparsed.bytes);
+
+  const decode = ({ type, channel, bytes }: Frame): unknown => {
+    if (type === FRAME.body) return { channel, content: bytes };
+    if (type === FRAME.header) {
+      const fields = bytes.subarray(FRAME_HEAD + HEADER_PREFIX, -1);
+      return { id: BASIC.class, channel, size: bodySize(bytes), fields };
     }
-    const reader = new Reader(bytes, 1);
-    const channel = reader.u16();
-    const length = reader.u32();
-    // This reads more from the socket and comes back here, or finds that there is no more yet.
-    if (bytes.length < length + FRAME_OVERHEAD) return decodeNext.call(connection);
-    reader.skip(4);
-    const size = reader.u32() * 2 ** 32 + reader.u32();
-    const fields = reader.bytes(length - HEADER_PREFIX);
-    connection.unparsed.keepOnly(bytes.subarray(length + FRAME_OVERHEAD));
-    return { id: BASIC.class, channel, size, fields };
+    const reader = new Reader(bytes, FRAME_HEAD);
+    if (type === FRAME.method && reader.u32() === DELIVER) {
+      return { id: DELIVER, channel, fields: readDeliver(reader) };
+    }
+    connection.unparsed.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    return decodeUnparsed.call(connection);
+  };
+  connection.recvFrame = () => {
+    for (let frame = framing.next();; frame = framing.next()) {
+      if (frame) return decode(frame);
+      const chunk = connection.stream.read();
+      if (chunk === null) return false;
+      connection.recvSinceLastCheck = true;
+      framing.feed(chunk);
+    }
+  };
+}
+
+/** amqplib could decode this too, but in Deno each of its strings costs a call into the runtime. */
+function readDeliver(reader: Reader): object {
+  const consumerTag = readable(reader.short());
+  const deliveryTag = reader.u32() * 2 ** 32 + reader.u32();
+  const redelivered = (reader.u8() & 1) === 1;
+  const exchange = readable(reader.short());
+  return {
+    consumerTag,
+    deliveryTag,
+    redelivered,
+    exchange,
+    routingKey: readable(reader.short()),
   };
 }
 
@@ -163,7 +196,9 @@ export class Outbox {
     if (this.#state !== "due") return;
     this.#beforeFlush?.();
     this.#state = "idle";
-    if (this.#writer.length > 0) this.#connection.stream.write(this.#writer.take());
+    if (this.#writer.length === 0) return;
+    const bytes = this.#writer.take();
+    this.#connection.stream.write(bytes, () => recycle(bytes));
   }
 
   #settle(method: number, tag: number, flags: number): void {

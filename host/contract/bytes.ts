@@ -27,6 +27,15 @@ export function truncate(text: string, limit: number): string {
   return `${text.slice(0, encoder.encodeInto(text, new Uint8Array(limit - 3)).read)}…`;
 }
 
+/** Up to this length, copying ASCII by hand is quicker than a call into the runtime's codec. */
+const SHORT = 96;
+
+function isAscii(bytes: Uint8Array): boolean {
+  let all = 0;
+  for (let index = 0; index < bytes.length; index++) all |= bytes[index];
+  return all < 0x80;
+}
+
 /** Reads big-endian values, and throws a RangeError instead of running past the end. */
 export class Reader {
   constructor(readonly source: Uint8Array, public offset: number = 0) {}
@@ -59,11 +68,17 @@ export class Reader {
   text(length: number): Text {
     if (length === 0) return "";
     const bytes = this.bytes(length);
+    if (length <= SHORT && isAscii(bytes)) return String.fromCharCode.apply(null, bytes as never);
     try {
       return strict.decode(bytes);
     } catch {
       return new Uint8Array(bytes);
     }
+  }
+
+  /** Up to 255 bytes, after their count. */
+  short(): Text {
+    return this.text(this.u8());
   }
 
   /** Moves on by `length` bytes, and returns where they start. */
@@ -77,7 +92,21 @@ export class Reader {
 
 const SLAB = 32 * 1024;
 
-/** Writes big-endian values. What `take` returns is never written to again. */
+/** Large slabs that are free again. Held weakly, so that they go when the burst is over. */
+const spares: WeakRef<ArrayBufferLike>[] = [];
+
+/** Lets a writer use the memory of what `take` returned again. Allocating megabytes is slow. */
+export function recycle({ buffer }: Uint8Array): void {
+  if (buffer.byteLength > SLAB && spares.push(new WeakRef(buffer)) > 8) spares.shift();
+}
+
+function slabOf(size: number): Uint8Array {
+  if (size <= SLAB) return new Uint8Array(SLAB);
+  const index = spares.findLastIndex((spare) => (spare.deref()?.byteLength ?? 0) >= size);
+  return index < 0 ? new Uint8Array(size) : new Uint8Array(spares.splice(index, 1)[0].deref()!);
+}
+
+/** Writes big-endian values. What `take` returns is not written to again, unless it is recycled. */
 export class Writer {
   #slab = NO_BYTES;
   #start = 0;
@@ -115,7 +144,10 @@ export class Writer {
     if (value.length === 0) return this;
     if (typeof value === "string") {
       this.reserve(value.length * 3);
-      this.#end += encoder.encodeInto(value, this.#slab.subarray(this.#end)).written;
+      const ascii = value.length <= SHORT && this.#putAscii(value);
+      this.#end += ascii
+        ? value.length
+        : encoder.encodeInto(value, this.#slab.subarray(this.#end)).written;
     } else {
       this.reserve(value.length);
       this.#slab.set(value, this.#end);
@@ -165,9 +197,19 @@ export class Writer {
   reserve(more: number): void {
     if (this.#end + more <= this.#slab.length) return;
     const length = this.length;
-    const slab = new Uint8Array(Math.max(SLAB, 2 * length + more));
+    const slab = slabOf(2 * length + more);
     slab.set(this.#slab.subarray(this.#start, this.#end));
     [this.#slab, this.#start, this.#end] = [slab, 0, length];
+  }
+
+  #putAscii(text: string): boolean {
+    const [slab, start] = [this.#slab, this.#end];
+    for (let index = 0; index < text.length; index++) {
+      const code = text.charCodeAt(index);
+      if (code >= 0x80) return false;
+      slab[start + index] = code;
+    }
+    return true;
   }
 
   #setU32(at: number, value: number): this {

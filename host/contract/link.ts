@@ -1,6 +1,6 @@
 // Frames between the host and one worker. All that is sent in one tick goes out in one write.
 
-import { Reader, Writer } from "./bytes.ts";
+import { Reader, recycle, Writer } from "./bytes.ts";
 
 export interface Stream {
   read(into: Uint8Array): Promise<number | null>;
@@ -8,6 +8,7 @@ export interface Stream {
 }
 
 const CHUNK = 64 * 1024;
+const EAGER = 8 * 1024;
 
 /** A frame is its length, its kind, a number such as a call's id, and a payload. */
 export class Link {
@@ -30,6 +31,8 @@ export class Link {
     this.#writer.u8(kind).u32(id);
     fill?.(this.#writer);
     this.#writer.close(mark);
+    // The other side can start on this much while the rest of the burst is still being made.
+    if (this.#writer.length >= EAGER && !this.#writing) return void this.flush();
     if (this.#due) return;
     this.#due = true;
     this.#defer(this.flush);
@@ -83,6 +86,7 @@ export class Link {
         // If the other side has gone, `receive` finds out.
         bytes = bytes.subarray(await this.#stream.write(bytes).catch(() => Infinity));
       }
+      recycle(bytes);
     }
     this.#writing = undefined;
   }

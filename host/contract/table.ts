@@ -36,7 +36,7 @@ const scratch = new Writer();
 export function splitTable(table: Uint8Array | undefined): Field[] {
   const fields: Field[] = [];
   for (const reader = table && new Reader(table); reader && !reader.done;) {
-    const name = reader.text(reader.u8());
+    const name = reader.short();
     const start = reader.offset;
     reader.skip(WIDTHS[String.fromCharCode(reader.u8())] ?? reader.u32());
     fields.push({ name, value: reader.source.subarray(start, reader.offset) });
