@@ -2,7 +2,7 @@
 // one buffer of its own size, so that a large message is allocated once and not five times.
 
 import { Buffer } from "node:buffer";
-import { NO_BYTES, Reader } from "../contract/bytes.ts";
+import { free, NO_BYTES, Reader } from "../contract/bytes.ts";
 
 export const FRAME = { method: 1, header: 2, body: 3, end: 0xce };
 
@@ -31,14 +31,18 @@ export function bodySize(headerFrame: Uint8Array): number {
 export class Framing {
   #chunk = NO_BYTES;
   #offset = 0;
+  /** Whether any frame is a view of the chunk. Most chunks of a large body are only copied from. */
+  #viewed = true;
   /** Where a frame that spans reads is gathered. It is used again for the next. */
   #spare = new Uint8Array(FRAME_HEAD);
   #gathered = 0;
   /** By channel, since the frames of different channels may alternate. */
   readonly #bodies = new Map<number, { size: number; filled: number; bytes?: Uint8Array }>();
 
-  /** Only when `next` has returned nothing. Frames may be views of `chunk`. */
+  /** Only when `next` has returned nothing. `chunk` is given away: frames may be views of it. */
   feed(chunk: Uint8Array): void {
+    if (!this.#viewed) free(this.#chunk);
+    this.#viewed = false;
     this.#chunk = new Uint8Array(chunk.buffer, chunk.byteOffset, chunk.length);
     this.#offset = 0;
   }
@@ -69,7 +73,9 @@ export class Framing {
     const [chunk, start] = [this.#chunk, this.#offset];
     if (start + FRAME_HEAD > chunk.length) return undefined;
     const end = start + lengthAt(chunk, start);
-    return end <= chunk.length ? chunk.subarray(start, this.#offset = end) : undefined;
+    if (end > chunk.length) return undefined;
+    this.#viewed = true;
+    return chunk.subarray(start, this.#offset = end);
   }
 
   #gather(): Uint8Array | undefined {

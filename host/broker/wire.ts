@@ -59,15 +59,18 @@ export function takeOverReading(model: ChannelModel): void {
     connection.unparsed.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     return decodeUnparsed.call(connection);
   };
+  // amqplib takes frames until there is none, whenever the socket is readable.
   connection.recvFrame = () => {
-    for (let frame = framing.next();; frame = framing.next()) {
-      if (frame) return decode(frame);
-      const chunk = connection.stream.read();
-      if (chunk === null) return false;
-      connection.recvSinceLastCheck = true;
-      framing.feed(chunk);
-    }
+    const frame = framing.next();
+    return frame ? decode(frame) : false;
   };
+  const [takeFrames] = connection.stream.listeners("readable");
+  // Chunks that flow cost less than those that are asked for.
+  connection.stream.removeAllListeners("readable").on("data", (chunk: Uint8Array) => {
+    connection.recvSinceLastCheck = true;
+    framing.feed(chunk);
+    takeFrames();
+  }).resume();
 }
 
 /** amqplib could decode this too, but in Deno each of its strings costs a call into the runtime. */

@@ -100,6 +100,15 @@ export function recycle({ buffer }: Uint8Array): void {
   if (buffer.byteLength > SLAB && spares.push(new WeakRef(buffer)) > 8) spares.shift();
 }
 
+/**
+ * Frees `bytes` now, if they are many and have their buffer to themselves. Nothing may use them
+ * afterwards. Left to V8, every 64 MB of dead buffers would cost a collection of the whole heap.
+ */
+export function free({ buffer, length }: Uint8Array): void {
+  // Node 20 cannot.
+  if (length >= SLAB && length === buffer.byteLength) (buffer as ArrayBuffer).transfer?.(0);
+}
+
 function slabOf(size: number): Uint8Array {
   if (size <= SLAB) return new Uint8Array(SLAB);
   const index = spares.findLastIndex((spare) => (spare.deref()?.byteLength ?? 0) >= size);

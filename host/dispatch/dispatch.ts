@@ -2,6 +2,7 @@
 
 import type { Delivery } from "../broker/consumer.ts";
 import { asFirstPublished } from "../broker/copy.ts";
+import { free } from "../contract/bytes.ts";
 import { isRequest } from "../contract/message.ts";
 import type { Failure, Outcome } from "../contract/outcome.ts";
 import { type Case, type Flow, jobOf, refusalOf } from "./case.ts";
@@ -48,6 +49,7 @@ export async function dispatch(
     await delivery.handBackLater(error, version.log);
   } finally {
     version.stats.inFlight--;
+    free(delivery.message.body);
   }
 }
 
