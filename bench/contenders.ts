@@ -44,8 +44,6 @@ interface Variation {
   config?: Config;
   /** The default export, in place of the task's work. */
   handler?: string;
-  /** A command that runs the host, such as `taskset`. */
-  through?: string[];
   env?: Record<string, string>;
   /** A module that Deno runs in the host first. */
   preload?: string;
@@ -73,7 +71,7 @@ export function warren(name: string = "Warren", variation: Variation = {}): Cont
 export async function startHost(
   url: string,
   files: Record<string, string>,
-  { through = [], env, preload }: Variation = {},
+  { env, preload }: Variation = {},
 ): Promise<Running> {
   await using cleanup = new AsyncDisposableStack();
   const root = await Deno.makeTempDir({ prefix: "warren-bench-" });
@@ -84,7 +82,7 @@ export async function startHost(
     Deno.writeTextFileSync(join(root, "functions", name), text);
   }
   const flags = preload ? ["--preload", preload] : [];
-  const command = [...through, Deno.execPath(), "run", "-A", ...flags, MAIN, "start"];
+  const command = [Deno.execPath(), "run", "-A", ...flags, MAIN, "start"];
   const settings = { AMQP_URL: url, WARREN_ADMIN_PORT: "0", WARREN_STORE: "", ...env };
   const { pid } = cleanup.use(await startProcess(command, { cwd: root, env: settings }));
   const owned = cleanup.move();

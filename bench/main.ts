@@ -7,6 +7,7 @@ import { installPeers } from "./contenders.ts";
 import { Driver } from "./driver.ts";
 import { FEATURE_ROWS } from "./features.ts";
 import { FOOTPRINT_ROWS } from "./footprint.ts";
+import { watchSteal } from "./processes.ts";
 import { speedRows } from "./speed.ts";
 import { measure } from "./table.ts";
 
@@ -40,4 +41,6 @@ console.log(`${cpus().length} ${machine()} cores, Deno ${Deno.version.deno}, ${r
 console.log(
   "| Work | Contender | Median | Ratio to the first (least to most) |\n| --- | --- | --- | --- |",
 );
+const stolen = watchSteal();
 for (const row of rows) console.log((await measure(row, driver, rounds)).join("\n"));
+console.log(`\nA hypervisor took ${Math.round(100 * stolen())}% of the processors' time.`);

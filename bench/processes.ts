@@ -53,6 +53,16 @@ export function pssOf(...pids: number[]): number {
   return each.reduce((sum, kilobytes) => sum + kilobytes / 1024, 0);
 }
 
+/** Returns a function that says what share of the processors' time a hypervisor has taken since. */
+export function watchSteal(): () => number {
+  const read = (): number[] => readProc("stat").split("\n")[0].split(/ +/).slice(1, 9).map(Number);
+  const before = read();
+  return () => {
+    const spent = read().map((ticks, index) => ticks - before[index]);
+    return spent[7] / spent.reduce((sum, ticks) => sum + ticks);
+  };
+}
+
 export async function until(what: string, check: () => boolean | Promise<boolean>): Promise<void> {
   for (const deadline = Date.now() + 300_000; !await check(); await sleep(10)) {
     if (Date.now() > deadline) throw new Error(`Gave up waiting for ${what}`);

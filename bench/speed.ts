@@ -34,7 +34,10 @@ export function calling(load: Partial<Load>, ...contenders: Contender[]): Row["e
   return contenders.map((contender) => [contender.name, async (driver) => {
     await using queue = await driver.queue(true);
     await using _ = await contender.start({ url: driver.url, queue: queue.name, prefetch, work });
-    await driver.call(queue.name, traffic(contender), inFlight, WARM_UP);
+    // Light and many first, since a slow load takes long to make the JIT compile anything.
+    const light = orders(contender.wrapped, work === "compute" ? { rounds: 1 } : {});
+    await driver.call(queue.name, light, 200, WARM_UP);
+    await driver.call(queue.name, traffic(contender), inFlight, WARM_UP / 2);
     return figure(await driver.call(queue.name, traffic(contender), inFlight, MEASURED));
   }]);
 }
@@ -110,7 +113,7 @@ export function speedRows(): Row[] {
       ...[
         BASELINE_ON_DENO,
         warren(),
-        warren("Warren, held to one core", { through: ["taskset", "-c", "0"] }),
+        warren("Warren, held to one worker", { preload: import.meta.resolve("./one_core.ts") }),
       ],
     ),
   }, {
