@@ -1,6 +1,5 @@
 // The calls in one worker: starting them, timing them and reporting how they end.
 
-import { AsyncLocalStorage } from "node:async_hooks";
 import {
   type Task,
   TO_HOST,
@@ -11,12 +10,12 @@ import {
 import type { Link } from "../contract/link.ts";
 import type { Content } from "../contract/message.ts";
 import { expiredFailure, type Failure, timeoutFailure } from "../contract/outcome.ts";
+import { asCall } from "./ambient.ts";
 import { Clock, TICK } from "./clock.ts";
 import { CallContext, type Surroundings } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import type { FunctionModule } from "./invoke.ts";
 import { perform } from "./perform.ts";
-import { withinTrace } from "./trace.ts";
 
 export interface Call {
   id: number;
@@ -27,9 +26,6 @@ export interface Call {
   /** By the `Clock`. */
   due: number;
 }
-
-/** The call whose code is running, if Deno can tell. */
-export const currentCall: AsyncLocalStorage<Call> = new AsyncLocalStorage();
 
 export class Calls {
   readonly #module: FunctionModule;
@@ -60,12 +56,7 @@ export class Calls {
     let result: Content | Promise<Content> | undefined;
     let failure: Failure | undefined;
     try {
-      result = currentCall.run(
-        call,
-        withinTrace,
-        task.trace?.traceparent,
-        () => perform(this.#module, task, context, this.#surroundings),
-      ) as typeof result;
+      result = asCall(call, () => perform(this.#module, task, context, this.#surroundings));
     } catch (thrown) {
       failure = failureOf(thrown);
     }
@@ -86,7 +77,7 @@ export class Calls {
   /** Asks a call to stop. It still has until its timeout. */
   abort(id: number, reason: Error): void {
     const call = this.#running.get(id);
-    if (call) currentCall.run(call, CallContext.abort, call.context, reason);
+    if (call) asCall(call, () => CallContext.abort(call.context, reason));
   }
 
   /** Fails a call whose code is still running. False if it has ended. */

@@ -14,7 +14,8 @@ import {
 } from "../contract/frames.ts";
 import { Link } from "../contract/link.ts";
 import { toPortable } from "../contract/portable.ts";
-import { Calls, currentCall } from "./calls.ts";
+import { currentCall } from "./ambient.ts";
+import { Calls } from "./calls.ts";
 import { failureOf } from "./failure.ts";
 import { loadFunction } from "./load.ts";
 import { captureConsole, writeLog } from "./log.ts";
@@ -35,7 +36,7 @@ const inbox: { id: number; task: Task }[] = [];
 const work = { thread: 0, processor: 0 };
 let calls: Calls;
 
-captureConsole(() => currentCall.getStore()?.context);
+captureConsole(() => currentCall()?.context);
 await link.receive(Infinity, onFrame, runInbox);
 Deno.exit(0);
 

@@ -2,7 +2,8 @@
 
 import { TO_HOST } from "../contract/frames.ts";
 import type { Link } from "../contract/link.ts";
-import { type Calls, currentCall } from "./calls.ts";
+import { currentCall } from "./ambient.ts";
+import type { Calls } from "./calls.ts";
 import { failureOf } from "./failure.ts";
 import { writeLog } from "./log.ts";
 
@@ -14,7 +15,7 @@ export function containStrayErrors(calls: Calls, link: Link): void {
     event.preventDefault();
     const { message, stack } = failureOf(thrown);
     const failure = { code: "crashed", message: `${what}: ${message}`, stack };
-    const call = currentCall.getStore();
+    const call = currentCall();
     if (call && calls.abandon(call, { ...failure, permanent: false, public: false })) return;
     writeLog("error", failure.message, { stack }, call?.context);
     if (call) return;

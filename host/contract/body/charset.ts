@@ -1,8 +1,10 @@
+import { Writer } from "../bytes.ts";
 import { Refusal } from "../errors.ts";
 import { quoteLabel } from "./labels.ts";
 
 const utf8Decoder = new TextDecoder("utf-8", { fatal: true });
 const utf8Encoder = new TextEncoder();
+const small = new Writer();
 
 /** One name for each charset that can be read, from its IANA, Java or Python spelling. */
 export function resolveCharset(label: string): string | undefined {
@@ -44,7 +46,10 @@ export function encodeText(text: string, label: string | undefined): Uint8Array 
     );
   }
   const charset = label === undefined ? "utf-8" : resolveCharset(label);
-  if (charset === "utf-8") return utf8Encoder.encode(text);
+  if (charset === "utf-8") {
+    // A buffer of its own would cost a small text more than its encoding does.
+    return text.length <= 1024 ? small.bytes(text).take() : utf8Encoder.encode(text);
+  }
   if (charset !== "iso-8859-1" && charset !== "us-ascii") {
     throw new Refusal(
       "bad_output",
