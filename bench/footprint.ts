@@ -54,9 +54,9 @@ async function startUp({ url }: Driver, count: number): Promise<number> {
   return (performance.now() - start) / 1000;
 }
 
-async function idleHost({ url }: Driver): Promise<number> {
+async function idleHost({ url }: Driver, seconds: number): Promise<number> {
   await using host = await startHost(url, functions(200));
-  await sleep(3000);
+  await sleep(seconds * 1000);
   return pssOf(host.pid, ...childrenOf(host.pid));
 }
 
@@ -92,8 +92,11 @@ export const FOOTPRINT_ROWS: Row[] = [{
   key: "idle",
   title: "A host with 200 idle functions",
   unit: "MB PSS",
-  entries: [["Warren", idleHost]],
-  maxRounds: 2,
+  // V8 gives back the heap of a busy start only after some 20 s.
+  entries: [1, 30].map((
+    seconds,
+  ) => [`${seconds} s after its start`, (driver) => idleHost(driver, seconds)]),
+  maxRounds: 1,
 }, {
   key: "start",
   title: "Start-up, until all serve",
