@@ -61,8 +61,8 @@ export async function drain(
   const start = performance.now();
   await until("an empty queue", async () => await driver.depth(queue.name) === 0);
   const perSecond = left / (performance.now() - start) * 1000;
-  // The baseline does not drain when it is stopped, so the last acks need a moment.
-  await driver.call(queue.name, orders(), 1, 200);
+  // The reply to this comes after the events that the contender still holds.
+  await driver.call(queue.name, orders(), 1, 0);
   return perSecond;
 }
 

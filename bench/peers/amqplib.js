@@ -1,6 +1,7 @@
 // The baseline: what a careful person writes by hand. The reply is confirmed before the ack.
 
 import { Buffer } from "node:buffer";
+import process from "node:process";
 import amqp from "amqplib";
 import { prefetch, queue, ready, url, work } from "./task.js";
 
@@ -18,4 +19,8 @@ await channel.consume(queue, (message) => {
     else channel.ack(message);
   });
 });
+process.once(
+  "SIGTERM",
+  () => channel.waitForConfirms().then(() => channel.close()).then(process.exit),
+);
 ready();

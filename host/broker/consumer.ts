@@ -77,6 +77,8 @@ export class Consumer {
   #acks = 0;
   #consumes = 0;
   #prefetch = 0;
+  /** Acks up to this count go out at once, since the prefetch was lately half used. */
+  #promptUntil = 0;
   #lazyAck?: ReturnType<typeof setTimeout>;
   #onEmpty?: () => void;
 
@@ -146,9 +148,10 @@ export class Consumer {
   ack(tag: number): void {
     this.#acks++;
     this.#unsettled.finish(tag);
-    if (this.#unsettled.unacked >= this.#prefetch / 2 || this.stopping.aborted) {
-      return this.#settled();
+    if (this.#unsettled.unacked >= this.#prefetch / 2) {
+      this.#promptUntil = this.#acks + this.#prefetch;
     }
+    if (this.#acks <= this.#promptUntil || this.stopping.aborted) return this.#settled();
     // The broker is not waiting for this slot, so the ack can wait for others to share its frame.
     this.#lazyAck ??= setTimeout(() => {
       this.#lazyAck = undefined;

@@ -7,7 +7,8 @@ export function heapFlags(limit: number): string {
   const megabytes = limit / MEGABYTE;
   const young = Math.min(16, Math.ceil(megabytes / 32));
   const old = Math.max(16, Math.floor(megabytes - 3 * young - 16));
-  return `--v8-flags=--max-old-space-size=${old},--max-semi-space-size=${young}`;
+  // Most of a worker's young objects are dead, and waking more threads costs more than it saves.
+  return `--v8-flags=--max-old-space-size=${old},--max-semi-space-size=${young},--no-parallel-scavenge`;
 }
 
 /** The bytes that a process holds, or 0 if it has gone. On Linux, shared code is not counted. */
