@@ -32,6 +32,8 @@ Deno.test("messages and functions at the edges hurt nothing else", async (t) => 
     }`,
       { http: "GET /shown" },
     ),
+    "functions/strict.ts": `export default () => {};
+      export const config = { input: { "~standard": { validate: () => ({ issues: [{ message: "No" }] }) } } };`,
     "functions/returns.ts": source(`() => new Response("")`),
   });
 
@@ -92,6 +94,11 @@ Deno.test("messages and functions at the edges hurt nothing else", async (t) => 
       await it.host.logged({ message: "all shown" });
       assert.equal(it.host.find({ function: "shown", message: /\*\*\*/ }).length, 4);
       assert.doesNotMatch(it.host.output(), /SECRETSECRET/);
+    },
+    async "JSON under curl's default label is told to be labelled as JSON"() {
+      const contentType = "application/x-www-form-urlencoded";
+      const { json } = await it.peer.call("strict", "{}", { contentType });
+      assert.match(json.error.message, /read as bytes; if it is JSON, label it application\/json/);
     },
     async "an event's bad result says what to return instead"() {
       await it.peer.send("returns");

@@ -43,7 +43,9 @@ function readableLine(entry: Entry, own: boolean): string {
   // The stack's first line repeats the message. No line of a user's text starts at the margin, where
   // it could pass for a record.
   const trace = String(stack ?? "").replace(/^[^]*?\n(?= +at |Caused by)/, "");
-  const [first, ...rest] = plain(trace ? `${message}\n${trace}` : message).split("\n");
+  const [first, ...rest] = plain(message.endsWith(trace) ? message : `${message}\n${trace}`).split(
+    "\n",
+  );
   const head = [
     paint("dim", new Date(time).toTimeString().slice(0, 8)),
     paint(COLOURS[level], level.padEnd(5)),

@@ -9,14 +9,20 @@ export async function deadLetter(it: Case, failure: Failure): Promise<void> {
   const { delivery: { session, signal }, version: { host, settings, topology, log } } = it;
   const id = newId();
   const verdict = {
-    ...{ id, code: failure.code, message: failure.message, attempts: it.attempt },
-    ...{ function: settings.name, host: host.name },
+    id,
+    code: failure.code,
+    message: failure.message,
+    attempts: it.attempt,
+    function: settings.name,
+    host: host.name,
   };
   const copy = deadLetterOf(it, settings.queue.name, verdict, session);
   await keep(session, topology.dead, copy, () => declareDeadQueue(session, topology), signal);
   it.version.stats.failed(it, failure, "dead_letter", id);
-  log.error("Moved a message to {dead} with {code}: {cause}", {
-    ...{ event: "dead_letter", id, dead: topology.dead },
+  log.error("Moved a message to {dead} ({code}): {cause}", {
+    event: "dead_letter",
+    id,
+    dead: topology.dead,
     ...fieldsFor(it, failure),
   });
 }

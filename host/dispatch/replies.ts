@@ -29,8 +29,9 @@ export async function replyWithError(it: Case, failure: Failure): Promise<boolea
   const message = shown
     ? failure.message
     : `The function failed. The host's log has the cause under the id ${id}`;
-  log[failure.permanent ? "warn" : "error"]("A request failed with {code}: {cause}", {
-    ...{ event: "error_reply", id },
+  log[failure.permanent ? "warn" : "error"]("A request failed ({code}): {cause}", {
+    event: "error_reply",
+    id,
     ...fieldsFor(it, failure),
   });
   const error = { code, message, id, issues: shown ? failure.issues : undefined };

@@ -35,8 +35,9 @@ export function waitBeforeRetry(it: Case, failure: Failure): number | undefined 
 export function announceRetry(it: Case, failure: Failure, wait: number): void {
   it.span?.end(failure.code);
   it.version.stats.failed(it, failure, "retried");
-  it.version.log.warn("Attempt {attempt} failed with {code}: {cause}. The next is in {wait}", {
-    ...{ event: "retry", wait: formatDuration(wait) },
+  it.version.log.warn("Attempt {attempt} failed ({code}): {cause}. The next is in {wait}", {
+    event: "retry",
+    wait: formatDuration(wait),
     ...fieldsFor(it, failure),
   });
 }

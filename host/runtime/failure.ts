@@ -25,12 +25,14 @@ export function failureOf(thrown: unknown): Failure {
 function classify(thrown: unknown): Failure {
   const { name, message, code, after } = Object(thrown);
   const text = typeof message === "string" && message ? message : show(thrown);
+  const stack = thrown instanceof Error ? stackOf(thrown) : "";
   const failure: Failure = {
     code: "failed",
     message: truncate(text, MAX_MESSAGE),
     permanent: false,
     public: false,
-    stack: thrown instanceof Error ? truncate(stackOf(thrown), MAX_STACK) : undefined,
+    // With no line of the user's and no cause, it would only repeat the message.
+    stack: /\n\s+at |\nCaused by/.test(stack) ? truncate(stack, MAX_STACK) : undefined,
   };
   // By name, so that two copies of the package agree.
   if (name === "PermanentError" || thrown instanceof Refusal) {

@@ -7,6 +7,9 @@ import { andThen, type Eventually } from "./eventually.ts";
 
 const MAX_TEXT = 200;
 
+/** As from `curl -d`, which labels its body as a form. */
+const CAME_AS_BYTES = "It was read as bytes; if it is JSON, label it application/json. ";
+
 /** What JSON Schema cannot say, such as a Date, is left open. Zod and Valibot each have a word for it. */
 const CONVERSION = {
   target: "draft-07",
@@ -29,9 +32,9 @@ export function validate(
     const more = result.issues.length - issues.length;
     const list = [...lines, ...more > 0 ? [`and ${more} more`] : []].join("; ");
     const code = root === "input" ? "bad_input" : "bad_output";
-    throw Object.assign(new Refusal(code, `The ${root} does not fit its schema. ${list}`), {
-      issues,
-    });
+    const hint = root === "input" && value instanceof Uint8Array ? CAME_AS_BYTES : "";
+    const refusal = new Refusal(code, `The ${root} does not fit its schema. ${hint}${list}`);
+    throw Object.assign(refusal, { issues });
   });
 }
 
