@@ -34,7 +34,11 @@ function peer(name: string, file: string, runtime: string[] = ["node"]): Contend
 
 export const BASELINE: Contender = peer("amqplib by hand", "amqplib.js");
 export const BASELINE_ON_DENO: Contender = peer("amqplib by hand, on Deno", "amqplib.js", [
-  ...[Deno.execPath(), "run", "-A", "--no-config", "--node-modules-dir=manual"],
+  Deno.execPath(),
+  "run",
+  "-A",
+  "--no-config",
+  "--node-modules-dir=manual",
 ]);
 export const NESTJS: Contender = { ...peer("NestJS", "nestjs.js"), wrapped: true };
 export const RASCAL: Contender = peer("Rascal", "rascal.js");

@@ -113,7 +113,9 @@ export class Driver {
       const id = String(serial);
       sentAt.set(serial, now);
       this.#channel.sendToQueue(queue, traffic.request(serial), {
-        ...{ contentType: traffic.contentType, correlationId: id, messageId: id },
+        contentType: traffic.contentType,
+        correlationId: id,
+        messageId: id,
         replyTo: this.#replyTo,
       });
     };

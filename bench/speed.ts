@@ -23,7 +23,9 @@ interface Load extends Pick<Task, "prefetch" | "work"> {
 }
 
 const BUSY: Load = {
-  ...{ prefetch: 256, inFlight: 200, work: "echo" },
+  prefetch: 256,
+  inFlight: 200,
+  work: "echo",
   traffic: ({ wrapped }) => orders(wrapped),
   figure: ({ perSecond }) => perSecond,
 };
@@ -110,11 +112,9 @@ export function speedRows(): Row[] {
     unit: "calls/s",
     entries: calling(
       { prefetch: 32, inFlight: 64, work: "compute", traffic: () => orders(false, { rounds }) },
-      ...[
-        BASELINE_ON_DENO,
-        warren(),
-        warren("Warren, held to one worker", { preload: import.meta.resolve("./one_core.ts") }),
-      ],
+      BASELINE_ON_DENO,
+      warren(),
+      warren("Warren, held to one worker", { preload: import.meta.resolve("./one_core.ts") }),
     ),
   }, {
     key: "large",

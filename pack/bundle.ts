@@ -17,8 +17,15 @@ export async function bundle(stage: string, lib: string): Promise<string[]> {
   const build = async (entries: Record<string, string>, target: string, chunk: string) => {
     const { metafile } = await esbuild.build({
       entryPoints: Object.entries(entries).map(([out, file]) => ({ in: join(host, file), out })),
-      ...{ absWorkingDir: stage, outdir: lib, chunkNames: `${chunk}-[hash]`, metafile: true },
-      ...{ bundle: true, splitting: true, format: "esm", platform: "node", target },
+      absWorkingDir: stage,
+      outdir: lib,
+      chunkNames: `${chunk}-[hash]`,
+      metafile: true,
+      bundle: true,
+      splitting: true,
+      format: "esm",
+      platform: "node",
+      target,
       // jsonc-parser's `main` hides its requires from a bundler.
       mainFields: ["module", "main"],
       logLevel: "error",

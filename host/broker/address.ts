@@ -19,7 +19,11 @@ export interface Address {
 }
 
 const PARAMETERS = [
-  ...["heartbeat", "cacertfile", "certfile", "keyfile", "server_name_indication"],
+  "heartbeat",
+  "cacertfile",
+  "certfile",
+  "keyfile",
+  "server_name_indication",
   "auth_mechanism",
 ];
 const FORM = "amqp://user:password@host:5672/vhost";
@@ -69,7 +73,9 @@ function parseAddress(text: string): Address {
 
   const anonymous = !url.username && !url.password;
   return {
-    ...{ protocol, heartbeat, tls },
+    protocol,
+    heartbeat,
+    tls,
     hostname: url.hostname.replace(/^\[|\]$/g, "") || "localhost",
     port: Number(url.port) || (protocol === "amqp" ? 5672 : 5671),
     vhost: unescape(url.pathname.slice(1)) || "/",

@@ -38,10 +38,20 @@ const COUNTERS = new Set<Text>(["x-delivery-count", "x-acquired-count"]);
 
 /** What a copy says of itself. */
 const MARKS = new Set<Text>([
-  ...[HEADER.queue, HEADER.exchange, HEADER.routingKey, HEADER.nextAttempt],
-  ...[HEADER.expiration, HEADER.userId, HEADER.deliveryMode],
-  ...[HEADER.error, HEADER.errorMessage, HEADER.errorId, HEADER.attempts],
-  ...[HEADER.function, HEADER.host, HEADER.failedAt],
+  HEADER.queue,
+  HEADER.exchange,
+  HEADER.routingKey,
+  HEADER.nextAttempt,
+  HEADER.expiration,
+  HEADER.userId,
+  HEADER.deliveryMode,
+  HEADER.error,
+  HEADER.errorMessage,
+  HEADER.errorId,
+  HEADER.attempts,
+  HEADER.function,
+  HEADER.host,
+  HEADER.failedAt,
 ]);
 
 /** CC would route the copy to more queues, and a death record can get it dropped as a cycle. */

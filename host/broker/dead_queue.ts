@@ -172,7 +172,8 @@ function read(delivery: Delivery): Held {
     failedAt: text(HEADER.failedAt),
     function: text(HEADER.function),
     host: text(HEADER.host),
-    ...{ queue, message },
+    queue,
+    message,
   };
   return { letter, original, delivery };
 }

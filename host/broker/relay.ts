@@ -59,7 +59,11 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
   const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
   const undelivered: Received = { routingKey: "", ...route, ...content, redelivered: false };
   await giveUp(delivery, asFirstPublished(undelivered, queue, session), queue, {
-    ...{ code: "unroutable", message: obstacle.message, id: newId(), attempts: tries + 1, host },
+    code: "unroutable",
+    message: obstacle.message,
+    id: newId(),
+    attempts: tries + 1,
+    host,
   });
 }
 
@@ -85,6 +89,9 @@ async function giveUp(
   const copy = deadLetterOf(original, queue, verdict, session);
   await keep(session, dead, copy, () => declareOwnQueue(session, dead, OWN_QUORUM), signal);
   log.error("Moved a delayed message to {dead}: {cause}", {
-    ...{ dead, cause: verdict.message, code: verdict.code, id: verdict.id },
+    dead,
+    cause: verdict.message,
+    code: verdict.code,
+    id: verdict.id,
   });
 }

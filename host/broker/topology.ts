@@ -122,7 +122,9 @@ async function declareExchange(session: Session, exchange: ExchangeSpec): Promis
   const declare: Declare = (channel, traits) => {
     const { type = "topic", durable = true, auto_delete, internal, ...others } = traits;
     return channel.assertExchange(exchange.name, String(type), {
-      ...{ durable: !!durable, autoDelete: !!auto_delete, internal: !!internal },
+      durable: !!durable,
+      autoDelete: !!auto_delete,
+      internal: !!internal,
       arguments: others,
     });
   };

@@ -76,7 +76,9 @@ export async function publicationOf(
   const contentType = invocation.text("content-type") ??
     (invocation.has("json") ? "application/json" : undefined);
   const publication = toPublication(target, await bodyOf(word), {
-    ...{ ...options, contentType, messageId: invocation.text("message-id") },
+    ...options,
+    contentType,
+    messageId: invocation.text("message-id"),
     headers: headers.length > 0 ? Object.fromEntries(headers) : undefined,
   }, Infinity);
   publication.properties.contentType = contentType;

@@ -56,7 +56,10 @@ export function parse({ options, words }: Command, args: string[]): Invocation {
   const shielded = args.map((arg) => /^-\.?\d/.test(arg) ? `\0${arg}` : arg);
   const unshield = (arg: string): string => arg.replace(/^\0/, "");
   const { values, positionals, tokens } = parseArgs({
-    ...{ args: shielded, options: Object.fromEntries(specs), strict: false, tokens: true },
+    args: shielded,
+    options: Object.fromEntries(specs),
+    strict: false,
+    tokens: true,
   });
   for (const token of tokens) {
     if (token.kind !== "option") continue;

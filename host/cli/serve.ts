@@ -88,7 +88,9 @@ export async function serve(
   // Before the broker, so that probes are answered while the host waits for it.
   await using admin = await startAdmin({ ...host, slots: registry.slots, phase: () => phase }, {
     door: { ...settings.admin, flexible: dev || settings.admin.flexible },
-    ...{ root: project.root, token, journal },
+    root: project.root,
+    token,
+    journal,
   });
   await Promise.race([broker.open(true), whenAborted(stop)]);
   if (stop.aborted) return await Promise.all([broker.close(), launcher.close()]).then(() => 0);
@@ -123,12 +125,10 @@ function announce({ slots }: Registry): void {
   const failing = [...slots.values()]
     .filter(({ serving }) => (serving?.endpoint.state.kind ?? "failing") === "failing");
   log.info("Ready: {serving} of {functions} functions are serving", {
-    ...{
-      event: "ready",
-      serving: slots.size - failing.length,
-      functions: slots.size,
-      pid: Deno.pid,
-    },
+    event: "ready",
+    serving: slots.size - failing.length,
+    functions: slots.size,
+    pid: Deno.pid,
   });
 }
 

@@ -50,7 +50,10 @@ export function flowOf(config: ParsedConfig, retry: RetryPolicy): FlowSettings {
   }
   const once = config.idempotency === true ? {} : config.idempotency || undefined;
   return {
-    ...{ concurrency, batch, ordered: !!orderBy, usesStore: needsStore(config) },
+    concurrency,
+    batch,
+    ordered: !!orderBy,
+    usesStore: needsStore(config),
     idempotency: once && { computed: !!once.key, ttl: once.ttl ?? DAY },
     rateLimit: rateLimit && { ...rateLimit, burst: rateLimit.burst ?? rateLimit.limit },
     schedule: scheduleOf(config),

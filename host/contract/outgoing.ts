@@ -42,8 +42,18 @@ export interface CallOptions extends MessageOptions {
 const MAX_HEADER_BYTES = 64 * 1024;
 
 const OPTIONS = [
-  ...["headers", "contentType", "messageId", "priority", "persistent", "type", "appId"],
-  ...["timestamp", "delay", "expiration", "correlationId", "replyTo"],
+  "headers",
+  "contentType",
+  "messageId",
+  "priority",
+  "persistent",
+  "type",
+  "appId",
+  "timestamp",
+  "delay",
+  "expiration",
+  "correlationId",
+  "replyTo",
 ];
 
 /** A function's result as a reply. `json` says whether the caller reads JSON. */

@@ -21,7 +21,16 @@ export function toSettings(name: string, config: unknown = {}): Settings {
   const { broadcast, body, timeout, memory, maxBody, idle, http, envelope } = parsed;
   const retry = retryOf(parsed);
   return {
-    ...{ name, broadcast, body, timeout, memory, maxBody, idle, http, envelope, retry },
+    name,
+    broadcast,
+    body,
+    timeout,
+    memory,
+    maxBody,
+    idle,
+    http,
+    envelope,
+    retry,
     ...flowOf(parsed, retry),
     validates: { input: !!parsed.input, output: !!parsed.output },
     queue: queueOf(name, parsed),

@@ -20,7 +20,8 @@ export function showMessage(received: Received): ShownMessage {
   );
   const text = new Reader(body).text(body.length);
   return {
-    ...{ exchange, routingKey },
+    exchange,
+    routingKey,
     properties: shown(properties) as Record<string, unknown>,
     headers: shownHeaders(received),
     body: typeof text === "string" ? text : text.toBase64(),

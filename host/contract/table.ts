@@ -27,8 +27,20 @@ export interface Field {
 const MAX_DEPTH = 64;
 
 const WIDTHS: Record<string, number | undefined> = {
-  ...{ V: 0, t: 1, b: 1, B: 1, s: 2, u: 2, I: 4, i: 4 },
-  ...{ f: 4, D: 5, d: 8, l: 8, L: 8, T: 8 },
+  V: 0,
+  t: 1,
+  b: 1,
+  B: 1,
+  s: 2,
+  u: 2,
+  I: 4,
+  i: 4,
+  f: 4,
+  D: 5,
+  d: 8,
+  l: 8,
+  L: 8,
+  T: 8,
 };
 
 const scratch = new Writer();

@@ -149,7 +149,9 @@ export class Endpoint {
     if (!isCurrent() || this.#intake.isShut) return pool.recall();
     const { log } = this.#version;
     log.error("Cannot start a worker: {cause}. Messages stay in the queue until one starts", {
-      ...{ event: "down", cause: error.message, stack: error.trace },
+      event: "down",
+      cause: error.message,
+      stack: error.trace,
     });
     await this.#intake.shut(error.message);
     pool.recall();

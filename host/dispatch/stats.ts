@@ -8,8 +8,24 @@ import type { Case } from "./case.ts";
 
 /** The bounds that Prometheus is given, in milliseconds. */
 export const MARKS: readonly number[] = [
-  ...[0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500],
-  ...[1000, 2500, 5000, 10_000, 30_000, 60_000, 300_000],
+  0.25,
+  0.5,
+  1,
+  2.5,
+  5,
+  10,
+  25,
+  50,
+  100,
+  250,
+  500,
+  1000,
+  2500,
+  5000,
+  10_000,
+  30_000,
+  60_000,
+  300_000,
 ];
 
 /**
@@ -23,8 +39,17 @@ export const BUCKETS: readonly number[] = MARKS.flatMap((mark, index) => {
 
 /** A `PermanentError`'s code is the function's to choose, so all of those count as "refused". */
 export const OUTCOMES: readonly string[] = [
-  ...["ok", "refused", "failed", "bad_input", "bad_output", "too_large", "timeout", "crashed"],
-  ...["out_of_memory", "unroutable", "expired"],
+  "ok",
+  "refused",
+  "failed",
+  "bad_input",
+  "bad_output",
+  "too_large",
+  "timeout",
+  "crashed",
+  "out_of_memory",
+  "unroutable",
+  "expired",
 ];
 
 /** What became of a failed attempt. */

@@ -39,7 +39,9 @@ export async function graphOf(url: string, root: string, flags: string[]): Promi
   const { success, stdout, stderr } = await turns(() =>
     new Deno.Command(Deno.execPath(), {
       args: ["info", "--json", "--quiet", ...flags, url],
-      ...{ cwd: root, env: { NO_COLOR: "1", RUST_BACKTRACE: "0" }, stdin: "null" },
+      cwd: root,
+      env: { NO_COLOR: "1", RUST_BACKTRACE: "0" },
+      stdin: "null",
       signal: AbortSignal.timeout(TIMEOUT),
     }).output()
   );

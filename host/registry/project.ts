@@ -42,7 +42,8 @@ export function readProject(place: Place): Project {
   const config: Record<string, unknown> = Object(configFile && readJsonFile(configFile));
   const importMap = typeof config.importMap === "string" && resolve(place.root, config.importMap);
   const project = {
-    ...{ ...place, configFile },
+    ...place,
+    configFile,
     importFiles: [json, jsonc, packageFile, ...importMap ? [importMap] : []],
     functionVariables: readEnvFile(functionEnv),
     hostVariables: { ...readEnvFile(hostEnv), ...Deno.env.toObject() },

@@ -138,7 +138,10 @@ export class Slot {
     if (problem.message !== this.problem?.message) {
       const outcome = this.serving ? "The last good version keeps serving" : "Not serving";
       this.#log.error("{outcome}. {cause}", {
-        ...{ event: "load_failed", outcome, cause: problem.message, stack: problem.stack },
+        event: "load_failed",
+        outcome,
+        cause: problem.message,
+        stack: problem.stack,
       });
     }
     return this.problem = problem;

@@ -20,8 +20,15 @@ const SPAN = Symbol.for("OpenTelemetry Context Key SPAN");
 
 /** What a function may do to the active span. The real one is in the host. */
 const IGNORED = [
-  ...["setAttribute", "setAttributes", "addEvent", "addLink", "addLinks", "setStatus"],
-  ...["updateName", "recordException", "end"],
+  "setAttribute",
+  "setAttributes",
+  "addEvent",
+  "addLink",
+  "addLinks",
+  "setStatus",
+  "updateName",
+  "recordException",
+  "end",
 ];
 
 /** Read before the variable is hidden from the function. */

@@ -11,9 +11,17 @@ const LINES = { debug: "debug", log: "info", info: "info", warn: "warn", error: 
 /** Every method that prints values, which may hold a caller's credentials. */
 const CONSOLE = {
   ...LINES,
-  ...{ dir: "info", dirxml: "info", table: "info", group: "info", groupCollapsed: "info" },
-  ...{ groupEnd: "info", time: "info", timeLog: "info", timeEnd: "info" },
-  ...{ trace: "warn", assert: "error" },
+  dir: "info",
+  dirxml: "info",
+  table: "info",
+  group: "info",
+  groupCollapsed: "info",
+  groupEnd: "info",
+  time: "info",
+  timeLog: "info",
+  timeEnd: "info",
+  trace: "warn",
+  assert: "error",
 } as const;
 
 /** `from` is the call that it came from, if that is known. */

@@ -68,7 +68,10 @@ async function load(order: Load): Promise<void> {
     const schemas = order.describe ? jsonSchemasOf(Object(module.config)) : {};
     const { name, body, timeout, maxBody } = order;
     calls = new Calls(module, link, {
-      ...{ name, body, timeout, maxBody },
+      name,
+      body,
+      timeout,
+      maxBody,
       log: writeLog,
       call: (id, request, timeout) => nested.make(id, request, timeout),
     });

@@ -107,7 +107,9 @@ export class Keeper {
     const cause = messageOf(error) || String(Object(error).code);
     if (this.#state.kind !== "down" && !this.#closed.signal.aborted) {
       log.error("The store at {store} is down: {cause}. Messages that need it wait", {
-        ...{ event: "store_down", store: this.#location.name, cause },
+        event: "store_down",
+        store: this.#location.name,
+        cause,
       });
     }
     this.#state = { kind: "down", cause };

@@ -76,7 +76,8 @@ export class SqliteStore implements Store {
     return this.#soon((now): Claim => {
       const row = this.#get<Row>(
         "SELECT digest, owner, saved, done FROM entries WHERE key = ? AND expires > ?",
-        ...[entry.key, now],
+        entry.key,
+        now,
       );
       const held = row?.owner && row.owner !== owner &&
         (!takeOver ||
@@ -86,7 +87,11 @@ export class SqliteStore implements Store {
       if (held) return { kind: "busy" };
       this.#run(
         "REPLACE INTO entries VALUES (?, ?, ?, ?, 0, ?)",
-        ...[entry.key, entry.digest, owner, row?.saved ?? null, now + entry.ttl],
+        entry.key,
+        entry.digest,
+        owner,
+        row?.saved ?? null,
+        now + entry.ttl,
       );
       return { kind: "claimed", saved: row?.saved ?? undefined };
     });
@@ -104,7 +109,13 @@ export class SqliteStore implements Store {
          SET digest = excluded.digest, owner = excluded.owner, saved = excluded.saved,
            done = excluded.done, expires = excluded.expires
          WHERE expires <= ? OR (NOT done AND (excluded.done OR owner = excluded.owner))`,
-        ...[key, digest, done ? null : owner, saved, Number(done), now + ttl, now],
+        key,
+        digest,
+        done ? null : owner,
+        saved,
+        Number(done),
+        now + ttl,
+        now,
       )
     );
   }

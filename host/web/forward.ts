@@ -89,7 +89,9 @@ function describe(request: Request, params: Record<string, string>): HttpRequest
   ) => [name, pairs.length === 1 ? pairs[0][1] : pairs.map(([, value]) => value)]);
   return {
     method: request.method === "HEAD" ? "GET" : request.method,
-    ...{ path: pathname, params, query: Object.fromEntries(query) },
+    path: pathname,
+    params,
+    query: Object.fromEntries(query),
     headers: Object.fromEntries(request.headers),
   };
 }

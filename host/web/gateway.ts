@@ -102,7 +102,9 @@ export class Gateway {
     } catch (error) {
       if (error instanceof CallError) return errorResponse(error);
       log.error("The gateway could not answer for {function}: {cause}", {
-        ...{ event: "gateway_failed", function: settings.name, cause: messageOf(error) },
+        event: "gateway_failed",
+        function: settings.name,
+        cause: messageOf(error),
       });
       return refusal("failed", "The gateway failed. The host's log has the cause");
     }

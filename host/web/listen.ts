@@ -32,7 +32,10 @@ export function listen(door: Door, handler: Deno.ServeHandler<Deno.NetAddr>): Li
         log.warn(
           "Port {taken} is in use, so the {purpose} takes {port}. Set {variable} to choose",
           {
-            ...{ taken: door.port, purpose, port, variable },
+            taken: door.port,
+            purpose,
+            port,
+            variable,
           },
         );
       }

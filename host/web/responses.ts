@@ -8,8 +8,13 @@ import { decodeTable } from "../contract/table.ts";
 
 /** For errors of the gateway's own, and of its call through the broker. */
 const OWN_STATUS: Record<string, number | undefined> = {
-  ...{ bad_input: 400, not_found: 404, method_not_allowed: 405, too_large: 413 },
-  ...{ unavailable: 503, unroutable: 503, timeout: 504 },
+  bad_input: 400,
+  not_found: 404,
+  method_not_allowed: 405,
+  too_large: 413,
+  unavailable: 503,
+  unroutable: 503,
+  timeout: 504,
 };
 
 /** A reply cannot set these: they describe the connection or the body, or are the broker's. */

@@ -15,8 +15,14 @@ const grant = z.union([
 /** The shape of one of Deno's permission sets. */
 export const permissionSetSchema = z.strictObject({
   all: z.boolean("true or false").optional(),
-  ...{ read: grant, write: grant, net: grant, env: grant },
-  ...{ run: grant, ffi: grant, sys: grant, import: grant },
+  read: grant,
+  write: grant,
+  net: grant,
+  env: grant,
+  run: grant,
+  ffi: grant,
+  sys: grant,
+  import: grant,
 }, "an object");
 
 export type PermissionSet = z.output<typeof permissionSetSchema>;

@@ -67,8 +67,15 @@ export class WorkerProcess {
     try {
       child = new Deno.Command(Deno.execPath(), {
         args: [
-          ...["run", "--quiet", "--no-prompt", heapFlags(memory), ...flags],
-          ...[...permissionFlags(program.sandbox, program.root, path), "--ext=js", "-", path],
+          "run",
+          "--quiet",
+          "--no-prompt",
+          heapFlags(memory),
+          ...flags,
+          ...permissionFlags(program.sandbox, program.root, path),
+          "--ext=js",
+          "-",
+          path,
           // Only to tell a reader of `ps` what this is.
           ...[RUNTIME, program.name],
         ],
@@ -77,7 +84,9 @@ export class WorkerProcess {
         env: { ...program.sandbox.denoVariables, ...program.sandbox.variables },
         // A process group of its own: Ctrl-C passes it by, and one signal ends its children too.
         detached: true,
-        ...{ stdin: "piped", stdout: "piped", stderr: "piped" },
+        stdin: "piped",
+        stdout: "piped",
+        stderr: "piped",
       }).spawn();
     } catch (error) {
       stopListening();

@@ -24,7 +24,9 @@ export class Reaper {
       clearEnv: true,
       env: { PATH: "/usr/bin:/bin" },
       detached: true,
-      ...{ stdin: "piped", stdout: "null", stderr: "null" },
+      stdin: "piped",
+      stdout: "null",
+      stderr: "null",
     }).spawn();
     this.#pipe = this.#shell.stdin.getWriter();
   }

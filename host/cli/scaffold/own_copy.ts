@@ -52,7 +52,11 @@ async function packagesOfSource(): Promise<Record<string, string>> {
   const entry = Object.values(MODULES).map((url) => `import ${JSON.stringify(url)};`).join("");
   const { success, stdout, stderr } = await new Deno.Command(Deno.execPath(), {
     args: [
-      ...["info", "--json", "--quiet", "--config", join(FOLDER, "../deno.json")],
+      "info",
+      "--json",
+      "--quiet",
+      "--config",
+      join(FOLDER, "../deno.json"),
       `data:text/javascript,${encodeURIComponent(entry)}`,
     ],
   }).output();

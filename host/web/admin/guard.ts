@@ -4,8 +4,14 @@ import { isIP } from "node:net";
 
 export const SAFETY_HEADERS: Record<string, string> = {
   "content-security-policy": [
-    ...["default-src 'none'", "script-src 'self'", "style-src 'self'", "img-src 'self'"],
-    ...["connect-src 'self'", "base-uri 'none'", "form-action 'none'", "frame-ancestors 'none'"],
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
     // The browser then refuses any text that is assigned as markup.
     "require-trusted-types-for 'script'",
   ].join("; "),

@@ -39,7 +39,9 @@ export class History {
       if (steps[0]?.step <= step - STEPS) steps.shift();
       if (ok + failed === (before ? before.ok + before.failed : 0)) continue;
       steps.push({
-        ...{ step, ok: ok - (before?.ok ?? 0), failed: failed - (before?.failed ?? 0) },
+        step,
+        ok: ok - (before?.ok ?? 0),
+        failed: failed - (before?.failed ?? 0),
         durations: stats.durations.map((count, index) => count - (before?.durations[index] ?? 0)),
       });
       this.#tracks.set(stats, { steps, total: { ok, failed, durations: [...stats.durations] } });

@@ -37,7 +37,10 @@ export class Journal {
       .filter(([key, value]) => value !== undefined && (own || HOST_FIELDS.includes(key)))
       .map(([key, value]) => `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`);
     const line: Line = {
-      ...{ serial: ++this.#serial, time, level, message: excerpt(message) },
+      serial: ++this.#serial,
+      time,
+      level,
+      message: excerpt(message),
       stack: typeof stack === "string" ? excerpt(stack) : undefined,
       fields: excerpt(fields.join(" "), 1000),
     };

@@ -76,7 +76,9 @@ export async function overviewOf({ subject, queues, history }: Sources): Promise
   const slots = [...subject.slots.values()].sort((a, b) => a.name < b.name ? -1 : 1);
   const depths = await queues.depths(slots.map((it) => it.serving?.endpoint.version.topology));
   return {
-    ...{ name, now: Date.now(), status: readinessOf(subject.phase(), broker) },
+    name,
+    now: Date.now(),
+    status: readinessOf(subject.phase(), broker),
     broker: broker.current && describeAddress(broker.current.address),
     blocked: broker.current?.blocked,
     storeDown: store.state.kind === "down" ? excerpt(store.state.cause) : undefined,
@@ -90,7 +92,11 @@ function summaryOf(slot: Slot, history: History): Summary {
   const settings = serving?.definition.settings;
   const [lastFailure] = stats?.recentFailures.newestFirst() ?? [];
   return {
-    ...{ name, file, state: stateOf(slot), workers, inFlight: stats?.inFlight ?? 0 },
+    name,
+    file,
+    state: stateOf(slot),
+    workers,
+    inFlight: stats?.inFlight ?? 0,
     cause: state?.kind === "failing" ? excerpt(state.cause) : undefined,
     problem: problem && shownError(problem),
     binding: settings && describeBinding(settings),
