@@ -113,7 +113,7 @@ Deno.test("the dead command", async (t) => {
       for (const n of numbers(3)) await peer.send(`${queue}.dead`, `${n}`, { persistent: true });
       for (const look of numbers(25)) {
         const letters = await Array.fromAsync(listDead(broker.current, { queue }, {}));
-        const bodies = letters.map(({ message }) => `${message.body}`);
+        const bodies = letters.map(({ message }) => new TextDecoder().decode(message.body));
         assert.deepEqual(bodies, ["0", "1", "2"], `${queue}, look ${look}`);
       }
     }));

@@ -39,9 +39,12 @@ Deno.test("a schedule on two hosts", async (t) => {
 
   await t.step("an edit takes effect at once", async () => {
     const config = `{ schedule: "* * * * * *", idempotency: true, orderBy: () => "all" }`;
+    const edited = Date.now();
     it.project.write("functions/edited.js", source("edited", config));
     await seen.saw("edited", 2);
-    assert.deepEqual(seen.of("yearly"), []);
+    // A host that has not swapped yet may take a tick from the one that has.
+    const runs = [...seen.of("yearly"), ...seen.of("edited")];
+    assert.deepEqual(runs.filter((run) => dueOf(run) < edited), []);
   });
 
   await t.step("each tick runs once, and never early", async () => {
