@@ -3,6 +3,8 @@
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import { readable, type Text } from "../contract/bytes.ts";
+import { decodeProperties, encodeProperties } from "../contract/properties.ts";
+import { joinTable, splitTable } from "../contract/table.ts";
 
 export interface Sent {
   routingKey: Text;
@@ -30,14 +32,14 @@ export class Returns {
     }
     this.#indexed = next;
 
-    // Of publishes that are the same byte for byte, any one can stand for another.
+    // Of publishes that hold the same, any one can stand for another.
     const [same] = this.#byContent.get(digest(message)) ?? [];
     if (same) {
       same.returned = true;
       return this.forget(same);
     }
-    // The broker has changed its properties, as it does to remove BCC. Marking all that it could be
-    // may send one twice, whereas marking the wrong one would lose another.
+    // The broker has changed it, as an interceptor may. Marking all that it could be may send one
+    // twice, whereas marking the wrong one would lose another.
     for (const one of pending.values()) {
       const { mandatory, routingKey, body } = one.packet;
       one.returned ||= mandatory && keyOf(routingKey) === message.routingKey &&
@@ -65,6 +67,11 @@ function keyOf(routingKey: Text): string {
   return readable(routingKey).toWellFormed();
 }
 
+/** RabbitMQ 4 sorts the headers of a message that it returns, and every version removes BCC. */
 function digest({ routingKey, properties, body }: Sent): string {
-  return createHash("sha1").update(properties).update(body).digest("base64") + keyOf(routingKey);
+  const { headers, ...others } = decodeProperties(properties);
+  const fields = splitTable(headers).filter(({ name }) => name !== "BCC")
+    .sort((a, b) => readable(a.name) < readable(b.name) ? -1 : 1);
+  const canonical = encodeProperties({ ...others, headers: joinTable(fields) });
+  return createHash("sha1").update(canonical).update(body).digest("base64") + keyOf(routingKey);
 }
