@@ -1,7 +1,7 @@
 // Every retry, dead letter and replay is built by `copyOf`, and read by `asFirstPublished`, which
 // undoes it. Headers pass through as bytes, so each keeps its wire type.
 
-import { readable, type Text } from "../contract/bytes.ts";
+import { readable, type Text, utf8 } from "../contract/bytes.ts";
 import { HEADER, SET_ASIDE } from "../contract/header_names.ts";
 import type { Content, Received } from "../contract/message.ts";
 import { encodeProperties, PERSISTENT } from "../contract/properties.ts";
@@ -147,7 +147,7 @@ function isSetAside(name: Text): name is string {
 
 /** `text`, if it fits in a short string. */
 function short(text: string | undefined): string | undefined {
-  return text !== undefined && new TextEncoder().encode(text).length <= 255 ? text : undefined;
+  return text !== undefined && utf8(text).length <= 255 ? text : undefined;
 }
 
 function withHeaders(message: Received, fields: Field[]): Received {

@@ -4,12 +4,8 @@ import type { Channel } from "amqplib";
 import type { Arguments } from "../contract/config.ts";
 import type { Target } from "../contract/message.ts";
 import { replyCode, replyText } from "./connect.ts";
+import { ACCESS_REFUSED, NOT_FOUND, PRECONDITION_FAILED, RESOURCE_LOCKED } from "./reply_codes.ts";
 import type { Session } from "./session.ts";
-
-const ACCESS_REFUSED = 403;
-const NOT_FOUND = 404;
-const RESOURCE_LOCKED = 405;
-const PRECONDITION_FAILED = 406;
 
 export async function exists(session: Session, target: Target): Promise<boolean> {
   if (typeof target !== "string" && target.exchange === "") return true;
@@ -23,10 +19,14 @@ export async function exists(session: Session, target: Target): Promise<boolean>
   } catch (error) {
     const code = replyCode(error);
     if (code === RESOURCE_LOCKED || code === ACCESS_REFUSED) return true;
-    // A queue whose node is down is reported as not found too, with other words.
-    if (code === NOT_FOUND) return !/ - no (queue|exchange) /.test(replyText(error));
+    if (code === NOT_FOUND) return saysNodeIsDown(error);
     throw error;
   }
+}
+
+/** A queue whose node is down is reported as not found too, with other words. */
+export function saysNodeIsDown(refusal: unknown): boolean {
+  return replyCode(refusal) === NOT_FOUND && !/ - no (queue|exchange) /.test(replyText(refusal));
 }
 
 /** How many messages are ready in a queue, and how many consumers it has. Undefined if missing. */

@@ -5,6 +5,7 @@ import { patience, pause } from "../contract/waiting.ts";
 import { closeChannel, replyCode } from "./connect.ts";
 import { depthOf } from "./inspect.ts";
 import { lockQueue } from "./names.ts";
+import { ACCESS_REFUSED, NOT_FOUND, RESOURCE_LOCKED } from "./reply_codes.ts";
 import type { Session } from "./session.ts";
 
 export interface Lock {
@@ -14,7 +15,7 @@ export interface Lock {
 }
 
 /** Another connection has the lock's queue, or another channel of this one consumes it. */
-const TAKEN = [405, 403];
+const TAKEN = [RESOURCE_LOCKED, ACCESS_REFUSED];
 
 /** Resolves when no one else consumes `queue` or holds its messages. Calls `standBy` if it must wait. */
 export async function lock(
@@ -47,9 +48,11 @@ async function tryLock(session: Session, name: string): Promise<Lock | undefined
     channel.on("close", lose);
     return { lost, release: () => closeChannel(channel) };
   } catch (error) {
-    // 404: the last holder's queue was being deleted just then.
+    // Not found: the last holder's queue was being deleted just then.
     const code = replyCode(error) ?? 0;
-    if (code === 404 || (TAKEN.includes(code) && /exclusive/.test(`${error}`))) return undefined;
+    if (code === NOT_FOUND || (TAKEN.includes(code) && /exclusive/.test(`${error}`))) {
+      return undefined;
+    }
     throw error;
   }
 }

@@ -7,6 +7,7 @@ import { type Text, utf8 } from "../contract/bytes.ts";
 import type { Content } from "../contract/message.ts";
 import { encodeProperties } from "../contract/properties.ts";
 import { Lane, type Packet, type Receipt } from "./lane.ts";
+import { NOT_FOUND } from "./reply_codes.ts";
 import { propertyRoom } from "./wire.ts";
 
 /** A body up to this size is taken to be below any broker's `max_message_size`. */
@@ -15,7 +16,6 @@ export const SMALL_BODY = 16 * 1024;
 /** Idle lanes are closed beyond this many, since callers choose exchanges too. */
 const MAX_LANES = 64;
 
-const NOT_FOUND = 404;
 /** AMQP's "content too large". */
 export const TOO_LARGE = 311;
 

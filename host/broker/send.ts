@@ -8,13 +8,14 @@ import {
   type Received,
   type Target,
 } from "../contract/message.ts";
-import { replyCode, replyText } from "./connect.ts";
+import { replyCode } from "./connect.ts";
 import { type Delayed, postpone } from "./delay.ts";
 import { DIRECT_REPLY, isBrokenAddress } from "./direct_reply.ts";
-import { exists } from "./inspect.ts";
+import { exists, saysNodeIsDown } from "./inspect.ts";
 import { TooLarge } from "./keep.ts";
 import type { Receipt } from "./lane.ts";
 import { TOO_LARGE } from "./publisher.ts";
+import { NOT_FOUND } from "./reply_codes.ts";
 import type { Session } from "./session.ts";
 
 /** Why a message was not sent. */
@@ -22,8 +23,6 @@ export interface Obstacle {
   kind: "missing" | "full" | "too_large" | "refused";
   message: string;
 }
-
-const NOT_FOUND = 404;
 
 /** For how long a target that was seen is taken to be there. */
 const SEEN_FOR = 1000;
@@ -73,7 +72,7 @@ async function isDown(session: Session, queue: string): Promise<boolean> {
     return true;
   } catch (error) {
     if (replyCode(error) === undefined) throw error;
-    return replyCode(error) === NOT_FOUND && !/ - no queue /.test(replyText(error));
+    return saysNodeIsDown(error);
   }
 }
 

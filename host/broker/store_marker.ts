@@ -2,12 +2,11 @@
 // declares a queue with its store's id in an argument, and the broker refuses an id that differs.
 
 import { replyCode } from "./connect.ts";
+import { PRECONDITION_FAILED } from "./reply_codes.ts";
 import type { Session } from "./session.ts";
 
 /** The marker goes this long after its last host, so that all can move to another store. */
 const LINGER = 5000;
-
-const PRECONDITION_FAILED = 406;
 
 /** The marker stays for as long as it has a consumer. Throws if it names another store. */
 export async function declareMarker(
