@@ -67,6 +67,7 @@ Deno.test("a change swaps the function that it concerns, and no other", async (t
     write("lib/helper.ts", "export default 3;");
     write("functions/f.ts", main("e"));
   }, "e,3,2,o,h");
+  await step("functions/.env is deleted", () => remove("functions/.env"), "e,3,2,,h");
   assert.deepEqual(host.find({ function: "bystander", event: "reloaded" }), []);
 });
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { messageOf } from "../contract/errors.ts";
 import { parseOrExplain } from "../contract/explain.ts";
 import { type PermissionSet, permissionSetSchema } from "../workers/permissions.ts";
-import { stampOf } from "./scan.ts";
+import { readIfThere, stampOf } from "./scan.ts";
 import { readEnvFile, readJsonFile } from "./text_files.ts";
 
 export interface Place {
@@ -23,6 +23,10 @@ export interface Project extends Place {
   permissions: Record<string, unknown>;
   functionVariables: Record<string, string>;
   hostVariables: Record<string, string>;
+  /** Of its `projectFiles`, from before they were read. */
+  stamp: string;
+  /** Those of them that were there and not empty. */
+  filled: string[];
 }
 
 const warrenSchema = z.strictObject({
@@ -37,12 +41,16 @@ export function projectFiles({ root, folder }: Place): string[] {
 
 /** Throws an error that names the file if one is not valid. */
 export function readProject(place: Place): Project {
-  const [json, jsonc, packageFile, hostEnv, functionEnv] = projectFiles(place);
+  const files = projectFiles(place);
+  const stamp = files.map(stampOf).join();
+  const [json, jsonc, packageFile, hostEnv, functionEnv] = files;
   const configFile = [json, jsonc].find(stampOf);
   const config: Record<string, unknown> = Object(configFile && readJsonFile(configFile));
   const importMap = typeof config.importMap === "string" && resolve(place.root, config.importMap);
   const project = {
     ...place,
+    stamp,
+    filled: files.filter((path) => readIfThere(path)?.length),
     configFile,
     importFiles: [json, jsonc, packageFile, ...importMap ? [importMap] : []],
     functionVariables: readEnvFile(functionEnv),

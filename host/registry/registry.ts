@@ -10,8 +10,9 @@ import { pause } from "../contract/waiting.ts";
 import type { Host } from "../dispatch/version.ts";
 import { windDown } from "../dispatch/wind_down.ts";
 import { sharedQueueError } from "./definition.ts";
+import { LiveProject } from "./live_project.ts";
 import { Pace } from "./pace.ts";
-import { type Project, projectFiles, readProject } from "./project.ts";
+import { type Project, projectFiles } from "./project.ts";
 import { rivalsOf, routeConflictOf } from "./rivals.ts";
 import { scan, stampOf } from "./scan.ts";
 import { Slot } from "./slot.ts";
@@ -43,13 +44,15 @@ export class Registry {
   /** Those whose files have gone, until they have drained. */
   readonly #leaving = new Set<Slot>();
   readonly #started = Promise.withResolvers<void>();
-  #project: Project;
-  #projectStamp: string;
+  readonly #live: LiveProject;
 
   constructor(host: Omit<Host, "resolve" | "awaited">, project: Project) {
     this.#host = { ...host, awaited: new Set(), resolve: (target) => this.resolve(target) };
-    this.#project = project;
-    this.#projectStamp = projectFiles(project).map(stampOf).join();
+    this.#live = new LiveProject(project);
+  }
+
+  get #project(): Project {
+    return this.#live.current;
   }
 
   /** The settings of each function's last good version. */
@@ -155,19 +158,16 @@ export class Registry {
   }
 
   #hasChanged({ files, stamps }: Look): boolean {
-    return this.#projectStampIn(stamps) !== this.#projectStamp || files.size !== this.slots.size ||
+    return this.#live.hasChanged || files.size !== this.slots.size ||
       [...files].some(([name, paths]) =>
         this.slots.get(name)?.isStale(this.#project, paths, stamps) ?? true
       );
   }
 
   #apply({ files, stamps }: Look): void {
-    if (this.#stopped.signal.aborted) return;
-    if (this.#projectStampIn(stamps) !== this.#projectStamp) {
-      this.#project = readProject(this.#project);
-      this.#projectStamp = this.#projectStampIn(stamps);
-      this.#warnOfStrays(files);
-    }
+    const before = this.#project;
+    if (this.#stopped.signal.aborted || !this.#live.refresh()) return;
+    if (this.#project !== before) this.#warnOfStrays(files);
     for (const [name, slot] of this.slots) {
       if (!files.has(name)) this.#remove(slot);
     }
@@ -213,10 +213,6 @@ export class Registry {
 
   #announceChange(): void {
     this.changes.dispatchEvent(new Event("change"));
-  }
-
-  #projectStampIn(stamps: Map<string, string>): string {
-    return projectFiles(this.#project).map((path) => stamps.get(path)).join();
   }
 
   #warnOfStrays(files: Look["files"]): void {
