@@ -268,6 +268,9 @@ Deno.test("a private broker serves TLS, raises an alarm and survives SIGKILL", a
   await broker.alarm(false);
   await stored;
 
+  // Mnesia may keep the record that commits a declaration in a cache after the broker has answered,
+  // and a node that is killed then comes back without the queue.
+  await broker.ctl("eval", "mnesia:sync_log().");
   await broker.kill();
   await client.closed;
   await broker.start();
