@@ -40,7 +40,7 @@ Deno.test("frames arrive whole and in order, however the socket cuts them", () =
   const large = fc.integer({ min: 3000, max: 100_000 });
   return check(
     fc.asyncProperty(frames, sizes, large, async (frames, sizes, large) => {
-      const link = new Link(pipe([...sizes, large]), queueMicrotask);
+      const link = new Link(pipe([...sizes, large]));
       const sent = frames.map(([kind, id, length]) => [
         ...[kind, id],
         new Uint8Array(length).map((_, index) => index * 7 + kind),
@@ -63,7 +63,7 @@ Deno.test("frames arrive whole and in order, however the socket cuts them", () =
 Deno.test("junk on a link ends in a RangeError or a close, and never in a frame over the limit", () =>
   check(fc.asyncProperty(fc.array(fc.oneof(fc.constant(0), fc.nat(40))), async (junk) => {
     const onFrame = (_, __, { source }) => assert.ok(source.length <= 20);
-    await new Link(pipe([3], new Uint8Array(junk)), queueMicrotask).receive(
+    await new Link(pipe([3], new Uint8Array(junk))).receive(
       24,
       onFrame,
       () => {},

@@ -1,7 +1,7 @@
 import amqplib, { type Channel, type ChannelModel } from "amqplib";
 import { messageOf } from "../contract/errors.ts";
 import { type Address, describeAddress } from "./address.ts";
-import { destroy, takeOverReading } from "./wire.ts";
+import { destroy, Inflow } from "./wire.ts";
 
 const CONNECT_TIMEOUT = 5000;
 
@@ -17,12 +17,14 @@ export class ConnectError extends Error {
 /** `name` is what the broker's own tools show for the connection. */
 export async function connect(address: Address, name: string): Promise<ChannelModel> {
   const { tls, external, vhost, ...login } = address;
+  const inflow = new Inflow();
   try {
     const model = await amqplib.connect(
       // amqplib unescapes the vhost. A frameMax of 0 takes the broker's, so whatever it let in fits.
       { ...login, vhost: encodeURIComponent(vhost), frameMax: 0 },
       {
         ...tls,
+        ...inflow.socketOptions,
         noDelay: true,
         timeout: CONNECT_TIMEOUT,
         clientProperties: { connection_name: name },
@@ -32,7 +34,7 @@ export async function connect(address: Address, name: string): Promise<ChannelMo
     // Every error is followed by a close with the same cause, but not every close has an error.
     model.on("error", () => {});
     model.once("close", () => setTimeout(() => destroy(model), 0));
-    takeOverReading(model);
+    inflow.takeOver(model);
     return model;
   } catch (error) {
     throw explain(address, error);

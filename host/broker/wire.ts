@@ -5,8 +5,7 @@
 // messages are framed here. Framing them also lets one socket write carry a whole tick's work.
 
 import { Buffer } from "node:buffer";
-import type { Socket } from "node:net";
-import process from "node:process";
+import type { OnReadOpts, Socket } from "node:net";
 import type { Channel, ChannelModel, Message as AmqplibMessage } from "amqplib";
 import { readable, Reader, recycle, type Text, Writer } from "../contract/bytes.ts";
 import type { Received } from "../contract/message.ts";
@@ -31,61 +30,89 @@ interface Internals {
 
 const BASIC = { class: 60, publish: 40, deliver: 60, ack: 80, nack: 120 };
 const DELIVER = BASIC.class << 16 | BASIC.deliver;
+const ACK = BASIC.class << 16 | BASIC.ack;
 
 function internals(owner: ChannelModel | Channel): Internals {
   return owner.connection as unknown as Internals;
 }
 
-/**
- * From now on, frames are cut here, and a message's `properties` are the bytes from the wire. Read
- * it with `toReceived`.
- */
-export function takeOverReading(model: ChannelModel): void {
-  const connection = internals(model);
-  const decodeUnparsed = connection.recvFrame;
-  const framing = new Framing();
-  framing.feed(connection.unparsed.bytes);
+/** The reads of one socket. They go to amqplib for the handshake, and then past Node's streams. */
+export class Inflow {
+  readonly socketOptions: { onread: OnReadOpts };
+  #take?: (chunk: Uint8Array) => void;
 
-  const decode = ({ type, channel, bytes }: Frame): unknown => {
-    if (type === FRAME.body) return { channel, content: bytes };
-    if (type === FRAME.header) {
-      const fields = bytes.subarray(FRAME_HEAD + HEADER_PREFIX, -1);
-      return { id: BASIC.class, channel, size: bodySize(bytes), fields };
-    }
-    const reader = new Reader(bytes, FRAME_HEAD);
-    if (type === FRAME.method && reader.u32() === DELIVER) {
-      return { id: DELIVER, channel, fields: readDeliver(reader) };
-    }
-    connection.unparsed.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-    return decodeUnparsed.call(connection);
-  };
-  // amqplib takes frames until there is none, whenever the socket is readable.
-  connection.recvFrame = () => {
-    const frame = framing.next();
-    return frame ? decode(frame) : false;
-  };
-  const [takeFrames] = connection.stream.listeners("readable");
-  // Chunks that flow cost less than those that are asked for.
-  connection.stream.removeAllListeners("readable").on("data", (chunk: Uint8Array) => {
-    connection.recvSinceLastCheck = true;
-    framing.feed(chunk);
-    takeFrames();
-  }).resume();
+  constructor() {
+    const arrived = (socket: Socket, chunk: Buffer): unknown =>
+      this.#take ? this.#take(chunk) : socket.push(chunk);
+    const onread = {
+      buffer: new Uint8Array(64 * 1024),
+      callback(this: Socket, count: number, buffer: Uint8Array): true {
+        // A copy, since frames are views of it and the buffer is read into again.
+        arrived(this, Buffer.from(buffer.subarray(0, count)));
+        return true;
+      },
+    };
+    this.socketOptions = { onread };
+  }
+
+  /**
+   * From now on, frames are cut here, and a message's `properties` are the bytes from the wire.
+   * Read it with `toReceived`.
+   */
+  takeOver(model: ChannelModel): void {
+    const connection = internals(model);
+    const decodeUnparsed = connection.recvFrame;
+    const framing = new Framing();
+    framing.feed(connection.unparsed.bytes);
+    const byAmqplib = ({ bytes }: Frame): unknown => {
+      connection.unparsed.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+      return decodeUnparsed.call(connection);
+    };
+    // amqplib takes frames until there is none, whenever the socket is readable.
+    connection.recvFrame = () => {
+      const frame = framing.next();
+      return frame ? decodeTraffic(frame) ?? byAmqplib(frame) : false;
+    };
+    const [takeFrames] = connection.stream.listeners("readable");
+    this.#take = (chunk) => {
+      connection.recvSinceLastCheck = true;
+      framing.feed(chunk);
+      takeFrames();
+    };
+    // The stream may still hold what came just after the handshake, and must flow to report its end.
+    connection.stream.removeAllListeners("readable").on("data", this.#take).resume();
+  }
 }
 
-/** amqplib could decode this too, but in Deno each of its strings costs a call into the runtime. */
-function readDeliver(reader: Reader): object {
-  const consumerTag = readable(reader.short());
-  const deliveryTag = reader.u32() * 2 ** 32 + reader.u32();
-  const redelivered = (reader.u8() & 1) === 1;
-  const exchange = readable(reader.short());
-  return {
-    consumerTag,
-    deliveryTag,
-    redelivered,
-    exchange,
+/** The frames that come with every message. In Deno, each string costs amqplib a runtime call. */
+function decodeTraffic({ type, channel, bytes }: Frame): object | undefined {
+  if (type === FRAME.body) return { channel, content: bytes };
+  if (type === FRAME.header) {
+    const fields = bytes.subarray(FRAME_HEAD + HEADER_PREFIX, -1);
+    return { id: BASIC.class, channel, size: bodySize(bytes), fields };
+  }
+  const reader = new Reader(bytes, FRAME_HEAD);
+  const id = type === FRAME.method && reader.u32();
+  if (id === ACK) {
+    return { id, channel, fields: { deliveryTag: readTag(reader), multiple: readFlag(reader) } };
+  }
+  if (id !== DELIVER) return undefined;
+  const fields = {
+    consumerTag: readable(reader.short()),
+    deliveryTag: readTag(reader),
+    redelivered: readFlag(reader),
+    exchange: readable(reader.short()),
     routingKey: readable(reader.short()),
   };
+  return { id, channel, fields };
+}
+
+function readTag(reader: Reader): number {
+  return reader.u32() * 2 ** 32 + reader.u32();
+}
+
+function readFlag(reader: Reader): boolean {
+  return (reader.u8() & 1) === 1;
 }
 
 export function toReceived({ fields, properties, content }: AmqplibMessage): Received {
@@ -186,7 +213,7 @@ export class Outbox {
   schedule(): void {
     if (this.#state !== "idle") return;
     this.#state = "due";
-    process.nextTick(() => this.#flush());
+    queueMicrotask(() => this.#flush());
   }
 
   /** Writes what is due, and nothing after that. */

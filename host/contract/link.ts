@@ -15,15 +15,12 @@ export class Link {
   /** False once `receive` has found that the other side has gone. */
   open = true;
   readonly #stream: Stream;
-  readonly #defer: (flush: () => void) => void;
   readonly #writer = new Writer();
   #writing?: Promise<void>;
   #due = false;
 
-  /** `defer` runs its argument when the current burst of work is over. */
-  constructor(stream: Stream, defer: (flush: () => void) => void) {
+  constructor(stream: Stream) {
     this.#stream = stream;
-    this.#defer = defer;
   }
 
   send(kind: number, id: number, fill?: (writer: Writer) => void): void {
@@ -35,7 +32,7 @@ export class Link {
     if (this.#writer.length >= EAGER && !this.#writing) return void this.flush();
     if (this.#due) return;
     this.#due = true;
-    this.#defer(this.flush);
+    queueMicrotask(this.flush);
   }
 
   /** Resolves when all is written, or the other side has gone. */

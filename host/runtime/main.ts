@@ -30,7 +30,7 @@ const MAX_HOLD = 1;
 for (const signal of ["SIGTERM", "SIGINT"] as const) Deno.addSignalListener(signal, () => {});
 
 const socket = await Deno.connect({ transport: "unix", path: Deno.args[0] });
-const link = new Link(socket, queueMicrotask);
+const link = new Link(socket);
 const nested = new NestedCalls(link);
 const inbox: { id: number; task: Task }[] = [];
 const work = { thread: 0, processor: 0 };

@@ -1,4 +1,3 @@
-import process from "node:process";
 import { getLogger } from "@logtape/logtape";
 import { utf8 } from "../contract/bytes.ts";
 import type { Overlay } from "../contract/frames.ts";
@@ -98,7 +97,7 @@ export class WorkerProcess {
     ReadableStream.from([ENTRY]).pipeTo(child.stdin).catch(() => {});
 
     this.link = Promise.race([listener.accept(), child.status.then(() => undefined)])
-      .then((socket) => socket && new Link(this.#socket = socket, process.nextTick))
+      .then((socket) => socket && new Link(this.#socket = socket))
       // Out of descriptors, say. Without a link the process is killed, and the start fails.
       .catch(() => undefined)
       .finally(stopListening);
