@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import { createRequire } from "node:module";
 import * as fc from "fast-check";
 import { describeAddress, parseAddresses } from "../host/broker/address.ts";
-import { Reader, truncate, utf8, Writer } from "../host/contract/bytes.ts";
+import { exact, Reader, truncate, utf8, Writer } from "../host/contract/bytes.ts";
 import { decodeProperties, encodeProperties } from "../host/contract/properties.ts";
 import { decodeTable, encodeTable, joinTable, splitTable } from "../host/contract/table.ts";
 import { formatDuration, formatSize, parseDuration, parseSize } from "../host/contract/units.ts";
@@ -86,7 +86,11 @@ Deno.test("properties come back byte for byte, UTF-8 or not", async () => {
   }, { requiredKeys: [], noNullPrototype: true });
   await check(
     properties,
-    (given) => assert.deepEqual(decodeProperties(encodeProperties(given)), given),
+    (given) => {
+      const found = decodeProperties(encodeProperties(given));
+      for (const name of shorts.split(" ")) if (name in found) found[name] = exact(found[name]);
+      assert.deepEqual(found, given);
+    },
   );
   assert.throws(() => encodeProperties({ type: "é".repeat(128) }), /type .* 255 bytes; got 256/);
 });
@@ -102,7 +106,7 @@ Deno.test("what a writer has handed out stays as it was, however the writer grow
     for (const [index, [number, word, length]] of chunks.entries()) {
       const reader = new Reader(taken[index]);
       assert.deepEqual(
-        [reader.u32(), reader.text(reader.u8()), reader.text(reader.u32()), reader.done],
+        [reader.u32(), exact(reader.short()), exact(reader.long()), reader.done],
         [number, word, "é".repeat(length), true],
       );
     }

@@ -247,12 +247,15 @@ Deno.test("a bad WARREN_STORE is refused without being quoted", () => {
 
 Deno.test("a result that version 1 saved is still read", () => {
   const result = {
-    reply: { properties: { contentType: "text/plain" }, body: hex("6f6b") },
+    reply: { properties: { contentType: Buffer.from("text/plain") }, body: hex("6f6b") },
     publications: [
-      { target: "q", delay: 0, properties: { messageId: "m" }, body: hex("00ff") },
+      { target: "q", delay: 0, properties: { messageId: Buffer.from("m") }, body: hex("00ff") },
       { target: { exchange: "x", routingKey: "k" }, delay: 5, properties: {}, body: hex("") },
     ],
   };
+  function plain(key, value) {
+    return this[key] instanceof Uint8Array ? [...this[key]] : value;
+  }
   // Never change these bytes.
   const saved = hex(
     "0000000d80000a746578742f706c61696e000000026f6b000000187b22746172676574223a2271222c226465" +
@@ -260,7 +263,7 @@ Deno.test("a result that version 1 saved is still read", () => {
       "65223a2278222c22726f7574696e674b6579223a226b227d2c2264656c6179223a357d000000020000000000" +
       "00",
   );
-  const shown = (value) => JSON.parse(JSON.stringify(value));
+  const shown = (value) => JSON.parse(JSON.stringify(value, plain));
   assert.deepEqual(shown(decodeResult(saved)), shown(result));
   assert.deepEqual(shown(decodeResult(encodeResult(result))), shown(result));
 });

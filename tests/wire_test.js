@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { parseAddresses } from "../host/broker/address.ts";
 import { connect, openChannel } from "../host/broker/connect.ts";
-import { destroy, onConfirm, Outbox, propertyRoom } from "../host/broker/wire.ts";
+import { destroy, listen, Outbox, propertyRoom } from "../host/broker/wire.ts";
+import { encodeProperties } from "../host/contract/properties.ts";
 import { freshVhost } from "./support/broker.js";
 import { entries, hex, long, packProperties, typed } from "./support/broker_frames.js";
 import { proxy } from "./support/proxy.js";
@@ -21,7 +22,12 @@ Deno.test("amqplib's internals are where wire.ts expects them", async () => {
   const channel = await openChannel(model, true);
   await channel.assertQueue("q");
   let confirmed = 0;
-  onConfirm(channel, (tag, _multiple, accepted) => confirmed = accepted && tag);
+  const [arrived, returned] = [[], []];
+  listen(channel, {
+    confirmed: (tag, _multiple, accepted) => confirmed = Math.max(confirmed, accepted && tag),
+    delivered: (message) => arrived.push(message),
+    returned: (message) => returned.push(message),
+  });
   const outbox = new Outbox(channel);
   // The large ones arrive in several reads from the socket.
   const sent = [0, 1, 131_000, 70_000, 5].map((size) => ({
@@ -36,19 +42,29 @@ Deno.test("amqplib's internals are where wire.ts expects them", async () => {
   for (const { properties, content } of sent) outbox.publish("", "q", true, properties, content);
   await until("every confirm", () => confirmed === sent.length);
 
-  const arrived = [];
-  await channel.consume("q", (message) => arrived.push(message));
+  outbox.publish("", "nowhere", true, sent[1].properties, sent[1].content);
+  await until("a return", () => returned.length === 1);
+  assert.deepEqual(
+    [returned[0].routingKey, returned[0].body].map((bytes) => Buffer.from(bytes).toString()),
+    ["nowhere", "abc"],
+  );
+
+  const heardByAmqplib = [];
+  await channel.consume("q", (message) => heardByAmqplib.push(message));
   await until("every message", () => arrived.length === sent.length);
   assert.deepEqual(
-    arrived.map(({ properties, content }) => ({
-      properties: Buffer.from(properties),
-      content: Buffer.from(content),
+    arrived.map(({ properties, body }) => ({
+      properties: Buffer.from(encodeProperties(properties)),
+      content: Buffer.from(body),
     })),
     sent,
   );
   outbox.requeue(1);
   outbox.ack(5, true);
-  await until("the one handed back", () => arrived[5]?.fields.redelivered);
+  await until("the one handed back", () => arrived[5]?.redelivered);
+  await channel.deleteQueue("q");
+  await until("the cancel", () => heardByAmqplib.length > 0);
+  assert.deepEqual(heardByAmqplib, [null]);
 
   network.freeze();
   const closed = new Promise((resolve) => model.once("close", resolve));

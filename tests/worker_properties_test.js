@@ -73,16 +73,17 @@ Deno.test("junk on a link ends in a RangeError or a close, and never in a frame 
 
 Deno.test("tasks and publications survive their frames, and a cut one is refused", async () => {
   const text = fc.string({ unit: "grapheme", maxLength: 8 });
+  const bytes = fc.uint8Array({ maxLength: 8 });
   const plain = (model, options) => fc.record(model, { noNullPrototype: true, ...options });
   const maybe = (value) => fc.option(value, { nil: undefined });
   const content = {
-    properties: plain({ contentType: text, priority: fc.nat(255), headers: fc.uint8Array() }, {
+    properties: plain({ contentType: bytes, priority: fc.nat(255), headers: fc.uint8Array() }, {
       requiredKeys: [],
     }),
     body: fc.uint8Array(),
   };
   const single = {
-    message: plain({ ...content, exchange: text, routingKey: text, redelivered: fc.boolean() }),
+    message: plain({ ...content, exchange: bytes, routingKey: bytes, redelivered: fc.boolean() }),
     attempt: u32,
     deadline: maybe(fc.maxSafeNat()),
     wantsJson: fc.boolean(),

@@ -1,5 +1,6 @@
 // The calling side of RPC, shared by `warren/client`, the commands, the gateway and `ctx.call`.
 
+import { readable } from "../contract/bytes.ts";
 import { CallError } from "../contract/call_error.ts";
 import { messageOf } from "../contract/errors.ts";
 import { HEADER } from "../contract/header_names.ts";
@@ -14,7 +15,7 @@ import { lookFor, type Obstacle, publish, sendTo } from "./send.ts";
 import type { Session } from "./session.ts";
 import { Skew } from "./skew.ts";
 import { type Carrier, sendInSpan } from "./tracing.ts";
-import { toReceived } from "./wire.ts";
+import { listen } from "./wire.ts";
 
 export interface Patience {
   /** Milliseconds, which include any wait for a connection. */
@@ -173,12 +174,12 @@ async function openInbox(session: Session, onClose: () => void): Promise<Inbox> 
     for (const { reject } of inbox.waiting.values()) reject(error);
   });
   await channel.assertQueue(inbox.queue, { exclusive: true, autoDelete: true, durable: false });
-  await channel.consume(inbox.queue, (message) => {
-    if (!message) return closeChannel(channel);
-    const reply = toReceived(message);
+  listen(channel, {
     // A late or duplicate reply finds no one waiting.
-    inbox.waiting.get(reply.properties.correlationId)?.resolve(reply);
-  }, { noAck: true });
+    delivered: (reply) =>
+      inbox.waiting.get(readable(reply.properties.correlationId))?.resolve(reply),
+  });
+  await channel.consume(inbox.queue, () => closeChannel(channel), { noAck: true });
   return inbox;
 }
 

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "@logtape/logtape";
-import type { Channel, ConsumeMessage } from "amqplib";
+import type { Channel } from "amqplib";
 import { messageOf } from "../contract/errors.ts";
 import type { Received } from "../contract/message.ts";
 import { pause } from "../contract/waiting.ts";
@@ -8,7 +8,7 @@ import { closeChannel, replyText } from "./connect.ts";
 import { Disconnected } from "./lane.ts";
 import type { Session } from "./session.ts";
 import { Unsettled } from "./unsettled.ts";
-import { Outbox, toReceived } from "./wire.ts";
+import { listen, Outbox } from "./wire.ts";
 
 /** After a fault of Warren's own, a message is held this long, so that it cannot loop fast. */
 const HOLD = 5000;
@@ -127,18 +127,17 @@ export class Consumer {
     prefetch: number,
     handle: (delivery: Delivery) => void,
   ): Promise<void> {
-    const deliver = (message: ConsumeMessage | null): void => {
-      if (!message) return this.#interrupt("the broker cancelled the consumer");
-      const tag = message.fields.deliveryTag;
+    const delivered = (message: Received, tag: number): void => {
       this.#unsettled.add(tag);
-      handle(new Delivery(toReceived(message), tag, this));
+      handle(new Delivery(message, tag, this));
     };
+    const cancelled = (): void => this.#interrupt("the broker cancelled the consumer");
     this.#prefetch = prefetch;
     if (prefetch > ACKS_IN_FLIGHT) this.#crowded = queue;
     await this.#channel.prefetch(prefetch);
-    this.#consumerTag =
-      (await this.#channel.consume(queue, deliver, { consumerTag: `w${this.#consumes++}` }))
-        .consumerTag;
+    listen(this.#channel, { delivered });
+    const options = { consumerTag: `w${this.#consumes++}` };
+    this.#consumerTag = (await this.#channel.consume(queue, cancelled, options)).consumerTag;
   }
 
   holds(tag: number): boolean {
@@ -191,6 +190,7 @@ export class Consumer {
 
   /** Sends the acks that are due. The broker takes back whatever else is in hand. */
   async close(): Promise<void> {
+    listen(this.#channel, {});
     clearTimeout(this.#lazyAck);
     this.#outbox.schedule();
     this.#outbox.close();

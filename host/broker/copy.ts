@@ -1,7 +1,7 @@
 // Every retry, dead letter and replay is built by `copyOf`, and read by `asFirstPublished`, which
 // undoes it. Headers pass through as bytes, so each keeps its wire type.
 
-import { readable, type Text, utf8 } from "../contract/bytes.ts";
+import { exact, readable, type Text, utf8 } from "../contract/bytes.ts";
 import { HEADER, SET_ASIDE } from "../contract/header_names.ts";
 import type { Content, Received } from "../contract/message.ts";
 import { encodeProperties, PERSISTENT } from "../contract/properties.ts";
@@ -57,6 +57,10 @@ const MARKS = new Set<Text>([
 /** CC would route the copy to more queues, and a death record can get it dropped as a cycle. */
 const ACTED_ON = /^(B?CC$|x-death$|x-(first|last)-death-)/;
 
+export function isLogin(userId: Text | undefined, login: string | undefined): boolean {
+  return userId !== undefined && exact(userId) === login;
+}
+
 export function asFirstPublished(arrived: Received, queue: string, { login }: Copier): Original {
   const all = splitTable(arrived.properties.headers);
   const deliveries = countIn(all, "x-delivery-count") ?? 0;
@@ -80,7 +84,7 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
   const deliveryMode = countIn(all, HEADER.deliveryMode) ?? properties.deliveryMode;
   // Anyone can write a header, so it stands in for userId only on a copy that this login made. On
   // another login's copy, neither name can be shown as the publisher's.
-  const vouched = login !== undefined && properties.userId === login;
+  const vouched = isLogin(properties.userId, login);
   const restored = {
     ...arrived,
     exchange: mark(HEADER.exchange) ?? arrived.exchange,
@@ -114,8 +118,8 @@ export function copyOf(
     ...fieldsOf({
       [HEADER.queue]: queue,
       ...marks,
-      [HEADER.exchange]: message.exchange,
-      [HEADER.routingKey]: message.routingKey,
+      [HEADER.exchange]: readable(message.exchange),
+      [HEADER.routingKey]: readable(message.routingKey),
       [HEADER.expiration]: readable(expiration),
       [HEADER.userId]: readable(userId),
       [HEADER.deliveryMode]: deliveryMode === PERSISTENT ? undefined : deliveryMode,

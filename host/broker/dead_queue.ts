@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { readable } from "../contract/bytes.ts";
 import { HEADER } from "../contract/header_names.ts";
-import type { Content, Received, Target } from "../contract/message.ts";
+import { type Content, type Received, routeOf, type Target } from "../contract/message.ts";
 import { countIn, scalarIn, splitTable } from "../contract/table.ts";
 import { browse } from "./browse.ts";
 import type { Delivery } from "./consumer.ts";
@@ -195,9 +195,9 @@ async function replay(
   let obstacle;
   if (letter.queue === "") {
     // A delayed message that never reached its exchange.
-    const { exchange, routingKey, properties } = message;
+    const { properties } = message;
     const content = { body: message.body, properties: { ...properties, userId: undefined } };
-    obstacle = await sendTo(session, { exchange, routingKey }, content);
+    obstacle = await sendTo(session, routeOf(message), content);
   } else {
     const queue = source.queue === DUE_QUEUE ? letter.queue ?? DUE_QUEUE : source.queue;
     // Its caller's deadline has long passed, and would keep it from running.

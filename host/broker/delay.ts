@@ -5,12 +5,12 @@
 // It travels wrapped, with its own properties as bytes in a header, so that nothing the broker
 // adds to a dead-lettered message reaches it, and its expiration and priority have no effect yet.
 
-import type { Text } from "../contract/bytes.ts";
 import { HEADER } from "../contract/header_names.ts";
 import type { Content, Target } from "../contract/message.ts";
 import { decodeProperties, encodeProperties, PERSISTENT } from "../contract/properties.ts";
 import { checkTarget } from "../contract/outgoing.ts";
 import { countIn, encodeTable, scalarIn, splitTable } from "../contract/table.ts";
+import { isLogin } from "./copy.ts";
 import { keep } from "./keep.ts";
 import { delayQueue, DUE_QUEUE } from "./names.ts";
 import type { Session } from "./session.ts";
@@ -79,7 +79,7 @@ export function wrap({ target, content, due, tries }: Delayed): Content {
 }
 
 /** Throws if `wrapper` is not what `wrap` makes. */
-export function unwrap(wrapper: Content, login: Text | undefined): Delayed {
+export function unwrap(wrapper: Content, login: string | undefined): Delayed {
   const fields = splitTable(wrapper.properties.headers);
   const due = countIn(fields, HEADER.due);
   const bytes = scalarIn(fields, HEADER.properties);
@@ -93,7 +93,7 @@ export function unwrap(wrapper: Content, login: Text | undefined): Delayed {
   const properties = decodeProperties(bytes);
   splitTable(properties.headers);
   // The broker checked the wrapper's userId, and will accept only this login's.
-  properties.userId = wrapper.properties.userId === login ? login : undefined;
+  properties.userId = isLogin(wrapper.properties.userId, login) ? login : undefined;
   const tries = countIn(fields, HEADER.tries) ?? 0;
   return { target, due, tries, content: { properties, body: wrapper.body } };
 }

@@ -6,6 +6,8 @@ import { free, NO_BYTES, Reader } from "../contract/bytes.ts";
 
 export const FRAME = { method: 1, header: 2, body: 3, end: 0xce };
 
+export const BASIC = { class: 60, publish: 40, return: 50, deliver: 60, ack: 80, nack: 120 };
+
 /** A frame's type, channel and size before its payload, and the end marker after it. */
 export const FRAME_OVERHEAD = 8;
 export const FRAME_HEAD = 7;
@@ -24,8 +26,7 @@ export interface Frame {
 }
 
 export function bodySize(headerFrame: Uint8Array): number {
-  const reader = new Reader(headerFrame, FRAME_HEAD + 4);
-  return reader.u32() * 2 ** 32 + reader.u32();
+  return new Reader(headerFrame, FRAME_HEAD + 4).u64();
 }
 
 export class Framing {

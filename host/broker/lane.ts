@@ -2,7 +2,7 @@ import type { Channel, ChannelModel } from "amqplib";
 import type { Text } from "../contract/bytes.ts";
 import { closeChannel, openChannel, replyCode, replyText } from "./connect.ts";
 import { Returns, type Unconfirmed } from "./returns.ts";
-import { onConfirm, onReturn, Outbox } from "./wire.ts";
+import { listen, Outbox } from "./wire.ts";
 
 /** What became of a publish. */
 export type Receipt =
@@ -75,8 +75,10 @@ export class Lane {
     let refusal: unknown;
     channel.on("error", (error) => refusal = error);
     channel.on("close", () => this.#closed(refusal));
-    onReturn(channel, (message) => this.#returns.mark(message, this.#pending, this.#nextTag));
-    onConfirm(channel, (tag, multiple, accepted) => this.#confirmed(tag, multiple, accepted));
+    listen(channel, {
+      returned: (message) => this.#returns.mark(message, this.#pending, this.#nextTag),
+      confirmed: (tag, multiple, accepted) => this.#confirmed(tag, multiple, accepted),
+    });
     this.#state = { kind: "open", channel, outbox: new Outbox(channel) };
     for (const { packet } of this.#pending.values()) this.#write(packet);
   }

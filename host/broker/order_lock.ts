@@ -44,7 +44,7 @@ async function tryLock(session: Session, name: string): Promise<Lock | undefined
   const lose = (): void => resolve("the lock that keeps its order was lost");
   try {
     await channel.assertQueue(name, { exclusive: true, autoDelete: true, durable: false });
-    await channel.consume(name, (message) => message || lose(), { exclusive: true, noAck: true });
+    await channel.consume(name, lose, { exclusive: true, noAck: true });
     channel.on("close", lose);
     return { lost, release: () => closeChannel(channel) };
   } catch (error) {

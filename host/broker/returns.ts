@@ -42,7 +42,7 @@ export class Returns {
     // twice, whereas marking the wrong one would lose another.
     for (const one of pending.values()) {
       const { mandatory, routingKey, body } = one.packet;
-      one.returned ||= mandatory && keyOf(routingKey) === message.routingKey &&
+      one.returned ||= mandatory && keyOf(routingKey) === keyOf(message.routingKey) &&
         Buffer.compare(body, message.body) === 0;
     }
   }

@@ -1,6 +1,6 @@
 // Sending to places that a function or a caller chose, and that may be missing or full.
 
-import { readable } from "../contract/bytes.ts";
+import { readable, utf8 } from "../contract/bytes.ts";
 import {
   type Content,
   describeTarget,
@@ -23,6 +23,9 @@ export interface Obstacle {
   kind: "missing" | "full" | "too_large" | "refused";
   message: string;
 }
+
+const DIRECT_BYTES = utf8(DIRECT_REPLY);
+const SLASH = 0x2f;
 
 /** For how long a target that was seen is taken to be there. */
 const SEEN_FOR = 1000;
@@ -109,12 +112,16 @@ export async function sendReply(
 ): Promise<Obstacle | undefined> {
   reply.properties.correlationId = request.correlationId ?? request.messageId;
   reply.properties.deliveryMode = request.deliveryMode;
-  const replyTo = readable(request.replyTo!);
-  const direct = replyTo.startsWith(DIRECT_REPLY);
-  if (direct && await isBrokenAddress(session, replyTo, redelivered)) return undefined;
+  const address = typeof request.replyTo === "object" ? request.replyTo : utf8(request.replyTo!);
+  const direct = DIRECT_BYTES.every((byte, index) => address[index] === byte);
+  if (direct && await isBrokenAddress(session, readable(address), redelivered)) return undefined;
   // Up to RabbitMQ 4.1, a mandatory direct reply is delivered and returned too.
-  const slash = direct ? -1 : replyTo.indexOf("/");
-  const receipt = await session.publisher.send("", request.replyTo!, reply, slash >= 0);
+  const mandatory = !direct && address.includes(SLASH);
+  const receipt = await session.publisher.send("", address, reply, mandatory);
+  if (receipt.status === "confirmed") return undefined;
+
+  const replyTo = readable(address);
+  const slash = replyTo.indexOf("/");
   // Spring writes "exchange/routingKey", but a queue's own name may have a slash as well.
   const target: Target = receipt.status === "returned"
     ? { exchange: replyTo.slice(0, slash), routingKey: replyTo.slice(slash + 1) }

@@ -92,7 +92,7 @@ export function processSpan(
   more: Attributes,
 ): MessageSpan {
   return new MessageSpan(`process ${queue}`, SpanKind.CONSUMER, {
-    ...describe(message, "process", queue, message.routingKey),
+    ...describe(message, "process", queue, readable(message.routingKey)),
     ...more,
   }, parent);
 }

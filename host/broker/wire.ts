@@ -1,36 +1,25 @@
 // Everything that reaches into amqplib, whose version is pinned for this file's sake.
 //
-// amqplib decodes properties with loss: it rounds 64-bit integers, forgets each number's type and
-// replaces bytes that are not UTF-8. So content headers are taken out of its way here, and
-// messages are framed here. Framing them also lets one socket write carry a whole tick's work.
+// Messages pass it by in both directions, so that their properties keep every byte, and so that
+// one socket write can carry a whole tick's work.
 
 import { Buffer } from "node:buffer";
 import type { OnReadOpts, Socket } from "node:net";
-import type { Channel, ChannelModel, Message as AmqplibMessage } from "amqplib";
-import { readable, Reader, recycle, type Text, Writer } from "../contract/bytes.ts";
-import type { Received } from "../contract/message.ts";
-import { decodeProperties } from "../contract/properties.ts";
-import {
-  bodySize,
-  FRAME,
-  type Frame,
-  FRAME_HEAD,
-  FRAME_OVERHEAD,
-  Framing,
-  HEADER_PREFIX,
-} from "./framing.ts";
+import type { Channel, ChannelModel } from "amqplib";
+import { recycle, type Text, Writer } from "../contract/bytes.ts";
+import { BASIC, FRAME, FRAME_OVERHEAD, Framing, HEADER_PREFIX } from "./framing.ts";
+import { type Listener, Traffic } from "./traffic.ts";
 
 interface Internals {
   stream: Socket;
+  channels: ({ channel: Channel } | null | undefined)[];
   frameMax: number;
   recvSinceLastCheck: boolean;
   unparsed: { bytes: Uint8Array };
   recvFrame(): unknown;
 }
 
-const BASIC = { class: 60, publish: 40, deliver: 60, ack: 80, nack: 120 };
-const DELIVER = BASIC.class << 16 | BASIC.deliver;
-const ACK = BASIC.class << 16 | BASIC.ack;
+const listeners = new WeakMap<Channel, Listener>();
 
 function internals(owner: ChannelModel | Channel): Internals {
   return owner.connection as unknown as Internals;
@@ -55,23 +44,25 @@ export class Inflow {
     this.socketOptions = { onread };
   }
 
-  /**
-   * From now on, frames are cut here, and a message's `properties` are the bytes from the wire.
-   * Read it with `toReceived`.
-   */
+  /** From now on, frames are cut here, and messages and confirms go to `listen` and not to amqplib. */
   takeOver(model: ChannelModel): void {
     const connection = internals(model);
     const decodeUnparsed = connection.recvFrame;
+    const traffic = new Traffic((number) => {
+      const slot = connection.channels[number];
+      return slot ? listeners.get(slot.channel) : undefined;
+    });
     const framing = new Framing();
     framing.feed(connection.unparsed.bytes);
-    const byAmqplib = ({ bytes }: Frame): unknown => {
-      connection.unparsed.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-      return decodeUnparsed.call(connection);
-    };
     // amqplib takes frames until there is none, whenever the socket is readable.
     connection.recvFrame = () => {
-      const frame = framing.next();
-      return frame ? decodeTraffic(frame) ?? byAmqplib(frame) : false;
+      for (let frame; (frame = framing.next());) {
+        if (traffic.take(frame)) continue;
+        const { buffer, byteOffset, length } = frame.bytes;
+        connection.unparsed.bytes = Buffer.from(buffer, byteOffset, length);
+        return decodeUnparsed.call(connection);
+      }
+      return false;
     };
     const [takeFrames] = connection.stream.listeners("readable");
     this.#take = (chunk) => {
@@ -84,47 +75,6 @@ export class Inflow {
   }
 }
 
-/** The frames that come with every message. In Deno, each string costs amqplib a runtime call. */
-function decodeTraffic({ type, channel, bytes }: Frame): object | undefined {
-  if (type === FRAME.body) return { channel, content: bytes };
-  if (type === FRAME.header) {
-    const fields = bytes.subarray(FRAME_HEAD + HEADER_PREFIX, -1);
-    return { id: BASIC.class, channel, size: bodySize(bytes), fields };
-  }
-  const reader = new Reader(bytes, FRAME_HEAD);
-  const id = type === FRAME.method && reader.u32();
-  if (id === ACK) {
-    return { id, channel, fields: { deliveryTag: readTag(reader), multiple: readFlag(reader) } };
-  }
-  if (id !== DELIVER) return undefined;
-  const fields = {
-    consumerTag: readable(reader.short()),
-    deliveryTag: readTag(reader),
-    redelivered: readFlag(reader),
-    exchange: readable(reader.short()),
-    routingKey: readable(reader.short()),
-  };
-  return { id, channel, fields };
-}
-
-function readTag(reader: Reader): number {
-  return reader.u32() * 2 ** 32 + reader.u32();
-}
-
-function readFlag(reader: Reader): boolean {
-  return (reader.u8() & 1) === 1;
-}
-
-export function toReceived({ fields, properties, content }: AmqplibMessage): Received {
-  return {
-    exchange: fields.exchange,
-    routingKey: fields.routingKey,
-    redelivered: fields.redelivered,
-    properties: decodeProperties(properties as unknown as Uint8Array),
-    body: content,
-  };
-}
-
 /** The most bytes of properties that one message can have: they must fit in one frame. */
 export function propertyRoom(model: ChannelModel): number {
   return internals(model).frameMax - FRAME_OVERHEAD - HEADER_PREFIX;
@@ -135,23 +85,9 @@ export function destroy(model: ChannelModel): void {
   internals(model).stream.destroy(new Error("Warren closed the connection"));
 }
 
-/** Calls `settled` for each confirm. amqplib's own handlers know only of its own publishes. */
-export function onConfirm(
-  channel: Channel,
-  settled: (tag: number, multiple: boolean, accepted: boolean) => void,
-): void {
-  channel.removeAllListeners("ack").removeAllListeners("nack");
-  channel.on("ack", ({ deliveryTag, multiple }) => settled(deliveryTag, multiple, true));
-  channel.on("nack", ({ deliveryTag, multiple }) => settled(deliveryTag, multiple, false));
-}
-
-export function onReturn(
-  channel: Channel,
-  returned: (message: { routingKey: string; properties: Uint8Array; body: Uint8Array }) => void,
-): void {
-  channel.on("return", ({ fields: { routingKey }, properties, content }) => {
-    returned({ routingKey, properties: properties as unknown as Uint8Array, body: content });
-  });
+/** Takes the place of the channel's earlier listener. amqplib's `consume` hears only of a cancel. */
+export function listen(channel: Channel, listener: Listener): void {
+  listeners.set(channel, listener);
 }
 
 /** Collects one channel's publishes and acks, and writes them to the socket once a tick. */

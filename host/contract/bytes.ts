@@ -1,4 +1,4 @@
-/** A string from the wire. It stays bytes when it is not UTF-8, so that it can go back unchanged. */
+/** A string on the wire, which need not be UTF-8. As bytes, it can go back unchanged. */
 export type Text = string | Uint8Array;
 
 export const NO_BYTES: Uint8Array = new Uint8Array(0);
@@ -9,6 +9,16 @@ const lenient = new TextDecoder("utf-8", { ignoreBOM: true });
 
 export function utf8(text: string): Uint8Array {
   return encoder.encode(text);
+}
+
+/** A string if it is UTF-8, and otherwise a copy of the bytes. */
+export function exact(text: Text): Text {
+  if (typeof text === "string") return text;
+  try {
+    return strict.decode(text);
+  } catch {
+    return new Uint8Array(text);
+  }
 }
 
 /** For display and comparison only: bytes that are not UTF-8 become U+FFFD. */
@@ -25,15 +35,6 @@ export function truncate(text: string, limit: number): string {
   const { read } = encoder.encodeInto(text, new Uint8Array(limit));
   if (read === text.length) return text;
   return `${text.slice(0, encoder.encodeInto(text, new Uint8Array(limit - 3)).read)}…`;
-}
-
-/** Up to this length, copying ASCII by hand is quicker than a call into the runtime's codec. */
-const SHORT = 96;
-
-function isAscii(bytes: Uint8Array): boolean {
-  let all = 0;
-  for (let index = 0; index < bytes.length; index++) all |= bytes[index];
-  return all < 0x80;
 }
 
 /** Reads big-endian values, and throws a RangeError instead of running past the end. */
@@ -57,6 +58,11 @@ export class Reader {
     return this.u16() * 0x10000 + this.u16();
   }
 
+  /** Exact up to 2^53. */
+  u64(): number {
+    return this.u32() * 2 ** 32 + this.u32();
+  }
+
   bytes(length: number): Uint8Array {
     return this.source.subarray(this.skip(length), this.offset);
   }
@@ -65,20 +71,14 @@ export class Reader {
     return new DataView(this.source.buffer, this.source.byteOffset + this.skip(length), length);
   }
 
-  text(length: number): Text {
-    if (length === 0) return "";
-    const bytes = this.bytes(length);
-    if (length <= SHORT && isAscii(bytes)) return String.fromCharCode.apply(null, bytes as never);
-    try {
-      return strict.decode(bytes);
-    } catch {
-      return new Uint8Array(bytes);
-    }
+  /** Up to 255 bytes, after their count. */
+  short(): Uint8Array {
+    return this.bytes(this.u8());
   }
 
-  /** Up to 255 bytes, after their count. */
-  short(): Text {
-    return this.text(this.u8());
+  /** Any number of bytes, after their count. */
+  long(): Uint8Array {
+    return this.bytes(this.u32());
   }
 
   /** Moves on by `length` bytes, and returns where they start. */
@@ -153,10 +153,7 @@ export class Writer {
     if (value.length === 0) return this;
     if (typeof value === "string") {
       this.reserve(value.length * 3);
-      const ascii = value.length <= SHORT && this.#putAscii(value);
-      this.#end += ascii
-        ? value.length
-        : encoder.encodeInto(value, this.#slab.subarray(this.#end)).written;
+      this.#end += encoder.encodeInto(value, this.#slab.subarray(this.#end)).written;
     } else {
       this.reserve(value.length);
       this.#slab.set(value, this.#end);
@@ -209,16 +206,6 @@ export class Writer {
     const slab = slabOf(2 * length + more);
     slab.set(this.#slab.subarray(this.#start, this.#end));
     [this.#slab, this.#start, this.#end] = [slab, 0, length];
-  }
-
-  #putAscii(text: string): boolean {
-    const [slab, start] = [this.#slab, this.#end];
-    for (let index = 0; index < text.length; index++) {
-      const code = text.charCodeAt(index);
-      if (code >= 0x80) return false;
-      slab[start + index] = code;
-    }
-    return true;
   }
 
   #setU32(at: number, value: number): this {

@@ -112,10 +112,9 @@ export function readTask(reader: Reader): Task {
   const wantsJson = reader.u8() === 1;
   const attempt = reader.u32();
   const deadline = reader.u8() === 1 ? reader.view(8).getFloat64(0) : undefined;
-  const traceparent = readable(reader.text(reader.u32()));
-  const trace = traceparent ? { traceparent } : undefined;
-  const exchange = readable(reader.text(reader.u32()));
-  const routingKey = readable(reader.text(reader.u32()));
+  const parent = reader.long();
+  const trace = parent.length > 0 ? { traceparent: readable(parent) } : undefined;
+  const [exchange, routingKey] = [reader.long(), reader.long()];
   const { properties, body } = readContent(reader);
   const message = { exchange, routingKey, redelivered, properties, body };
   return { message, attempt, deadline, wantsJson, trace, purpose, items };
@@ -126,8 +125,8 @@ export function writeContent(writer: Writer, { properties, body }: Content): voi
 }
 
 export function readContent(reader: Reader): Content {
-  const properties = decodeProperties(reader.bytes(reader.u32()));
-  return { properties, body: reader.bytes(reader.u32()) };
+  const properties = decodeProperties(reader.long());
+  return { properties, body: reader.long() };
 }
 
 export function writePublication(writer: Writer, { target, delay, ...content }: Publication): void {
@@ -145,7 +144,7 @@ export function writeJson(writer: Writer, value: unknown): void {
 }
 
 export function readJson(reader: Reader): unknown {
-  return JSON.parse(readable(reader.text(reader.u32())));
+  return JSON.parse(readable(reader.long()));
 }
 
 /** Starts a line of a worker's output that is a JSON `LogLine`, not plain text. */

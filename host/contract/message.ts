@@ -1,4 +1,4 @@
-import { readable, type Text } from "./bytes.ts";
+import { exact, readable, type Text } from "./bytes.ts";
 import { HEADER } from "./header_names.ts";
 import type { Properties } from "./properties.ts";
 import { decodeTable, type Headers } from "./table.ts";
@@ -11,8 +11,8 @@ export interface Content {
 
 /** A message that arrived. */
 export interface Received extends Content {
-  exchange: string;
-  routingKey: string;
+  exchange: Text;
+  routingKey: Text;
   redelivered: boolean;
 }
 
@@ -57,20 +57,27 @@ export function isRequest({ properties }: Content): boolean {
   return properties.replyTo !== undefined && properties.replyTo.length > 0;
 }
 
-export function toMessage({ properties, body, ...route }: Received): Message {
+/** Where a message was published. */
+export function routeOf(message: Received): { exchange: string; routingKey: string } {
+  return { exchange: readable(message.exchange), routingKey: readable(message.routingKey) };
+}
+
+export function toMessage(message: Received): Message {
+  const { properties, body, redelivered } = message;
   const { headers, correlationId, messageId, timestamp, deliveryMode, priority, ...texts } =
     properties;
   // These can hold credentials, and `ctx.message.headers` is often passed on whole.
   const { [HEADER.httpHeaders]: _, ...shown } = decodeTable(headers);
   const small = timestamp !== undefined && timestamp <= Number.MAX_SAFE_INTEGER;
   return {
-    ...route,
+    ...routeOf(message),
+    redelivered,
     ...Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, readable(text)])),
     headers: shown,
     // `body` is a view of a buffer that holds other messages too.
     body: new Uint8Array(body),
-    correlationId,
-    messageId,
+    correlationId: correlationId && exact(correlationId),
+    messageId: messageId && exact(messageId),
     deliveryMode,
     priority,
     timestamp: small ? Number(timestamp) : timestamp,

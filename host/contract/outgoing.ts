@@ -117,7 +117,7 @@ export function checkTarget(target: unknown): asserts target is Target {
 export function checkProperties({ headers, expiration, replyTo, userId }: Properties): void {
   if (userId !== undefined) throw new TypeError("userId cannot be set");
   if (expiration !== undefined) requireDuration("expiration", `${readable(expiration)}ms`);
-  if (replyTo === "amq.rabbitmq.reply-to") {
+  if (readable(replyTo) === "amq.rabbitmq.reply-to") {
     throw new TypeError("replyTo cannot be amq.rabbitmq.reply-to: use call to wait for a reply");
   }
   if (!headers) return;

@@ -26,13 +26,14 @@ export const PERSISTENT = 2;
 // Both directions are spelled out, since a loop over the names shows in a profile. The order
 // is the wire's, and each property has one bit of the flags, from the highest down.
 
+/** Its texts are views of `bytes`. Most are only passed on, so none is decoded until it is read. */
 export function decodeProperties(bytes: Uint8Array): Properties {
   const reader = new Reader(bytes);
   const flags = reader.u16();
   const found: Properties = {};
   if (flags & 0x8000) found.contentType = reader.short();
   if (flags & 0x4000) found.contentEncoding = reader.short();
-  if (flags & 0x2000) found.headers = reader.bytes(reader.u32());
+  if (flags & 0x2000) found.headers = reader.long();
   if (flags & 0x1000) found.deliveryMode = reader.u8();
   if (flags & 0x0800) found.priority = reader.u8();
   if (flags & 0x0400) found.correlationId = reader.short();

@@ -1,4 +1,4 @@
-import { Reader } from "./bytes.ts";
+import { exact } from "./bytes.ts";
 import { messageOf } from "./errors.ts";
 import { type Received, toMessage } from "./message.ts";
 import { decodeTable, isRecord } from "./table.ts";
@@ -18,7 +18,7 @@ export function showMessage(received: Received): ShownMessage {
   const { exchange, routingKey, body, redelivered: _, headers: _none, ...properties } = toMessage(
     bare,
   );
-  const text = new Reader(body).text(body.length);
+  const text = exact(body);
   return {
     exchange,
     routingKey,

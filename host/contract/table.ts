@@ -1,7 +1,7 @@
 // AMQP field tables, with the type tags that RabbitMQ uses. Headers travel through Warren as
 // `Field`s, whose values are never decoded on the way, so a copy keeps each one's bytes and type.
 
-import { readable, Reader, type Text, Writer } from "./bytes.ts";
+import { exact, readable, Reader, type Text, Writer } from "./bytes.ts";
 
 export type HeaderValue =
   | string
@@ -48,7 +48,7 @@ const scratch = new Writer();
 export function splitTable(table: Uint8Array | undefined): Field[] {
   const fields: Field[] = [];
   for (const reader = table && new Reader(table); reader && !reader.done;) {
-    const name = reader.short();
+    const name = exact(reader.short());
     const start = reader.offset;
     reader.skip(WIDTHS[String.fromCharCode(reader.u8())] ?? reader.u32());
     fields.push({ name, value: reader.source.subarray(start, reader.offset) });
@@ -100,7 +100,7 @@ function readValue(reader: Reader, depth: number): HeaderValue {
   const tag = String.fromCharCode(reader.u8());
   switch (tag) {
     case "S":
-      return reader.text(reader.u32());
+      return exact(reader.long());
     case "x":
       return new Uint8Array(reader.bytes(reader.u32()));
     case "V":

@@ -1,7 +1,7 @@
 import { CallError } from "../contract/call_error.ts";
 import type { Settings } from "../contract/config.ts";
 import { HEADER } from "../contract/header_names.ts";
-import type { Content, Publication } from "../contract/message.ts";
+import { type Content, isRequest, type Publication } from "../contract/message.ts";
 import { decodeTable, joinTable, splitTable } from "../contract/table.ts";
 import type { Job } from "../workers/worker.ts";
 import type { Host } from "./version.ts";
@@ -35,8 +35,9 @@ export async function nestedCall(
   );
 }
 
-function callersOf({ properties }: Content): string[] {
-  const field = splitTable(properties.headers).filter(({ name }) => name === HEADER.callers);
+function callersOf(message: Content): string[] {
+  const { headers } = message.properties;
+  const field = splitTable(headers).filter(({ name }) => name === HEADER.callers);
   const callers = decodeTable(joinTable(field))[HEADER.callers];
-  return Array.isArray(callers) && properties.replyTo ? callers.map(String) : [];
+  return Array.isArray(callers) && isRequest(message) ? callers.map(String) : [];
 }

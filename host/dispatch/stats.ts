@@ -1,7 +1,7 @@
 // What one function has done on this host since it started. It is kept for every message, so it is
 // plain counters and bounded lists.
 
-import { readable } from "../contract/bytes.ts";
+import type { Text } from "../contract/bytes.ts";
 import { isRequest } from "../contract/message.ts";
 import type { Failure } from "../contract/outcome.ts";
 import type { Case } from "./case.ts";
@@ -62,7 +62,7 @@ export interface RecentCall {
   duration: number;
   attempt: number;
   request: boolean;
-  messageId?: string;
+  messageId?: Text;
   failure?: { code: string; message: string; stack?: string; fate: Fate; id?: string };
 }
 
@@ -121,7 +121,8 @@ export class Stats {
     while (duration > BUCKETS[bucket]) bucket++;
     this.durations[bucket]++;
     this.totalDuration += duration;
-    const messageId = readable(message.properties.messageId);
+    // A copy, since a view would keep all that came in the same read.
+    const messageId = message.properties.messageId?.slice();
     const call = {
       at: Date.now(),
       duration,

@@ -63,7 +63,7 @@ export function readBatch(body: Uint8Array, count: number, { maxBody }: Limits):
   const reader = new Reader(body);
   return Array.from({ length: count }, () => {
     const returned = reader.u8() === 1;
-    const payload = new Reader(reader.bytes(reader.u32()));
+    const payload = new Reader(reader.long());
     return returned
       ? readReturned(payload, maxBody)
       : { kind: "failed", failure: readFailure(payload, String) };

@@ -2,7 +2,7 @@
 // so that whoever meets the key next can finish the sending, or answer with the same reply.
 
 import { hash } from "node:crypto";
-import type { Text } from "../../contract/bytes.ts";
+import { exact, type Text } from "../../contract/bytes.ts";
 import { httpOf } from "../../contract/http.ts";
 import { finalFailure, type Outcome } from "../../contract/outcome.ts";
 import type { Entry } from "../../store/store.ts";
@@ -21,7 +21,7 @@ export async function once(it: Case, run: Run): Promise<Outcome> {
   const { stopping } = it.delivery;
   const keys = idempotency!.computed ? it.keys ?? await keysOf(it) : undefined;
   if (keys && keys.kind !== "keys") return keys;
-  const key = keys ? keys.idempotency : it.message.properties.messageId;
+  const key = keys ? keys.idempotency : exact(it.message.properties.messageId ?? "");
   if (!key?.length) {
     return refuse("The function has idempotency, so the message needs a messageId to be known by");
   }

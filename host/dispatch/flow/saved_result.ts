@@ -22,9 +22,13 @@ export function encodeResult({ reply, publications }: Result): Uint8Array {
 
 export function decodeResult(bytes: Uint8Array): Result {
   const reader = new Reader(bytes);
-  const part = (): Uint8Array => reader.bytes(reader.u32());
-  const content = (): Content => ({ properties: decodeProperties(part()), body: part() });
+  const content = (): Content => ({
+    properties: decodeProperties(reader.long()),
+    body: reader.long(),
+  });
   const result: Result = { reply: content(), publications: [] };
-  while (!reader.done) result.publications.push({ ...JSON.parse(readable(part())), ...content() });
+  while (!reader.done) {
+    result.publications.push({ ...JSON.parse(readable(reader.long())), ...content() });
+  }
   return result;
 }

@@ -1,6 +1,7 @@
 // What the dashboard is told about the host and its functions.
 
 import { describeAddress } from "../../broker/address.ts";
+import { readable } from "../../contract/bytes.ts";
 import type { Binding, Settings } from "../../contract/config.ts";
 import { describeBinding } from "../../contract/describe.ts";
 import { formatDuration, formatSize } from "../../contract/units.ts";
@@ -143,7 +144,11 @@ function shownError({ message, stack }: { message: string; stack?: string }): Su
 
 function shownCall(call: RecentCall): RecentCall {
   const { failure } = call;
-  return { ...call, failure: failure && { ...failure, ...shownError(failure) } };
+  return {
+    ...call,
+    messageId: readable(call.messageId),
+    failure: failure && { ...failure, ...shownError(failure) },
+  };
 }
 
 const DURATIONS = ["timeout", "idle", "delay", "maxDelay", "ttl", "per", "wait"];
