@@ -13,15 +13,6 @@ const FILES = {
     export default (text) => text;`,
   "functions/later.js": `export default ({ delay }, { publish }) =>
     publish("out", "delayed", { delay });`,
-  "functions/held.js": `
-    export const config = { queue: { type: "quorum" } };
-    export default async (text, { log, signal, publish, attempt }) => {
-      log.info("began");
-      if (text === "pass") return attempt;
-      publish("out", "stale");
-      await new Promise((resolve) => signal.onabort = resolve);
-      log.info("aborted");
-    };`,
   "functions/failing.js": `
     import { PermanentError } from "warren";
     import { setTimeout as sleep } from "node:timers/promises";
@@ -75,20 +66,52 @@ Deno.test("a host recovers", async (t) => {
       await answers();
     }
   });
+});
 
-  await t.step("from more cuts than the delivery limit, with stale work aborted", async () => {
-    await peer.send("held", "hold", { messageId: "survivor", persistent: true });
-    for (let cuts = 1; cuts <= 23; cuts++) {
-      await host.logged({ message: "began", messageId: "survivor" }, cuts);
-      network.cut();
-      await host.logged({ message: "aborted" }, cuts);
-    }
-    // It has the same tag as each stale run had, and none of those acked it or was charged.
-    assert.equal((await host.logged({ message: "began", messageId: "survivor" }, 24)).attempt, 1);
-    await host.kill();
-    await until("it to be back", async () => await peer.depth("held") > 0);
-    assert.equal(await peer.depth("out") + await peer.depth("held.dead"), 0);
+Deno.test("a message outlasts more cuts than its delivery limit, and stale work is aborted", async () => {
+  const held = (config) =>
+    `export const config = ${config};
+    export default async (_, { log, signal, publish, message }) => {
+      log.info("began", { redelivered: message.redelivered });
+      publish("out", "stale");
+      await new Promise((resolve) => signal.onabort = resolve);
+      log.info("aborted");
+    };`;
+  const queues = { plain: {}, policed: {}, ordered: { "x-delivery-limit": 4 } };
+  await using it = await scene({
+    "functions/plain.js": held("{}"),
+    "functions/policed.js": held("{}"),
+    "functions/ordered.js": held(`{ orderBy: () => "one" }`),
+  }, { start: false });
+  const { peer, vhost } = it;
+  await vhost.api("PUT", `/policies/${vhost.name}/limit`, {
+    pattern: "^policed$",
+    definition: { "delivery-limit": 3 },
   });
+  await peer.channel.assertQueue("out");
+  for (const [name, traits] of Object.entries(queues)) {
+    await peer.channel.assertQueue(name, { arguments: { "x-queue-type": "quorum", ...traits } });
+    await peer.send(name, "hold", { messageId: name, persistent: true });
+  }
+  await using network = await proxy(vhost);
+  const host = await it.startHost({ url: network.url });
+  const each = (message, count) =>
+    Promise.all(Object.keys(queues).map((messageId) => host.logged({ message, messageId }, count)));
+
+  await each("began", 1);
+  for (let cuts = 1; cuts <= 22; cuts++) {
+    network.cut();
+    await each("aborted", cuts);
+    // Each has the tag that a stale run had, and none of those acked it or was charged.
+    for (const { attempt, redelivered } of await each("began", cuts + 1)) {
+      assert.deepEqual([attempt, redelivered], [1, true]);
+    }
+  }
+  await host.kill();
+  for (const name of Object.keys(queues)) {
+    await until("it to be back", async () => await peer.depth(name) > 0);
+    assert.equal(await peer.depth("out") + await peer.depth(`${name}.dead`), 0);
+  }
 });
 
 Deno.test("a host on a broker of its own", async (t) => {

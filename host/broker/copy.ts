@@ -42,6 +42,7 @@ const MARKS = new Set<Text>([
   HEADER.exchange,
   HEADER.routingKey,
   HEADER.nextAttempt,
+  HEADER.redelivered,
   HEADER.expiration,
   HEADER.userId,
   HEADER.deliveryMode,
@@ -89,6 +90,7 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
     ...arrived,
     exchange: mark(HEADER.exchange) ?? arrived.exchange,
     routingKey: mark(HEADER.routingKey) ?? arrived.routingKey,
+    redelivered: arrived.redelivered || scalarIn(all, HEADER.redelivered) === true,
     properties: {
       ...properties,
       expiration: /^\d{1,20}$/.exec(mark(HEADER.expiration) ?? "")?.[0],

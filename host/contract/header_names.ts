@@ -24,6 +24,7 @@ export const HEADER = {
   userId: "warren-user-id",
   deliveryMode: "warren-delivery-mode",
   nextAttempt: "warren-next-attempt",
+  redelivered: "warren-redelivered",
 
   // On a dead letter. An error reply has `error` and `failedAt` too.
   error: "warren-error",

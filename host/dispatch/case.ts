@@ -18,6 +18,8 @@ export interface Flow {
   lanes: Lanes;
   limiter: RateLimiter;
   batcher: Batcher;
+  /** The x-delivery-limit of an ordered queue, whoever declared it. */
+  deliveryLimit?: unknown;
 }
 
 /** A message in hand, and the function that it is for. */

@@ -7,15 +7,20 @@ import { publish } from "../broker/send.ts";
 import { HEADER } from "../contract/header_names.ts";
 import type { Case } from "./case.ts";
 
-export function nearsDeliveryLimit({ deliveries, version }: Case): boolean {
-  const stated = version.topology.queue.arguments["x-delivery-limit"];
+/** AMQP does not show policies, so a limit as low as this is assumed. */
+const UNSEEN_LIMIT = 3;
+
+export function nearsDeliveryLimit({ deliveries, version, flow }: Case): boolean {
   // Going to the back breaks a key's order, so that is left until the message would be lost.
-  return nearsLimit(deliveries, stated, version.settings.ordered ? 0.9 : undefined);
+  if (version.settings.ordered) return nearsLimit(deliveries, flow.deliveryLimit, 0.9);
+  const stated = version.topology.queue.arguments["x-delivery-limit"];
+  return deliveries >= UNSEEN_LIMIT || nearsLimit(deliveries, stated);
 }
 
 /** Puts a copy at the back of the queue, uncharged. False if the queue does not take it. */
 export async function renew(it: Case): Promise<boolean> {
   const { delivery: { session, signal }, version: { settings, topology } } = it;
-  const copy = copyOf(it, settings.queue.name, { [HEADER.nextAttempt]: it.attempt }, session);
+  const marks = { [HEADER.nextAttempt]: it.attempt, [HEADER.redelivered]: true };
+  const copy = copyOf(it, settings.queue.name, marks, session);
   return !await publish(session, { ...copy, target: topology.queue.name, delay: 0 }, signal);
 }

@@ -1,6 +1,7 @@
 // Whether and how fast one function takes messages from its queue.
 
 import { replyText } from "../broker/connect.ts";
+import { statedLimit } from "../broker/delivery_limit.ts";
 import { Subscription } from "../broker/subscription.ts";
 import { declareTopology } from "../broker/topology.ts";
 import { pause } from "../contract/waiting.ts";
@@ -103,6 +104,9 @@ export class Intake {
       prepare: async (session) => {
         try {
           await declareTopology(session, current().topology);
+          if (settings.ordered) {
+            this.#flow.deliveryLimit = await statedLimit(session, topology.queue.name);
+          }
           if (settings.usesStore) {
             await this.#duties.agree(session, current(), () => this.#reopen());
           }
