@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { DENO_FLAGS } from "../host/cli/deno_flags.ts";
 import type { Config } from "../host/mod.ts";
 import { type Running, startProcess } from "./processes.ts";
 
@@ -86,7 +87,7 @@ export async function startHost(
     Deno.writeTextFileSync(join(root, "functions", name), text);
   }
   const flags = preload ? ["--preload", preload] : [];
-  const command = [Deno.execPath(), "run", "-A", ...flags, MAIN, "start"];
+  const command = [Deno.execPath(), "run", ...DENO_FLAGS, ...flags, MAIN, "start"];
   const settings = { AMQP_URL: url, WARREN_ADMIN_PORT: "0", WARREN_STORE: "", ...env };
   const { pid } = cleanup.use(await startProcess(command, { cwd: root, env: settings }));
   const owned = cleanup.move();

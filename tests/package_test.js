@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import manifest from "../deno.json" with { type: "json" };
+import { DENO_FLAGS } from "../host/cli/deno_flags.ts";
 import { freshVhost } from "./support/broker.js";
 import { childrenOf, isAlive } from "./support/host.js";
 import { firstSteps, workplace } from "./support/installed.js";
@@ -164,11 +165,13 @@ Deno.test("a git URL works on a machine with only Node", async () => {
 Deno.test("deno install of a checkout works", async () => {
   await using vhost = await freshVhost();
   await using place = await workplace(vhost.url, "warren");
-  await place.sh(
-    'cd "$1" && deno install --root "$2" -g -A -n warren -c deno.json host/main.ts',
-    CHECKOUT,
-    place.outside,
-  );
+  const manual = Deno.readTextFileSync(join(CHECKOUT, "docs/deploying.md"));
+  const [, words] = /^deno install (.*)$/m.exec(manual);
+  await place.sh(`cd "$1" && deno install --root "$2" ${words}`, CHECKOUT, place.outside);
   await using host = await firstSteps(place, "deno");
+  for (const launcher of [join(place.outside, "bin/warren"), join(CHECKOUT, "bin/warren")]) {
+    const text = Deno.readTextFileSync(launcher);
+    assert.ok(DENO_FLAGS.slice(1).every((flag) => text.includes(flag)), text);
+  }
   assert.equal((await host.stop()).code, 0);
 });

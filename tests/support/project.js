@@ -1,11 +1,12 @@
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { DENO_FLAGS } from "../../host/cli/deno_flags.ts";
 import { tempFolder } from "./broker_folder.js";
 
 export const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 
 /** The arguments after `deno` that run the `warren` command. */
-export const WARREN = ["run", "-A", join(CHECKOUT, "host/main.ts")];
+export const WARREN = ["run", ...DENO_FLAGS, join(CHECKOUT, "host/main.ts")];
 
 /** The tests' own environment, without anything that would point Warren at a user's broker. */
 export function environment(extra = {}) {

@@ -5,6 +5,7 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import manifest from "../../../deno.json" with { type: "json" };
+import { DENO_FLAGS } from "../deno_flags.ts";
 
 const MODULES = {
   "warren": import.meta.resolve("../../mod.ts"),
@@ -25,7 +26,8 @@ export function isInstalledIn(root: string): boolean {
 
 /** The shell command that runs this copy from `root`. */
 export function commandFrom(root: string): string {
-  if (IS_SOURCE) return `${denoFrom(root)} run -A ${quote(join(FOLDER, "main.ts"))}`;
+  const main = quote(join(FOLDER, "main.ts"));
+  if (IS_SOURCE) return [denoFrom(root), "run", ...DENO_FLAGS, main].join(" ");
   return isInstalledIn(root) ? "node_modules/.bin/warren" : quote(join(FOLDER, "../bin/warren"));
 }
 

@@ -1,0 +1,8 @@
+import manifest from "../../deno.json" with { type: "json" };
+
+/**
+ * What `deno run` is given for the `warren` command. V8's young generation can be bounded only from
+ * there. Unbounded, it takes a busy host 50 MB more and gains no speed.
+ */
+export const DENO_FLAGS: string[] = manifest.tasks.warren.split(" ")
+  .filter((word) => word.startsWith("-"));
