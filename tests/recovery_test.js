@@ -118,7 +118,16 @@ Deno.test("a host on a broker of its own", async (t) => {
   await using tls = await certificates({ serverNames: "DNS:localhost" });
   await using stranger = await certificates();
   const port = freePort();
-  await using broker = await privateBroker({ started: false, config: tls.brokerConfig(port) });
+  await using broker = await privateBroker({
+    started: false,
+    config: [
+      ...tls.brokerConfig(port),
+      "auth_mechanisms.1 = PLAIN",
+      "auth_mechanisms.2 = EXTERNAL",
+      "ssl_cert_login_from = common_name",
+    ],
+    plugins: ["rabbitmq_auth_mechanism_ssl"],
+  });
   await using files = await project(FILES);
   const own = { certfile: tls.client.cert, keyfile: tls.client.key };
   const secure = (query, name = "localhost") =>
@@ -134,6 +143,15 @@ Deno.test("a host on a broker of its own", async (t) => {
     await using peer = await connect(broker.url);
     const large = "x".repeat(500_000);
     assert.equal((await peer.call("echo", large)).text, large);
+  });
+
+  await t.step("can log in by that certificate alone", async () => {
+    const call = (query) => {
+      const url = secure({ cacertfile: tls.ca, ...own, ...query }, "nobody:wrong@localhost");
+      return files.run(["call", "echo", "hi"], { env: { AMQP_URL: url } });
+    };
+    assert.equal((await call({ auth_mechanism: "external" })).stdout, "hi\n");
+    assert.match((await call({})).stderr, /refused the login/);
   });
 
   await t.step("refuses an unknown CA or a wrong name, and needs its certificate", async () => {

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
-import { times, together } from "./support/function_source.js";
+import { freePort } from "./support/broker.js";
+import { certificates } from "./support/certificates.js";
+import { source, times, together } from "./support/function_source.js";
 import { proxy } from "./support/proxy.js";
 import { redis } from "./support/redis.js";
 import { scene } from "./support/scene.js";
@@ -108,3 +110,26 @@ Deno.test("hosts and their store", (t) =>
     "a host with another store is refused until all have moved": moves,
     "hosts agree anew when their store is replaced under them": replaced,
   }));
+
+Deno.test("rediss:// is verified, and a private CA is named by DENO_CERT", async () => {
+  await using tls = await certificates();
+  const port = freePort();
+  const { cert, key } = tls.server;
+  const flags = { "port": port, "cert-file": cert, "key-file": key, "auth-clients": "no" };
+  const more = Object.entries(flags).flatMap(([name, value]) => [`--tls-${name}`, `${value}`]);
+  await using _server = await redis({ password: PASSWORD, more });
+  await using it = await scene({
+    "functions/once.js": source("() => crypto.randomUUID()", { idempotency: true }),
+  }, { start: false });
+  const env = { WARREN_STORE: `rediss://:${PASSWORD}@127.0.0.1:${port}` };
+
+  const wary = await it.startHost({ env });
+  assert.match((await wary.logged({ event: "store_down" })).message, /certificate|issuer/i);
+  await wary.kill();
+
+  await it.startHost({ env: { ...env, DENO_CERT: tls.ca } });
+  const ask = async () => (await it.peer.call("once", "", { messageId: "one" })).text;
+  const first = await ask();
+  assert.match(first, /^[\da-f-]{36}$/);
+  assert.equal(await ask(), first);
+});

@@ -24,7 +24,8 @@ export async function certificates({ serverNames = `DNS:localhost,IP:${LOOPBACK}
     "extendedKeyUsage=serverAuth",
     `subjectAltName=${serverNames}`,
   );
-  const client = await signed("client", "extendedKeyUsage=clientAuth");
+  // Its name is the broker's user.
+  const client = await signed("guest", "extendedKeyUsage=clientAuth");
 
   const owned = cleanup.move();
   return {
@@ -50,7 +51,7 @@ async function issue(folder, name, signer, extensions) {
     // The system's configuration would add extensions of its own.
     ..."req -config /dev/null -x509 -days 2 -nodes".split(" "),
     ..."-newkey ec -pkeyopt ec_paramgen_curve:prime256v1".split(" "),
-    ...["-subj", `/CN=warren-test-${name}`, "-out", files.cert, "-keyout", files.key],
+    ...["-subj", `/CN=${name}`, "-out", files.cert, "-keyout", files.key],
     ...signer,
     ...extensions.flatMap((extension) => ["-addext", extension]),
   ]);

@@ -7,7 +7,7 @@ import { need } from "./programs.js";
 import { until } from "./wait.js";
 
 /** A Redis of the test's own that keeps nothing on disk. WARREN_TEST_REDIS names another server. */
-export async function redis({ password = "" } = {}) {
+export async function redis({ password = "", more = [] } = {}) {
   const program = Deno.env.get("WARREN_TEST_REDIS") ?? "redis-server";
   if (program === "redis-server") await need(program);
   const [folder, port] = [await tempFolder(), await freePort()];
@@ -30,7 +30,7 @@ export async function redis({ password = "" } = {}) {
       "--requirepass",
       password,
     ];
-    server = tether([program, ...flags], {
+    server = tether([program, ...flags, ...more], {
       ...{ logFile: join(folder.path, "log"), cwd: folder.path, orphanSignal: "KILL" },
       env: { PATH: Deno.env.get("PATH") },
     });
