@@ -4,16 +4,31 @@ import { parseEnv } from "node:util";
 import { parse, type ParseError, printParseErrorCode } from "jsonc-parser";
 import { readIfThere } from "./scan.ts";
 
+/** One line of `.env`, or several if a quoted value spans them. */
+const ENTRY = /^[^#=\n]*=[ \t]*(?:"[^"]*"|'[^']*'|`[^`]*`)[ \t]*(?:#.*)?$|^.*$/gm;
+
+/** An entry at a time, since the parser skips what it cannot read and can run on past a line. */
 export function readEnvFile(path: string): Record<string, string> {
   const text = readText(path)?.replace(/\r\n?/g, "\n") ?? "";
-  const variables = parseEnv(text) as Record<string, string>;
-  // The parser skips a line that it cannot read. Outside quotes, that would drop a setting unseen.
-  const unquoted = text.replace(/=[ \t]*(["'`])[^]*?\1/g, (value) => value.replace(/[^=\n]/g, ""));
-  const bad = unquoted.split("\n").findIndex((line) =>
-    !/^\s*(#|$|(export\s+)?[\w.-]+\s*=)/.test(line)
-  );
-  if (bad >= 0) throw new SyntaxError(`${path}:${bad + 1}: this line is not NAME=value`);
-  return { ...variables };
+  const variables: Record<string, string> = {};
+  for (const { 0: found, index } of text.matchAll(ENTRY)) {
+    const entry = found.trim().replace(/^export\s+(?=\w)/, "");
+    const fault = faultIn(entry);
+    if (fault) throw new SyntaxError(`${path}:${lineAt(text, index)}: ${fault}`);
+    Object.assign(variables, parseEnv(entry));
+  }
+  return variables;
+}
+
+function faultIn(entry: string): string | undefined {
+  if (!/^(#|$|[\w.-]+\s*=)/.test(entry)) return "this line is not NAME=value";
+  if (/^[^#=]*=(?!\s*["'`])[^#]*(?<!\s)#/.test(entry)) {
+    return "# could be part of the value or start a comment. Quote the value, or put a space before #";
+  }
+}
+
+function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split("\n").length;
 }
 
 /** Comments and trailing commas are allowed, as Deno allows them. */
@@ -22,7 +37,7 @@ export function readJsonFile(path: string): unknown {
   const errors: ParseError[] = [];
   const value = parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
   if (errors.length === 0) return value;
-  const line = text.slice(0, errors[0].offset).split("\n").length;
+  const line = lineAt(text, errors[0].offset);
   throw new SyntaxError(
     `${path}:${line}: this is not valid JSON (${printParseErrorCode(errors[0].error)})`,
   );
