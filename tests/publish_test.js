@@ -4,12 +4,23 @@ import { startHost } from "./support/host.js";
 import { peer as connect } from "./support/peer.js";
 import { project } from "./support/project.js";
 import { scene } from "./support/scene.js";
+import { until } from "./support/wait.js";
 
 const FILES = {
   "functions/echo.js": `export default (text) => text;`,
   "functions/sized.js": `export default ({ size }) => "x".repeat(size);`,
   "functions/renamed.js": `export const config = { queue: "elsewhere" };
     export default (text, { log }) => log.info("got " + text);`,
+  "functions/crawl.js": `export const config = {
+      concurrency: 1,
+      queue: { arguments: { "x-max-length": 1, "x-overflow": "reject-publish" } },
+    };
+    export default (page, { publish }) => {
+      if (page === "root") for (const link of "abc") publish("crawl", link);
+      else publish("crawled", page);
+    };`,
+  "functions/wrapped.js": `import { reply } from "warren";
+    export default (_, { publish }) => publish("out", reply("a,b", { contentType: "text/csv" }));`,
   "functions/post.js": `
     export const config = { retry: { attempts: 2, delay: 1 } };
     export default async ({ to, size, delay, failFirst, wait }, ctx) => {
@@ -133,6 +144,20 @@ Deno.test("ctx.publish", async (t) => {
     assert.equal((await reply).json, "done");
     assert.equal((await peer.take("full")).text, "1.0");
     assert.equal(host.find({ message: "ran", messageId: "pushy" }).length, 1);
+  });
+
+  await t.step("to the function's own full queue does not wait for its own slot", async () => {
+    const crawled = await peer.collect("crawled");
+    await peer.send("crawl", "root");
+    await until("every link", () => crawled.length === 3);
+    assert.deepEqual(crawled.map(({ text }) => text).sort(), ["a", "b", "c"]);
+  });
+
+  await t.step("refuses a target's unknown key, and a reply() as the value", async () => {
+    const typo = await peer.call("post", { to: [{ exchange: "lonely", routingkey: "k" }] });
+    assert.equal(typo.error, "bad_output");
+    assert.match(typo.json.error.message, /no key "routingkey"; use exchange, routingKey/);
+    assert.match((await peer.call("wrapped")).json.error.message, /reply\(\) is for a result/);
   });
 });
 

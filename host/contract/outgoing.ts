@@ -78,6 +78,9 @@ export function toPublication(
   return refusing("publish", () => {
     refuseUnknown(options, OPTIONS);
     checkTarget(target);
+    if (isReply(value)) {
+      throw new TypeError("reply() is for a result. Pass its options here instead");
+    }
     const { expiration, priority, timestamp } = options;
     if (priority !== undefined && priority !== (priority & 0xff)) {
       throw new RangeError(`priority must be a whole number from 0 to 255; got ${priority}`);
@@ -103,6 +106,7 @@ export function toPublication(
 }
 
 export function checkTarget(target: unknown): asserts target is Target {
+  if (isRecord(target)) refuseUnknown(target, ["exchange", "routingKey"], "a target has no key");
   const names = isRecord(target) ? [target.exchange, target.routingKey ?? ""] : [target || null];
   for (const name of names) {
     if (typeof name !== "string") {
@@ -156,10 +160,14 @@ function text(options: PublishOptions, name: keyof PublishOptions): Text | undef
   throw new TypeError(`${name} must be a string; got ${typeof value}`);
 }
 
-function refuseUnknown(options: object, known: readonly string[]): void {
+function refuseUnknown(
+  options: object,
+  known: readonly string[],
+  complaint: string = "there is no option",
+): void {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown === undefined) return;
-  throw new TypeError(`there is no option ${JSON.stringify(unknown)}; use ${known.join(", ")}`);
+  throw new TypeError(`${complaint} ${JSON.stringify(unknown)}; use ${known.join(", ")}`);
 }
 
 function refusing<Value>(action: string, build: () => Value): Value {
