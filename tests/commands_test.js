@@ -50,6 +50,12 @@ Deno.test("the command line, without a broker", async (t) => {
     const broken = await it.run(["check", "--functions", "other"]);
     assert.equal(broken.code, 1);
     assert.match(broken.stderr, /^other\/b.js: config.queu /);
+    for (const type of ["direct", "fanout"]) {
+      const config = JSON.stringify({ exchange: { name: "x", type } });
+      it.write(`rivals/${type}.js`, `export const config = ${config}; export default () => {};`);
+    }
+    const rivals = await it.run(["check", "--functions", "rivals"]);
+    assert.match(rivals.stderr, /exchange "x" is fanout, but rivals\/direct.js says direct/);
     const setting = await it.run(["check"], { env: { WARREN_SHUTDOWN_TIMEOUT: "soon" } });
     assert.match(setting.stderr, /WARREN_SHUTDOWN_TIMEOUT must be/);
     for (const command of [["start"], ["call", "a"]]) {

@@ -27,6 +27,8 @@ Deno.test("what is missing is created as config says", async (t) => {
     passing: { queue: { durable: false }, exchange: { name: "brief", durable: false } },
     keyed: { routingKey: "orders.*" },
     direct: { exchange: { name: "d", type: "direct" }, routingKey: ["a", "b"] },
+    // It starts first, and must not make the exchange a topic.
+    fan: { exchange: "f" },
     fanout: { exchange: { name: "f", type: "fanout" } },
     all: { exchange: "h", match: { all: { a: 1, "x-b": true } } },
     any: { exchange: "h", match: { any: { c: "1", d: "2" } } },

@@ -46,10 +46,15 @@ export function topologyOf({ queue, bindings, broadcast }: Settings, host: strin
   };
 }
 
-export async function declareTopology(session: Session, topology: Topology): Promise<void> {
+/** What `others` state of a missing exchange holds where this function states nothing. */
+export async function declareTopology(
+  session: Session,
+  topology: Topology,
+  others: readonly ExchangeSpec[],
+): Promise<void> {
   const { queue, bindings } = topology;
   for (const exchange of new Set(bindings.map(({ exchange }) => exchange))) {
-    await declareExchange(session, exchange);
+    await declareExchange(session, exchange, others.filter(({ name }) => name === exchange.name));
   }
   await declareQueue(session, queue);
   await declareDeadQueue(session, topology);
@@ -118,9 +123,17 @@ async function declareQueue(session: Session, queue: QueueSpec): Promise<void> {
   await createOrCompare(session, name, declare, stated);
 }
 
-async function declareExchange(session: Session, exchange: ExchangeSpec): Promise<void> {
+async function declareExchange(
+  session: Session,
+  exchange: ExchangeSpec,
+  namesakes: readonly ExchangeSpec[],
+): Promise<void> {
+  const usual = {
+    type: namesakes.find(({ type }) => type)?.type ?? "topic",
+    durable: namesakes.every(({ durable }) => durable !== false),
+  };
   const declare: Declare = (channel, traits) => {
-    const { type = "topic", durable = true, auto_delete, internal, ...others } = traits;
+    const { type = usual.type, durable = usual.durable, auto_delete, internal, ...others } = traits;
     return channel.assertExchange(exchange.name, String(type), {
       durable: !!durable,
       autoDelete: !!auto_delete,

@@ -1,7 +1,7 @@
 import { parseAddresses } from "../broker/address.ts";
 import { redact } from "../contract/log_entry.ts";
 import { readProject } from "../registry/project.ts";
-import { strayPermissions, survey } from "../registry/survey.ts";
+import { exchangeConflicts, strayPermissions, survey } from "../registry/survey.ts";
 import type { Command } from "./command.ts";
 import {
   conductOf,
@@ -28,6 +28,7 @@ export const command: Command = {
       ...findings.flatMap(({ problem }) =>
         problem ? [withLines(problem.message, problem.stack)] : []
       ),
+      ...exchangeConflicts(findings),
       ...strayPermissions(project, findings.map(({ name }) => name)),
     ];
     for (const problem of problems) complain(`${redact(problem)}\n`);

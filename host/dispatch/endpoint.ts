@@ -77,7 +77,10 @@ export class Endpoint {
     const [before, after] = [this.#version, this.#versionOf(program, settings)];
     try {
       if (before.pool.workers > 0 || settings.idle === false) await after.pool.warm();
-      await broker.withSession((session) => declareTopology(session, after.topology), signal);
+      await broker.withSession(
+        (session) => declareTopology(session, after.topology, this.#host.exchanges()),
+        signal,
+      );
       signal.throwIfAborted();
     } catch (error) {
       this.#retire(after.pool);

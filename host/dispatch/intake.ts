@@ -103,7 +103,7 @@ export class Intake {
       after: waits ? earlier : undefined,
       prepare: async (session) => {
         try {
-          await declareTopology(session, current().topology);
+          await declareTopology(session, current().topology, host.exchanges());
           if (settings.ordered) {
             this.#flow.deliveryLimit = await statedLimit(session, topology.queue.name);
           }

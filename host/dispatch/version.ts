@@ -2,7 +2,7 @@ import type { Logger } from "@logtape/logtape";
 import type { Broker } from "../broker/broker.ts";
 import type { Caller } from "../broker/caller.ts";
 import type { Topology } from "../broker/topology.ts";
-import type { Settings } from "../contract/config.ts";
+import type { ExchangeSpec, Settings } from "../contract/config.ts";
 import type { Target } from "../contract/message.ts";
 import type { Keeper } from "../store/keeper.ts";
 import type { Launcher } from "../workers/launcher.ts";
@@ -23,6 +23,8 @@ export interface Host {
   awaited: Set<OpenCall>;
   /** The name of one of the project's functions stands for its queue. Rejects if that is unknown. */
   resolve(target: Target): Promise<Target>;
+  /** What the project's functions state of the exchanges that they bind on. */
+  exchanges(): ExchangeSpec[];
 }
 
 /** One version of a function, as it serves on one host. */

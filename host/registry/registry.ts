@@ -46,8 +46,15 @@ export class Registry {
   readonly #started = Promise.withResolvers<void>();
   readonly #live: LiveProject;
 
-  constructor(host: Omit<Host, "resolve" | "awaited">, project: Project) {
-    this.#host = { ...host, awaited: new Set(), resolve: (target) => this.resolve(target) };
+  constructor(host: Omit<Host, "resolve" | "awaited" | "exchanges">, project: Project) {
+    this.#host = {
+      ...host,
+      awaited: new Set(),
+      resolve: (target) => this.resolve(target),
+      exchanges: () =>
+        [...this.slots.values()].flatMap(({ settings }) => settings?.bindings ?? [])
+          .map(({ exchange }) => exchange),
+    };
     this.#live = new LiveProject(project);
   }
 

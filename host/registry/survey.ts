@@ -55,6 +55,19 @@ export async function survey(project: Project, only?: string): Promise<Finding[]
   });
 }
 
+/** Of two functions that state different types for one exchange, only one could serve. */
+export function exchangeConflicts(findings: readonly Finding[]): string[] {
+  const typed = findings.flatMap(({ file, definition }) => {
+    const exchange = definition?.settings.bindings[0]?.exchange;
+    return exchange?.type ? [{ file, ...exchange }] : [];
+  });
+  return [...Map.groupBy(typed, ({ name }) => name)].flatMap(([name, [first, ...others]]) =>
+    others.filter(({ type }) => type !== first.type).map(({ file, type }) =>
+      `${file}: config says the exchange "${name}" is ${type}, but ${first.file} says ${first.type}`
+    )
+  );
+}
+
 /** A mistyped name in `permissions` would leave its function with the default ones. */
 export function strayPermissions(project: Project, names: readonly string[]): string[] {
   const strays = Object.keys(project.permissions).filter((key) =>
