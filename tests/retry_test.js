@@ -10,6 +10,7 @@ const flaky = (config) => `
     log.info("ran", { at: Date.now(), route: message.exchange + " " + message.routingKey });
     if (attempt > upTo) return attempt;
     if (how === "permanent") throw new PermanentError("Never", { code: "nope" });
+    if (how === "subclass") throw new (class extends PermanentError { name = "Gone" })("Gone");
     if (how === "later") throw new RetryError("Not yet", { after });
     if (how === "crash") Deno.exit(1);
     if (how === "hang") await new Promise(() => {});
@@ -65,8 +66,13 @@ Deno.test("failures", async (t) => {
   });
 
   await t.step("PermanentError, bad input and retry: false end at the first attempt", async () => {
-    const cases = [["quick", { how: "permanent" }, "nope"], ["never", {}, "failed"]];
-    for (const [queue, body, code] of [...cases, ["quick", "{", "bad_input"]]) {
+    const cases = [
+      ["quick", { how: "permanent" }, "nope"],
+      ["quick", { how: "subclass" }, "failed"],
+      ["quick", "{", "bad_input"],
+      ["never", {}, "failed"],
+    ];
+    for (const [queue, body, code] of cases) {
       await peer.send(queue, body, { contentType: "application/json" });
       const { error, headers } = await peer.take(`${queue}.dead`);
       assert.deepEqual([error, headers["warren-attempts"]], [code, 1]);

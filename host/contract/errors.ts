@@ -20,6 +20,14 @@ export interface Issue {
 /** An error lists no more issues than this, and counts the rest. */
 export const MAX_ISSUES = 100;
 
+// A registered symbol, so that two copies of the package agree.
+const KIND = Symbol.for("warren.error");
+
+/** An error's `name`, or for a subclass of one of the two below, that one's. */
+export function kindOf(thrown: object): unknown {
+  return Reflect.get(thrown, KIND) ?? Reflect.get(thrown, "name");
+}
+
 /** Throw this when trying again cannot help. The caller sees its message and `code`. */
 export class PermanentError extends Error {
   override name = "PermanentError";
@@ -41,6 +49,9 @@ export class RetryError extends Error {
     this.after = options.after;
   }
 }
+
+Object.assign(PermanentError.prototype, { [KIND]: "PermanentError" });
+Object.assign(RetryError.prototype, { [KIND]: "RetryError" });
 
 /** Warren's own verdict on an input or a result. It is final, and its text is safe to show. */
 export class Refusal extends Error {

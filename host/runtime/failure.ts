@@ -1,5 +1,5 @@
 import { truncate } from "../contract/bytes.ts";
-import { Refusal } from "../contract/errors.ts";
+import { kindOf, Refusal } from "../contract/errors.ts";
 import type { Failure } from "../contract/outcome.ts";
 import { MAX_DELAY, parseDuration } from "../contract/units.ts";
 
@@ -23,7 +23,8 @@ export function failureOf(thrown: unknown): Failure {
 }
 
 function classify(thrown: unknown): Failure {
-  const { name, message, code, after } = Object(thrown);
+  const { message, code, after } = Object(thrown);
+  const name = kindOf(Object(thrown));
   const text = typeof message === "string" && message ? message : show(thrown);
   const stack = thrown instanceof Error ? stackOf(thrown) : "";
   const failure: Failure = {
@@ -34,7 +35,6 @@ function classify(thrown: unknown): Failure {
     // With no line of the user's and no cause, it would only repeat the message.
     stack: /\n\s+at |\nCaused by/.test(stack) ? truncate(stack, MAX_STACK) : undefined,
   };
-  // By name, so that two copies of the package agree.
   if (name === "PermanentError" || thrown instanceof Refusal) {
     const own = typeof code === "string" || typeof code === "number" ? String(code) : "";
     const { source, issues } = thrown instanceof Refusal ? thrown : BY_CHOICE;
