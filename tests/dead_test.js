@@ -42,6 +42,8 @@ Deno.test("the dead command", async (t) => {
     const between = ["--since", all[1].failedAt, "--until", all[2].failedAt];
     assert.deepEqual(ns(await list(...between)), [1, 2]);
     assert.deepEqual(ns(await list("--since", "1h", "--id", all[3].id, all[0].id)), [0, 3]);
+    const days = ["--since", all[0].failedAt.slice(0, 10), "--until", all[3].failedAt.slice(0, 10)];
+    assert.deepEqual(ns(await list(...days)), [0, 1, 2, 3]);
     const { stdout } = await dead("list", "picky");
     assert.match(stdout, new RegExp(`${all[0].id} .* 1 +red +Not `));
     assert.ok(!stdout.includes("\x1b"));
@@ -59,6 +61,9 @@ Deno.test("the dead command", async (t) => {
       [["purge", "picky"], /needs either --all or a filter/],
       [["replay", "picky", "--all", "--body", "{}"], /--body goes with replay and one ID/],
       [["purge", "picky", "--since", "yesterday"], /--since must be like/],
+      [["purge", "picky", "--until", "6M"], /--until must be like 5m \(minutes ago\)/],
+      [["purge", "picky", "--until", "2999-02-30"], /--until must be like/],
+      [["purge", "picky", "--error", "red", "--error", "blue"], /--error is given twice/],
       [["list", "nobody"], /no queue "nobody.dead"/],
     ];
     await Promise.all(cases.map(async ([args, complaint]) => {
@@ -98,6 +103,13 @@ Deno.test("the dead command", async (t) => {
     await dead("replay", "everyone", "--all");
     await second.logged({ message: "ran", n: 20 });
     await second.stop();
+  });
+
+  await t.step("tells apart letters from elsewhere that differ only in a header", async () => {
+    await peer.channel.assertQueue("foreign.dead");
+    for (const tenant of "abc") await peer.send("foreign.dead", "same", { headers: { tenant } });
+    const [{ id }] = lines(await dead("list", "foreign", "--json"));
+    assert.match((await dead("purge", "foreign", id)).stdout, /^1 dead letter purged/);
   });
 
   await t.step("can list more often than a quorum queue's delivery limit", async () => {
@@ -159,4 +171,23 @@ Deno.test("the dead command", async (t) => {
     ], { cwd: it.project.root, env: environment({ AMQP_URL: slow.url }), stdin: "null" });
     assert.match(shown, /█+ 21 of 21[^]*21 dead letters purged/);
   });
+});
+
+Deno.test("a broadcast's retry that outlives its host becomes the function's dead letter", async () => {
+  await using it = await scene({
+    "functions/everyone.js":
+      `export const config = { broadcast: true, retry: { delay: "3s", factor: 1 } };
+      export default (_, { log }) => {
+        if (!Deno.env.has("MENDED")) throw new Error("Not yet");
+        log.info("ran");
+      };`,
+  });
+  await it.peer.send(["warren", "everyone"], "news");
+  await it.host.logged({ event: "retry" });
+  await it.host.stop();
+  it.project.write("functions/.env", "MENDED=1");
+  const hosts = [await it.startHost(), await it.startHost()];
+  await until("the dead letter", async () => await it.peer.depth("everyone.dead") === 1);
+  assert.equal((await it.warren("dead", "replay", "everyone", "--all")).code, 0);
+  for (const host of hosts) await host.logged({ message: "ran" });
 });

@@ -68,6 +68,9 @@ Deno.test("delays", async (t) => {
     await peer.channel.assertQueue("full", { arguments: { ...limits, "x-max-length": 70 } });
     await Promise.all(Array.from({ length: 70 }, () => peer.send("full", "blocker")));
     await peer.channel.assertQueue("gone", { arguments: limits });
+    await peer.channel.assertQueue("lost", { arguments: limits });
+    await later("lost", ...Array(5).fill(100));
+    await peer.channel.deleteQueue("lost");
     // More than a host takes from warren.due at once.
     await later("full", ...Array(70).fill(100));
     await later("gone", ...Array(70).fill(100));
@@ -95,12 +98,15 @@ Deno.test("delays", async (t) => {
   });
 
   await t.step("end in warren.due.dead if the target has gone, and can be replayed", async () => {
-    await host.logged({ message: /Moved a delayed message/ }, 70);
+    await host.logged({ message: /Moved a delayed message/ }, 75);
     await peer.channel.assertQueue("gone");
-    const { stdout } = await it.warren("dead", "replay", "warren.due", "--error", "unroutable");
-    assert.match(stdout, /^70 dead letters replayed/);
-    assert.equal(await peer.depth("gone"), 70);
-    assert.equal((await peer.take("gone")).json.delay, 100);
+    // Those for a target that has gone for good hold up no other.
+    const { code, stderr } = await it.warren("dead", "replay", "warren.due", "--all");
+    assert.match(stderr, /Cannot replay \w{12}: The queue "lost" does not exist. Replayed 70;/);
+    assert.deepEqual([code, await peer.depth("gone")], [1, 70]);
+    const { json, headers } = await peer.take("gone");
+    assert.deepEqual([json.delay, headers], [100, {}]);
+    assert.match((await it.warren("dead", "purge", "warren.due", "--all")).stdout, /^5 dead/);
   });
 
   await t.step("reach a full queue once it has room", async () => {

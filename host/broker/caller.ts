@@ -112,7 +112,8 @@ export class Caller {
       const [code, what] = session
         ? ["timeout", late]
         : ["unavailable", "The broker was not reached"];
-      over.abort(new CallError(code, `${what} within ${formatDuration(timeout)}`));
+      const why = session?.blocked ? `. The broker accepts no messages: ${session.blocked}` : "";
+      over.abort(new CallError(code, `${what} within ${formatDuration(timeout)}${why}`));
     }, Math.min(timeout, MAX_TIMEOUT));
     try {
       session = await this.#broker.session(over.signal);

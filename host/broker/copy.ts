@@ -64,7 +64,7 @@ export function isLogin(userId: Text | undefined, login: string | undefined): bo
 
 export function asFirstPublished(arrived: Received, queue: string, { login }: Copier): Original {
   const all = splitTable(arrived.properties.headers);
-  const deliveries = countIn(all, "x-delivery-count") ?? 0;
+  const deliveries = arrived.redelivered ? countIn(all, "x-delivery-count") ?? 0 : 0;
   let fields = all.filter(({ name }) => !COUNTERS.has(name));
   // Marks that name another queue are just headers: a function may well consume dead letters.
   if (scalarIn(all, HEADER.queue) !== queue) {

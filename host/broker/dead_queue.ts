@@ -2,8 +2,10 @@
 
 import { createHash } from "node:crypto";
 import { readable } from "../contract/bytes.ts";
+import { messageOf } from "../contract/errors.ts";
 import { HEADER } from "../contract/header_names.ts";
 import { type Content, type Received, routeOf, type Target } from "../contract/message.ts";
+import { encodeProperties } from "../contract/properties.ts";
 import { countIn, scalarIn, splitTable } from "../contract/table.ts";
 import { browse } from "./browse.ts";
 import type { Delivery } from "./consumer.ts";
@@ -94,16 +96,18 @@ export async function replayDead(
   { body, progress, signal }: { body?: Uint8Array; progress?: Progress; signal?: AbortSignal },
 ): Promise<number> {
   let count = 0;
+  let stuck: string | undefined;
   for await (const page of matching(session, source, filter, progress)) {
-    const results = await Promise.allSettled(page.map(async (held) => {
-      await replay(session, source, held, body);
-      held.delivery.ack();
-      count++;
-    }));
-    const failed = results.find((result) => result.status === "rejected");
-    if (failed) throw new Error(`${failed.reason.message}. Replayed ${count}; the rest stay`);
-    if (signal?.aborted) break;
+    await Promise.all(page.map((held) =>
+      replay(session, source, held, body).then(() => {
+        held.delivery.ack();
+        count++;
+      }, (error) => stuck ??= `Cannot replay ${held.letter.id}: ${messageOf(error)}`)
+    ));
+    // Only delayed messages have targets of their own. Others would all meet the same obstacle.
+    if (signal?.aborted || (stuck && source.queue !== DUE_QUEUE)) break;
   }
+  if (stuck) throw new Error(`${stuck}. Replayed ${count}; the rest stay`);
   return count;
 }
 
@@ -179,10 +183,8 @@ function read(delivery: Delivery): Held {
 }
 
 function digest({ body, properties }: Content): string {
-  return createHash("sha256").update(properties.messageId ?? "").update(body).digest("hex").slice(
-    0,
-    12,
-  );
+  const hash = createHash("sha256").update(encodeProperties(properties)).update(body);
+  return hash.digest("hex").slice(0, 12);
 }
 
 async function replay(
@@ -194,7 +196,7 @@ async function replay(
   const message = body ? withBody(original.message, body) : original.message;
   let obstacle;
   if (letter.queue === "") {
-    // A delayed message that never reached its exchange.
+    // A delayed message that never reached its target.
     const { properties } = message;
     const content = { body: message.body, properties: { ...properties, userId: undefined } };
     obstacle = await sendTo(session, routeOf(message), content);

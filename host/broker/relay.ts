@@ -3,15 +3,16 @@
 
 import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../contract/errors.ts";
+import { HEADER } from "../contract/header_names.ts";
 import type { Received } from "../contract/message.ts";
-import { splitTable } from "../contract/table.ts";
+import { scalarIn, splitTable } from "../contract/table.ts";
 import type { Broker } from "./broker.ts";
 import type { Delivery } from "./consumer.ts";
 import { asFirstPublished, type Original } from "./copy.ts";
 import { deadLetterOf, newId, type Verdict } from "./dead_letter.ts";
 import { declareDueQueue, type Delayed, unwrap } from "./delay.ts";
 import { keep } from "./keep.ts";
-import { deadQueue, DUE_QUEUE } from "./names.ts";
+import { broadcastQueue, deadQueue, DUE_QUEUE } from "./names.ts";
 import { type Obstacle, sendLater, sendTo } from "./send.ts";
 import { Subscription } from "./subscription.ts";
 import { declareOwnQueue, OWN_QUORUM } from "./topology.ts";
@@ -54,17 +55,27 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     ? await sendLater(session, delayed, signal)
     : await deliver(delivery, delayed);
   if (!obstacle) return;
-  // An empty name says that it was bound for an exchange.
-  const queue = typeof target === "string" ? target : "";
+  // An empty name says that it is no retry, and that a replay sends it to its target as it is.
+  const queue = retriedIn(delayed) ?? "";
   const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
   const undelivered: Received = { routingKey: "", ...route, ...content, redelivered: false };
-  await giveUp(delivery, asFirstPublished(undelivered, queue, session), queue, {
-    code: "unroutable",
-    message: obstacle.message,
-    id: newId(),
-    attempts: tries + 1,
-    host,
-  });
+  const original = asFirstPublished(undelivered, queue, session);
+  const verdict = { code: "unroutable", message: obstacle.message, id: newId(), host };
+  if (queue && typeof target === "string" && queue !== target) {
+    // A broadcast's queue has gone with its host. The function's dead letters are where people look.
+    const message = "Its host stopped while it waited for another attempt";
+    const last = { ...verdict, message, attempts: original.attempt - 1, host: target.slice(-12) };
+    const copy = deadLetterOf(original, queue, last, session);
+    if (!await sendTo(session, deadQueue(queue), copy)) return announce(deadQueue(queue), last);
+  }
+  await giveUp(delivery, original, queue, { ...verdict, attempts: tries + 1 });
+}
+
+/** If the message is a retry, the queue of its function. */
+function retriedIn({ target, content }: Delayed): string | undefined {
+  const queue = scalarIn(splitTable(content.properties.headers), HEADER.queue);
+  if (typeof queue !== "string" || typeof target !== "string") return undefined;
+  return target === queue || target === broadcastQueue(queue, target) ? queue : undefined;
 }
 
 /** Resolves with an obstacle only if there will be no further try. */
@@ -88,6 +99,10 @@ async function giveUp(
   const dead = deadQueue(DUE_QUEUE);
   const copy = deadLetterOf(original, queue, verdict, session);
   await keep(session, dead, copy, () => declareOwnQueue(session, dead, OWN_QUORUM), signal);
+  announce(dead, verdict);
+}
+
+function announce(dead: string, verdict: Verdict): void {
   log.error("Moved a delayed message to {dead}: {cause}", {
     dead,
     cause: verdict.message,

@@ -9,6 +9,7 @@ import { type PublishOptions, toPublication } from "../contract/outgoing.ts";
 import { readProject } from "../registry/project.ts";
 import { survey } from "../registry/survey.ts";
 import { type Invocation, type Options, UsageError } from "./command.ts";
+import { showWarnings } from "./logging.ts";
 import { DEFAULT_URL, FUNCTIONS_OPTION, optionsFor, placeOf, setting } from "./settings.ts";
 import { complain } from "./terminal.ts";
 
@@ -33,6 +34,7 @@ export async function withBroker<Result>(
   invocation: Invocation,
   work: (broker: Broker) => Promise<Result>,
 ): Promise<Result> {
+  showWarnings();
   const broker = new Broker(setting(invocation, "amqp-url") ?? DEFAULT_URL, "warren command");
   await broker.open(false);
   try {

@@ -70,6 +70,9 @@ export function parse({ options, words }: Command, args: string[]): Invocation {
       const guess = nearest(name, Object.keys(known));
       throw new UsageError(`There is no option ${rawName}. Did you mean --${guess}?`);
     }
+    if (value !== undefined && !known[name].multiple && value !== values[name]) {
+      throw new UsageError(`${rawName} is given twice, with different values`);
+    }
     if (!known[name].value !== (value === undefined)) {
       throw new UsageError(
         `${rawName} ${value === undefined ? "needs a value" : "takes no value"}`,

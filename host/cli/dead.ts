@@ -105,6 +105,7 @@ async function replay(
   const body = invocation.has("body") ? await bodyOf(invocation.text("body")) : undefined;
   const bar = progressBar();
   const signal = stopSignal();
+  signal.onabort = () => complain("Stopping after this page. Signal again to end at once.");
   const count = await replayDead(session, source, filter, { body, signal, progress: bar.update })
     .finally(bar.clear);
   const code = conclude("replayed", count, filter, invocation);
@@ -127,23 +128,28 @@ function conclude(verb: string, count: number, { ids }: Filter, invocation: Invo
 
 function filterOf(invocation: Invocation): Filter {
   const ids = [...invocation.words.slice(2), ...invocation.list("id")];
-  const time = (option: string): number | undefined => {
-    const text = invocation.text(option);
-    if (text === undefined) return undefined;
-    const ago = parseDuration(text);
-    const at = ago === undefined
-      ? /^\d{4}-\d\d-\d\d/.test(text) && Date.parse(text)
-      : Date.now() - ago;
-    if (at) return at;
-    throw new UsageError(`--${option} must be like 2h or 2030-01-31T09:00Z; got "${text}"`);
-  };
-  const error = invocation.text("error");
   return {
     ids: ids.length > 0 ? ids : undefined,
-    error,
-    since: time("since"),
-    until: time("until"),
+    error: invocation.text("error"),
+    since: timeOf(invocation, "since", "00:00"),
+    until: timeOf(invocation, "until", "23:59:59.999"),
   };
+}
+
+/** A date alone stands for its `hour`, in UTC as dead letters are listed. */
+function timeOf(invocation: Invocation, option: string, hour: string): number | undefined {
+  const text = invocation.text(option);
+  if (text === undefined) return undefined;
+  const ago = parseDuration(text);
+  if (ago !== undefined) return Date.now() - ago;
+  const [day] = /^\d{4}-\d\d-\d\d/.exec(text) ?? [""];
+  // February 30 would be read as a day in March.
+  const isDay = new Date(day).toJSON()?.startsWith(day);
+  const at = isDay && Date.parse(text === day ? `${day}T${hour}Z` : text);
+  if (at) return at;
+  throw new UsageError(
+    `--${option} must be like 5m (minutes ago), 2h, 30d or 2030-01-31T09:00Z; got "${text}"`,
+  );
 }
 
 function row(

@@ -2,7 +2,7 @@ import { configureSync, type LogRecord } from "@logtape/logtape";
 import type { LogLevel } from "../contract/context.ts";
 import { type Entry, toEntry } from "../contract/log_entry.ts";
 import type { Journal } from "../web/admin/journal.ts";
-import { oneLine, paint, plain, write } from "./terminal.ts";
+import { complain, oneLine, paint, plain, write } from "./terminal.ts";
 
 export interface LogSettings {
   level: LogLevel;
@@ -28,6 +28,17 @@ export function startLogging({ level, format }: LogSettings, journal: Journal): 
     sinks: { sink },
     loggers: [
       { category: "warren", sinks: ["sink"], lowestLevel: level === "warn" ? "warning" : level },
+      { category: ["logtape", "meta"], sinks: ["sink"], lowestLevel: "error" },
+    ],
+  });
+}
+
+/** For a command: what holds it up at the broker goes to its standard error. */
+export function showWarnings(): void {
+  configureSync({
+    sinks: { sink: (record) => complain(toEntry(record).message) },
+    loggers: [
+      { category: ["warren", "broker"], sinks: ["sink"], lowestLevel: "warning" },
       { category: ["logtape", "meta"], sinks: ["sink"], lowestLevel: "error" },
     ],
   });

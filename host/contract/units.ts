@@ -14,11 +14,13 @@ const SPACE: Units = new Map([["B", 1], ["KB", 2 ** 10], ["MB", 2 ** 20], ["GB",
 /** The longest that a message may be delayed: ten years. */
 export const MAX_DELAY = 3653 * 864e5;
 
-export const DURATION_RULE = 'milliseconds or text such as "250ms", "30s", "5m", "12h", "7d"';
+export const DURATION_RULE =
+  'milliseconds or text such as "250ms", "30s", "5m" (minutes), "12h", "7d"';
 export const SIZE_RULE = 'bytes or text such as "512KB", "16MB", "1GB"';
 
-/** Milliseconds, or undefined if `value` is no duration. */
+/** Milliseconds, or undefined if `value` is no duration. "6M" is none: it may mean months. */
 export function parseDuration(value: unknown): number | undefined {
+  if (typeof value === "string" && /M\s*$/.test(value)) return undefined;
   return parse(typeof value === "string" ? value.toLowerCase() : value, TIME);
 }
 
