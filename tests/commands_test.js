@@ -56,6 +56,9 @@ Deno.test("the command line, without a broker", async (t) => {
     }
     const rivals = await it.run(["check", "--functions", "rivals"]);
     assert.match(rivals.stderr, /exchange "x" is fanout, but rivals\/direct.js says direct/);
+    it.write("deno.json", "\ufeff{}");
+    assert.match((await it.run(["check"])).stderr, /deno.json starts with a BOM/);
+    it.remove("deno.json");
     const setting = await it.run(["check"], { env: { WARREN_SHUTDOWN_TIMEOUT: "soon" } });
     assert.match(setting.stderr, /WARREN_SHUTDOWN_TIMEOUT must be/);
     for (const command of [["start"], ["call", "a"]]) {

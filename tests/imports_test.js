@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { together } from "./support/function_source.js";
 import { startHost } from "./support/host.js";
+import { run } from "./support/programs.js";
 import { CHECKOUT } from "./support/project.js";
 import { scene } from "./support/scene.js";
 
@@ -90,7 +92,23 @@ Deno.test("a function imports what Deno can, and starts again while that is brok
       await using it = await scene({ ...INSTALLED, "functions/own.ts": REFUSES });
       const answers = { installed: "7", own: "refused" };
       await expect(it, answers);
-      await survives(it, "package.json", "{ broken", answers);
+      it.project.write("node_modules/inner/index.js", "module.exports = 7;");
+      it.project.write("package.json", { dependencies: { outer: "^1" } });
+      await it.host.logged({ function: "installed", event: "reloaded" });
+      await survives(it, "package.json", "{ broken", { ...answers, installed: "8" });
+    },
+    "a package may read its own files, in Deno's cache or a workspace's node_modules": async () => {
+      const info = JSON.parse(await run(Deno.execPath(), ["info", "--json", PACKAGE]));
+      const cached = pathToFileURL(info.npmPackages[PACKAGE.slice(4)].localPath);
+      const reads = (url) => `export default () => Deno.statSync(new URL("${url}")).isFile;`;
+      await using it = await scene({
+        "node_modules/hoisted/data.txt": "",
+        "app/functions/cached.ts": `import "${PACKAGE}"; ${reads(`${cached}/package.json`)}`,
+      }, { start: false });
+      const hoisted = pathToFileURL(it.project.path("node_modules/hoisted/data.txt"));
+      it.project.write("app/functions/hoisted.ts", reads(hoisted));
+      await using host = await startHost({ root: it.project.path("app") }, it.vhost.url);
+      await expect({ ...it, host }, { cached: "true", hoisted: "true" });
     },
     "with no deno.json, where Warren's own does not apply": async () => {
       const before = lock();

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
 import { source, times } from "./support/function_source.js";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";
@@ -58,7 +59,20 @@ Deno.test("a change swaps the function that it concerns, and no other", async (t
     "a syntax error": () => write("functions/f.ts", "export default ("),
     "a bad config": () => write("functions/f.ts", main("d", { timeuot: 1 })),
     "a throw on load": () => write("functions/f.ts", `${main("d")} throw new Error("no");`),
-    "a missing helper": () => remove("lib"),
+    "a syntax error in what is imported in mid-call": () => {
+      write("functions/_lazy.ts", "export default (");
+      write("functions/f.ts", `${main("d")} export const later = () => import("./_lazy.ts");`);
+    },
+    "top-level code that outgrows its memory": () => {
+      const table = "export const table = new Uint8Array(100e6).fill(1);";
+      write("functions/f.ts", `${main("d", { memory: "64MB" })} ${table}`);
+    },
+    "a file that is not UTF-8": () =>
+      Deno.writeFileSync(path("functions/f.ts"), Buffer.from(main("café"), "latin1")),
+    "a missing helper": () => {
+      remove("lib");
+      write("functions/f.ts", main("d"));
+    },
   };
   for (const [name, act] of Object.entries(BROKEN)) {
     await step(`${name} keeps the last good version`, act, "c,2,2,o,h", "load_failed");

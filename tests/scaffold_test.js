@@ -54,7 +54,7 @@ Deno.test("new refuses what is not a function's name, or is taken, and writes no
     assert.match(stderr, /cannot name a function: \S/, name);
     assert.equal(code, 2);
   }
-  for (const name of ["a/b", "c"]) {
+  for (const name of ["a/b", "A.B", "c"]) {
     const { code, stderr } = await it.run(["new", name]);
     assert.match(stderr, /exists already/);
     assert.equal(code, 1);

@@ -26,7 +26,11 @@ export const command: Command = {
     const { root, folder } = placeOf(invocation);
     const files = Object.entries(functionFiles(name));
     const paths = files.map(([file]) => join(folder, file));
-    const taken = scan(folder).get(name)?.[0] ?? paths.find(isTaken);
+    // TypeScript, and some file systems, cannot tell names apart by their case.
+    const namesake = [...scan(folder)].find(([other]) =>
+      other.toLowerCase() === name.toLowerCase()
+    );
+    const taken = namesake?.[1][0] ?? paths.find(isTaken);
     if (taken) throw new Error(`${relative(root, taken)} exists already. Choose another name`);
     for (const [file, text] of files) create(join(folder, file), text);
     return Promise.resolve(0);

@@ -6,7 +6,9 @@ import type { JsonSchemas } from "../contract/frames.ts";
 import { routeShape } from "../contract/http.ts";
 import { passingFailure } from "../contract/outcome.ts";
 import { toSettings } from "../contract/settings.ts";
-import { type Launcher, LoadError } from "../workers/launcher.ts";
+import { formatSize } from "../contract/units.ts";
+import { type Launcher, type Loaded, LoadError } from "../workers/launcher.ts";
+import { residentBytes } from "../workers/memory.ts";
 import type { Place } from "./project.ts";
 import type { Source } from "./source.ts";
 
@@ -30,13 +32,21 @@ const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31, describe: true };
 
 /** Loads a function in a throwaway worker, to learn its `config`. */
 export async function define(launcher: Launcher, source: Source): Promise<Definition> {
-  const loaded = await launcher.launch(source.program, FIRST_LOAD);
-  loaded.kill(passingFailure("crashed", "Its config has been read"));
-  return {
-    ...source,
-    settings: toSettings(source.program.name, loaded.config),
-    schemas: loaded.schemas,
+  const load = async (limits: typeof FIRST_LOAD): Promise<Loaded & { size: number }> => {
+    const loaded = await launcher.launch(source.program, limits);
+    const size = await residentBytes(loaded.pid);
+    loaded.kill(passingFailure("crashed", "Its config has been read"));
+    return { ...loaded, size };
   };
+  const { config, schemas, size } = await load(FIRST_LOAD);
+  if (source.flaw) throw new SyntaxError(source.flaw);
+  const settings = toSettings(source.program.name, config);
+  const { memory } = settings;
+  // Again under its own limit, since some of that may have been garbage.
+  if (size > memory && (await load({ ...FIRST_LOAD, memory })).size > memory) {
+    throw new RangeError(`Its top-level code uses more than its memory of ${formatSize(memory)}`);
+  }
+  return { ...source, settings, schemas };
 }
 
 /** The one file of a function. Throws if two files give the same name. */

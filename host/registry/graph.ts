@@ -13,6 +13,10 @@ export interface Graph {
   modules: string[];
   /** The paths of files that are imported as text or bytes. */
   assets: string[];
+  /** The folders of Deno's cache that hold npm packages. */
+  packageFolders: string[];
+  /** Why a module does not parse. If it is imported only in mid-call, loading would not show that. */
+  flaw?: string;
   resolutions: Overlay["resolutions"];
   /** Where "warren" leads for the modules that import it, if the project has no copy. */
   supplied: Overlay["resolutions"];
@@ -22,8 +26,10 @@ interface Info {
   modules: {
     specifier: string;
     kind?: string;
+    error?: string;
     dependencies?: { specifier: string; code?: { specifier?: string } }[];
   }[];
+  npmPackages?: Record<string, { name: string; version: string; localPath?: string }>;
 }
 
 const OWN_MODULES: Record<string, string | undefined> = {
@@ -52,13 +58,22 @@ export async function graphOf(url: string, root: string, flags: string[]): Promi
   const info: Info = JSON.parse(readable(stdout));
   const local = new Map(info.modules.filter(isLocal).map((module) => [module.specifier, module]));
 
-  const graph: Graph = { modules: [], assets: [], resolutions: {}, supplied: {} };
+  const cached = Object.values(info.npmPackages ?? {}).flatMap((
+    { name, version, localPath = "" },
+  ) =>
+    localPath.endsWith(`/${name}/${version}`)
+      ? localPath.slice(0, -`/${name}/${version}`.length)
+      : []
+  );
+  const packageFolders = [...new Set(cached)].sort();
+  const graph: Graph = { modules: [], assets: [], packageFolders, resolutions: {}, supplied: {} };
   // Walked from the function, so that what is imported only for its types is left out.
   const reached = new Set([url]);
   for (const specifier of reached) {
     const module = local.get(specifier);
     if (!module) continue;
     graph[module.kind === "external" ? "assets" : "modules"].push(fileURLToPath(specifier));
+    if (module.error?.startsWith("SyntaxError")) graph.flaw ??= module.error;
     for (const { specifier: name, code } of module.dependencies ?? []) {
       const own = code && leadsNowhere(code.specifier) ? OWN_MODULES[name] : undefined;
       if (own) (graph.supplied[specifier] ??= {})[name] = own;

@@ -4,7 +4,7 @@ import { messageOf } from "../contract/errors.ts";
 import { parseOrExplain } from "../contract/explain.ts";
 import { type PermissionSet, permissionSetSchema } from "../workers/permissions.ts";
 import { readIfThere, stampOf } from "./scan.ts";
-import { readEnvFile, readJsonFile } from "./text_files.ts";
+import { readEnvFile, readJsonFile, startsWithBom } from "./text_files.ts";
 
 export interface Place {
   /** The working directory. */
@@ -45,6 +45,12 @@ export function readProject(place: Place): Project {
   const stamp = files.map(stampOf).join();
   const [json, jsonc, packageFile, hostEnv, functionEnv] = files;
   const configFile = [json, jsonc].find(stampOf);
+  const marked = [configFile, packageFile].find((path) => path && startsWithBom(path));
+  if (marked) {
+    throw new SyntaxError(
+      `${marked} starts with a BOM, which Deno cannot read. Save it without one`,
+    );
+  }
   const config: Record<string, unknown> = Object(configFile && readJsonFile(configFile));
   const importMap = typeof config.importMap === "string" && resolve(place.root, config.importMap);
   const project = {

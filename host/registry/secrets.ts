@@ -5,7 +5,19 @@ import { basename, dirname, join, relative } from "node:path";
 import type { Place } from "./project.ts";
 
 export function secretsOf({ root, folder }: Place): string[] {
-  const named = [join(root, ".env"), join(root, ".warren"), join(folder, ".env")];
+  // With the likes of .env.production, and the .env~ that an editor leaves.
+  const named = [
+    join(root, ".warren"),
+    ...[root, folder].flatMap((directory) =>
+      [
+        ".env",
+        ...entriesOf(directory).map(({ name }) => name).filter((name) =>
+          /^\.env[.~][\w.~-]*$/.test(name)
+        ),
+      ]
+        .map((name) => join(directory, name))
+    ),
+  ];
   // Where each is or would be, and where it leads if it is a link itself.
   const places = named.map((path) => join(realOf(dirname(path)) ?? dirname(path), basename(path)));
   const real = [...places, ...places.flatMap((path) => realOf(path) ?? [])];

@@ -1,9 +1,9 @@
 // One version of a function's code, held in memory, so that its workers can still start after the
 // files on disk have been broken or deleted.
 
-import { Buffer } from "node:buffer";
+import { Buffer, isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
-import { join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { importFlags } from "../workers/permission_flags.ts";
 import { sandboxOf } from "../workers/permissions.ts";
@@ -17,6 +17,7 @@ export interface Source {
   program: Program;
   /** The same for two readings only if they would behave the same. */
   fingerprint: string;
+  flaw: Graph["flaw"];
 }
 
 type Contents = Map<string, Uint8Array | undefined>;
@@ -48,13 +49,18 @@ export async function readSource(
     if (tries === 1 || !graph.modules.some((module) => changedSince(module, since))) break;
   }
   const modules = contentsOf(graph.modules);
+  for (const [path, bytes] of modules) {
+    // Deno would put U+FFFD in place of each character that it cannot read.
+    if (!bytes || path.endsWith(".wasm") || isUtf8(bytes)) continue;
+    throw new SyntaxError(`${relative(root, path)} is not UTF-8 text. Save it as UTF-8`);
+  }
 
   const isSupplied = Object.keys(graph.supplied).length > 0;
   // The graph lists none of its files when it is supplied, or is under some node_modules.
-  const usesOwn = Object.values(graph.resolutions).flatMap(Object.values)
-    .some((to) => to.startsWith(OWN_CODE.href));
+  const imported: string[] = Object.values(graph.resolutions).flatMap(Object.values);
+  const usesOwn = imported.some((to) => to.startsWith(OWN_CODE.href));
   const own = usesOwn ? [fileURLToPath(OWN_CODE)] : [];
-  const code = [...graph.modules, join(root, "node_modules"), ...own];
+  const code = [...graph.modules, ...graph.packageFolders, ...nodeModulesOf(root), ...own];
   const sandbox = sandboxOf(...grants, { ...place, code });
 
   const locate: Program["locate"] = () => {
@@ -72,13 +78,27 @@ export async function readSource(
   };
 
   const hash = createHash("sha256").update(JSON.stringify([graph, sandbox]));
-  for (const bytes of [...modules.values(), ...graph.assets.map(readIfThere)]) {
+  // An upgrade changes package.json, and no path.
+  const usesPackages = imported.some((to) => /^npm:|\/node_modules\//.test(to));
+  const others = [...graph.assets, ...usesPackages ? [join(root, "package.json")] : []];
+  for (const bytes of [...modules.values(), ...others.map(readIfThere)]) {
     hash.update(`${bytes?.length}:`).update(bytes ?? "");
   }
   return {
     program: { name, file: relative(root, path), url, root, sandbox, locate },
     fingerprint: hash.digest("hex"),
+    flaw: graph.flaw,
   };
+}
+
+/** The project's own, and those of any workspace around it. */
+function nodeModulesOf(root: string): string[] {
+  const found = [join(root, "node_modules")];
+  for (let folder = root; folder !== dirname(folder);) {
+    const path = join(folder = dirname(folder), "node_modules");
+    if (stampOf(path)) found.push(path);
+  }
+  return found;
 }
 
 /** Leads each import where it led when the graph was read. Relative ones lead there anyway. */

@@ -43,6 +43,10 @@ export function readJsonFile(path: string): unknown {
   );
 }
 
+export function startsWithBom(path: string): boolean {
+  return readIfThere(path)?.subarray(0, 3).toHex() === "efbbbf";
+}
+
 function readText(path: string): string | undefined {
   const bytes = readIfThere(path);
   try {
