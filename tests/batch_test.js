@@ -1,16 +1,19 @@
 import assert from "node:assert/strict";
-import { times, together } from "./support/function_source.js";
+import { source, times, together } from "./support/function_source.js";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";
 import { witness } from "./support/witness.js";
 
 // Each item says what is to become of it, or of its whole batch.
-const HANDLER = `async (inputs, { name, items }) => {
+const HANDLER = `async (inputs, ctx) => {
+  const { name, items } = ctx;
   await report(name, {}, { ids: inputs.map(({ id }) => id) });
   const any = (how) => inputs.some((input) => input.how === how);
   if (any("throw")) throw new Error("The whole batch");
   if (any("crash")) Deno.exit(1);
   if (any("short")) return [];
+  if (any("deadline")) return [ctx.deadline];
+  if (any("http")) return [ctx.http];
   return inputs.map(({ id, how }, index) => {
     const { attempt, message, publish } = items[index];
     if (name === "posts") publish("out", id);
@@ -26,9 +29,10 @@ Deno.test("batches", async (t) => {
   const full = `batch: { size: 3, wait: "5m" }`;
   const configs = {
     ...Object.fromEntries(
-      ["sized", "posts", "mixed", "broken", "part"].map((name) => [name, full]),
+      ["sized", "posts", "mixed", "broken", "part", "hurried"].map((name) => [name, full]),
     ),
     timed: "batch: { size: 100, wait: 300 }",
+    lone: "batch: { size: 2, wait: 1 }",
     retried: "batch: { size: 3, wait: 300 }, retry: { delay: 1 }",
     all: `batch: { size: 3, wait: 20 }, idempotency: true, orderBy: ({ id }) => id[0],
       rateLimit: { limit: 200, per: "1s", burst: 2 }`,
@@ -57,6 +61,15 @@ Deno.test("batches", async (t) => {
       const sent = Date.now();
       assert.deepEqual(errors(await calls("timed", "", "")), ["ok", "ok"]);
       assert.ok(seen.of("timed")[0].at - sent >= 299);
+    },
+    "it does not wait out a caller's deadline, and inherits that": async () => {
+      const headers = { "warren-deadline": Date.now() + 20_000 };
+      const { json } = await peer.call("hurried", { how: "deadline" }, { headers });
+      assert.equal(json, headers["warren-deadline"]);
+    },
+    "ctx.http is no one item's": async () => {
+      const { json } = await peer.call("lone", { how: "http" });
+      assert.match(json.error.message, /use ctx.items\[index\].http/);
     },
     "an Error fails its item, which alone publishes nothing": async () => {
       const out = await peer.collect("out");
@@ -106,4 +119,17 @@ Deno.test("batches", async (t) => {
     assert.equal((await host.stop()).code, 0);
     assert.equal(batches("part").flat().length + await peer.depth("part"), 2);
   });
+});
+
+Deno.test("one item's callers do not make a cycle of the whole batch's call", async () => {
+  await using it = await scene({
+    "functions/inner.js": source(`() => "inner"`),
+    "functions/pair.js": source(
+      `async (inputs, { call }) => Array(inputs.length).fill(await call("inner").catch(String))`,
+      { batch: { size: 2, wait: "5m" } },
+    ),
+  });
+  const chains = [{ "warren-callers": ["inner"] }, {}];
+  const replies = await Promise.all(chains.map((headers) => it.peer.call("pair", "", { headers })));
+  assert.deepEqual(replies.map(({ text }) => text), ["inner", "inner"]);
 });

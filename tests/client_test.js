@@ -56,6 +56,13 @@ Deno.test("warren/client", async (t) => {
         assert.deepEqual(await client.call("echo", value), value);
       }
     },
+    "a foreign reply with no label can be read as bytes": async () => {
+      await peer.channel.assertQueue("binary");
+      const reply = client.call("binary", "", { body: "bytes" });
+      await answer(await peer.take("binary"), new Uint8Array([255, 0]));
+      assert.deepEqual(await reply, new Uint8Array([255, 0]));
+      await assert.rejects(client.call("binary", "", { body: "raw" }), { code: "bad_input" });
+    },
     "an error reply is a CallError with its code and id": async () => {
       const error = await client.call("refuse", "sold_out").catch((error) => error);
       assert.ok(error instanceof CallError);
@@ -136,8 +143,10 @@ Deno.test("warren/client", async (t) => {
       await assert.rejects(own.call("echo"), { code: "unavailable", message: /closed/ });
     },
     "a request past its deadline does not run": async () => {
-      const headers = { "warren-deadline": Date.now() - 1 };
-      assert.equal((await peer.call("left", "too late", { headers })).error, "expired");
+      for (const at of [Date.now() - 1, Date.now() - 1.5, `${Date.now() - 1}`]) {
+        const headers = { "warren-deadline": at };
+        assert.equal((await peer.call("left", "too late", { headers })).error, "expired");
+      }
       const left = await client.call("left", "in time", { timeout: "2m" });
       assert.ok(left > 60_000 && left <= 120_001, `${left}`);
       await host.logged({ message: "in time" });

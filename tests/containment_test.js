@@ -88,6 +88,24 @@ Deno.test("timeouts and stray errors spare the calls beside them", async (t) => 
       if (input === "stray") sleep(20).then(() => { throw new Error("too late"); });
       return input === "stray" ? "done" : sleep(1500).then(() => "beside");
     }`),
+    // The first call's loop runs the callbacks of all, as a connection opened on first use does.
+    "functions/pooled.js": source(
+      `async (text, { attempt, signal, log }) => {
+        loop ??= (async () => { for (;; await sleep(5)) callbacks.shift()?.(); })();
+        await new Promise((resolve) => callbacks.push(() => resolve(JSON.parse(text))));
+        log.info("parsed");
+        if (!ran.alone) await new Promise((resolve) => signal.onabort = resolve);
+        return attempt;
+      }`,
+      { timeout: "20s" },
+      `let loop; const callbacks = [];
+      const ran = { alone: await Deno.stat("functions/_again").catch(() => false) };`,
+    ),
+    "functions/churn.js": source(`() => {
+      for (let n = 0; n < 40; n++) new Uint8Array(40 * 2 ** 20).fill(1);
+      return "done";
+    }`),
+    "functions/throws.js": busy(`await sleep(50); spin(400); throw new Error("Its own")`),
     "functions/sync.js": busy("spin(400)"),
     "functions/awaited.js": busy("await sleep(50); spin(400)"),
     "functions/slices.js": source("async () => { for (;; spin(400)) await sleep(1); }", QUICK),
@@ -108,6 +126,18 @@ Deno.test("timeouts and stray errors spare the calls beside them", async (t) => 
       await until("the worker's end", () => !isAlive(message.split(" ")[1]));
       assert.equal(host.find({ function: "deaf", message: "neighbour" }).length, 1);
     },
+    "an error in a connection that calls share is not charged to the one that opened it":
+      async () => {
+        const opener = peer.call("pooled", "1");
+        await host.logged({ function: "pooled", message: "parsed" });
+        it.project.write("functions/_again", "");
+        await peer.send("pooled", "not JSON");
+        assert.equal((await opener).text, "1");
+        await host.logged({ function: "pooled", message: /^Unhandled rejection.*not JSON/ });
+      },
+    "buffers that are garbage do not count as memory": async () => {
+      assert.equal((await peer.call("churn")).text, "done");
+    },
     "a rejection after its call has ended is logged, and fails nothing": async () => {
       const replies = await Promise.all([peer.call("late", "beside"), peer.call("late", "stray")]);
       assert.deepEqual(replies.map(({ text }) => text), ["beside", "done"]);
@@ -125,6 +155,10 @@ Deno.test("timeouts and stray errors spare the calls beside them", async (t) => 
         assert.equal(host.find({ function: name, message: "ran" }).length, 8);
       },
     ])),
+  });
+  await t.step("nor is its own error then taken for a timeout", async () => {
+    const replies = await times(4, () => peer.call("throws"));
+    assert.deepEqual(replies.map(({ error }) => error), Array(4).fill("failed"));
   });
   await t.step("calls that take turns to hold the thread still time out", async () => {
     const replies = await times(2, () => peer.call("slices"));

@@ -22,6 +22,19 @@ const FILES = {
     { http: "POST /do", retry: false },
     `import { PermanentError, reply } from "warren";`,
   ),
+  "functions/once.js": source("() => 1", { http: "POST /once", idempotency: true }),
+  "functions/scarce.js": source(`(input) => input === "slow" ? sleep(60_000) : 1`, {
+    http: "POST /scarce",
+    rateLimit: { limit: 2, per: "1h" },
+  }),
+  "functions/loud.js": source(
+    `(_, { http: { headers: { authorization } } }) => {
+      process.stdout.write("raw " + authorization + "\\n");
+      setTimeout(() => { throw new Error("timer " + authorization); });
+      return sleep(50).then(() => { throw new Error("x".repeat(4075) + " " + authorization); });
+    }`,
+    { http: "POST /loud" },
+  ),
   "functions/slow.js": source(`() => sleep(60_000)`, { http: "POST /slow", timeout: 50 }),
   "functions/full.js": source(`() => sleep(60_000)`, {
     http: "POST /full",
@@ -128,6 +141,20 @@ Deno.test("the gateway", async (t) => {
       const [head] = await once(socket, "data");
       socket.destroy();
       assert.match(`${head}`, /^HTTP\/1.1 400/);
+    },
+    "a request that took the last token and ran is no 429": async () => {
+      assert.equal((await ask("/scarce", "quick")).status, 200);
+      assert.equal((await ask("/scarce", "slow", { prefer: "wait=5" })).status, 504);
+    },
+    "an idempotent route needs a key": async () => {
+      assert.deepEqual((await ask("/once", "")).verdict, [400, "bad_input"]);
+      assert.equal((await ask("/once", "", { "idempotency-key": "k" })).status, 200);
+    },
+    "credentials are masked on stdout, in a timer's error and where a text is cut": async () => {
+      await ask("/loud", "", { authorization: "Bearer SECRET-long-enough-to-be-cut" });
+      for (const message of ["raw ***", "Uncaught error: timer ***", /x Bearer \*\*\*$/]) {
+        await it.host.logged({ function: "loud", message });
+      }
     },
     "respond-async is a 202, and credentials reach no log, dead letter or error": async () => {
       const headers = {

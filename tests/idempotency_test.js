@@ -15,6 +15,7 @@ Deno.test("idempotency, on two hosts that share a SQLite file", async (t) => {
     "functions/once.js": seen.source("{ idempotency: true, retry: { delay: 1 } }"),
     "functions/keyed.js": seen.source("{ idempotency: { key: (input) => input.order.id } }"),
     "functions/brief.js": seen.source("{ idempotency: { ttl: 300 } }"),
+    "functions/number.js": seen.source("{ idempotency: true }", "() => 42"),
     "functions/throw.js": seen.source("{ idempotency: true }"),
     "functions/crash.js": seen.source("{ idempotency: true }"),
     "functions/posts.js": seen.source("{ idempotency: true }", POSTS),
@@ -38,6 +39,12 @@ Deno.test("idempotency, on two hosts that share a SQLite file", async (t) => {
         ]);
       }
       assert.equal(seen.of("done").length, 1);
+    },
+    "an event's result keeps its type for a request that repeats it": async () => {
+      await peer.send("number", "text", { messageId: "n" });
+      const headers = { "warren-accept": "application/json" };
+      const { properties } = await peer.call("number", "text", { messageId: "n", headers });
+      assert.equal(properties.contentType, "application/json");
     },
     "duplicates wait for the first run, on its host and on the other": async () => {
       const release = seen.hold("slow");

@@ -45,6 +45,7 @@ Deno.test("a function may touch what deno.json grants, and never the host's secr
     "deno.json": { warren: { permissions: { ...permissions, comma: { write: ["./a,/"] } } } },
     ...Object.fromEntries(names.map((name) => [`functions/${name}.js`, PROBE])),
     "functions/.env": "OWN=own\nAMQP_URL=amqp://own\nWARREN_OWN=own",
+    "functions/.env.production": "OWN=other",
     "functions/_note.txt": "note",
     "functions/static.js": `import text from "../.env" with { type: "text" };
       export default () => text;`,
@@ -78,6 +79,12 @@ Deno.test("a function may touch what deno.json grants, and never the host's secr
         read("deno.json"),
       ];
       for (const code of [...others, write("functions/_x")]) await expect("plain", code, DENIED);
+    },
+    "no storage outlasts a worker, or is shared": async () => {
+      await expect("plain", "(localStorage.token = 'mine', localStorage.token)", { value: "mine" });
+      await expect("wide", "[localStorage.getItem('token'), typeof caches]", {
+        value: [null, "undefined"],
+      });
     },
     "less": async () => {
       await expect("offline", first.dial, DENIED);
@@ -115,7 +122,7 @@ Deno.test("a function may touch what deno.json grants, and never the host's secr
       const secrets = [
         ...[".env", "vault/env", ".warren/kept.json", "functions/.env", "functions/../.env"],
         ...["functions/_link", "functions/_up/vault/env", "functions/_up/.warren/kept.json"],
-        "/proc/self/environ",
+        ...["/proc/self/environ", "functions/.env.production"],
         ...["functions/_up/.env", "/proc/self/cwd/.env", `/proc/${host.pid}/environ`],
       ].map((file) => file.startsWith("/") ? file : `${it.project.root}/${file}`);
       for (const name of ["plain", "pointed", "wide", "everything"]) {
@@ -141,7 +148,9 @@ Deno.test('"*" is the default, a name overrides it, and a denial names a line th
     reads: "Deno.readTextFileSync('my, app.env')",
     writes: write("out.txt"),
     dials: database.dial,
+    looks: `import("node:dns/promises").then(({ lookup }) => lookup("localhost"))`,
     runs: RUN,
+    shells: `import("node:child_process").then(({ execSync }) => void execSync("true"))`,
     asks: "Deno.hostname()",
     temp: "Deno.removeSync(Deno.makeTempFileSync())",
   };
@@ -172,7 +181,7 @@ Deno.test('"*" is the default, a name overrides it, and a denial names a line th
   const steps = Object.keys(denials).map((name) => [name, async () => {
     assert.equal((await it.peer.call(name)).error, "failed");
     const { cause } = await it.host.logged({ function: name, cause: /has no \w+ access/ });
-    assert.match(cause, new RegExp(`The function "${name}" has no \\w+ access to \\S`));
+    assert.match(cause, new RegExp(`The function "${name}" has no \\w+ access( to \\S|\\.)`));
     const pasted = JSON.parse(`{${cause.split("add this to deno.json: ")[1]}}`);
     Object.assign(permissions, pasted.warren.permissions);
     it.project.write("deno.json", { warren: { permissions } });

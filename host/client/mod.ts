@@ -8,7 +8,12 @@ import { messageOf, Refusal } from "../contract/errors.ts";
 import { HEADER } from "../contract/header_names.ts";
 import type { FunctionFile, InputOf, ResultOf, Untyped } from "../contract/inference.ts";
 import type { Publication, Target } from "../contract/message.ts";
-import { type CallOptions, type PublishOptions, toPublication } from "../contract/outgoing.ts";
+import {
+  type CallOptions,
+  checkBodyMode,
+  type PublishOptions,
+  toPublication,
+} from "../contract/outgoing.ts";
 import {
   type Duration,
   parseSize,
@@ -74,8 +79,14 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
   });
   const caller = new Caller(broker);
 
-  const build = (target: Target, input: unknown, options: PublishOptions): Publication => {
+  const build = (
+    target: Target,
+    input: unknown,
+    options: PublishOptions,
+    body?: unknown,
+  ): Publication => {
     try {
+      checkBodyMode(body);
       return toPublication(target, input, options, maxBody);
     } catch (error) {
       const tooLarge = error instanceof Refusal && error.code === "too_large";
@@ -85,11 +96,11 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
   const close = (): Promise<void> => broker.close();
   return {
     async call(target: Target, input?: unknown, options: CallOptions & Waiting = {}) {
-      const { timeout = usual, signal, ...others } = options;
-      const request = build(target, input, { persistent: false, ...others });
+      const { timeout = usual, signal, body, ...others } = options;
+      const request = build(target, input, { persistent: false, ...others }, body);
       const patience = { timeout: requireDuration("timeout", timeout), signal };
       const reply = await caller.call(request, patience, { [HEADER.accept]: "application/json" });
-      return resultOf(reply, maxBody) as never;
+      return resultOf(reply, maxBody, body) as never;
     },
     async send(target: Target, input?: unknown, options: PublishOptions & Waiting = {}) {
       const { timeout = usual, signal, ...others } = options;

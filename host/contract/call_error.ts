@@ -1,4 +1,4 @@
-import { decodeBody } from "./body/mod.ts";
+import { type BodyMode, decodeBody } from "./body/mod.ts";
 import { readable } from "./bytes.ts";
 import { type Issue, messageOf } from "./errors.ts";
 import { HEADER } from "./header_names.ts";
@@ -41,17 +41,17 @@ export function errorIn(reply: Content): CallError | undefined {
 }
 
 /** The value of a reply. An error reply is thrown as a `CallError`. */
-export function resultOf(reply: Content, maxBody: number): unknown {
+export function resultOf(reply: Content, maxBody: number, mode?: BodyMode): unknown {
   const error = errorIn(reply);
   if (error) throw error;
-  return valueOf(reply, maxBody);
+  return valueOf(reply, maxBody, mode);
 }
 
-function valueOf({ body, properties }: Content, maxBody: number): unknown {
+function valueOf({ body, properties }: Content, maxBody: number, mode?: BodyMode): unknown {
   const contentType = readable(properties.contentType);
   const contentEncoding = readable(properties.contentEncoding);
   try {
-    return decodeBody(body, { contentType, contentEncoding }, { maxBody });
+    return decodeBody(body, { contentType, contentEncoding }, { body: mode, maxBody });
   } catch (error) {
     throw new CallError("bad_output", `Cannot read the reply: ${messageOf(error)}`);
   }

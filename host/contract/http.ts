@@ -88,7 +88,11 @@ function orNothing(decode: () => string): string {
 }
 
 export function withoutCredentials(text: string, credentials: readonly string[]): string {
-  return credentials.reduce((rest, credential) => rest.replaceAll(credential, "***"), text);
+  const masked = credentials.reduce((rest, one) => rest.replaceAll(one, "***"), text);
+  // A long text may have been cut in the middle of one.
+  const tail = masked.endsWith("…") && masked.slice(0, -1).split(/[\s"'=:;,]/).at(-1);
+  const cut = tail && credentials.some((one) => one.startsWith(tail));
+  return cut ? `${masked.slice(0, -tail.length - 1)}***` : masked;
 }
 
 /** The same for two routes that match the same requests. */

@@ -1,7 +1,7 @@
 // Turns a value and a user's options into a message. Whatever would make the broker close a
 // channel is refused here, where the error can still point at the line that caused it.
 
-import { encodeBody } from "./body/mod.ts";
+import { type BodyMode, encodeBody } from "./body/mod.ts";
 import { readable, type Text, utf8 } from "./bytes.ts";
 import { messageOf, Refusal } from "./errors.ts";
 import type { Content, Publication, Target } from "./message.ts";
@@ -36,6 +36,8 @@ export interface PublishOptions extends MessageOptions {
 export interface CallOptions extends MessageOptions {
   /** How long to wait for the reply. */
   timeout?: Duration;
+  /** How to read the reply, whatever its label says. */
+  body?: BodyMode;
 }
 
 /** Half of the broker's default frame, which must also hold what Warren and the broker add. */
@@ -103,6 +105,11 @@ export function toPublication(
     });
     return { ...content, target, delay: requireDuration("delay", options.delay ?? 0) };
   });
+}
+
+export function checkBodyMode(body: unknown): void {
+  if (body === undefined || body === "json" || body === "text" || body === "bytes") return;
+  throw new Refusal("bad_output", 'Cannot call: body must be "json", "text" or "bytes"');
 }
 
 export function checkTarget(target: unknown): asserts target is Target {

@@ -4,7 +4,7 @@ import type { MessageSpan } from "../broker/tracing.ts";
 import { HEADER } from "../contract/header_names.ts";
 import { isRequest } from "../contract/message.ts";
 import { expiredFailure, finalFailure, type Outcome } from "../contract/outcome.ts";
-import { countIn, scalarIn } from "../contract/table.ts";
+import { scalarIn } from "../contract/table.ts";
 import { formatSize } from "../contract/units.ts";
 import type { Job } from "../workers/worker.ts";
 import type { Batcher } from "./flow/batching.ts";
@@ -39,12 +39,18 @@ export interface Case extends Original {
 
 /** When the caller stops waiting. An event has no caller, whatever headers were copied onto it. */
 export function deadlineOf({ message, fields }: Case): number | undefined {
-  return isRequest(message) ? countIn(fields, HEADER.deadline) : undefined;
+  if (!isRequest(message)) return undefined;
+  // Clients write it as they have it: a long, a double or digits.
+  const value = scalarIn(fields, HEADER.deadline);
+  const at = typeof value === "object" ? NaN : Math.floor(Number(value));
+  return Number.isSafeInteger(at) && at > 1 ? at : undefined;
 }
 
 export function jobOf(it: Case): Job {
   const { message, fields, attempt, delivery: { signal } } = it;
-  const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
+  // An event's result may be kept to answer its duplicate, and only JSON keeps a number's type.
+  const kept = !!it.version.settings.idempotency && !isRequest(message);
+  const wantsJson = kept || scalarIn(fields, HEADER.accept) === "application/json";
   return { message, attempt, deadline: deadlineOf(it), wantsJson, trace: it.span?.carrier, signal };
 }
 

@@ -21,7 +21,10 @@ export async function nestedCall(
   timeout: number,
 ): Promise<Content> {
   const target = await host.resolve(request.target);
-  const callers = [...callersOf(job.message), settings.queue.name];
+  // A batch's call is for any of its items, so only what waits for all of them is sure to be waiting.
+  const shared = (job.items ?? [job]).map(({ message }) => callersOf(message))
+    .reduce((all, own) => all.filter((caller) => own.includes(caller)));
+  const callers = [...shared, settings.queue.name];
   if (callers.length > MAX_DEPTH || (typeof target === "string" && callers.includes(target))) {
     const path = [...callers, typeof target === "string" ? target : target.exchange].join(" → ");
     throw new CallError("cycle", `These calls go round in a circle, or too deep: ${path}`);

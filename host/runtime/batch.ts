@@ -23,8 +23,8 @@ export async function invokeBatch(
   limits: Limits,
 ): Promise<Settled[]> {
   const outcomes: Settled[] = [];
-  const fail = (index: number, thrown: unknown, item: CallContext): void => {
-    outcomes[index] = { kind: "failed", failure: CallContext.discreet(item, failureOf(thrown)) };
+  const fail = (index: number, thrown: unknown): void => {
+    outcomes[index] = { kind: "failed", failure: CallContext.discreet(context, failureOf(thrown)) };
   };
   const good: { index: number; input: unknown; item: CallContext }[] = [];
   for (const [index, task] of tasks.entries()) {
@@ -34,7 +34,7 @@ export async function invokeBatch(
         outcomes[index] = { kind: "failed", failure: expiredFailure(task.deadline) };
       } else good.push({ index, item, input: await inputOf(module, task, item, limits) });
     } catch (thrown) {
-      fail(index, thrown, item);
+      fail(index, thrown);
     }
   }
   if (good.length === 0) return outcomes;
@@ -53,7 +53,7 @@ export async function invokeBatch(
       const reply = await replyOf(module, tasks[index], item, limits, result);
       outcomes[index] = { kind: "returned", reply, publications: CallContext.close(item) };
     } catch (thrown) {
-      fail(index, thrown, item);
+      fail(index, thrown);
     }
   }
   return outcomes;

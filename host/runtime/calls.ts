@@ -25,6 +25,8 @@ export interface Call {
   started: number;
   /** By the `Clock`. */
   due: number;
+  /** How long the `Clock` had stood still when the call first waited. */
+  stalled?: number;
 }
 
 export class Calls {
@@ -38,7 +40,7 @@ export class Calls {
   constructor(module: FunctionModule, link: Link, surroundings: Surroundings) {
     this.#module = module;
     this.#link = link;
-    this.#surroundings = surroundings;
+    this.#surroundings = { ...surroundings, excused: (id) => this.#excused(id) };
   }
 
   get size(): number {
@@ -51,7 +53,7 @@ export class Calls {
       return this.#report(TO_HOST.failed, id, expiredFailure(task.deadline));
     }
     const context = new CallContext(id, task, this.#surroundings);
-    const call = { id, task, context, started: performance.now(), due: Infinity };
+    const call: Call = { id, task, context, started: performance.now(), due: Infinity };
     this.#running.set(id, call);
     let result: Content | Promise<Content> | undefined;
     let failure: Failure | undefined;
@@ -65,6 +67,7 @@ export class Calls {
     call.due = this.#read(now) + this.#surroundings.timeout - (now - call.started);
     if (!(result instanceof Promise)) return this.#end(call, now, result, failure);
 
+    call.stalled = now - this.#read(now);
     result.then(
       (reply) => this.#end(call, performance.now(), reply),
       (thrown) => this.#end(call, performance.now(), undefined, failureOf(thrown)),
@@ -80,27 +83,27 @@ export class Calls {
     if (call) asCall(call, () => CallContext.abort(call.context, reason));
   }
 
-  /** Fails a call whose code is still running. False if it has ended. */
-  abandon(call: Call, failure: Failure): boolean {
-    if (!this.#running.has(call.id)) return false;
+  /** Fails a call, if its code is still running. */
+  abandon(call: Call, failure: Failure): void {
+    if (!this.#running.has(call.id)) return;
     this.#report(TO_HOST.abandoned, call.id, CallContext.discreet(call.context, failure));
     const name = failure.code === "timeout" ? "TimeoutError" : "AbortError";
     this.abort(call.id, new DOMException(failure.message, name));
     this.#running.delete(call.id);
     CallContext.close(call.context);
-    return true;
   }
 
   #end(call: Call, now: number, reply?: Content, failure?: Failure): void {
     const { id, context, task } = call;
     const late = this.#read(now) > call.due;
+    // A function that gives up at its deadline throws, but the cause is the deadline.
+    const deadline = failure && !failure.permanent ? context.deadline : Infinity;
+    const gaveUp = failure && Date.now() >= deadline - 1;
     if (!this.#running.delete(id)) return this.#link.send(TO_HOST.stopped, id);
     const publications = CallContext.close(context);
-    // A function that gives up at its deadline throws, but the cause is the deadline.
-    const gaveUp = failure && !failure.permanent && Date.now() >= context.deadline - 1;
     if (late || gaveUp) {
       const timeout = timeoutFailure(this.#surroundings.timeout);
-      const callers = !late && task.deadline === context.deadline;
+      const callers = !late && task.deadline === deadline;
       failure = callers ? { ...timeout, message: "The caller's deadline passed" } : timeout;
     }
     if (failure) return this.#report(TO_HOST.failed, id, CallContext.discreet(context, failure));
@@ -127,6 +130,11 @@ export class Calls {
     clearInterval(this.#ticker);
     this.#ticker = undefined;
     this.#clock.stop();
+  }
+
+  #excused(id: number): number {
+    const [now, before] = [performance.now(), this.#running.get(id)?.stalled];
+    return before === undefined ? 0 : Math.round(now - this.#read(now) - before);
   }
 
   #read(now: number): number {

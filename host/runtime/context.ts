@@ -7,7 +7,7 @@ import { credentialsIn, httpOf, type HttpRequest, withoutCredentials } from "../
 import { type Content, type Message, type Publication, toMessage } from "../contract/message.ts";
 import type { Envelope } from "../contract/nestjs.ts";
 import type { Failure } from "../contract/outcome.ts";
-import { toPublication } from "../contract/outgoing.ts";
+import { checkBodyMode, toPublication } from "../contract/outgoing.ts";
 import { parseTraceparent } from "../contract/traceparent.ts";
 import { requireDuration } from "../contract/units.ts";
 
@@ -17,6 +17,8 @@ export interface Surroundings extends Limits {
   log(level: LogLevel, text: string, fields: Record<string, unknown>, from: CallContext): void;
   /** Resolves with the reply, and rejects with a `CallError` if none comes in `timeout` ms. */
   call(id: number, request: Publication, timeout: number): Promise<Content>;
+  /** The milliseconds that a call has spent behind others that held the thread. */
+  excused?(id: number): number;
 }
 
 const LEVELS: LogLevel[] = ["debug", "info", "warn", "error"];
@@ -115,7 +117,9 @@ export class CallContext implements Context {
   }
 
   get deadline(): number {
-    return Math.min(this.#started + this.#surroundings.timeout, this.#task.deadline ?? Infinity);
+    const { timeout, excused } = this.#surroundings;
+    const own = this.#started + timeout + (excused?.(this.#id) ?? 0);
+    return Math.min(own, this.#task.deadline ?? Infinity);
   }
 
   get items(): readonly CallContext[] | undefined {
@@ -128,10 +132,12 @@ export class CallContext implements Context {
   }
 
   get http(): HttpRequest | undefined {
+    this.#refuseInBatch("http");
     return httpOf(this.#task.message);
   }
 
   get pattern(): unknown {
+    this.#refuseInBatch("pattern");
     return this.#envelope?.pattern;
   }
 
@@ -154,14 +160,16 @@ export class CallContext implements Context {
   get call(): Context["call"] {
     return async <Result>(...[target, value, options = {}]: Parameters<Context["call"]>) => {
       const { maxBody } = this.#surroundings;
-      const { timeout = Infinity, ...others } = options;
+      const { timeout = Infinity, body, ...others } = options;
+      checkBodyMode(body);
       const request = toPublication(target, value, { persistent: false, ...others }, maxBody);
       const own = timeout === Infinity ? timeout : requireDuration("timeout", timeout);
       const left = Math.min(own, this.deadline - Date.now());
       if (left <= 0 || this.#publications === "closed" || this.#controller?.signal.aborted) {
         throw new CallError("expired", "ctx.call came after the calling function's time was up");
       }
-      return resultOf(await this.#surroundings.call(this.#id, request, left), maxBody) as Result;
+      const reply = await this.#surroundings.call(this.#id, request, left);
+      return resultOf(reply, maxBody, body) as Result;
     };
   }
 

@@ -10,7 +10,7 @@ const MAX_STACK = 16 * 1024;
 const BY_CHOICE = { source: "function", issues: undefined } as const;
 
 /** Warren's own frames, which would only push the user's lines apart. */
-const OWN_CODE = new URL("..", import.meta.url).href;
+const OWN_CODE = [String, decodeURI].map((spell) => spell(new URL("..", import.meta.url).href));
 
 /** What it means that a function threw `thrown`, which can be anything at all. */
 export function failureOf(thrown: unknown): Failure {
@@ -57,7 +57,8 @@ function show(value: unknown): string {
 function stackOf(error: Error, depth: number = 0): string {
   const own = String(error.stack ?? error).split("\n")
     .filter((line) =>
-      !/^\s+at /.test(line) || !(line.includes(OWN_CODE) || /[ (](ext|node):/.test(line))
+      !/^\s+at /.test(line) ||
+      !(OWN_CODE.some((own) => line.includes(own)) || /[ (](ext|node):/.test(line))
     )
     .join("\n");
   const causes = error instanceof AggregateError ? error.errors.slice(0, 4) : [error.cause];

@@ -11,6 +11,9 @@ const MEDIA_TYPES: Record<string, string | undefined> = {
 
 export async function loadFunction({ url, hidden, overlay }: Load): Promise<FunctionModule> {
   for (const name of hidden) Deno.env.delete(name);
+  // Deno keeps these on disk with no permission, where all of a project's functions share them.
+  Reflect.deleteProperty(globalThis, "caches");
+  Object.defineProperty(globalThis, "localStorage", { get: () => sessionStorage });
   if (overlay) await lay(overlay);
   // An import that Deno cannot see ahead is the kind that it checks against the read permission.
   const module = await import(url);

@@ -10,6 +10,7 @@ import { httpMarks, type HttpRequest } from "../contract/http.ts";
 import type { Publication } from "../contract/message.ts";
 import { toPublication } from "../contract/outgoing.ts";
 import { scopeOf } from "../dispatch/flow/scope.ts";
+import { startMark } from "../dispatch/flow/start_mark.ts";
 import type { Host } from "../dispatch/version.ts";
 import type { Seat } from "./admission.ts";
 import { rateLimited, responseTo } from "./responses.ts";
@@ -47,6 +48,9 @@ export async function forward(
     Math.min(async ? PATIENCE : wait, Math.max(PATIENCE, settings.timeout + MARGIN));
 
   const http = describe(request, params);
+  if (settings.idempotency?.computed === false && !http.headers["idempotency-key"]) {
+    throw new CallError("bad_input", "This route needs an Idempotency-Key header");
+  }
   const body = http.method === "GET"
     ? utf8(JSON.stringify(http.query))
     : await seat.read(request, settings.maxBody, { timeout: deadline - Date.now(), signal });
@@ -56,7 +60,7 @@ export async function forward(
   if (!async) {
     return await caller.call(publication, patience, {}).then(
       responseTo,
-      (error) => unanswered(host, settings, error),
+      (error) => unanswered(host, settings, publication, error),
     );
   }
 
@@ -65,18 +69,27 @@ export async function forward(
   return Response.json({ id: publication.properties.messageId }, { status: 202, headers });
 }
 
-/** A request that was never answered while its function's bucket is empty was held back by that. */
+/** A request that never started while its function's bucket is empty was held back by that. */
 async function unanswered(
   { broker, store }: Reach,
-  { rateLimit, queue }: Settings,
+  settings: Settings,
+  request: Publication,
   error: CallError,
 ): Promise<Response> {
+  const { rateLimit, queue } = settings;
   const session = broker.current;
   if (error.code !== "timeout" || !rateLimit || !session) throw error;
   const key = scopeOf(session, queue.name);
-  const bucket = await store.use((open) => open.take(key, rateLimit, 0), AbortSignal.timeout(500))
-    .catch(() => undefined);
-  if (!bucket || bucket.left > 1 || (bucket.left === 1 && rateLimit.burst === 1)) throw error;
+  const [bucket, mark] = await store.use(
+    (open) =>
+      Promise.all([
+        open.take(key, rateLimit, 0),
+        open.take(...startMark(key, settings, request), 0),
+      ]),
+    AbortSignal.timeout(500),
+  ).catch(() => []);
+  if (!bucket || !mark?.left) throw error;
+  if (bucket.left > 1 || (bucket.left === 1 && rateLimit.burst === 1)) throw error;
   const text = "The function's rate limit did not let this request start in time";
   return rateLimited(new CallError("expired", text), bucket.wait);
 }

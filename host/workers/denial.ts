@@ -9,10 +9,19 @@ const DENIAL = /Requires (\w+) access(?: to (.+?))?, run again with the --allow-
 /** A function that may run nothing has no PATH, and Deno looks at that before the permission. */
 const NO_PATH = /Failed to spawn '(.+?)': no path to search[\w ]*/g;
 
+/** What Node's modules make of a denial. */
+const NO_LOOKUP = /getaddrinfo EPERM (\S+)/g;
+const NO_COMMAND = /Command failed: .*/g;
+
+const SLOPPY = /run with --sloppy-imports/g;
+
 export function explainDenial(text: string, program: Program): string {
-  const explained = text.replace(DENIAL, (_, kind, what = "") => explain(kind, what, program));
+  const explained = text.replace(DENIAL, (_, kind, what = "") => explain(kind, what, program))
+    .replace(NO_LOOKUP, (_, host) => explain("net", `"${host}"`, program))
+    .replace(SLOPPY, 'add "unstable": ["sloppy-imports"] to deno.json');
   if (program.sandbox.rules.run.allow !== false) return explained;
-  return explained.replace(NO_PATH, (_, command) => explain("run", `"${command}"`, program));
+  return explained.replace(NO_PATH, (_, command) => explain("run", `"${command}"`, program))
+    .replace(NO_COMMAND, (failed) => `${failed}. ${explain("run", "", program)}`);
 }
 
 /** `what` is in quotes if it is a name, and else stands for one, as <TMP> does. */

@@ -20,6 +20,7 @@ import { hiddenVariables } from "./permissions.ts";
 import { type Location, type Program, WorkerProcess } from "./process.ts";
 import { BEAT } from "./pulse.ts";
 import { Reaper } from "./reaper.ts";
+import type { RecentCredentials } from "./recent_credentials.ts";
 import { readFailure, readLoaded } from "./reports.ts";
 
 /** The cores that this process may use. Deno takes affinity and cgroup quotas into account. */
@@ -49,7 +50,9 @@ type OnFrame = (kind: number, id: number, payload: Reader) => void;
 export interface Loaded {
   config: unknown;
   schemas: JsonSchemas;
+  pid: number;
   link: Link;
+  credentials: RecentCredentials;
   /** If `onFrame` throws, the process is killed. */
   listen(onFrame: OnFrame, afterBurst: () => void): void;
   checkMemory(): void;
@@ -134,6 +137,7 @@ export class Launcher {
     const limit = setTimeout(() => kill(passingFailure("timeout", slow)), LOAD_TIMEOUT);
 
     const { name, url } = program;
+    const { pid, credentials } = process;
     const explained = (payload: Reader): Failure =>
       readFailure(payload, (text) => explainDenial(text, program));
     const report = Promise.withResolvers<Pick<Loaded, "config" | "schemas">>();
@@ -171,7 +175,7 @@ export class Launcher {
         death.then(() => clearTimeout(overdue));
       };
       const controls = { listen, dismiss, checkMemory, readFailure: explained, kill, death };
-      return { ...await report.promise, link: link!, ...controls };
+      return { ...await report.promise, pid, link: link!, credentials, ...controls };
     } finally {
       clearInterval(watch);
       clearTimeout(limit);

@@ -7,8 +7,17 @@ export function heapFlags(limit: number): string {
   const megabytes = limit / MEGABYTE;
   const young = Math.min(16, Math.ceil(megabytes / 32));
   const old = Math.max(16, Math.floor(megabytes - 3 * young - 16));
-  // Most of a worker's young objects are dead, and waking more threads costs more than it saves.
-  return `--v8-flags=--max-old-space-size=${old},--max-semi-space-size=${young},--no-parallel-scavenge`;
+  const flags = [
+    `--max-old-space-size=${old}`,
+    `--max-semi-space-size=${young}`,
+    // Most of a worker's young objects are dead, and waking more threads costs more than it saves.
+    "--no-parallel-scavenge",
+    // While V8 collects in the background, some 300 MB of dead buffers can pile up.
+    ...megabytes <= 512
+      ? ["--no-incremental-marking", "--no-concurrent-array-buffer-sweeping"]
+      : [],
+  ];
+  return `--v8-flags=${flags.join(",")}`;
 }
 
 /** The bytes that a process holds, or 0 if it has gone. On Linux, shared code is not counted. */

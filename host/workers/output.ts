@@ -4,6 +4,7 @@ import type { Logger } from "@logtape/logtape";
 import { z } from "zod";
 import { readable } from "../contract/bytes.ts";
 import { LOG_MARK, MAX_LOG_LINE } from "../contract/frames.ts";
+import { RecentCredentials } from "./recent_credentials.ts";
 
 /** For each worker and second. What is over is counted and dropped. */
 const MAX_LINES = 10_000;
@@ -22,6 +23,7 @@ export class Output {
   outOfMemory = false;
   /** The start of what was written to stderr, where Deno says why it cannot run. */
   complaint = "";
+  readonly credentials: RecentCredentials = new RecentCredentials();
   readonly #log: Logger;
   readonly #name: string;
   #budget = { since: 0, lines: 0, bytes: 0 };
@@ -69,15 +71,18 @@ export class Output {
     if (!line.trim() || (this.outOfMemory && level === "warn")) return;
     if (!this.#afford(1, 0)) return void (this.#dropped += line.length);
     const [plain, marked] = line.slice(0, MAX_LOG_LINE).split(LOG_MARK, 2);
-    if (plain) this.#log[level]("{message}", { message: plain.trimEnd() });
+    const mask = (text: string): string => this.credentials.mask(text);
+    if (plain) this.#log[level]("{message}", { message: mask(plain).trimEnd() });
     if (marked === undefined) return;
     try {
       const record = logLine.parse(JSON.parse(marked));
+      const { stack } = record.fields;
+      if (typeof stack === "string") record.fields.stack = mask(stack);
       // Last, so that a function cannot log under another's name.
-      const fields = { ...record.fields, function: this.#name, message: record.message };
+      const fields = { ...record.fields, function: this.#name, message: mask(record.message) };
       this.#log[record.level]("{message}", fields);
     } catch {
-      this.#log[level]("{message}", { message: marked });
+      this.#log[level]("{message}", { message: mask(marked) });
     }
   }
 

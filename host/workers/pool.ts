@@ -111,8 +111,8 @@ export class Pool {
       if (!worker) return this.#ensureWorker();
       this.#waiting.delete(waiting);
       worker.run(waiting.job, (result) => {
-        if (result.kind === "suspect") this.#isolation.add(waiting);
-        else waiting.settle(result);
+        if (result.kind !== "suspect") return waiting.settle(result);
+        Promise.resolve(result.stopped).then(() => this.#isolation.add(waiting));
       });
     }
   }

@@ -8,6 +8,7 @@ import { Output } from "./output.ts";
 import { permissionFlags } from "./permission_flags.ts";
 import type { Sandbox } from "./permissions.ts";
 import type { Reaper } from "./reaper.ts";
+import type { RecentCredentials } from "./recent_credentials.ts";
 
 /** One version of one function, and all that it takes to run it. */
 export interface Program {
@@ -52,6 +53,7 @@ export class WorkerProcess {
   readonly link: Promise<Link | undefined>;
   /** Resolves when the process and anything that it started have ended. */
   readonly exit: Promise<Exit>;
+  readonly credentials: RecentCredentials;
   #socket?: Deno.Conn;
   #running = true;
 
@@ -104,6 +106,7 @@ export class WorkerProcess {
 
     const log = getLogger(["warren", "function"]).with({ function: program.name });
     const output = new Output(log, program.name);
+    this.credentials = output.credentials;
     const printed = Promise.allSettled([
       output.read(child.stdout, "info"),
       output.read(child.stderr, "warn"),
@@ -117,7 +120,8 @@ export class WorkerProcess {
       await Promise.race([printed, pause(500, waited.signal)]);
       waited.abort();
       const how = signal ? `was ended by ${signal}` : `exited with code ${code}`;
-      return { how, outOfMemory: output.outOfMemory, complaint: output.complaint.trim() };
+      const complaint = this.credentials.mask(output.complaint.trim());
+      return { how, outOfMemory: output.outOfMemory, complaint };
     });
   }
 

@@ -12,6 +12,7 @@ import {
   writeJson,
   writeTask,
 } from "../contract/frames.ts";
+import type { Route } from "../contract/http.ts";
 import type { Link } from "../contract/link.ts";
 import type { Content, Publication } from "../contract/message.ts";
 import { type Failure, type Outcome, passingFailure, timeoutFailure } from "../contract/outcome.ts";
@@ -24,11 +25,21 @@ export interface Job extends Task {
   signal: AbortSignal;
 }
 
-/** A suspect was in a worker that died, and may or may not have been the cause. */
-export type Result = Outcome | { kind: "suspect" };
+/**
+ * A suspect was in a worker that died or had a stray error, and may or may not have been the cause.
+ * Its code may be running until `stopped`.
+ */
+export type Result = Outcome | { kind: "suspect"; stopped?: Promise<void> };
+
+interface Call {
+  job: Job;
+  /** Whether others were in the worker when it came. */
+  joined: boolean;
+  settle(result: Result): void;
+}
 
 export interface Owner {
-  limits: Limits & { name: string; memory: number };
+  limits: Limits & { name: string; memory: number; http?: Route };
   /** Makes a `ctx.call` for `job`. */
   call(job: Job, request: Publication, timeout: number): Promise<Content>;
   /** The worker may have room for more. */
@@ -57,7 +68,7 @@ export class Worker {
   readonly #loaded: Loaded;
   readonly #link: Link;
   readonly #owner: Owner;
-  readonly #calls = new Map<number, { job: Job; settle(result: Result): void }>();
+  readonly #calls = new Map<number, Call>();
   /** Calls that have failed, and whose code has not stopped. */
   readonly #abandoned = new Map<number, { since: number; stopped(): void }>();
   #state: "serving" | "retiring" | "dismissed" | "ended" = "serving";
@@ -101,7 +112,8 @@ export class Worker {
   run(job: Job, settle: (result: Result) => void): void {
     if (this.size === 0) this.#stalled = 0;
     const id = this.#sent++ >>> 0;
-    this.#calls.set(id, { job, settle });
+    this.#calls.set(id, { job, settle, joined: this.size > 0 });
+    if (this.#owner.limits.http) this.#loaded.credentials.add(job);
     this.#unstarted++;
     this.#bytes += weightOf(job);
     this.#link.send(TO_WORKER.run, id, (writer) => writeTask(writer, job));
@@ -144,7 +156,12 @@ export class Worker {
       case TO_HOST.abandoned: {
         const { promise, resolve } = Promise.withResolvers<void>();
         const failure = this.#loaded.readFailure(payload);
-        this.#settle(id, { kind: "failed", failure, stopped: promise });
+        // A connection that this call opened raises the errors of every call that uses it.
+        const shared = this.#held(id).joined || id !== (this.#sent - 1) >>> 0;
+        const verdict = shared && failure.code === "crashed"
+          ? { kind: "suspect" } as const
+          : { kind: "failed", failure } as const;
+        this.#settle(id, { ...verdict, stopped: promise });
         return void this.#abandoned.set(id, { since: performance.now(), stopped: resolve });
       }
       case TO_HOST.stopped:
@@ -165,18 +182,18 @@ export class Worker {
     this.#owner.progressed();
   }
 
-  #held(id: number): { job: Job; settle(result: Result): void } {
+  #held(id: number): Call {
     const call = this.#calls.get(id);
     if (!call) throw new Error("it spoke for a call that it does not hold");
     return call;
   }
 
-  #settle(id: number, outcome: Outcome): void {
+  #settle(id: number, result: Result): void {
     const { job, settle } = this.#held(id);
     this.#calls.delete(id);
     this.#bytes -= weightOf(job);
     this.#stalled = 0;
-    settle(outcome);
+    settle(result);
   }
 
   #callOut(id: number, job: Job, timeout: number, payload: Reader): void {

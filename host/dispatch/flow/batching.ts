@@ -1,7 +1,7 @@
 import { NO_BYTES } from "../../contract/bytes.ts";
 import type { Outcome } from "../../contract/outcome.ts";
 import { readBatch } from "../../workers/reports.ts";
-import { type Case, jobOf } from "../case.ts";
+import { type Case, deadlineOf, jobOf } from "../case.ts";
 
 /**
  * Gathers messages until there are `size`, or the first has waited for `wait`. When their consumer
@@ -11,6 +11,7 @@ export class Batcher {
   readonly #watched = new WeakSet<AbortSignal>();
   #gathered: { it: Case; resolve(outcome: Outcome | Promise<Outcome>): void }[] = [];
   #timer?: ReturnType<typeof setTimeout>;
+  #due = Infinity;
 
   run(it: Case, { size, wait }: { size: number; wait: number }): Promise<Outcome> {
     const { stopping } = it.delivery;
@@ -20,14 +21,19 @@ export class Batcher {
     }
     return new Promise((resolve) => {
       this.#gathered.push({ it, resolve });
-      if (this.#gathered.length >= size || stopping.aborted) this.#flush();
-      else this.#timer ??= setTimeout(() => this.#flush(), wait);
+      if (this.#gathered.length >= size || stopping.aborted) return this.#flush();
+      // A caller keeps half of its time for the run.
+      const longest = Math.min(wait, ((deadlineOf(it) ?? Infinity) - Date.now()) / 2);
+      if (performance.now() + longest >= this.#due) return;
+      this.#due = performance.now() + longest;
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.#flush(), Math.max(0, longest));
     });
   }
 
   #flush(): void {
     clearTimeout(this.#timer);
-    this.#timer = undefined;
+    this.#due = Infinity;
     const { gone = [], held = [] } = Object.groupBy(
       this.#gathered,
       ({ it }) => it.delivery.signal.aborted ? "gone" : "held",
@@ -51,13 +57,9 @@ async function runTogether(cases: Case[]): Promise<Outcome[]> {
 
   const [first] = items;
   const message = { ...first.message, body: NO_BYTES };
-  const outcome = await pool.run({
-    ...first,
-    message,
-    deadline: undefined,
-    purpose: "batch",
-    items,
-  });
+  const last = items.reduce((latest, { deadline = Infinity }) => Math.max(latest, deadline), 0);
+  const deadline = last < Infinity ? last : undefined;
+  const outcome = await pool.run({ ...first, message, deadline, purpose: "batch", items });
   if (outcome.kind === "returned") return readBatch(outcome.reply.body, items.length, settings);
   if (outcome.kind === "withdrawn" || cases.length === 1 || outcome.failure.after !== undefined) {
     return cases.map(() => outcome);

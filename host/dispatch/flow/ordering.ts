@@ -5,6 +5,7 @@ import { MAX_ORDERED_WAIT } from "../../contract/config.ts";
 import type { Outcome } from "../../contract/outcome.ts";
 import { pause } from "../../contract/waiting.ts";
 import type { Case } from "../case.ts";
+import { spanFor } from "../report.ts";
 import { announceRetry, waitBeforeRetry } from "../retry.ts";
 import { type Keys, keysOf } from "./keys.ts";
 
@@ -34,7 +35,10 @@ export class Lanes {
     });
     this.#placed = placed;
     const { keys, before } = await placed;
-    if (keys.kind !== "keys") return await conclude(it, keys);
+    if (keys.kind !== "keys") {
+      it.span = spanFor(it);
+      return await conclude(it, keys);
+    }
 
     let settled = false;
     try {

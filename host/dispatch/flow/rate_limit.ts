@@ -8,6 +8,7 @@ import { pause } from "../../contract/waiting.ts";
 import { type Case, deadlineOf } from "../case.ts";
 import { Line } from "./line.ts";
 import { scopeOf } from "./scope.ts";
+import { startMark } from "./start_mark.ts";
 
 /** The longest that a message waits in the host for a token, in milliseconds. */
 const HOLD = 10_000;
@@ -39,10 +40,15 @@ export class RateLimiter {
   }
 
   /** Resolves with nothing when the message may run, or with the outcome that it has instead. */
-  admit(it: Case): Promise<Outcome | undefined> {
+  async admit(it: Case): Promise<Outcome | undefined> {
     const turn = this.#line.join(it);
     if (!this.#serving) this.#serve();
-    return turn;
+    const instead = await turn;
+    const { host, settings } = it.version;
+    if (instead || !settings.http || deadlineOf(it) === undefined) return instead;
+    const mark = startMark(scopeOf(it.delivery.session, settings.queue.name), settings, it.message);
+    return await host.store.use((store) => store.take(...mark, 1), it.delivery.signal)
+      .then(() => undefined, () => ({ kind: "withdrawn" }));
   }
 
   async #serve(): Promise<void> {
