@@ -17,6 +17,7 @@ const FILES = {
   "deno.json": { imports: { zod: "npm:zod@4.6.7" } },
   "functions/charge.js": charge("{ EUR: 1 }"),
   "functions/broken.js": "// A comment\n\nconnect();",
+  "functions/typo.js": "\nexport default (",
   "functions/greet.js": `import { z } from "zod";
     export const config = { input: z.object({ email: z.email() }) };
     export default ({ email }) => "Hello " + email;`,
@@ -54,6 +55,7 @@ Deno.test("the dashboard, in Chromium", async (t) => {
 
   await t.step("shows a load error with its line", async () => {
     await sees(/connect is not defined[^]*broken\.js:3/, region("Needs attention"));
+    await sees(/SyntaxError.* at functions\/typo\.js:2$/, region("Needs attention"));
   });
 
   await t.step("finds a failed message, and replays it after the fix", async () => {
@@ -95,6 +97,17 @@ Deno.test("the dashboard, in Chromium", async (t) => {
     await sees("No dead letter matches.");
     assert.deepEqual((await peer.take("charge.dead")).json, { currency: "X2" });
     await dead(0);
+  });
+
+  await t.step("keeps the line ends of a letter that is edited", async () => {
+    await peer.send("greet.dead", "a,b\r\nbad,1\r\n", { contentType: "text/csv" });
+    await open("greet", "/dead");
+    await page.getByRole("row", { name: /bad,1/ }).getByRole("button").click();
+    await page.getByLabel("Body").fill("a,b\nok,1\n");
+    await button("Replay with this body").click();
+    await host.logged({ message: /\[greet\].*greet\.dead/ });
+    await sees("Replayed 1 dead letter.");
+    assert.equal((await peer.take("greet.dead")).text, "a,b\r\nok,1\r\n");
   });
 
   await t.step("pauses, resumes and tries a function by keyboard alone", async () => {

@@ -165,6 +165,8 @@ Deno.test("warren asyncapi prints what @asyncapi/parser accepts", async () => {
   const { asyncapi, channels, components: { messages } } = JSON.parse(stdout);
   assert.deepEqual([asyncapi, channels.tree.bindings.amqp.queue.name], ["3.0.0", "tree"]);
   assert.equal(channels["all--1"].bindings.amqp.exchange.type, "fanout");
+  assert.deepEqual(messages["nest--input"].payload.required, ["pattern"]);
+  assert.match(channels["nest--reply"].messages.error.$ref, /enveloped-error$/);
   assert.deepEqual(messages["wrapped--input"].payload.properties, { n: { type: "number" } });
 
   const cwd = await nodeProject(files, "parser");

@@ -17,6 +17,11 @@ Deno.test("run decodes, validates and encodes as the host does", async () => {
   );
   const { error } = await run(file(() => 1, { input: z.object({ a: z.string() }) }), {});
   assert.deepEqual([error.code, error.permanent, error.issues[0].path], ["bad_input", true, ["a"]]);
+  const latin = new Uint8Array([0xe9]);
+  assert.deepEqual(
+    (await run(file(() => reply(latin, { contentType: "text/csv" })))).result,
+    latin,
+  );
   await assert.rejects(run(file(() => 1, { timout: 1 })), /Did you mean "timeout"/);
 });
 

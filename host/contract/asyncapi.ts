@@ -15,6 +15,12 @@ const BINDING_VERSION = "0.3.0";
 
 const CORRELATION = { location: "$message.header#/correlation_id" };
 
+const ERROR = {
+  type: "object",
+  required: ["code", "message", "id"],
+  properties: { code: { type: "string" }, message: { type: "string" }, id: { type: "string" } },
+};
+
 const ERROR_REPLY = {
   summary: "The function did not produce a result.",
   contentType: "application/json",
@@ -24,21 +30,7 @@ const ERROR_REPLY = {
     required: [HEADER.error],
     properties: { [HEADER.error]: { type: "string" } },
   },
-  payload: {
-    type: "object",
-    required: ["error"],
-    properties: {
-      error: {
-        type: "object",
-        required: ["code", "message", "id"],
-        properties: {
-          code: { type: "string" },
-          message: { type: "string" },
-          id: { type: "string" },
-        },
-      },
-    },
-  },
+  payload: { type: "object", required: ["error"], properties: { error: ERROR } },
 };
 
 export function toAsyncApi(title: string, version: string, functions: readonly Described[]): Json {
@@ -53,12 +45,14 @@ export function toAsyncApi(title: string, version: string, functions: readonly D
     );
     messages[`${id}--input`] = message(settings, schemas.input, `${id}--input`);
     messages[`${id}--result`] = message(settings, schemas.output, `${id}--result`);
+    const error = settings.envelope ? "enveloped-error" : "error";
+    messages[error] ??= { ...ERROR_REPLY, payload: enveloped("err", ERROR) };
     channels[`${id}--reply`] = {
       address: null,
       description: "The queue that the request names as its replyTo.",
       messages: {
         result: reference(`components/messages/${id}--result`),
-        error: reference("components/messages/error"),
+        error: reference(`components/messages/${error}`),
       },
     };
     const own = settings.broadcast ? [] : [[id, queueChannel(settings)] as const];
@@ -124,8 +118,14 @@ function message({ envelope, body }: Settings, schema: Json | undefined, id: str
   return {
     contentType: body && field === "data" ? types[body] : (schema || envelope) && types.json,
     correlationId: CORRELATION,
-    payload: envelope ? { type: "object", properties: { [field]: value ?? {} } } : value,
+    payload: envelope ? enveloped(field, value ?? {}) : value,
   };
+}
+
+function enveloped(field: "data" | "response" | "err", value: Json): Json {
+  const [name, schema] = field === "data" ? ["pattern", {}] : ["isDisposed", { const: true }];
+  const properties = { id: { type: "string" }, [field]: value, [name]: schema };
+  return { type: "object", required: [name], properties };
 }
 
 /** A schema's references start at its own root, which is now `here` in the document. */

@@ -38,7 +38,7 @@ export interface RunOptions extends MessageOptions {
 
 /** A message that left the function. */
 export interface Sent {
-  /** The body, as a receiver would decode it. */
+  /** The body, as a receiver would decode it. Bytes, if its content type does not say how. */
   value: unknown;
   body: Uint8Array;
   contentType?: string;
@@ -172,6 +172,10 @@ async function standIn(
 
 function sent({ body, properties }: Content): Sent {
   const contentType = readable(properties.contentType);
-  const value = decodeBody(body, { contentType }, { maxBody: Infinity });
-  return { value, body, contentType, headers: decodeTable(properties.headers) };
+  const shown = { body, contentType, headers: decodeTable(properties.headers) };
+  try {
+    return { value: decodeBody(body, { contentType }, { maxBody: Infinity }), ...shown };
+  } catch {
+    return { value: body, ...shown };
+  }
 }

@@ -25,7 +25,8 @@ export function Letter({ name, id, onReplay, onClose }) {
 function Contents({ letter, onReplay }) {
   const [body, setBody] = useState(letter.body);
   // An untouched letter goes back byte for byte, whatever its charset or compression.
-  const edited = body === letter.body ? undefined : body;
+  const typed = withLineEndsOf(letter.body, body);
+  const edited = typed === letter.body ? undefined : typed;
   /** @param {Event} event */
   const replay = (event) => (closeDialog(event), onReplay(edited));
   const facts = [["failed at", clock(letter.failedAt)], ["attempts", letter.attempts], [
@@ -47,4 +48,14 @@ function Contents({ letter, onReplay }) {
       <${Facts} rows=${[...facts.filter(([, value]) => value), ...letter.fields]} />
     </div>
   `;
+}
+
+/**
+ * A text area turns every line end into LF.
+ * @param {string} original
+ * @param {string} text
+ */
+function withLineEndsOf(original, text) {
+  const onlyCrlf = original.includes("\r\n") && !/(?<!\r)\n/.test(original);
+  return onlyCrlf ? text.replace(/\r?\n/g, "\r\n") : text;
 }

@@ -45,15 +45,16 @@ export function troublesOf({ problem, cause, state, lastFailure, lastMinute, dea
 export function TroubleRow(
   { it: { name, dead = 0 }, trouble: { tone, headline, text, stack }, brief },
 ) {
-  const place = placeIn(stack);
-  const where = place && !text?.includes(place) && html`<span class="note"> at ${place}</span>`;
+  const place = placeIn(stack) ?? placeIn(text);
+  const shown = brief ? text?.split("\n")[0] : text;
+  const where = place && !shown?.includes(place) && html`<span class="note"> at ${place}</span>`;
   const link = html`<a class="name" href=${linkTo(name)}>${name}</a>`;
   const letters = counted(dead, "dead letter");
   return html`
     <article class="trouble ${tone}">
       <div>
         <p>${brief && link}<span class=${tone}>${headline}</span></p>
-        ${text && html`<code class=${brief ? "clamp" : ""}>${text}${where}</code>`}
+        ${text && html`<code class=${brief ? "clamp" : ""}>${shown}${where}</code>`}
         ${stack && !brief && html`
           <details class="note">
             <summary>Stack</summary>
