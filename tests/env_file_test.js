@@ -42,7 +42,12 @@ Deno.test("no line of .env changes what another means", async () => {
 
 Deno.test("a line of .env that is unclear is refused by its number, and not quoted", async () => {
   await using env = await reader();
-  const cases = [["hunter2", /NAME=value/], ["URL=amqp://me:hunter2#x@h", /Quote the value/]];
+  const cases = [
+    ["hunter2", /NAME=value/],
+    ["URL=amqp://me:hunter2#x@h", /Quote the value/],
+    ['B="hunter2\\"x"', /closing quote/],
+    ['B="hunter2\nC="x"', /closing quote/],
+  ];
   for (const [line, cause] of cases) {
     assert.throws(
       () => env.read(`A="one\ntwo"\n${line}\n`),

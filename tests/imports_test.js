@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { together } from "./support/function_source.js";
@@ -87,6 +88,14 @@ Deno.test("a function imports what Deno can, and starts again while that is brok
       });
       await expect(it, { both: "2" });
       await survives(it, "functions/both.ts", "export default (", { both: "2" });
+    },
+    "with a HOME of its own, which does not move Deno's cache": async () => {
+      await using it = await scene({
+        "functions/.env": "HOME=home",
+        "functions/homed.ts": `import "${PACKAGE}"; export default () => Deno.env.get("HOME");`,
+      });
+      await expect(it, { homed: "home" });
+      assert.ok(!existsSync(it.project.path("home")));
     },
     "with package.json and node_modules": async () => {
       await using it = await scene({ ...INSTALLED, "functions/own.ts": REFUSES });

@@ -64,6 +64,8 @@ export interface Load extends Limits {
   url: string;
   /** Variables that Deno needed in order to start, and that the function was not granted. */
   hidden: string[];
+  /** Variables to set once Deno has started. */
+  late: Record<string, string>;
   overlay?: Overlay;
   /** Report the `JsonSchemas` too. */
   describe?: boolean;

@@ -4,8 +4,10 @@ import { parseEnv } from "node:util";
 import { parse, type ParseError, printParseErrorCode } from "jsonc-parser";
 import { readIfThere } from "./scan.ts";
 
+const QUOTED = /^[^#=\n]*=[ \t]*(?:"[^"]*"|'[^']*'|`[^`]*`)[ \t]*(?:#.*)?$/;
+
 /** One line of `.env`, or several if a quoted value spans them. */
-const ENTRY = /^[^#=\n]*=[ \t]*(?:"[^"]*"|'[^']*'|`[^`]*`)[ \t]*(?:#.*)?$|^.*$/gm;
+const ENTRY = new RegExp(`${QUOTED.source}|^.*$`, "gm");
 
 /** An entry at a time, since the parser skips what it cannot read and can run on past a line. */
 export function readEnvFile(path: string): Record<string, string> {
@@ -21,8 +23,14 @@ export function readEnvFile(path: string): Record<string, string> {
 }
 
 function faultIn(entry: string): string | undefined {
-  if (!/^(#|$|[\w.-]+\s*=)/.test(entry)) return "this line is not NAME=value";
-  if (/^[^#=]*=(?!\s*["'`])[^#]*(?<!\s)#/.test(entry)) {
+  if (/^(#|$)/.test(entry)) return undefined;
+  const [, value] = /^[\w.-]+\s*=(.*)/s.exec(entry) ?? [];
+  if (value === undefined) return "this line is not NAME=value";
+  if (QUOTED.test(entry)) return undefined;
+  if (/^\s*["'`]/.test(value)) {
+    return "this value does not end at its closing quote. Enclose it in another kind of quote";
+  }
+  if (/^[^#]*(?<!\s)#/.test(value)) {
     return "# could be part of the value or start a comment. Quote the value, or put a space before #";
   }
 }

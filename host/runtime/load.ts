@@ -9,8 +9,9 @@ const MEDIA_TYPES: Record<string, string | undefined> = {
   wasm: "application/wasm",
 };
 
-export async function loadFunction({ url, hidden, overlay }: Load): Promise<FunctionModule> {
+export async function loadFunction({ url, hidden, late, overlay }: Load): Promise<FunctionModule> {
   for (const name of hidden) Deno.env.delete(name);
+  for (const variable of Object.entries(late)) Deno.env.set(...variable);
   // Deno keeps these on disk with no permission, where all of a project's functions share them.
   Reflect.deleteProperty(globalThis, "caches");
   Object.defineProperty(globalThis, "localStorage", { get: () => sessionStorage });

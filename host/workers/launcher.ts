@@ -16,7 +16,7 @@ import { formatDuration, formatSize } from "../contract/units.ts";
 import { pause } from "../contract/waiting.ts";
 import { explainDenial } from "./denial.ts";
 import { residentBytes } from "./memory.ts";
-import { hiddenVariables } from "./permissions.ts";
+import { hiddenVariables, lateVariables } from "./permissions.ts";
 import { type Location, type Program, WorkerProcess } from "./process.ts";
 import { BEAT } from "./pulse.ts";
 import { Reaper } from "./reaper.ts";
@@ -147,8 +147,8 @@ export class Launcher {
       else if (kind === TO_HOST.unloadable) kill(explained(payload));
     };
     const link = await process.link;
-    const hidden = hiddenVariables(program.sandbox);
-    const order = { name, url, body, timeout, maxBody, hidden, overlay, describe };
+    const [hidden, late] = [hiddenVariables(program.sandbox), lateVariables(program.sandbox)];
+    const order = { name, url, body, timeout, maxBody, hidden, late, overlay, describe };
     link?.send(TO_WORKER.load, 0, (writer) => writeJson(writer, order));
 
     const death = (async (): Promise<Failure> => {

@@ -129,6 +129,17 @@ function tracingVariables(): Variables {
   };
 }
 
+/** A worker starts with the host's values of these, or Deno would not find its cache. */
+const SET_LATE = /^(HOME|XDG_CACHE_HOME)$/;
+
+export function startingVariables({ variables, denoVariables }: Sandbox): Variables {
+  return { ...denoVariables, ...pick(variables, (name) => !SET_LATE.test(name)) };
+}
+
+export function lateVariables({ variables }: Sandbox): Variables {
+  return pick(variables, (name) => SET_LATE.test(name));
+}
+
 /** The names that a worker must delete from its environment before it loads the function. */
 export function hiddenVariables({ rules, variables, denoVariables }: Sandbox): string[] {
   // A function that may run programs needs PATH to find them.

@@ -6,7 +6,7 @@ import { pause } from "../contract/waiting.ts";
 import { heapFlags } from "./memory.ts";
 import { Output } from "./output.ts";
 import { permissionFlags } from "./permission_flags.ts";
-import type { Sandbox } from "./permissions.ts";
+import { type Sandbox, startingVariables } from "./permissions.ts";
 import type { Reaper } from "./reaper.ts";
 import type { RecentCredentials } from "./recent_credentials.ts";
 
@@ -82,7 +82,7 @@ export class WorkerProcess {
         ],
         cwd: program.root,
         clearEnv: true,
-        env: { ...program.sandbox.denoVariables, ...program.sandbox.variables },
+        env: startingVariables(program.sandbox),
         // A process group of its own: Ctrl-C passes it by, and one signal ends its children too.
         detached: true,
         stdin: "piped",
