@@ -101,8 +101,13 @@ Deno.test("timeouts and stray errors spare the calls beside them", async (t) => 
       `let loop; const callbacks = [];
       const ran = { alone: await Deno.stat("functions/_again").catch(() => false) };`,
     ),
+    "functions/budget.js": source(`async (how, ctx) => {
+      await sleep(how === "wait" ? 1000 : 200);
+      while (how === "work" && Date.now() < ctx.deadline - 29_500);
+      return how;
+    }`),
     "functions/churn.js": source(`() => {
-      for (let n = 0; n < 40; n++) new Uint8Array(40 * 2 ** 20).fill(1);
+      for (let n = 0; n < 40; n++) new Uint8Array(50 * 2 ** 20).fill(1);
       return "done";
     }`),
     "functions/throws.js": busy(`await sleep(50); spin(400); throw new Error("Its own")`),
@@ -135,9 +140,7 @@ Deno.test("timeouts and stray errors spare the calls beside them", async (t) => 
         assert.equal((await opener).text, "1");
         await host.logged({ function: "pooled", message: /^Unhandled rejection.*not JSON/ });
       },
-    "buffers that are garbage do not count as memory": async () => {
-      assert.equal((await peer.call("churn")).text, "done");
-    },
+
     "a rejection after its call has ended is logged, and fails nothing": async () => {
       const replies = await Promise.all([peer.call("late", "beside"), peer.call("late", "stray")]);
       assert.deepEqual(replies.map(({ text }) => text), ["beside", "done"]);
@@ -159,6 +162,14 @@ Deno.test("timeouts and stray errors spare the calls beside them", async (t) => 
   await t.step("nor is its own error then taken for a timeout", async () => {
     const replies = await times(4, () => peer.call("throws"));
     assert.deepEqual(replies.map(({ error }) => error), Array(4).fill("failed"));
+  });
+  await t.step("a call that watches its deadline reaches it, whoever waits beside it", async () => {
+    const replies = await Promise.all(["wait", "work"].map((how) => peer.call("budget", how)));
+    assert.deepEqual(replies.map(({ text }) => text), ["wait", "work"]);
+    assert.deepEqual(host.find({ function: "budget", message: /worker ended/ }), []);
+  });
+  await t.step("buffers that are garbage do not count as memory", async () => {
+    assert.equal((await peer.call("churn")).text, "done");
   });
   await t.step("calls that take turns to hold the thread still time out", async () => {
     const replies = await times(2, () => peer.call("slices"));

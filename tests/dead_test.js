@@ -106,8 +106,10 @@ Deno.test("the dead command", async (t) => {
   });
 
   await t.step("tells apart letters from elsewhere that differ only in a header", async () => {
-    await peer.channel.assertQueue("foreign.dead");
-    for (const tenant of "abc") await peer.send("foreign.dead", "same", { headers: { tenant } });
+    await peer.channel.assertQueue("foreign.dead", QUORUM);
+    for (const headers of [{}, { tenant: "a" }, { tenant: "b" }]) {
+      await peer.send("foreign.dead", "same", { headers });
+    }
     const [{ id }] = lines(await dead("list", "foreign", "--json"));
     assert.match((await dead("purge", "foreign", id)).stdout, /^1 dead letter purged/);
   });
@@ -176,7 +178,7 @@ Deno.test("the dead command", async (t) => {
 Deno.test("a broadcast's retry that outlives its host becomes the function's dead letter", async () => {
   await using it = await scene({
     "functions/everyone.js":
-      `export const config = { broadcast: true, retry: { delay: "3s", factor: 1 } };
+      `export const config = { broadcast: true, retry: { delay: "10s", factor: 1 } };
       export default (_, { log }) => {
         if (!Deno.env.has("MENDED")) throw new Error("Not yet");
         log.info("ran");

@@ -144,7 +144,7 @@ Deno.test("the gateway", async (t) => {
     },
     "a request that took the last token and ran is no 429": async () => {
       assert.equal((await ask("/scarce", "quick")).status, 200);
-      assert.equal((await ask("/scarce", "slow", { prefer: "wait=5" })).status, 504);
+      assert.equal((await ask("/scarce", "slow", { prefer: "wait=10" })).status, 504);
     },
     "an idempotent route needs a key": async () => {
       assert.deepEqual((await ask("/once", "")).verdict, [400, "bad_input"]);

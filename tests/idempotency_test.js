@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { connect } from "warren/client";
 import { times, together } from "./support/function_source.js";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";
@@ -41,10 +42,10 @@ Deno.test("idempotency, on two hosts that share a SQLite file", async (t) => {
       assert.equal(seen.of("done").length, 1);
     },
     "an event's result keeps its type for a request that repeats it": async () => {
-      await peer.send("number", "text", { messageId: "n" });
-      const headers = { "warren-accept": "application/json" };
-      const { properties } = await peer.call("number", "text", { messageId: "n", headers });
-      assert.equal(properties.contentType, "application/json");
+      await using client = await connect(it.vhost.url);
+      await client.send("number", "text", { messageId: "n" });
+      await until("the event to be taken", async () => await peer.depth("number") === 0);
+      assert.equal(await client.call("number", "text", { messageId: "n" }), 42);
     },
     "duplicates wait for the first run, on its host and on the other": async () => {
       const release = seen.hold("slow");

@@ -13,11 +13,13 @@ const FILES = {
     export default (text, { log }) => log.info("got " + text);`,
   "functions/crawl.js": `export const config = {
       concurrency: 1,
+      routingKey: "page.*.#",
       queue: { arguments: { "x-max-length": 1, "x-overflow": "reject-publish" } },
     };
     export default (page, { publish }) => {
-      if (page === "root") for (const link of "abc") publish("crawl", link);
-      else publish("crawled", page);
+      if (page !== "root") return publish("crawled", page);
+      for (const link of "ab") publish("crawl", link);
+      publish({ exchange: "warren", routingKey: "page.c" }, "c");
     };`,
   "functions/wrapped.js": `import { reply } from "warren";
     export default (_, { publish }) => publish("out", reply("a,b", { contentType: "text/csv" }));`,

@@ -197,8 +197,8 @@ Deno.test("a host on a broker of its own", async (t) => {
     await broker.alarm(true);
     // Large, since the broker may still take a connection's first small message.
     const options = { env: { AMQP_URL: broker.url }, input: "x".repeat(2 ** 20) };
-    const sent = await files.run(["send", "echo", "-", "--timeout", "3s"], options);
-    assert.match(sent.stderr, /accepts no publishes: low on memory/);
+    const sent = await files.run(["send", "echo", "-", "--timeout", "8s"], options);
+    assert.match(sent.stderr, /accepts no publishes: low on memory[^]*warren: .*low on memory/);
     files.write("functions/_alarm", "");
     await leaving.logged({ message: "failing" });
     assert.equal((await leaving.stop()).code, 1);

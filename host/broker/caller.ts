@@ -60,8 +60,13 @@ export class Caller {
   }
 
   /** Resolves once the broker has confirmed the message. */
-  send(event: Publication, patience: Patience): Promise<void> {
-    return sendInSpan(event, "event", patience.trace, (traced) => this.#send(traced, patience));
+  send(event: Publication, patience: Patience, marks?: Headers): Promise<void> {
+    return sendInSpan(
+      marks ? withMarks(event, marks) : event,
+      "event",
+      patience.trace,
+      (traced) => this.#send(traced, patience),
+    );
   }
 
   #call(request: Publication, patience: Patience, marks: Headers): Promise<Content> {

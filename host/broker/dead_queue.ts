@@ -1,7 +1,7 @@
 // Reading, replaying and purging dead letters, for the `dead` command and the dashboard.
 
 import { createHash } from "node:crypto";
-import { readable } from "../contract/bytes.ts";
+import { NO_BYTES, readable } from "../contract/bytes.ts";
 import { messageOf } from "../contract/errors.ts";
 import { HEADER } from "../contract/header_names.ts";
 import { type Content, type Received, routeOf, type Target } from "../contract/message.ts";
@@ -183,7 +183,11 @@ function read(delivery: Delivery): Held {
 }
 
 function digest({ body, properties }: Content): string {
-  const hash = createHash("sha256").update(encodeProperties(properties)).update(body);
+  // An empty table goes when a quorum queue's count of deliveries is taken out of it.
+  const { headers = NO_BYTES } = properties;
+  const hash = createHash("sha256").update(encodeProperties({ ...properties, headers })).update(
+    body,
+  );
   return hash.digest("hex").slice(0, 12);
 }
 

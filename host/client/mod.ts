@@ -25,6 +25,8 @@ import {
 export { CallError };
 export type { CallOptions, InputOf, PublishOptions, ResultOf, Target };
 
+const WANTS_JSON = { [HEADER.accept]: "application/json" };
+
 export interface ClientOptions {
   /** For each call and send that sets none. Default: "30s". */
   timeout?: Duration;
@@ -99,13 +101,15 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
       const { timeout = usual, signal, body, ...others } = options;
       const request = build(target, input, { persistent: false, ...others }, body);
       const patience = { timeout: requireDuration("timeout", timeout), signal };
-      const reply = await caller.call(request, patience, { [HEADER.accept]: "application/json" });
+      const reply = await caller.call(request, patience, WANTS_JSON);
       return resultOf(reply, maxBody, body) as never;
     },
     async send(target: Target, input?: unknown, options: PublishOptions & Waiting = {}) {
       const { timeout = usual, signal, ...others } = options;
       const patience = { timeout: requireDuration("timeout", timeout), signal };
-      await caller.send(build(target, input, others), patience);
+      // An idempotent function keeps its result for a later call with the same messageId.
+      const marks = others.messageId === undefined ? undefined : WANTS_JSON;
+      await caller.send(build(target, input, others), patience, marks);
     },
     close,
     [Symbol.asyncDispose]: close,

@@ -48,9 +48,7 @@ export function deadlineOf({ message, fields }: Case): number | undefined {
 
 export function jobOf(it: Case): Job {
   const { message, fields, attempt, delivery: { signal } } = it;
-  // An event's result may be kept to answer its duplicate, and only JSON keeps a number's type.
-  const kept = !!it.version.settings.idempotency && !isRequest(message);
-  const wantsJson = kept || scalarIn(fields, HEADER.accept) === "application/json";
+  const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
   return { message, attempt, deadline: deadlineOf(it), wantsJson, trace: it.span?.carrier, signal };
 }
 

@@ -11,9 +11,9 @@ import type { Case } from "./case.ts";
 const UNSEEN_LIMIT = 3;
 
 export function nearsDeliveryLimit({ deliveries, version, flow }: Case): boolean {
-  // Going to the back breaks a key's order, so that is left until the message would be lost.
-  if (version.settings.ordered) return nearsLimit(deliveries, flow.deliveryLimit, 0.9);
   const stated = version.topology.queue.arguments["x-delivery-limit"];
+  // Going to the back breaks a key's order, so that is left until the message would be lost.
+  if (version.settings.ordered) return nearsLimit(deliveries, stated ?? flow.deliveryLimit, 0.9);
   return deliveries >= UNSEEN_LIMIT || nearsLimit(deliveries, stated);
 }
 

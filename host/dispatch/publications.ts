@@ -1,8 +1,9 @@
 import { SMALL_BODY } from "../broker/publisher.ts";
+import { leadsTo } from "../broker/routing.ts";
 import { lookFor, type Obstacle, publish } from "../broker/send.ts";
 import { sendInSpan } from "../broker/tracing.ts";
 import { messageOf } from "../contract/errors.ts";
-import type { Publication, Target } from "../contract/message.ts";
+import type { Publication } from "../contract/message.ts";
 import { type Failure, finalFailure, passingFailure } from "../contract/outcome.ts";
 import { patience, pause } from "../contract/waiting.ts";
 import type { Case } from "./case.ts";
@@ -55,7 +56,9 @@ function send({ delivery, span }: Case, publication: Publication): Promise<Obsta
 /** A full queue is asking its publishers to wait, so the input stays in hand until it has room. */
 async function insist(it: Case, publication: Publication): Promise<Obstacle | undefined> {
   // The function's own queue gets room only when slots are free, so the message waits in the broker.
-  if (isOwn(publication.target, it)) return await send(it, { ...publication, delay: 1000 });
+  if (leadsTo(publication.target, it.version.topology)) {
+    return await send(it, { ...publication, delay: 1000 });
+  }
   for (let failures = 0;; failures++) {
     const obstacle = await send(it, publication);
     if (obstacle?.kind !== "full") return obstacle;
@@ -64,12 +67,4 @@ async function insist(it: Case, publication: Publication): Promise<Obstacle | un
     }
     await pause(patience(failures), it.delivery.signal);
   }
-}
-
-function isOwn(target: Target, { version: { topology: { queue, bindings } } }: Case): boolean {
-  if (typeof target === "string") return target === queue.name;
-  return [...bindings, { exchange: { name: "" }, routingKey: queue.name }].some(
-    ({ exchange, routingKey }) =>
-      exchange.name === target.exchange && routingKey === target.routingKey,
-  );
 }

@@ -12,7 +12,7 @@ export function secretsOf({ root, folder }: Place): string[] {
       [
         ".env",
         ...entriesOf(directory).map(({ name }) => name).filter((name) =>
-          /^\.env[.~][\w.~-]*$/.test(name)
+          /^\.env[.~][\w.~-]*(?<!\.json|\.[cm]?[jt]s)$/.test(name)
         ),
       ]
         .map((name) => join(directory, name))

@@ -36,6 +36,8 @@ export class Calls {
   readonly #running = new Map<number, Call>();
   readonly #clock = new Clock();
   #ticker?: ReturnType<typeof setInterval>;
+  /** Whether a function has had the clock read, by asking for its deadline, since the last tick. */
+  #glanced = false;
 
   constructor(module: FunctionModule, link: Link, surroundings: Surroundings) {
     this.#module = module;
@@ -67,7 +69,7 @@ export class Calls {
     call.due = this.#read(now) + this.#surroundings.timeout - (now - call.started);
     if (!(result instanceof Promise)) return this.#end(call, now, result, failure);
 
-    call.stalled = now - this.#read(now);
+    call.stalled = this.#clock.stalled;
     result.then(
       (reply) => this.#end(call, performance.now(), reply),
       (thrown) => this.#end(call, performance.now(), undefined, failureOf(thrown)),
@@ -117,6 +119,7 @@ export class Calls {
     const { timeout } = this.#surroundings;
     const now = performance.now();
     const charged = this.#read(now);
+    this.#glanced = false;
     this.#clock.wind(now);
     for (const call of this.#running.values()) {
       if (charged > call.due) this.abandon(call, timeoutFailure(timeout));
@@ -133,8 +136,12 @@ export class Calls {
   }
 
   #excused(id: number): number {
-    const [now, before] = [performance.now(), this.#running.get(id)?.stalled];
-    return before === undefined ? 0 : Math.round(now - this.#read(now) - before);
+    const before = this.#running.get(id)?.stalled;
+    if (before === undefined) return 0;
+    // Once a tick, or a loop that watches its deadline would push that ahead of itself.
+    if (!this.#glanced) this.#read(performance.now());
+    this.#glanced = true;
+    return Math.round(this.#clock.stalled - before);
   }
 
   #read(now: number): number {

@@ -10,6 +10,11 @@ export class Clock {
   /** When the event loop should next come round. */
   #expected = Infinity;
 
+  /** For how long it had stood still in all, at the last reading. */
+  get stalled(): number {
+    return this.#stalled;
+  }
+
   /** `shared`: more than one call has been in the worker since the last reading. */
   read(now: number, shared: boolean): number {
     if (now > this.#expected) {

@@ -23,9 +23,12 @@ export function failureOf(thrown: unknown): Failure {
 }
 
 function classify(thrown: unknown): Failure {
-  const { message, code, after } = Object(thrown);
+  const { message, code, after, status } = Object(thrown);
   const name = kindOf(Object(thrown));
-  const text = typeof message === "string" && message ? message : show(thrown);
+  let text = typeof message === "string" && message ? message : show(thrown);
+  // execSync gives no reason when it may not start a program.
+  const unstarted = thrown instanceof Error && thrown.stack?.includes("at checkExecSyncError");
+  if (unstarted && status === undefined) text += ". It was not started";
   const stack = thrown instanceof Error ? stackOf(thrown) : "";
   const failure: Failure = {
     code: "failed",

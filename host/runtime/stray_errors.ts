@@ -16,7 +16,7 @@ export function containStrayErrors(calls: Calls, link: Link): void {
     const { message, stack } = failureOf(thrown);
     const failure = { code: "crashed", message: `${what}: ${message}`, stack };
     const call = currentCall();
-    writeLog("error", failure.message, { stack }, call?.context);
+    writeLog("error", failure.message, { event: "stray_error", stack }, call?.context);
     if (call) return void calls.abandon(call, { ...failure, permanent: false, public: false });
     // It may have been the only way for some call to end. If so, the host finds out which.
     link.send(TO_HOST.retire, 0);

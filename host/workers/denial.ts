@@ -11,7 +11,7 @@ const NO_PATH = /Failed to spawn '(.+?)': no path to search[\w ]*/g;
 
 /** What Node's modules make of a denial. */
 const NO_LOOKUP = /getaddrinfo EPERM (\S+)/g;
-const NO_COMMAND = /Command failed: .*/g;
+const NO_COMMAND = /(?<=\. )It was not started$/;
 
 const SLOPPY = /run with --sloppy-imports/g;
 
@@ -21,7 +21,7 @@ export function explainDenial(text: string, program: Program): string {
     .replace(SLOPPY, 'add "unstable": ["sloppy-imports"] to deno.json');
   if (program.sandbox.rules.run.allow !== false) return explained;
   return explained.replace(NO_PATH, (_, command) => explain("run", `"${command}"`, program))
-    .replace(NO_COMMAND, (failed) => `${failed}. ${explain("run", "", program)}`);
+    .replace(NO_COMMAND, () => explain("run", "", program));
 }
 
 /** `what` is in quotes if it is a name, and else stands for one, as <TMP> does. */

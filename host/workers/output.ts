@@ -76,10 +76,13 @@ export class Output {
     if (marked === undefined) return;
     try {
       const record = logLine.parse(JSON.parse(marked));
-      const { stack } = record.fields;
-      if (typeof stack === "string") record.fields.stack = mask(stack);
+      const { stack, event, attempt, batch } = record.fields;
+      if (event === "stray_error" || (attempt ?? batch) === undefined) {
+        record.message = mask(record.message);
+        if (typeof stack === "string") record.fields.stack = mask(stack);
+      }
       // Last, so that a function cannot log under another's name.
-      const fields = { ...record.fields, function: this.#name, message: mask(record.message) };
+      const fields = { ...record.fields, function: this.#name, message: record.message };
       this.#log[record.level]("{message}", fields);
     } catch {
       this.#log[level]("{message}", { message: mask(marked) });

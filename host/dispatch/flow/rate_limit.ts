@@ -97,10 +97,9 @@ export class RateLimiter {
       const text = `The rate limit allows no call for ${
         formatDuration(wait)
       }, which is past the caller's deadline`;
-      leave({
-        kind: "failed",
-        failure: { ...finalFailure("expired", text), after: Math.ceil(wait) },
-      });
+      // With `after`, the caller takes it that nothing has run.
+      const after = it.attempt === 1 ? Math.ceil(wait) : undefined;
+      leave({ kind: "failed", failure: { ...finalFailure("expired", text), after } });
     }
   }
 }
