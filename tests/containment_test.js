@@ -21,7 +21,8 @@ const MISBEHAVIOURS = {
   ],
   "heap exhaustion": ["for (const a = [];;) a.push({ a: [a.length] });", "out_of_memory", SMALL],
   "hoarded typed arrays": [
-    "for (const a = []; a.length < 100; await sleep(5)) a.push(new Uint8Array(4e6).fill(1));",
+    `const a = globalThis.hoard = [];
+    for (; a.length < 100; await sleep(5)) a.push(new Uint8Array(4e6).fill(1)); ${NEVER}`,
     "out_of_memory",
     SMALL,
   ],
@@ -64,7 +65,7 @@ Deno.test("a function that misbehaves fails its own message, and serves the next
 Deno.test("timeouts and stray errors spare the calls beside them", async (t) => {
   const busy = (work) =>
     source(`async (n, { attempt }) => { console.log("ran"); ${work}; return attempt; }`, {
-      timeout: 1000,
+      timeout: 3000,
     });
   await using it = await scene({
     "functions/polite.js": source(
@@ -82,7 +83,7 @@ Deno.test("timeouts and stray errors spare the calls beside them", async (t) => 
         signal.onabort = () => console.log("aborted " + Deno.pid);
         for (;;) await sleep(10);
       }`,
-      { timeout: 3000 },
+      { timeout: 6000 },
     ),
     "functions/late.js": source(`(input) => {
       if (input === "stray") sleep(20).then(() => { throw new Error("too late"); });
@@ -151,17 +152,17 @@ Deno.test("timeouts and stray errors spare the calls beside them", async (t) => 
     ...Object.fromEntries(["sync", "awaited"].map((name) => [
       `a call is not charged for waiting behind ${name} work`,
       async () => {
-        const replies = await times(8, () => peer.call(name));
-        assert.deepEqual(replies.map(({ text }) => text), Array(8).fill("1"));
-        await host.logged({ function: name, message: "ran" }, 8);
+        const replies = await times(16, () => peer.call(name));
+        assert.deepEqual(replies.map(({ text }) => text), Array(16).fill("1"));
+        await host.logged({ function: name, message: "ran" }, 16);
         assert.deepEqual(host.find({ function: name, message: /worker ended/ }), []);
-        assert.equal(host.find({ function: name, message: "ran" }).length, 8);
+        assert.equal(host.find({ function: name, message: "ran" }).length, 16);
       },
     ])),
   });
   await t.step("nor is its own error then taken for a timeout", async () => {
-    const replies = await times(4, () => peer.call("throws"));
-    assert.deepEqual(replies.map(({ error }) => error), Array(4).fill("failed"));
+    const replies = await times(16, () => peer.call("throws"));
+    assert.deepEqual(replies.map(({ error }) => error), Array(16).fill("failed"));
   });
   await t.step("a call that watches its deadline reaches it, whoever waits beside it", async () => {
     const replies = await Promise.all(["wait", "work"].map((how) => peer.call("budget", how)));

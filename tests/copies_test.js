@@ -89,6 +89,7 @@ Deno.test("copies of a message", async (t) => {
     assert.deepEqual([dead.headers.CC, dead.headers["x-death"]], [undefined, undefined]);
     assert.deepEqual(dead.headers["warren-original-CC"], ["cc"]);
     assert.equal(await it.peer.depth("cc"), 1);
+    await it.host.logged({ message: "ran", messageId: "acted" }, 2);
     const [first, second] = seen("acted");
     assert.deepEqual([first.expiration, first.CC, first.death], ["60000", ["cc"], death]);
     assert.deepEqual(second, first);
@@ -100,6 +101,7 @@ Deno.test("copies of a message", async (t) => {
   await t.step("keep the userId of another login", async () => {
     await other.send("classic", "x", { messageId: "signed", userId: user.name });
     assert.equal((await it.peer.take("classic.dead")).headers["warren-user-id"], user.name);
+    await it.host.logged({ message: "ran", messageId: "signed" }, 2);
     assert.deepEqual(seen("signed").map(({ userId }) => userId), [user.name, user.name]);
   });
 
@@ -111,6 +113,7 @@ Deno.test("copies of a message", async (t) => {
         await it.peer.take("classic.dead");
       }
     }
+    await it.host.logged({ message: "ran", messageId: "claimed" }, 8);
     assert.equal(seen("claimed").length, 8);
     for (const { userId } of seen("claimed")) assert.ok([undefined, user.name].includes(userId));
   });

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { freePort } from "./support/broker.js";
 import { browser } from "./support/browser.js";
 import { source, times } from "./support/function_source.js";
 import { scene } from "./support/scene.js";
@@ -27,7 +28,8 @@ const FILES = {
 };
 
 Deno.test("the dashboard, in Chromium", async (t) => {
-  await using it = await scene(FILES, { command: "dev" });
+  const env = { WARREN_ADMIN_PORT: `${freePort()}` };
+  await using it = await scene(FILES, { command: "dev", env });
   await using chromium = await browser();
   const { host, peer, project } = it;
   const { page } = chromium;
@@ -191,7 +193,7 @@ Deno.test("the dashboard, in Chromium", async (t) => {
   await t.step("says when the host has gone, and recovers when it is back", async () => {
     await host.stop();
     await sees("The host does not answer", page.getByRole("alert"));
-    await it.startHost({ env: { WARREN_ADMIN_PORT: port } });
+    await it.startHost({ env });
     await sees(/^ready$/);
     assert.equal(await page.getByRole("alert").count(), 0);
   });

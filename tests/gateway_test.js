@@ -275,9 +275,10 @@ Deno.test("the gateway's routes, port, limit and end", async (t) => {
   await t.step("what gets no answer is a 504, or a 503 if the host stops first", async () => {
     const host = await it.startHost({ env: { ...env, WARREN_SHUTDOWN_TIMEOUT: "2s" } });
     assert.deepEqual((await ask("/b", "x", { prefer: "wait=1" })).verdict, [504, "timeout"]);
-    gate.length = 0;
+    const asked = Date.now();
     const waiting = ask("/b", "x");
-    await until("the nested call", () => gate.length);
+    const isItsCall = ({ headers }) => headers["warren-deadline"] > asked + 5000;
+    await until("the nested call", () => gate.some(isItsCall));
     host.stop();
     assert.deepEqual((await waiting).verdict, [503, "unavailable"]);
   });

@@ -4,8 +4,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import amqp from "amqplib";
-import { freePort, localBroker, speaksAmqp, which } from "../host/cli/local_broker/mod.ts";
-import { brokerMajor, freshVhost, privateBroker } from "./support/broker.js";
+import { localBroker, speaksAmqp, which } from "../host/cli/local_broker/mod.ts";
+import { brokerMajor, freePort, freshVhost, privateBroker } from "./support/broker.js";
 import { tempFolder } from "./support/broker_folder.js";
 import { listenersOf, processesIn } from "./support/broker_processes.js";
 import { testInstallation, wantedVersion } from "./support/broker_version.js";
@@ -115,9 +115,15 @@ Deno.test("the dev broker", linuxOnly, async (t) => {
     assert.equal(await first.next(), "interrupted");
     await using client = await open(url);
     await client.store("kept", "still here");
-    const groupOf = (pid) =>
-      Number(readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ")[2]);
-    assert.ok(!processesIn(options.folder).map(groupOf).includes(first.pid));
+    // The broker's helpers come and go.
+    const groupOf = async (pid) =>
+      Number(
+        (await Deno.readTextFile(`/proc/${pid}/stat`).catch(() => "")).split(") ")[1]?.split(
+          " ",
+        )[2],
+      );
+    const groups = await Promise.all(processesIn(options.folder).map(groupOf));
+    assert.ok(groups.some(Boolean) && !groups.includes(first.pid));
   });
 
   await t.step("ends when its starter is killed, and starts again with its data", async () => {

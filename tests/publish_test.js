@@ -169,8 +169,9 @@ Deno.test("a broker with tight limits", async (t) => {
   await using broker = await privateBroker({ config, advanced: { channel_tick_interval: 200 } });
   await using files = await project({
     ...FILES,
-    "functions/stuck.js": `export default async (_, { log, signal, message, attempt }) => {
-      if (message.redelivered) return attempt;
+    "functions/stuck.js": `let runs = 0;
+    export default async (_, { log, signal, attempt }) => {
+      if (runs++ > 0) return attempt;
       await new Promise((resolve) => signal.onabort = resolve);
       log.info("aborted");
       return "stale";

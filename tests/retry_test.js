@@ -42,6 +42,7 @@ Deno.test("failures", async (t) => {
   await t.step("an event is retried with backoff, and then becomes a dead letter", async () => {
     await send("quick", "e1", {}, { headers: { mine: "kept" } });
     const { headers, text, properties } = await peer.take("quick.dead");
+    await host.logged({ message: "ran", messageId: "e1" }, 3);
     const [first, second, third, ...others] = runs("e1");
     assert.deepEqual([first.attempt, second.attempt, third.attempt, others], [1, 2, 3, []]);
     assert.ok(second.at - first.at >= 100 && third.at - second.at >= 300);
@@ -54,6 +55,7 @@ Deno.test("failures", async (t) => {
     // Moved back by hand, it starts afresh.
     await send("quick", "e2", {}, { headers });
     await peer.take("quick.dead");
+    await host.logged({ message: "ran", messageId: "e2" }, 3);
     assert.deepEqual(runs("e2").map(({ attempt }) => attempt), [1, 2, 3]);
   });
 
@@ -133,6 +135,7 @@ Deno.test("failures", async (t) => {
   await t.step("a waiting retry holds no slot", async () => {
     await send("single", "patient", { how: "later", after: "1h" });
     assert.equal((await peer.call("single", { upTo: 0 })).json, 1);
+    await host.logged({ message: "ran", messageId: "patient" });
     assert.equal(runs("patient").length, 1);
   });
 

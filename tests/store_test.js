@@ -126,7 +126,9 @@ async function conforms(t, setting) {
       const me = String(Deno.pid), won = [];
       // None starts before all are there.
       await store.take("gate", { limit: 1, per: 864e5, burst: 3 }, 1);
-      while ((await store.take("gate", { limit: 1, per: 864e5, burst: 3 }, 0)).left);
+      while ((await store.take("gate", { limit: 1, per: 864e5, burst: 3 }, 0)).left) {
+        await new Promise((resolve) => setTimeout(resolve, 5));
+      }
       let tokens = 0;
       for (let n = 0; n < 200; n++) {
         const { kind } = await store.claim({ key: "race " + n, digest: "d", ttl: 864e5 }, me, false);

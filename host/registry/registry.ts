@@ -27,8 +27,8 @@ const log = getLogger(["warren", "registry"]);
 const POLL = 250;
 /** A change is acted on once the files have been still for this long. */
 const STILL = 40;
-/** The first functions start serving when all have loaded, or none has for this long. */
-const STRAGGLERS = 2000;
+/** The first functions start serving when all have loaded, or no more have for this long. */
+const STRAGGLERS = 5000;
 
 interface Look {
   files: Map<string, string[]>;
@@ -76,6 +76,8 @@ export class Registry {
     );
     // All at once, so that of two functions on one queue, neither gets its messages.
     for (const load of loads) load.then(() => loads.delete(load));
+    // Until one has loaded, waiting holds up none.
+    if (loads.size > 0) await Promise.race(loads);
     for (let before = -1; loads.size > 0 && loads.size !== before;) {
       before = loads.size;
       const patience = new AbortController();

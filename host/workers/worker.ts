@@ -222,7 +222,8 @@ export class Worker {
     this.#lastBeat = now;
     const silent = this.pulse.silence * BEAT >= GRACE;
     if (this.size === 0) {
-      if (!silent) return;
+      // No call is waiting on it, so it gets longer than a busy machine would keep it from running.
+      if (this.pulse.silence * BEAT < 3 * GRACE) return;
       this.#loaded.kill(passingFailure("timeout", "Code that outlived its call held the thread"));
     } else if (this.#stalled > (silent ? 1 : this.size) * timeout + GRACE) {
       // One that answers reports its own timeouts, but not if its calls take turns to hold the

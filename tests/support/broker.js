@@ -1,8 +1,8 @@
 import { nodeGroup } from "./broker_nodes.js";
 import { sharedBroker } from "./broker_shared.js";
 
-export { freePort } from "../../host/cli/local_broker/mod.ts";
 export { freshVhost } from "./broker_vhost.js";
+export { freePort } from "./free_port.js";
 
 /** The major version of the RabbitMQ under test, such as 3 or 4. */
 export async function brokerMajor() {

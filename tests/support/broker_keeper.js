@@ -3,10 +3,11 @@
 // test process, whose pid is its argument, to end.
 
 import { setTimeout as delay } from "node:timers/promises";
-import { freePort, LOOPBACK, startContainer } from "../../host/cli/local_broker/mod.ts";
+import { LOOPBACK, startContainer } from "../../host/cli/local_broker/mod.ts";
 import { tempFolder } from "./broker_folder.js";
 import { managementApi } from "./broker_management.js";
 import { nodeGroup } from "./broker_nodes.js";
+import { freePort } from "./free_port.js";
 
 const [owner, kind] = Deno.args;
 const [port, managementPort] = [freePort(), freePort()];

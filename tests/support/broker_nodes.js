@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import {
-  freePort,
   LOOPBACK,
   nodeEnvironment,
   startEpmd,
@@ -8,6 +7,7 @@ import {
 } from "../../host/cli/local_broker/mod.ts";
 import { tempFolder } from "./broker_folder.js";
 import { testInstallation } from "./broker_version.js";
+import { freePort } from "./free_port.js";
 import { run } from "./programs.js";
 
 /** A place for nodes that can see each other. Disposal kills them and removes their data. */

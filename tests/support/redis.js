@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { createClient } from "@redis/client";
-import { freePort, LOOPBACK } from "../../host/cli/local_broker/mod.ts";
+import { LOOPBACK } from "../../host/cli/local_broker/mod.ts";
 import { tether } from "../../host/cli/local_broker/tether.ts";
 import { tempFolder } from "./broker_folder.js";
+import { freePort } from "./free_port.js";
 import { need } from "./programs.js";
 import { until } from "./wait.js";
 
@@ -10,7 +11,7 @@ import { until } from "./wait.js";
 export async function redis({ password = "", more = [] } = {}) {
   const program = Deno.env.get("WARREN_TEST_REDIS") ?? "redis-server";
   if (program === "redis-server") await need(program);
-  const [folder, port] = [await tempFolder(), await freePort()];
+  const [folder, port] = [await tempFolder(), freePort()];
   const url = `redis://${password && `:${encodeURIComponent(password)}@`}${LOOPBACK}:${port}`;
   const connect = () =>
     createClient({ url, socket: { reconnectStrategy: false } }).on("error", () => {}).connect();
