@@ -23,6 +23,7 @@ Deno.test("rate limits, on two hosts and a broker with a short consumer timeout"
       `rateLimit: { limit: 1, per: "1h" }, queue: { type: "quorum", arguments: { "x-delivery-limit": 2 } }`,
     batched: `rateLimit: { limit: 1, per: "1h" }, batch: { size: 5, wait: "5m" }`,
     sparse: `rateLimit: { limit: 1, per: "11s" }`,
+    gone: `rateLimit: { limit: 1, per: "1h" }`,
     route: `rateLimit: { limit: 1, per: "1h" }, http: "POST /route"`,
     queued: `rateLimit: { limit: 1, per: "1h" }, http: "POST /queued"`,
   };
@@ -104,6 +105,16 @@ Deno.test("rate limits, on two hosts and a broker with a short consumer timeout"
       const [first, second] = [await seen.saw("sparse"), await seen.saw("sparse", 2)];
       assert.ok(second.began < first.ended);
       release();
+    },
+    "a throttled function declares its deleted queue again": async () => {
+      await send("gone", 6);
+      await rests("gone", 5);
+      await using other = await connect(broker.url);
+      await other.channel.deleteQueue("gone");
+      await until("the queue", async () => {
+        const channel = await other.connection.createChannel();
+        return await channel.on("error", () => {}).checkQueue("gone").catch(() => false);
+      });
     },
     "the gateway answers 429 at once if the next token would be too late": async () => {
       assert.deepEqual(await post("route", 30), [200, 0]);

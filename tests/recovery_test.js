@@ -13,6 +13,15 @@ const FILES = {
     export default (text) => text;`,
   "functions/later.js": `export default ({ delay }, { publish }) =>
     publish("out", "delayed", { delay });`,
+  "functions/caller.js": `import { setTimeout as sleep } from "node:timers/promises";
+    export const config = { timeout: "5m" };
+    export default async (_, { log, call }) => {
+      log.info("waiting");
+      while (!await Deno.stat("functions/_call").catch(() => false)) await sleep(10);
+      const answer = call("echo", "after all");
+      log.info("called");
+      return await answer;
+    };`,
   "functions/failing.js": `
     import { PermanentError } from "warren";
     import { setTimeout as sleep } from "node:timers/promises";
@@ -187,6 +196,9 @@ Deno.test("a host on a broker of its own", async (t) => {
 
   await t.step("holds its work during a memory alarm, and can stop during one", async () => {
     await using peer = await connect(broker.url);
+    await peer.channel.assertQueue("nested");
+    await peer.send("caller", "", { replyTo: "nested" });
+    await host.logged({ message: "waiting" });
     const args = ["--shutdown-timeout", "500ms"];
     await using leaving = await startHost(files, broker.url, { args });
     const ids = ["a", "b", "c", "d"];
@@ -204,7 +216,33 @@ Deno.test("a host on a broker of its own", async (t) => {
     assert.equal((await leaving.stop()).code, 1);
     assert.deepEqual(host.find({ event: "dead_letter" }), []);
     await host.logged({ message: /broker accepts no publishes.*memory/ });
+    files.write("functions/_call", "");
+    await host.logged({ message: "called" });
     await broker.alarm(false);
+    assert.equal((await peer.take("nested")).text, "after all");
     for (const messageId of ids) await host.logged({ event: "dead_letter", messageId });
   });
+});
+
+Deno.test("a message at its delivery limit is kept, though its queue is full", async () => {
+  await using it = await scene({
+    "functions/f.js": `export const config = { concurrency: 1 };
+      export default (text, { log }) => text === "worn" && new Promise(() => log.info("began"));`,
+  }, { start: false });
+  const { peer } = it;
+  const limits = { "x-delivery-limit": 3, "x-max-length": 1, "x-overflow": "reject-publish" };
+  await peer.channel.assertQueue("f", { arguments: { "x-queue-type": "quorum", ...limits } });
+  await peer.send("f", "worn", { persistent: true });
+  for (let returns = 0; returns < 3; returns++) {
+    const channel = await peer.connection.createChannel();
+    await until("the message", () => channel.get("f"));
+    if (returns === 2) {
+      await until("a full queue", () => peer.send("f").then(() => false, () => true));
+    }
+    await channel.close();
+  }
+  const host = await it.startHost();
+  await host.logged({ message: "began" });
+  await host.kill();
+  await until("the message", async () => (await peer.take("f")).text === "worn");
 });

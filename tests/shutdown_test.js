@@ -40,6 +40,7 @@ Deno.test("SIGTERM under load loses nothing and repeats nothing", async () => {
 Deno.test("a host that is told to stop", async (t) => {
   await using it = await scene({
     "functions/wait.js": `
+      export const config = { http: "POST /wait" };
       export default async (gate, { log }) => {
         log.info("began");
         while (!await Deno.stat(new URL(gate, import.meta.url)).catch(() => false)) {
@@ -81,6 +82,18 @@ Deno.test("a host that is told to stop", async (t) => {
     assert.equal((await reply).text, "finished");
     assert.equal((await exited).code, 0);
     assert.equal(await peer.depth("wait"), 0);
+  });
+
+  await t.step("takes no other work while its gateway holds a request", async () => {
+    const host = await it.startHost();
+    const { origin } = await host.logged({ event: "gateway" });
+    const response = fetch(`${origin}/wait`, { method: "POST", body: "_answer" });
+    await host.logged({ message: "began" });
+    const exited = host.stop();
+    await until("cold to stop", async () => !(await peer.channel.checkQueue("cold")).consumerCount);
+    it.project.write("functions/_answer", "");
+    assert.equal(await (await response).text(), "finished");
+    assert.equal((await exited).code, 0);
   });
 
   await t.step("gives up at the deadline, and charges no attempt", async () => {

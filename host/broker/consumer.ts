@@ -16,6 +16,9 @@ const HOLD = 5000;
 /** With this many acks on their way to a quorum queue, the broker's channel holds back the rest. */
 const ACKS_IN_FLIGHT = 32;
 
+/** How long held-back acks get to reach a queue that cannot be asked, in milliseconds. */
+const ACK_TIME = 500;
+
 /** The longest that an ack is put off, in milliseconds. */
 const LAZY_ACK = 2;
 
@@ -203,6 +206,8 @@ export class Consumer {
   // Acks that are held back end with the channel, and nothing confirms an ack. But a quorum queue
   // answers `consume` and `cancel` in turn with them. The one message that this may take goes back.
   async #awaitAcks(queue: string): Promise<void> {
+    // That message would get ahead of those that go back with it, so here they only get time.
+    if (this.#left && this.held > 0) return await pause(ACK_TIME, this.signal);
     await this.#channel.prefetch(1);
     const { consumerTag } = await this.#channel.consume(queue, () => {});
     await this.#channel.cancel(consumerTag);

@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { getLogger } from "@logtape/logtape";
 import type { Channel, ChannelModel } from "amqplib";
 import pLimit from "p-limit";
+import { pause } from "../contract/waiting.ts";
 import type { Address } from "./address.ts";
 import { closeChannel, connect, openChannel, replyText } from "./connect.ts";
 import { Disconnected } from "./lane.ts";
@@ -68,6 +69,11 @@ export class Session {
   /** The user that the broker accepts as a message's `userId`, if it is known. */
   get login(): string | undefined {
     return this.address.external ? undefined : this.address.username;
+  }
+
+  /** Resolves when the broker accepts publishes, or `signal` aborts, or the session ends. */
+  async unblocked(signal: AbortSignal): Promise<void> {
+    while (this.blocked && !signal.aborted && !this.signal.aborted) await pause(100, signal);
   }
 
   channel(): Promise<Channel> {

@@ -101,6 +101,19 @@ export async function declareOwnQueue(
   await session.borrow((channel) => queueDeclarer(name)(channel, traits));
 }
 
+/** Only for a broadcast queue. Declaring a quorum queue again does not count as using it. */
+export async function putOffExpiry(
+  session: Session,
+  name: string,
+  prefetch: number,
+): Promise<void> {
+  await session.borrow(async (channel) => {
+    // Closing the channel gives back what this takes.
+    await channel.prefetch(prefetch);
+    await channel.consume(name, () => {});
+  });
+}
+
 /** Only for a queue of Warren's own. */
 export async function deleteOwnQueue(session: Session, name: string): Promise<void> {
   await session.borrow((channel) => channel.deleteQueue(name));

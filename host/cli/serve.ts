@@ -139,8 +139,7 @@ async function drain(
   relay: Subscription,
   timeout: number,
 ): Promise<boolean> {
-  // The gateway goes first, since the requests that it holds may need this host's functions.
-  const finished = gateway.stop(timeout / 2).then(() => registry.stop()).then(() => relay.drain())
+  const finished = registry.stop(gateway.stop(timeout / 2)).then(() => relay.drain())
     .then(() => true);
   if (await Promise.race([finished, pause(timeout)])) return true;
   log.warn("Work was still under way after {timeout}. Its messages go back to the broker", {

@@ -3,7 +3,7 @@
 
 import { copyOf } from "../broker/copy.ts";
 import { nearsLimit } from "../broker/delivery_limit.ts";
-import { publish } from "../broker/send.ts";
+import { type Obstacle, publish } from "../broker/send.ts";
 import { HEADER } from "../contract/header_names.ts";
 import type { Case } from "./case.ts";
 
@@ -22,5 +22,9 @@ export async function renew(it: Case): Promise<boolean> {
   const { delivery: { session, signal }, version: { settings, topology } } = it;
   const marks = { [HEADER.nextAttempt]: it.attempt, [HEADER.redelivered]: true };
   const copy = copyOf(it, settings.queue.name, marks, session);
-  return !await publish(session, { ...copy, target: topology.queue.name, delay: 0 }, signal);
+  const send = (delay: number): Promise<Obstacle | undefined> =>
+    publish(session, { ...copy, target: topology.queue.name, delay }, signal);
+  const obstacle = await send(0);
+  // A delayed message waits in the broker for as long as its queue is full.
+  return !(obstacle?.kind === "full" ? await send(1) : obstacle);
 }

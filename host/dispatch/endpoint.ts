@@ -16,6 +16,9 @@ import type { Host, Version } from "./version.ts";
 
 export type EndpointState = IntakeState | { kind: "paused" | "stopped" };
 
+/** How often a function that is paused, throttled or down looks after its queue, in milliseconds. */
+const UPKEEP = 5000;
+
 export class Endpoint {
   readonly stats: Stats = new Stats();
   readonly #host: Host;
@@ -34,6 +37,7 @@ export class Endpoint {
     this.#duties.update(this.#version);
     const { pool } = this.#version;
     if (settings.idle === false) pool.warm().catch((error) => this.#backOff(pool, error));
+    this.#tend();
   }
 
   get version(): Version {
@@ -135,6 +139,17 @@ export class Endpoint {
     const log = getLogger(["warren", "dispatch"]).with({ function: settings.name });
     const topology = topologyOf(settings, host.name);
     return { host, file: program.file, settings, pool, log, topology, stats: this.stats };
+  }
+
+  async #tend(): Promise<void> {
+    const { signal } = this.#stopped;
+    while (true) {
+      await pause(UPKEEP, signal);
+      if (signal.aborted) return;
+      const session = this.#host.broker.current;
+      // What is wrong is reported when the function next tries to consume.
+      if (session) await this.#intake.tend(session).catch(() => {});
+    }
   }
 
   #reopen(): void {

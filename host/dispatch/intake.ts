@@ -2,8 +2,9 @@
 
 import { replyText } from "../broker/connect.ts";
 import { statedLimit } from "../broker/delivery_limit.ts";
+import type { Session } from "../broker/session.ts";
 import { Subscription } from "../broker/subscription.ts";
-import { declareTopology } from "../broker/topology.ts";
+import { declareTopology, putOffExpiry } from "../broker/topology.ts";
 import { pause } from "../contract/waiting.ts";
 import type { Flow } from "./case.ts";
 import { dispatch } from "./dispatch.ts";
@@ -11,6 +12,7 @@ import { Batcher } from "./flow/batching.ts";
 import { Lanes } from "./flow/ordering.ts";
 import { RateLimiter } from "./flow/rate_limit.ts";
 import type { StoreDuties } from "./flow/store_duties.ts";
+import { Turnstile } from "./turnstile.ts";
 import type { Version } from "./version.ts";
 
 export type IntakeState =
@@ -56,6 +58,10 @@ export class Intake {
       widen: () => this.#widen(),
     }),
   };
+  readonly #turnstile = new Turnstile(() => this.#current().settings.concurrency);
+  #room = 0;
+  /** When the queue's expiry was last put off, by `performance.now()`. */
+  #used = 0;
   #position: Position = { kind: "shut", cause: "It has not started" };
 
   constructor(current: () => Version, duties: StoreDuties) {
@@ -84,7 +90,7 @@ export class Intake {
   /** Consumes for the current version, in place of any earlier subscription. */
   open(prefetch: number = Infinity): void {
     let version = this.#current();
-    const { host, topology, settings, log, file, stats } = version;
+    const { host, topology, settings, log } = version;
     // After a change that needs another subscription, what still arrives here keeps to the old.
     let checked = version;
     const current = (): Version => {
@@ -92,29 +98,18 @@ export class Intake {
       if (latest !== checked && sameIntake(checked = latest, version)) version = latest;
       return version;
     };
-    // A rate limit opens the intake again and again, which must not add up past `concurrency`.
-    const crowded = settings.rateLimit && stats.inFlight + prefetch > settings.concurrency;
-    const waits = (settings.ordered || crowded) && this.#subscriptions.size > 0;
+    const waits = settings.ordered && this.#subscriptions.size > 0;
+    // A quorum queue keeps its order only if a consumer takes all that the last one gave back.
+    const room = this.#room = Math.max(settings.concurrency, settings.ordered ? this.#room : 0);
     const earlier = this.#close();
     const subscription = new Subscription(host.broker, {
       queue: topology.queue.name,
-      prefetch: Math.min(prefetch, settings.concurrency),
+      prefetch: Math.min(prefetch, room),
       ordered: settings.ordered,
       after: waits ? earlier : undefined,
-      prepare: async (session) => {
-        try {
-          await declareTopology(session, current().topology, host.exchanges());
-          if (settings.ordered) {
-            this.#flow.deliveryLimit = await statedLimit(session, topology.queue.name);
-          }
-          if (settings.usesStore) {
-            await this.#duties.agree(session, current(), () => this.#reopen());
-          }
-        } catch (error) {
-          throw new Error(`${file}: ${replyText(error)}`);
-        }
-      },
-      handle: (delivery) => dispatch(delivery, current, this.#flow),
+      prepare: (session) => this.#prepare(session, current()),
+      handle: (delivery) =>
+        this.#turnstile.enter(delivery, () => dispatch(delivery, current, this.#flow)),
       log,
     });
     this.#subscriptions.add(subscription);
@@ -136,6 +131,31 @@ export class Intake {
   /** Gives the broker back whatever has not finished. */
   async abandon(): Promise<void> {
     await Promise.all([...this.#subscriptions].map((subscription) => subscription.abandon()));
+  }
+
+  /** Does, while there is no consumer, what one would: keeps the queue and the schedule alive. */
+  async tend(session: Session): Promise<void> {
+    if (this.#position.kind === "open") return;
+    const version = this.#current();
+    await this.#prepare(session, version);
+    const { name, arguments: { "x-expires": expiry } } = version.topology.queue;
+    // Seldom, since it counts as a delivery.
+    if (!version.settings.broadcast || performance.now() - this.#used < Number(expiry) / 4) return;
+    await putOffExpiry(session, name, version.settings.ordered ? this.#room : 1);
+    this.#used = performance.now();
+  }
+
+  async #prepare(session: Session, version: Version): Promise<void> {
+    const { host, topology, settings, file } = version;
+    try {
+      await declareTopology(session, topology, host.exchanges());
+      if (settings.ordered) {
+        this.#flow.deliveryLimit = await statedLimit(session, topology.queue.name);
+      }
+      if (settings.usesStore) await this.#duties.agree(session, version, () => this.#reopen());
+    } catch (error) {
+      throw new Error(`${file}: ${replyText(error)}`);
+    }
   }
 
   #close(): Promise<unknown> {

@@ -30,6 +30,13 @@ export async function nestedCall(
     throw new CallError("cycle", `These calls go round in a circle, or too deep: ${path}`);
   }
   const marks = { [HEADER.callers]: callers, [HEADER.accept]: "application/json" };
+  if (host.broker.current?.blocked) {
+    // Failing at once would spend the message's attempts on the alarm.
+    const since = performance.now();
+    const late = AbortSignal.timeout(Math.min(timeout, 2 ** 31 - 1));
+    await host.broker.current.unblocked(AbortSignal.any([job.signal, late]));
+    timeout = Math.max(1, timeout - (performance.now() - since));
+  }
   const patience = { timeout, signal: job.signal, trace: job.trace };
   const call = { caller: settings.name, target };
   host.awaited.add(call);

@@ -15,18 +15,39 @@ export interface OpenCall {
 
 const GLANCE = 10;
 
-/** Stops consuming, and resolves when no function has a message in hand. */
+/** One that was awaited stays open this many milliseconds longer, for its caller's next call. */
+const LINGER = 500;
+
+/**
+ * Stops consuming, and resolves when no function has a message in hand. Those with a route stay open
+ * until `gateway` resolves, since the requests that it holds may need them.
+ */
 export async function windDown(
   endpoints: readonly Endpoint[],
   awaited: ReadonlySet<OpenCall>,
+  gateway: Promise<unknown>,
 ): Promise<void> {
   const open = endpoints.filter(({ state }) => state.kind !== "paused" && state.kind !== "stopped");
+  const lastAwaited = new Map<Endpoint, { at: number; caller: string }>();
+  let routing = true;
+  gateway.then(() => routing = false);
+  const isNeeded = (endpoint: Endpoint): boolean => {
+    const call = [...awaited].find((call) => mayReach(call, endpoint));
+    if (call) lastAwaited.set(endpoint, { at: performance.now(), caller: call.caller });
+    if (call || (routing && endpoint.version.settings.http)) return true;
+    const last = lastAwaited.get(endpoint);
+    return !!last && performance.now() - last.at < LINGER &&
+      endpoints.some(({ version, stats }) =>
+        version.settings.name === last.caller && stats.inFlight
+      );
+  };
   while (true) {
+    const needed = new Set(open.filter(isNeeded));
     await Promise.all(open.map((endpoint) => {
-      if ([...awaited].some((call) => mayReach(call, endpoint))) return endpoint.resume();
+      if (needed.has(endpoint)) return endpoint.resume();
       if (endpoint.state.kind !== "paused") return endpoint.pause();
     }));
-    if (endpoints.every(({ stats }) => stats.inFlight === 0)) return;
+    if (!routing && endpoints.every(({ stats }) => stats.inFlight === 0)) return;
     await pause(GLANCE);
   }
 }

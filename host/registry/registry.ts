@@ -102,11 +102,12 @@ export class Registry {
     );
   }
 
-  /** Stops consuming, and resolves when all that had started is settled. */
-  async stop(): Promise<void> {
+  /** Stops consuming, and resolves when all that had started is settled and `gateway` has closed. */
+  async stop(gateway: Promise<unknown>): Promise<void> {
     this.#stopped.abort();
     const slots = [...this.slots.values(), ...this.#leaving];
-    await windDown(slots.flatMap(({ serving }) => serving?.endpoint ?? []), this.#host.awaited);
+    const endpoints = slots.flatMap(({ serving }) => serving?.endpoint ?? []);
+    await windDown(endpoints, this.#host.awaited, gateway);
     await Promise.all(slots.map(async (slot) => {
       await slot.stop();
       await slot.serving?.endpoint.leave();

@@ -68,6 +68,8 @@ async function persist<Result extends Outcome | Keys>(
     }
     announceRetry(it, outcome.failure, wait);
     await Promise.all([outcome.stopped, pause(wait, stopping)]);
+    // As a retry that waits in the broker would.
+    await it.delivery.session.unblocked(stopping);
   }
   return { kind: "withdrawn" };
 }

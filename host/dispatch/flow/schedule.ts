@@ -6,7 +6,7 @@ import type { Session } from "../../broker/session.ts";
 import { NO_BYTES } from "../../contract/bytes.ts";
 import { cronOf } from "../../contract/cron.ts";
 import { PERSISTENT } from "../../contract/properties.ts";
-import { patience, pause } from "../../contract/waiting.ts";
+import { patience, pause, unlessAborted } from "../../contract/waiting.ts";
 import type { Store } from "../../store/store.ts";
 import type { Version } from "../version.ts";
 import { claim, takeTurn } from "./claims.ts";
@@ -70,7 +70,7 @@ async function send(
       body: NO_BYTES,
       properties: { messageId, timestamp, type: "tick", deliveryMode: PERSISTENT },
     };
-    for (let failures = 0; await sendTo(session, queue, event); failures++) {
+    for (let failures = 0; await unlessAborted(sendTo(session, queue, event), signal); failures++) {
       await pause(patience(failures), signal);
       signal.throwIfAborted();
     }

@@ -14,6 +14,8 @@ const PATIENCE = 4000;
 
 export class StoreDuties {
   #held?: { queue: string; marker: Subscription };
+  /** The queue of the current version, while that uses the store. */
+  #wanted?: string;
   #schedule?: { what: string; stop: AbortController; followed: Promise<void> };
 
   /**
@@ -30,7 +32,7 @@ export class StoreDuties {
       declareMarker(session, markerQueue(queue), id);
     await prepare(session);
     if (replaced.aborted) throw new Error("its store has just been replaced");
-    if (this.#held?.queue === queue) return;
+    if (this.#held?.queue === queue || this.#wanted !== queue) return;
     this.#held?.marker.drain();
     const plan = { queue: markerQueue(queue), prefetch: 1, prepare, log };
     const held = this.#held = {
@@ -47,6 +49,7 @@ export class StoreDuties {
   /** Call for each new version. */
   update(version: Version): void {
     const { usesStore, schedule, queue } = version.settings;
+    this.#wanted = usesStore ? queue.name : undefined;
     if (!usesStore) this.#release();
     const what = JSON.stringify([schedule, queue.name]);
     if (what === this.#schedule?.what) return;
@@ -70,6 +73,7 @@ export class StoreDuties {
 
   /** Call when no call is running any more. */
   async stop(): Promise<void> {
+    this.#wanted = undefined;
     await Promise.all([this.stopSchedule(), this.#release()]);
   }
 
