@@ -107,7 +107,11 @@ export class Intake {
       prefetch: Math.min(prefetch, room),
       ordered: settings.ordered,
       after: waits ? earlier : undefined,
-      prepare: (session) => this.#prepare(session, current()),
+      prepare: async (session) => {
+        await this.#prepare(session, current());
+        if (!settings.ordered) return;
+        this.#flow.deliveryLimit = await statedLimit(session, topology.queue.name);
+      },
       handle: (delivery) =>
         this.#turnstile.enter(delivery, () => dispatch(delivery, current, this.#flow)),
       log,
@@ -135,9 +139,10 @@ export class Intake {
 
   /** Does, while there is no consumer, what one would: keeps the queue and the schedule alive. */
   async tend(session: Session): Promise<void> {
-    if (this.#position.kind === "open") return;
+    if (!["throttled", "failing"].includes(this.state.kind)) return;
     const version = this.#current();
-    await this.#prepare(session, version);
+    // An open subscription keeps trying by itself.
+    if (this.#position.kind !== "open") await this.#prepare(session, version).catch(() => {});
     const { name, arguments: { "x-expires": expiry } } = version.topology.queue;
     // Seldom, since it counts as a delivery.
     if (!version.settings.broadcast || performance.now() - this.#used < Number(expiry) / 4) return;
@@ -149,9 +154,6 @@ export class Intake {
     const { host, topology, settings, file } = version;
     try {
       await declareTopology(session, topology, host.exchanges());
-      if (settings.ordered) {
-        this.#flow.deliveryLimit = await statedLimit(session, topology.queue.name);
-      }
       if (settings.usesStore) await this.#duties.agree(session, version, () => this.#reopen());
     } catch (error) {
       throw new Error(`${file}: ${replyText(error)}`);
