@@ -129,9 +129,10 @@ Deno.test("a change of config reaches the broker, and drops no message", async (
     await host.logged({ message: "_first" });
     await until("two to wait", async () => await peer.depth("held") === 2);
     await edit("held", holds({ concurrency: 2 }));
-    await host.logged({ message: "_first" }, 3);
+    await host.logged({ message: "_first" }, 2);
     write("functions/_first", "");
     assert.deepEqual((await replies).map(({ text }) => text), Array(3).fill("_first"));
+    await host.logged({ message: "_first" }, 3);
     assert.equal(host.find({ message: "_first" }).length, 3);
   });
   await t.step("a deleted file finishes its calls, and keeps its queue and messages", async () => {

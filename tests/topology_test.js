@@ -28,7 +28,8 @@ Deno.test("what is missing is created as config says", async (t) => {
     keyed: { routingKey: "orders.*" },
     direct: { exchange: { name: "d", type: "direct" }, routingKey: ["a", "b"] },
     // It starts first, and must not make the exchange a topic.
-    fan: { exchange: "f" },
+    early: { exchange: "shared" },
+    late: { exchange: { name: "shared", type: "direct" } },
     fanout: { exchange: { name: "f", type: "fanout" } },
     all: { exchange: "h", match: { all: { a: 1, "x-b": true } } },
     any: { exchange: "h", match: { any: { c: "1", d: "2" } } },
@@ -55,7 +56,7 @@ Deno.test("what is missing is created as config says", async (t) => {
 
   await t.step("each kind of exchange routes what matches, and nothing else", async () => {
     const { channel } = it.peer;
-    const kinds = { warren: "topic", d: "direct", f: "fanout", h: "headers" };
+    const kinds = { warren: "topic", d: "direct", f: "fanout", h: "headers", shared: "direct" };
     for (const [name, type] of Object.entries(kinds)) await channel.assertExchange(name, type);
     await channel.assertExchange("brief", "topic", { durable: false });
     const routes = [

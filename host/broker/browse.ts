@@ -6,7 +6,7 @@ import { Consumer, type Delivery } from "./consumer.ts";
 import { depthOf } from "./inspect.ts";
 import type { Session } from "./session.ts";
 
-const MAX_PAGE = 1000;
+const MAX_PAGE = 250;
 const PAGE_BYTES = 4 * 2 ** 20;
 
 /** After this long without a delivery, the queue is asked whether it has any left. */
