@@ -26,7 +26,7 @@ export interface Patience {
 }
 
 /** The longest that a timer can wait. */
-const MAX_TIMEOUT = 2 ** 31 - 1;
+export const MAX_TIMEOUT = 2 ** 31 - 1;
 
 const CODES = {
   missing: "unroutable",

@@ -1,3 +1,4 @@
+import { MAX_TIMEOUT } from "../broker/caller.ts";
 import { CallError } from "../contract/call_error.ts";
 import type { Settings } from "../contract/config.ts";
 import { HEADER } from "../contract/header_names.ts";
@@ -33,7 +34,7 @@ export async function nestedCall(
   if (host.broker.current?.blocked) {
     // Failing at once would spend the message's attempts on the alarm.
     const since = performance.now();
-    const late = AbortSignal.timeout(Math.min(timeout, 2 ** 31 - 1));
+    const late = AbortSignal.timeout(Math.min(timeout, MAX_TIMEOUT));
     await host.broker.current.unblocked(AbortSignal.any([job.signal, late]));
     timeout = Math.max(1, timeout - (performance.now() - since));
   }

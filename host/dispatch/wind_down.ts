@@ -42,9 +42,8 @@ export async function windDown(
       );
   };
   while (true) {
-    const needed = new Set(open.filter(isNeeded));
     await Promise.all(open.map((endpoint) => {
-      if (needed.has(endpoint)) return endpoint.resume();
+      if (isNeeded(endpoint)) return endpoint.resume();
       if (endpoint.state.kind !== "paused") return endpoint.pause();
     }));
     if (!routing && endpoints.every(({ stats }) => stats.inFlight === 0)) return;

@@ -1,8 +1,7 @@
 // Most programs save a file by emptying or removing it, and then writing it. Read in between,
 // deno.json would give every function the default permissions, and `.env` no variables.
 
-import { type Project, projectFiles, readProject } from "./project.ts";
-import { stampOf } from "./scan.ts";
+import { type Project, projectStamp, readProject } from "./project.ts";
 
 /** A file that stays empty or missing for this many milliseconds is meant to be. */
 const SAVING = 2000;
@@ -41,5 +40,5 @@ export class LiveProject {
 }
 
 function isOutdated(project: Project): boolean {
-  return projectFiles(project).map(stampOf).join() !== project.stamp;
+  return projectStamp(project) !== project.stamp;
 }

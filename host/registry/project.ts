@@ -39,10 +39,14 @@ export function projectFiles({ root, folder }: Place): string[] {
   return [...names.map((name) => join(root, name)), join(folder, ".env")];
 }
 
+export function projectStamp(place: Place): string {
+  return projectFiles(place).map(stampOf).join();
+}
+
 /** Throws an error that names the file if one is not valid. */
 export function readProject(place: Place): Project {
   const files = projectFiles(place);
-  const stamp = files.map(stampOf).join();
+  const stamp = projectStamp(place);
   const [json, jsonc, packageFile, hostEnv, functionEnv] = files;
   const configFile = [json, jsonc].find(stampOf);
   const marked = [configFile, packageFile].find((path) => path && startsWithBom(path));

@@ -5,19 +5,7 @@ import { basename, dirname, join, relative } from "node:path";
 import type { Place } from "./project.ts";
 
 export function secretsOf({ root, folder }: Place): string[] {
-  // With the likes of .env.production, and the .env~ that an editor leaves.
-  const named = [
-    join(root, ".warren"),
-    ...[root, folder].flatMap((directory) =>
-      [
-        ".env",
-        ...entriesOf(directory).map(({ name }) => name).filter((name) =>
-          /^\.env[.~][\w.~-]*(?<!\.json|\.[cm]?[jt]s)$/.test(name)
-        ),
-      ]
-        .map((name) => join(directory, name))
-    ),
-  ];
+  const named = [join(root, ".warren"), ...envFilesIn(root), ...envFilesIn(folder)];
   // Where each is or would be, and where it leads if it is a link itself.
   const places = named.map((path) => join(realOf(dirname(path)) ?? dirname(path), basename(path)));
   const real = [...places, ...places.flatMap((path) => realOf(path) ?? [])];
@@ -30,6 +18,13 @@ export function secretsOf({ root, folder }: Place): string[] {
     })
   );
   return [...new Set([...named, ...real, ...aliases])].sort();
+}
+
+/** `.env`, with the likes of .env.production and the .env~ that an editor leaves, but no module. */
+function envFilesIn(directory: string): string[] {
+  const others = entriesOf(directory).map(({ name }) => name)
+    .filter((name) => /^\.env[.~][\w.~-]*(?<!\.json|\.[cm]?[jt]s)$/.test(name));
+  return [".env", ...others].map((name) => join(directory, name));
 }
 
 /** Each symbolic link with where it leads, in `directory` and in the folders that it links to. */
