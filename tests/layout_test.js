@@ -5,17 +5,18 @@ import { CHECKOUT } from "./support/project.js";
 
 const HOST = join(CHECKOUT, "host");
 
-const BELOW_DISPATCH = ["broker", "workers", "store", "contract"];
+const BELOW_DISPATCH = ["broker", "workers", "store", "contract", "async"];
 
 /** What each part of host/ may import, besides itself. */
 const ALLOWED = {
+  "async": [],
   "contract": [],
   "runtime": ["contract"],
-  "broker": ["contract"],
-  "workers": ["contract"],
-  "store": ["contract"],
+  "broker": ["contract", "async"],
+  "workers": ["contract", "async"],
+  "store": ["contract", "async"],
   "client": ["broker", "contract"],
-  "testing": ["runtime", "contract"],
+  "testing": ["runtime", "contract", "async"],
   "dispatch": BELOW_DISPATCH,
   "registry": ["dispatch", ...BELOW_DISPATCH],
   "web": ["registry", "dispatch", ...BELOW_DISPATCH],
@@ -76,5 +77,5 @@ Deno.test("what warren/client needs runs on Node, so it uses no Deno global", ()
     file
   );
   assert.ok(users.includes("main.ts"));
-  assert.deepEqual(users.filter((file) => /^(contract|broker|client)\//.test(file)), []);
+  assert.deepEqual(users.filter((file) => /^(async|contract|broker|client)\//.test(file)), []);
 });

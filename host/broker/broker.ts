@@ -1,7 +1,9 @@
 import { EventEmitter, once } from "node:events";
 import { getLogger } from "@logtape/logtape";
+import { whenAborted } from "../async/abort.ts";
+import { backoffDelay } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
 import { messageOf } from "../contract/errors.ts";
-import { patience, pause, whenAborted } from "../contract/waiting.ts";
 import { type Address, describeAddress, parseAddresses } from "./address.ts";
 import { ConnectError } from "./connect.ts";
 import { Disconnected } from "./lane.ts";
@@ -74,7 +76,7 @@ export class Broker {
     while (this.#session && !this.#closed.signal.aborted) {
       const { signal, address } = this.#session;
       await whenAborted(signal);
-      await pause(patience(0), this.#closed.signal);
+      await sleep(backoffDelay(0), this.#closed.signal);
       if (this.#closed.signal.aborted) return;
       log.warn("Lost the connection to {broker}: {cause}", {
         broker: describeAddress(address),
@@ -105,7 +107,7 @@ export class Broker {
         }
         said.add(message);
       }
-      await pause(patience(round, 2000), this.#closed.signal);
+      await sleep(backoffDelay(round, { longest: 2000 }), this.#closed.signal);
     }
   }
 

@@ -1,7 +1,7 @@
 // AMQP cannot look into a queue. So a browser takes messages a page at a time and holds their
 // tags, and the broker puts back, in order, whatever was not acked when the channel closes.
 
-import { pause } from "../contract/waiting.ts";
+import { sleep } from "../async/sleep.ts";
 import { Consumer, type Delivery } from "./consumer.ts";
 import { depthOf } from "./inspect.ts";
 import type { Session } from "./session.ts";
@@ -52,7 +52,7 @@ async function takePage(consumer: Consumer, queue: string, size: number): Promis
     if (deliveries.push(delivery) === size) full.abort();
   });
   for (let before = -1; !full.signal.aborted; before = deliveries.length) {
-    await pause(QUIET, full.signal);
+    await sleep(QUIET, full.signal);
     consumer.signal.throwIfAborted();
     if (deliveries.length !== before) continue;
     if (!(await depthOf(consumer.session, queue))?.messageCount) break;
@@ -65,6 +65,6 @@ async function takePage(consumer: Consumer, queue: string, size: number): Promis
 async function returned(session: Session, queue: string, count: number): Promise<void> {
   for (let tries = 0; tries < 100 && count > 0 && !session.signal.aborted; tries++) {
     if (((await depthOf(session, queue))?.messageCount ?? count) >= count) return;
-    await pause(50);
+    await sleep(50);
   }
 }

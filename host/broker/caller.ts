@@ -1,5 +1,6 @@
 // The calling side of RPC, shared by `warren/client`, the commands, the gateway and `ctx.call`.
 
+import { unlessAborted } from "../async/abort.ts";
 import { readable } from "../contract/bytes.ts";
 import { CallError } from "../contract/call_error.ts";
 import { messageOf } from "../contract/errors.ts";
@@ -7,7 +8,6 @@ import { HEADER } from "../contract/header_names.ts";
 import { type Content, describeTarget, type Publication } from "../contract/message.ts";
 import { fieldsOf, type Headers, joinTable, scalarIn, splitTable } from "../contract/table.ts";
 import { formatDuration } from "../contract/units.ts";
-import { unlessAborted } from "../contract/waiting.ts";
 import type { Broker } from "./broker.ts";
 import { closeChannel } from "./connect.ts";
 import { replyQueue } from "./names.ts";

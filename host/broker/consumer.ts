@@ -1,9 +1,9 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "@logtape/logtape";
 import type { Channel } from "amqplib";
+import { sleep } from "../async/sleep.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Received } from "../contract/message.ts";
-import { pause } from "../contract/waiting.ts";
 import { closeChannel, replyText } from "./connect.ts";
 import { Disconnected } from "./lane.ts";
 import type { Session } from "./session.ts";
@@ -54,7 +54,7 @@ export class Delivery {
 
   /** After an error in settling it. If that was the connection ending, there is nothing to do. */
   async handBackLater(error: unknown, log: Logger): Promise<void> {
-    await pause(HOLD, this.signal);
+    await sleep(HOLD, this.signal);
     if (this.signal.aborted) return;
     log.error("Handing a message back: {cause}", { cause: messageOf(error) });
     this.handBack();
@@ -207,7 +207,7 @@ export class Consumer {
   // answers `consume` and `cancel` in turn with them. The one message that this may take goes back.
   async #awaitAcks(queue: string): Promise<void> {
     // That message would get ahead of those that go back with it, so here they only get time.
-    if (this.#left && this.held > 0) return await pause(ACK_TIME, this.signal);
+    if (this.#left && this.held > 0) return await sleep(ACK_TIME, this.signal);
     await this.#channel.prefetch(1);
     const { consumerTag } = await this.#channel.consume(queue, () => {});
     await this.#channel.cancel(consumerTag);

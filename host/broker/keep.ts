@@ -1,6 +1,7 @@
 import { getLogger } from "@logtape/logtape";
+import { backoffDelay } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
 import type { Content } from "../contract/message.ts";
-import { patience, pause } from "../contract/waiting.ts";
 import { replyText } from "./connect.ts";
 import { TOO_LARGE } from "./publisher.ts";
 import type { Session } from "./session.ts";
@@ -41,7 +42,7 @@ export async function keep(
     if (failures % 16 === 4) {
       log.error("Cannot put a message in {queue}: {cause}. Holding it", { queue, cause });
     }
-    await pause(patience(failures), signal);
+    await sleep(backoffDelay(failures), signal);
   }
 }
 

@@ -1,7 +1,8 @@
 // Only one host at a time may consume an ordered queue. `x-single-active-consumer` would do that,
 // but it is an argument of the user's queue, and it moves on while the old consumer still has work.
 
-import { patience, pause } from "../contract/waiting.ts";
+import { backoffDelay } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
 import { closeChannel, replyCode } from "./connect.ts";
 import { depthOf } from "./inspect.ts";
 import { lockQueue } from "./names.ts";
@@ -33,7 +34,7 @@ export async function lock(
     if (held && await unconsumed()) return held;
     await held?.release();
     if (tries > 0) standBy();
-    await pause(patience(tries, 1000), signal);
+    await sleep(backoffDelay(tries, { longest: 1000 }), signal);
   }
 }
 

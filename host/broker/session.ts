@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { getLogger } from "@logtape/logtape";
 import type { Channel, ChannelModel } from "amqplib";
 import pLimit from "p-limit";
-import { pause } from "../contract/waiting.ts";
+import { sleep } from "../async/sleep.ts";
 import type { Address } from "./address.ts";
 import { closeChannel, connect, openChannel, replyText } from "./connect.ts";
 import { Disconnected } from "./lane.ts";
@@ -73,7 +73,7 @@ export class Session {
 
   /** Resolves when the broker accepts publishes, or `signal` aborts, or the session ends. */
   async unblocked(signal: AbortSignal): Promise<void> {
-    while (this.blocked && !signal.aborted && !this.signal.aborted) await pause(100, signal);
+    while (this.blocked && !signal.aborted && !this.signal.aborted) await sleep(100, signal);
   }
 
   channel(): Promise<Channel> {

@@ -1,5 +1,7 @@
 import type { Logger } from "@logtape/logtape";
-import { patience, pause, unlessAborted } from "../contract/waiting.ts";
+import { unlessAborted } from "../async/abort.ts";
+import { backoffDelay } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
 import type { Broker } from "./broker.ts";
 import { replyText } from "./connect.ts";
 import { Consumer, type Delivery } from "./consumer.ts";
@@ -64,14 +66,14 @@ export class Subscription {
   async #run(broker: Broker, started: () => void): Promise<void> {
     const { signal } = this.#cancelled;
     const { queue, log } = this.#plan;
-    for (let failures = 0; !signal.aborted; await pause(patience(failures), signal)) {
+    for (let failures = 0; !signal.aborted; await sleep(backoffDelay(failures), signal)) {
       const session = await broker.session(signal).catch(() => undefined);
       if (!session) return;
       try {
         const reason = await this.#consume(session, started);
         failures = 0;
         // A lost connection closes its channels first, and is reported once, by the broker module.
-        await pause(0);
+        await sleep(0);
         if (session.signal.aborted) continue;
         log.warn("Consuming {queue} was interrupted: {reason}. Starting again", { queue, reason });
       } catch (error) {

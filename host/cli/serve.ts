@@ -1,6 +1,8 @@
 // Wires a host together, and takes it apart again.
 
 import { getLogger } from "@logtape/logtape";
+import { whenAborted } from "../async/abort.ts";
+import { sleep } from "../async/sleep.ts";
 import { Broker } from "../broker/broker.ts";
 import { Caller } from "../broker/caller.ts";
 import { newId } from "../broker/dead_letter.ts";
@@ -8,7 +10,6 @@ import { startRelay } from "../broker/relay.ts";
 import type { Subscription } from "../broker/subscription.ts";
 import { isTracing } from "../broker/tracing.ts";
 import { formatDuration } from "../contract/units.ts";
-import { pause, whenAborted } from "../contract/waiting.ts";
 import { type Project, readProject } from "../registry/project.ts";
 import { Registry } from "../registry/registry.ts";
 import { Keeper } from "../store/keeper.ts";
@@ -141,10 +142,10 @@ async function drain(
 ): Promise<boolean> {
   const finished = registry.stop(gateway.stop(timeout / 2)).then(() => relay.drain())
     .then(() => true);
-  if (await Promise.race([finished, pause(timeout)])) return true;
+  if (await Promise.race([finished, sleep(timeout)])) return true;
   log.warn("Work was still under way after {timeout}. Its messages go back to the broker", {
     timeout: formatDuration(timeout),
   });
-  await Promise.race([Promise.all([registry.abandon(), relay.abandon()]), pause(500)]);
+  await Promise.race([Promise.all([registry.abandon(), relay.abandon()]), sleep(500)]);
   return false;
 }

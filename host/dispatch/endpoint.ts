@@ -1,10 +1,11 @@
 // One function on one host: the version that new deliveries go to, and those that are draining.
 
 import { getLogger } from "@logtape/logtape";
+import { backoffDelay } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
 import { declareTopology, deleteOwnQueue, topologyOf, unbindRemoved } from "../broker/topology.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
-import { patience, pause } from "../contract/waiting.ts";
 import type { LoadError } from "../workers/launcher.ts";
 import { Pool } from "../workers/pool.ts";
 import type { Program } from "../workers/process.ts";
@@ -144,7 +145,7 @@ export class Endpoint {
   async #tend(): Promise<void> {
     const { signal } = this.#stopped;
     while (true) {
-      await pause(UPKEEP, signal);
+      await sleep(UPKEEP, signal);
       if (signal.aborted) return;
       const session = this.#host.broker.current;
       // What is wrong is reported when the function next tries to consume.
@@ -174,7 +175,7 @@ export class Endpoint {
     await this.#intake.shut(error.message);
     pool.recall();
     for (let failures = 2; isCurrent(); failures++) {
-      await pause(patience(failures, 30_000), signal);
+      await sleep(backoffDelay(failures, { longest: 30_000 }), signal);
       const warm = isCurrent() && await pool.warm().then(() => true, () => false);
       if (!warm || !isCurrent()) continue;
       this.#reopen();

@@ -1,11 +1,11 @@
 // Whether and how fast one function takes messages from its queue.
 
+import { sleep } from "../async/sleep.ts";
 import { replyText } from "../broker/connect.ts";
 import { statedLimit } from "../broker/delivery_limit.ts";
 import type { Session } from "../broker/session.ts";
 import { Subscription } from "../broker/subscription.ts";
 import { declareTopology, putOffExpiry } from "../broker/topology.ts";
-import { pause } from "../contract/waiting.ts";
 import type { Flow } from "./case.ts";
 import { dispatch } from "./dispatch.ts";
 import { Batcher } from "./flow/batching.ts";
@@ -174,7 +174,7 @@ export class Intake {
     // In steps, since a timer cannot wait for longer than 24 days.
     for (const end = Date.now() + rest; this.#position === throttled;) {
       if (Date.now() >= end) return this.open(prefetch);
-      await pause(Math.min(60_000, end - Date.now()));
+      await sleep(Math.min(60_000, end - Date.now()));
     }
   }
 

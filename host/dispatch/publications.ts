@@ -1,3 +1,5 @@
+import { backoffDelay } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
 import { SMALL_BODY } from "../broker/publisher.ts";
 import { leadsTo } from "../broker/routing.ts";
 import { lookFor, type Obstacle, publish } from "../broker/send.ts";
@@ -5,7 +7,6 @@ import { sendInSpan } from "../broker/tracing.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Publication } from "../contract/message.ts";
 import { type Failure, finalFailure, passingFailure } from "../contract/outcome.ts";
-import { patience, pause } from "../contract/waiting.ts";
 import type { Case } from "./case.ts";
 
 /** How many of one call's publications may wait for their confirms at once. */
@@ -65,6 +66,6 @@ async function insist(it: Case, publication: Publication): Promise<Obstacle | un
     if (failures % 16 === 4) {
       it.version.log.warn("{cause}. Waiting for room", { cause: obstacle.message });
     }
-    await pause(patience(failures), it.delivery.signal);
+    await sleep(backoffDelay(failures), it.delivery.signal);
   }
 }

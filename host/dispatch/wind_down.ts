@@ -1,9 +1,9 @@
 // A function that is finishing may still call another of this host's. If that one had stopped too,
 // the call would wait out the shutdown. So each stays open for just as long as it is awaited.
 
+import { sleep } from "../async/sleep.ts";
 import { targetOf } from "../broker/names.ts";
 import type { Target } from "../contract/message.ts";
-import { pause } from "../contract/waiting.ts";
 import type { Endpoint } from "./endpoint.ts";
 
 /** A `ctx.call` that waits for its reply. */
@@ -47,7 +47,7 @@ export async function windDown(
       if (endpoint.state.kind !== "paused") return endpoint.pause();
     }));
     if (!routing && endpoints.every(({ stats }) => stats.inFlight === 0)) return;
-    await pause(GLANCE);
+    await sleep(GLANCE);
   }
 }
 

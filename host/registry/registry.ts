@@ -1,12 +1,12 @@
 // The functions folder as a live set.
 
 import { getLogger } from "@logtape/logtape";
+import { sleep } from "../async/sleep.ts";
 import { targetOf } from "../broker/names.ts";
 import { CallError } from "../contract/call_error.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Target } from "../contract/message.ts";
-import { pause } from "../contract/waiting.ts";
 import type { Host } from "../dispatch/version.ts";
 import { windDown } from "../dispatch/wind_down.ts";
 import { sharedQueueError } from "./definition.ts";
@@ -81,7 +81,7 @@ export class Registry {
     for (let before = -1; loads.size > 0 && loads.size !== before;) {
       before = loads.size;
       const patience = new AbortController();
-      await Promise.race([Promise.all(loads), pause(STRAGGLERS, patience.signal)]);
+      await Promise.race([Promise.all(loads), sleep(STRAGGLERS, patience.signal)]);
       patience.abort();
     }
     for (const load of loads) load.then(() => this.#deploy());
@@ -125,7 +125,7 @@ export class Registry {
     using pace = new Pace(this.#project.folder, POLL);
     let complaint = "";
     while (true) {
-      await pause(POLL, signal);
+      await sleep(POLL, signal);
       if (signal.aborted) return;
       try {
         if (watch && pace.isDue(this.slots.size)) {
@@ -161,7 +161,7 @@ export class Registry {
     // Bounded, since a file that never stops changing must not hold up the others.
     for (let tries = 0, before = ""; tries < 10 && text(look) !== before; tries++) {
       before = text(look);
-      await pause(STILL);
+      await sleep(STILL);
       look = this.#look();
     }
     return look;

@@ -2,10 +2,10 @@
 
 import { relative } from "node:path";
 import { getLogger, type Logger } from "@logtape/logtape";
+import { backoffDelay } from "../async/retry.ts";
 import { replyText } from "../broker/connect.ts";
 import type { Settings } from "../contract/config.ts";
 import { describeBinding } from "../contract/describe.ts";
-import { patience } from "../contract/waiting.ts";
 import { Endpoint } from "../dispatch/endpoint.ts";
 import type { Host } from "../dispatch/version.ts";
 import { LoadError } from "../workers/launcher.ts";
@@ -156,7 +156,9 @@ export class Slot {
   }
 
   #fail(error: unknown): void {
-    const wait = this.complain(error).passing ? patience(3 + this.#failures++, 60_000) : Infinity;
+    const wait = this.complain(error).passing
+      ? backoffDelay(3 + this.#failures++, { longest: 60_000 })
+      : Infinity;
     this.#latest = { kind: "failed", retryAt: performance.now() + wait };
   }
 

@@ -1,8 +1,9 @@
 // One host's hold on the store. It keeps the host's claims alive, and makes work wait out an outage.
 
 import { getLogger } from "@logtape/logtape";
+import { unlessAborted } from "../async/abort.ts";
+import { sleep } from "../async/sleep.ts";
 import { messageOf } from "../contract/errors.ts";
-import { pause, unlessAborted } from "../contract/waiting.ts";
 import type { Location } from "./location.ts";
 import type { Claim, Entry, Store } from "./store.ts";
 
@@ -77,7 +78,7 @@ export class Keeper {
     const { signal } = this.#closed;
     this.#state = { kind: "opening" };
     const store = await this.#location.open();
-    for (; !signal.aborted; await pause(BEAT, signal)) {
+    for (; !signal.aborted; await sleep(BEAT, signal)) {
       try {
         const id = await store.beat(this.owner, LEASE);
         const before = this.#state as StoreState;

@@ -4,8 +4,8 @@ import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import { setImmediate } from "node:timers/promises";
+import { sleep } from "../async/sleep.ts";
 import type { Bucket } from "../contract/config.ts";
-import { pause } from "../contract/waiting.ts";
 import {
   type Claim,
   type Entry,
@@ -176,7 +176,7 @@ export class SqliteStore implements Store {
   async #commit(): Promise<void> {
     await setImmediate();
     // SQLite's own wait for a lock would stop the whole host.
-    for (const started = performance.now(); this.#queue.length > 0; await pause(1)) {
+    for (const started = performance.now(); this.#queue.length > 0; await sleep(1)) {
       try {
         const results = this.#transaction((now) => this.#queue.map(({ work }) => work(now)));
         this.#queue.splice(0).forEach(({ resolve }, index) => resolve(results[index] as never));

@@ -3,6 +3,7 @@
  * validation and encoding as the host. Permissions, memory and flow control do not apply.
  */
 
+import { unlessAborted } from "../async/abort.ts";
 import { decodeBody } from "../contract/body/mod.ts";
 import { readable } from "../contract/bytes.ts";
 import { CallError } from "../contract/call_error.ts";
@@ -17,7 +18,6 @@ import { type MessageOptions, toPublication, toReply } from "../contract/outgoin
 import { fromPortable, toPortable } from "../contract/portable.ts";
 import { toSettings } from "../contract/settings.ts";
 import { decodeTable, type Headers } from "../contract/table.ts";
-import { unlessAborted } from "../contract/waiting.ts";
 import { invokeBatch } from "../runtime/batch.ts";
 import { CallContext, type Surroundings } from "../runtime/context.ts";
 import { failureOf } from "../runtime/failure.ts";

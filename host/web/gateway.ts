@@ -2,11 +2,11 @@
 
 import { getLogger } from "@logtape/logtape";
 import { Hono } from "hono";
+import { sleep } from "../async/sleep.ts";
 import { CallError } from "../contract/call_error.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
 import { METHODS } from "../contract/http.ts";
-import { pause } from "../contract/waiting.ts";
 import type { Registry } from "../registry/registry.ts";
 import { Admission } from "./admission.ts";
 import { forward, type Reach } from "./forward.ts";
@@ -49,9 +49,9 @@ export class Gateway {
     this.#state = { kind: "stopped" };
     if (state.kind !== "open") return;
     const closed = state.listening.server.shutdown();
-    await Promise.race([closed, pause(patience)]);
+    await Promise.race([closed, sleep(patience)]);
     this.#givenUp.abort(new CallError("unavailable", "This host is stopping"));
-    await Promise.race([closed, pause(100)]);
+    await Promise.race([closed, sleep(100)]);
   }
 
   #update(functions: readonly Settings[]): void {

@@ -1,6 +1,7 @@
 // Starts workers, a few at a time, and sees each through to the point where its function is loaded.
 
 import pLimit from "p-limit";
+import { sleep } from "../async/sleep.ts";
 import type { Reader } from "../contract/bytes.ts";
 import { messageOf } from "../contract/errors.ts";
 import {
@@ -13,7 +14,6 @@ import {
 import type { Link } from "../contract/link.ts";
 import { type Failure, passingFailure } from "../contract/outcome.ts";
 import { formatDuration, formatSize } from "../contract/units.ts";
-import { pause } from "../contract/waiting.ts";
 import { explainDenial } from "./denial.ts";
 import { residentBytes } from "./memory.ts";
 import { hiddenVariables, lateVariables } from "./permissions.ts";
@@ -78,7 +78,7 @@ export class Launcher {
       this.#turns(async () => {
         const done = new AbortController();
         resolve(this.#launchCurrent(program, limits).finally(() => done.abort()));
-        await pause(TURN, done.signal);
+        await sleep(TURN, done.signal);
       })
     );
   }

@@ -1,8 +1,8 @@
 import { getLogger } from "@logtape/logtape";
+import { sleep } from "../async/sleep.ts";
 import { utf8 } from "../contract/bytes.ts";
 import type { Overlay } from "../contract/frames.ts";
 import { Link } from "../contract/link.ts";
-import { pause } from "../contract/waiting.ts";
 import { heapFlags } from "./memory.ts";
 import { Output } from "./output.ts";
 import { permissionFlags } from "./permission_flags.ts";
@@ -117,7 +117,7 @@ export class WorkerProcess {
       reaper.remove(child.pid);
       // A child that left the process group can keep the pipes open.
       const waited = new AbortController();
-      await Promise.race([printed, pause(500, waited.signal)]);
+      await Promise.race([printed, sleep(500, waited.signal)]);
       waited.abort();
       const how = signal ? `was ended by ${signal}` : `exited with code ${code}`;
       const complaint = this.credentials.mask(output.complaint.trim());

@@ -1,4 +1,6 @@
-import { patience, pause, unlessAborted } from "../../contract/waiting.ts";
+import { unlessAborted } from "../../async/abort.ts";
+import { backoffDelay } from "../../async/retry.ts";
+import { sleep } from "../../async/sleep.ts";
 import type { Keeper } from "../../store/keeper.ts";
 import type { Claim, Entry } from "../../store/store.ts";
 
@@ -27,7 +29,7 @@ export async function claim(keeper: Keeper, entry: Entry, signal: AbortSignal): 
     signal.throwIfAborted();
     const result = await keeper.claim(unfinished(entry), signal);
     if (result.kind !== "busy") return result;
-    await pause(patience(tries, 500), signal);
+    await sleep(backoffDelay(tries, { longest: 500 }), signal);
   }
 }
 

@@ -1,9 +1,9 @@
 // One key's messages run one at a time, in the order of their queue. Only one host consumes an
 // ordered queue at a time (see broker/order_lock.ts), so it is enough to keep order here.
 
+import { sleep } from "../../async/sleep.ts";
 import { MAX_ORDERED_WAIT } from "../../contract/config.ts";
 import type { Outcome } from "../../contract/outcome.ts";
-import { pause } from "../../contract/waiting.ts";
 import type { Case } from "../case.ts";
 import { spanFor } from "../report.ts";
 import { announceRetry, waitBeforeRetry } from "../retry.ts";
@@ -67,7 +67,7 @@ async function persist<Result extends Outcome | Keys>(
       return { ...outcome, failure: { ...outcome.failure, permanent: true } };
     }
     announceRetry(it, outcome.failure, wait);
-    await Promise.all([outcome.stopped, pause(wait, stopping)]);
+    await Promise.all([outcome.stopped, sleep(wait, stopping)]);
     // As a retry that waits in the broker would.
     await it.delivery.session.unblocked(stopping);
   }

@@ -1,10 +1,10 @@
 // A message takes a token from the store's bucket just before it runs. One that would wait long
 // goes back to its queue, since the broker closes a channel that holds a message for too long.
 
+import { sleep } from "../../async/sleep.ts";
 import type { Bucket } from "../../contract/config.ts";
 import { finalFailure, type Outcome } from "../../contract/outcome.ts";
 import { formatDuration } from "../../contract/units.ts";
-import { pause } from "../../contract/waiting.ts";
 import { type Case, deadlineOf } from "../case.ts";
 import { Line } from "./line.ts";
 import { scopeOf } from "./scope.ts";
@@ -82,7 +82,7 @@ export class RateLimiter {
       if (!ordered && performance.now() + taken.wait - first.since > HOLD) {
         this.#valve.narrow(prefetchFor(bucket, timeout), taken.wait);
       }
-      await pause(Math.min(taken.wait, RECHECK), first.it.delivery.stopping);
+      await sleep(Math.min(taken.wait, RECHECK), first.it.delivery.stopping);
     }
     this.#serving = false;
   }

@@ -1,12 +1,14 @@
 // Every host follows the schedule. The one that claims a tick in the store sends it to the
 // function's queue, where it is an event like any other.
 
+import { unlessAborted } from "../../async/abort.ts";
+import { backoffDelay } from "../../async/retry.ts";
+import { sleep } from "../../async/sleep.ts";
 import { sendTo } from "../../broker/send.ts";
 import type { Session } from "../../broker/session.ts";
 import { NO_BYTES } from "../../contract/bytes.ts";
 import { cronOf } from "../../contract/cron.ts";
 import { PERSISTENT } from "../../contract/properties.ts";
-import { patience, pause, unlessAborted } from "../../contract/waiting.ts";
 import type { Store } from "../../store/store.ts";
 import type { Version } from "../version.ts";
 import { claim, takeTurn } from "./claims.ts";
@@ -28,7 +30,7 @@ export async function followSchedule(
   for (let due = cron.nextRun(); due && !signal.aborted;) {
     const left = due.getTime() - Date.now();
     if (left > 0) {
-      await pause(Math.min(left, GLANCE), signal);
+      await sleep(Math.min(left, GLANCE), signal);
       continue;
     }
     const tick = due;
@@ -71,7 +73,7 @@ async function send(
       properties: { messageId, timestamp, type: "tick", deliveryMode: PERSISTENT },
     };
     for (let failures = 0; await unlessAborted(sendTo(session, queue, event), signal); failures++) {
-      await pause(patience(failures), signal);
+      await sleep(backoffDelay(failures), signal);
       signal.throwIfAborted();
     }
     tell((store) => store.save(entry, host.name, new Uint8Array(1), true));

@@ -1,11 +1,11 @@
 // What a host does for a function that uses the store, apart from its messages: it keeps saying
 // which store that is, and it follows the function's schedule.
 
+import { sleep } from "../../async/sleep.ts";
 import { markerQueue } from "../../broker/names.ts";
 import type { Session } from "../../broker/session.ts";
 import { declareMarker } from "../../broker/store_marker.ts";
 import { Subscription } from "../../broker/subscription.ts";
-import { pause } from "../../contract/waiting.ts";
 import type { Version } from "../version.ts";
 import { followSchedule } from "./schedule.ts";
 
@@ -59,7 +59,7 @@ export class StoreDuties {
     const stop = new AbortController();
     const ready = async (): Promise<void> => {
       while (this.#held?.queue !== queue.name || this.#held.marker.state.kind !== "consuming") {
-        await pause(50, stop.signal);
+        await sleep(50, stop.signal);
         stop.signal.throwIfAborted();
       }
     };

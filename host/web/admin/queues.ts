@@ -1,11 +1,12 @@
 // Looks at the functions' queues on the broker, and only when someone asks.
 
 import pLimit from "p-limit";
+import { KeyedLock } from "../../async/keyed_lock.ts";
+import { sleep } from "../../async/sleep.ts";
 import type { Broker } from "../../broker/broker.ts";
 import { depthOf } from "../../broker/inspect.ts";
 import type { Session } from "../../broker/session.ts";
 import type { Topology } from "../../broker/topology.ts";
-import { pause } from "../../contract/waiting.ts";
 
 /** An answer is reused for this many milliseconds, and longer if there are many queues. */
 const FRESH = 1000;
@@ -31,7 +32,7 @@ export interface Depths {
 export class Queues {
   readonly #broker: Broker;
   readonly #readings = new WeakMap<Session, Map<string, Reading>>();
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #turns = new KeyedLock();
   /** Leaves most of the session's spare channels to the messages. */
   readonly #limit = pLimit(4);
 
@@ -51,13 +52,13 @@ export class Queues {
     const oldest = performance.now() - Math.max(FRESH, names.length * FRESH_FOR_EACH_QUEUE);
     const refreshed = [...readings].map(([name, reading]) => {
       // A browser holds the messages that it has seen, so the broker would count too few.
-      if (reading.at < oldest && !this.#turns.has(name)) {
-        reading.pending ??= this.#inTurn(name, () => this.#read(session, name, reading));
+      if (reading.at < oldest && !this.#turns.isHeld(name)) {
+        reading.pending ??= this.#turns.run(name, () => this.#read(session, name, reading));
       }
       return reading.pending;
     });
     const done = new AbortController();
-    const answered = await Promise.race([Promise.all(refreshed), pause(PATIENCE, done.signal)]);
+    const answered = await Promise.race([Promise.all(refreshed), sleep(PATIENCE, done.signal)]);
     done.abort();
 
     const depth = (name: string): Depth => {
@@ -73,7 +74,7 @@ export class Queues {
 
   /** Two browsers of one queue would each see only a part of it, so they take turns. */
   browse<Result>(session: Session, queue: string, work: () => Promise<Result>): Promise<Result> {
-    return this.#inTurn(queue, work).finally(() => {
+    return this.#turns.run(queue, work).finally(() => {
       const reading = this.#readings.get(session)?.get(queue);
       if (reading) reading.at = -Infinity;
     });
@@ -83,13 +84,5 @@ export class Queues {
     reading.depth = await this.#limit(() => depthOf(session, queue)).catch(() => undefined);
     reading.at = performance.now();
     reading.pending = undefined;
-  }
-
-  #inTurn<Result>(queue: string, work: () => Promise<Result>): Promise<Result> {
-    const result = (this.#turns.get(queue) ?? Promise.resolve()).then(work);
-    const over: Promise<unknown> = result.catch(() => {})
-      .then(() => this.#turns.get(queue) === over && this.#turns.delete(queue));
-    this.#turns.set(queue, over);
-    return result;
   }
 }

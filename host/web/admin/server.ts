@@ -2,7 +2,7 @@
 
 import { getLogger } from "@logtape/logtape";
 import { Hono } from "hono";
-import { pause } from "../../contract/waiting.ts";
+import { sleep } from "../../async/sleep.ts";
 import { type Door, listen } from "../listen.ts";
 import { readyResponse, type Subject } from "./condition.ts";
 import { isCrossSite, mayBeRebound, SAFETY_HEADERS } from "./guard.ts";
@@ -72,7 +72,7 @@ export async function startAdmin(subject: Subject, settings: AdminSettings): Pro
     link: `${local}/#token=${encodeURIComponent(token)}`,
     async [Symbol.asyncDispose](): Promise<void> {
       clearInterval(sampling);
-      await Promise.race([server.shutdown(), pause(100)]);
+      await Promise.race([server.shutdown(), sleep(100)]);
     },
   };
 }
