@@ -21,6 +21,9 @@ export function refuseCombinations(config: ParsedConfig): void {
     }
   }
   const { envelope, http, body = "json" } = config;
+  if (http && !config.reply) {
+    refuse("config.http cannot go with reply: false", "the gateway waits for a reply");
+  }
   if (envelope && body !== "json") {
     refuse(`config.envelope cannot go with body: "${body}"`, "an envelope is JSON");
   }

@@ -31,6 +31,8 @@ export interface Config {
   match?: { all: Arguments } | { any: Arguments };
   /** Every running host gets its own copy, instead of hosts sharing the work. Default: false. */
   broadcast?: boolean;
+  /** `false`: every message is an event, even one with `replyTo`. Default: true. */
+  reply?: boolean;
   /** How to read the body, whatever its content type says. */
   body?: BodyMode;
   /** Checks the input, and may transform it: any Standard Schema, as from Zod or Valibot. */
@@ -135,6 +137,7 @@ export interface Settings {
   queue: QueueSpec;
   bindings: Binding[];
   broadcast: boolean;
+  reply: boolean;
   body?: BodyMode;
   concurrency: number;
   timeout: number;

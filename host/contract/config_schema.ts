@@ -95,6 +95,7 @@ export const configSchema = z.strictObject({
   match: z.strictObject({ all: table.optional(), any: table.optional() }, "an object")
     .refine(({ all, any }) => !all !== !any, "either { all: {...} } or { any: {...} }").optional(),
   broadcast: flag.default(false),
+  reply: flag.default(true),
   body: oneOf("json", "text", "bytes").optional(),
   input: schema.optional(),
   output: schema.optional(),

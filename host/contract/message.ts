@@ -52,9 +52,9 @@ export interface Message {
   clusterId?: string;
 }
 
-/** A request expects a reply. Anything else is an event. */
-export function isRequest({ properties }: Content): boolean {
-  return properties.replyTo !== undefined && properties.replyTo.length > 0;
+/** A request expects a reply. Anything else is an event. `reply` is that of the function's config. */
+export function isRequest({ properties }: Content, reply: boolean = true): boolean {
+  return reply && properties.replyTo !== undefined && properties.replyTo.length > 0;
 }
 
 /** Where a message was published. */

@@ -18,11 +18,12 @@ const MAX_PREFIXED_NAME = 210;
 export function toSettings(name: string, config: unknown = {}): Settings {
   const parsed = parseOrExplain(configSchema, config, "config");
   refuseCombinations(parsed);
-  const { broadcast, body, timeout, memory, maxBody, idle, http, envelope } = parsed;
+  const { broadcast, reply, body, timeout, memory, maxBody, idle, http, envelope } = parsed;
   const retry = retryOf(parsed);
   return {
     name,
     broadcast,
+    reply,
     body,
     timeout,
     memory,
