@@ -117,7 +117,10 @@ export class Subscription {
       this.state = { kind: "consuming" };
       started();
       return await unlessAborted(
-        Promise.race([consumer.interrupted, ...held ? [held.lost] : []]),
+        Promise.race([
+          consumer.interrupted,
+          ...held ? [held.lost.then(() => "the lock that keeps its order was lost")] : [],
+        ]),
         signal,
       );
     } finally {
