@@ -74,6 +74,13 @@ const FUNCTIONS = {
       if (ctx.attempt === 1) throw new Error("hunter2");
       ctx.publish("out", "audited");
     };`,
+  "functions/route.ts": `
+    export const config = { routingKey: ["route", "eu.*"] };
+    export default (_, ctx) => {
+      ctx.publish({ exchange: "amq.topic", routingKey: "order.7" }, "");
+      ctx.publish({ exchange: "amq.fanout" }, "");
+      ctx.publish({ exchange: "", routingKey: "price" }, "");
+    };`,
   "functions/crash.ts": `export default () => Deno.exit(1);`,
 };
 
@@ -149,6 +156,23 @@ Deno.test("a trace goes from the caller through all that a function does", async
       traceId,
       spanId: attempts[0].spanId,
     });
+  });
+
+  await t.step("a destination is its exchange, key and queue, without empty parts", async () => {
+    for (const [key, consumed] of [["eu.7", "warren:eu.7:route"], ["route", "warren:route"]]) {
+      const { traceId, headers } = newTrace();
+      await it.peer.call(["warren", key], "", { headers });
+      const destinations = {
+        "process route": consumed,
+        "send amq.topic": "amq.topic:order.7",
+        "send amq.fanout": "amq.fanout",
+        "send price": "price",
+      };
+      for (const [name, destination] of Object.entries(destinations)) {
+        const [{ attributes }] = await otlp.spans(traceId, name);
+        assert.equal(attributes["messaging.destination.name"], destination);
+      }
+    }
   });
 
   await t.step("from an HTTP caller", async () => {

@@ -12,7 +12,7 @@ import {
   trace,
 } from "@opentelemetry/api";
 import { readable } from "../contract/bytes.ts";
-import type { Content, Publication, Received } from "../contract/message.ts";
+import { type Content, type Publication, type Received, routeOf } from "../contract/message.ts";
 import { type Field, fieldsOf, joinTable, scalarIn, splitTable } from "../contract/table.ts";
 import { formatTraceparent, parseTraceparent } from "../contract/traceparent.ts";
 
@@ -92,7 +92,7 @@ export function processSpan(
   more: Attributes,
 ): MessageSpan {
   return new MessageSpan(`process ${queue}`, SpanKind.CONSUMER, {
-    ...describe(message, "process", queue, readable(message.routingKey)),
+    ...describe(message, "process", { ...routeOf(message), queue }),
     ...more,
   }, parent);
 }
@@ -111,13 +111,12 @@ export async function sendInSpan<Result>(
   const { target, properties } = publication;
   const fields = splitTable(properties.headers);
   const own = carrierIn(fields);
-  const [name, key] = typeof target === "string"
-    ? [target, target]
-    : [target.exchange, target.routingKey];
+  const destination = typeof target === "string" ? { exchange: "", routingKey: target } : target;
   const span = new MessageSpan(
-    `send ${name}`,
+    // A span's name must have few values, and a key on an exchange can hold an id.
+    `send ${destination.exchange || destinationName(destination)}`,
     kind === "call" ? SpanKind.CLIENT : SpanKind.PRODUCER,
-    describe(publication, "send", name, key),
+    describe(publication, "send", destination),
     own.traceparent ? own : parent ?? {},
     context.active(),
   );
@@ -134,17 +133,29 @@ export async function sendInSpan<Result>(
   }
 }
 
+/** Only a consumer knows the queue. */
+interface Destination {
+  exchange: string;
+  routingKey?: string;
+  queue?: string;
+}
+
+/** The convention for RabbitMQ: `exchange:key:queue`, without empty parts or a repeat of the key. */
+function destinationName({ exchange, routingKey, queue }: Destination): string {
+  const parts = [exchange, routingKey, queue === routingKey ? "" : queue];
+  return parts.filter(Boolean).join(":") || "amq.default";
+}
+
 function describe(
   { properties, body }: Content,
   operation: string,
-  destination: string,
-  key?: string,
+  destination: Destination,
 ): Attributes {
   const attributes = {
     "messaging.operation.name": operation,
     "messaging.operation.type": operation,
-    "messaging.destination.name": destination,
-    "messaging.rabbitmq.destination.routing_key": key || undefined,
+    "messaging.destination.name": destinationName(destination),
+    "messaging.rabbitmq.destination.routing_key": destination.routingKey || undefined,
     "messaging.message.id": readable(properties.messageId),
     "messaging.message.conversation_id": readable(properties.correlationId),
     "messaging.message.body.size": body.length,
