@@ -16,10 +16,11 @@ const FILES = {
   "functions/post.js": source(SHOW, { http: "POST /orders/:id", maxBody: "4KB" }),
   "functions/get.js": source(SHOW, { http: "GET /orders/:id" }),
   "functions/open.js": source(`() => "open"`, { http: "GET /orders/open" }),
+  "functions/challenge.js": source(`({ challenge }) => challenge`, { http: "GET /challenge" }),
   "functions/hidden.js": source(`() => 1`),
   "functions/do.js": source(
     `(code, ctx) => eval("(async () => {" + code + "})()")`,
-    { http: "POST /do", retry: false },
+    { http: { route: "POST /do", async: true }, retry: false },
     `import { PermanentError, reply } from "warren";`,
   ),
   "functions/once.js": source("() => 1", { http: "POST /once", idempotency: true }),
@@ -37,7 +38,7 @@ const FILES = {
   ),
   "functions/slow.js": source(`() => sleep(60_000)`, { http: "POST /slow", timeout: 50 }),
   "functions/full.js": source(`() => sleep(60_000)`, {
-    http: "POST /full",
+    http: { route: "POST /full", async: true },
     queue: { arguments: { "x-max-length-bytes": 1, "x-overflow": "reject-publish" } },
     concurrency: 1,
   }),
@@ -70,8 +71,36 @@ Deno.test("the gateway", async (t) => {
     },
     "for GET the query is the input, and a fixed part wins over a parameter": async () => {
       assert.deepEqual((await ask("/orders/7/?q=é")).json.input, { q: "é" });
-      assert.equal((await ask("/orders/open")).json, "open");
+      assert.equal((await ask("/orders/open")).text, "open");
       assert.equal((await ask("/orders/7", undefined, {}, "HEAD")).status, 200);
+    },
+    "a string is text, unless the caller asks for JSON": async () => {
+      const [text, json] = [["text/plain; charset=utf-8", "4711"], ["application/json", '"4711"']];
+      const seen = ({ headers, text }) => [headers.get("content-type"), text];
+      const cases = [
+        ["*/*", text],
+        ["text/html,application/xml;q=0.9,*/*;q=0.8", text],
+        ["text/plain, application/json;q=0.5", text],
+        ["application/json;q=0", text],
+        ["Application/JSON", json],
+        ["application/json, text/plain, */*", json],
+        ["text/*;q=0.2, application/vnd.api+json", json],
+      ];
+      for (const [accept, expected] of cases) {
+        const response = await ask("/challenge?challenge=4711", undefined, { accept });
+        assert.deepEqual(seen(response), expected, accept);
+        assert.equal(response.headers.get("vary"), "accept");
+        assert.deepEqual(seen(await ask("/do", `return "4711"`, { accept })), expected, accept);
+      }
+      assert.deepEqual(seen(await ask("/do", JSON.stringify(`return "4711"`), JSON_TYPE)), json);
+    },
+    "respond-async counts only on a route with async, and only when it is sent": async () => {
+      const prefer = { ...JSON_TYPE, prefer: "respond-async" };
+      const refused = await ask("/orders/1", "{", prefer);
+      assert.deepEqual(refused.verdict, [400, "bad_input"]);
+      assert.equal(refused.headers.get("preference-applied"), null);
+      assert.equal(await it.peer.depth("post.dead"), 0);
+      assert.equal((await ask("/do", "return 1")).status, 200);
     },
     "only functions with http have a path": async () => {
       for (const path of ["/hidden", "/", "/orders", "/orders/1/2"]) {

@@ -27,7 +27,7 @@ export function refuseCombinations(config: ParsedConfig): void {
   if (envelope && body !== "json") {
     refuse(`config.envelope cannot go with body: "${body}"`, "an envelope is JSON");
   }
-  if (http?.method === "GET" && body !== "json") {
+  if (http?.route.method === "GET" && body !== "json") {
     refuse(
       `config.http cannot be a GET with body: "${body}"`,
       "its input is the query, as an object",

@@ -84,7 +84,11 @@ export interface Config {
   /** A cron expression. The time zone is UTC unless it is named. */
   schedule?: string | { cron: string; timezone?: string };
   /** A route of the gateway, such as "POST /orders/:id". */
-  http?: string;
+  http?: string | {
+    route: string;
+    /** Answer `Prefer: respond-async` with 202, before the function has seen it. Default: false. */
+    async?: boolean;
+  };
   /** Read and write the bodies of NestJS's RabbitMQ transport. */
   envelope?: "nestjs";
 }
@@ -131,6 +135,10 @@ export interface Bucket {
  */
 export const MAX_ORDERED_WAIT = 20 * 60_000;
 
+export interface HttpSettings extends Route {
+  async: boolean;
+}
+
 /** A valid `Config` with its defaults filled in. Times are milliseconds and sizes are bytes. */
 export interface Settings {
   name: string;
@@ -154,6 +162,6 @@ export interface Settings {
   batch?: { size: number; wait: number };
   schedule?: { cron: string; timezone: string };
   usesStore: boolean;
-  http?: Route;
+  http?: HttpSettings;
   envelope?: "nestjs";
 }

@@ -54,7 +54,8 @@ function opaque(description: string, rule: string): z.ZodType<symbol> {
 const schema = opaque(A_SCHEMA, "a Standard Schema, as Zod, Valibot and ArkType make");
 const keyOf = opaque(A_FUNCTION, "a function, as in (input) => input.id");
 const ROUTE_RULE = `one of ${METHODS.join(", ")} and a path, as in "POST /orders/:id"`;
-const route = z.string(ROUTE_RULE).refine(parseRoute, ROUTE_RULE).transform(parseRoute);
+const route = z.string(ROUTE_RULE).refine(parseRoute, ROUTE_RULE)
+  .transform((text) => parseRoute(text)!);
 
 const flag = z.boolean("true or false");
 const key = z.string("a string")
@@ -135,7 +136,10 @@ export const configSchema = z.strictObject({
       timezone: z.string("a name").optional(),
     }),
   ], "a cron expression, or { cron, timezone }").optional(),
-  http: route.optional(),
+  http: z.union([
+    route.transform((route) => ({ route, async: false })),
+    z.strictObject({ route, async: flag.default(false) }),
+  ], "a route, or { route, async }").optional(),
   envelope: oneOf("nestjs").optional(),
 }, "an object");
 

@@ -29,7 +29,7 @@ export function toSettings(name: string, config: unknown = {}): Settings {
     memory,
     maxBody,
     idle,
-    http,
+    http: http && { ...http.route, async: http.async },
     envelope,
     retry,
     ...flowOf(parsed, retry),

@@ -6,6 +6,7 @@ import { NO_BYTES, utf8 } from "../contract/bytes.ts";
 import { CallError } from "../contract/call_error.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
+import { HEADER } from "../contract/header_names.ts";
 import { httpMarks, type HttpRequest } from "../contract/http.ts";
 import type { Publication } from "../contract/message.ts";
 import { toPublication } from "../contract/outgoing.ts";
@@ -13,6 +14,7 @@ import { scopeOf } from "../dispatch/flow/scope.ts";
 import { startMark } from "../dispatch/flow/start_mark.ts";
 import type { Host } from "../dispatch/version.ts";
 import type { Seat } from "./admission.ts";
+import { asksForJson, preferencesOf } from "./negotiation.ts";
 import { rateLimited, responseTo } from "./responses.ts";
 
 /** How long a request may take in all, unless its function's own timeout is longer. */
@@ -41,9 +43,9 @@ export async function forward(
 ): Promise<Response> {
   const { broker, caller } = host;
   if (!broker.current) throw new CallError("unavailable", "The broker is not available");
-  const prefer = request.headers.get("prefer") ?? "";
-  const async = /(^|,)\s*respond-async\s*($|[,;])/i.test(prefer);
-  const wait = Number(/(?:^|,)\s*wait\s*=\s*"?(\d+)/i.exec(prefer)?.[1]) * 1000 || Infinity;
+  const { respondAsync, wait } = preferencesOf(request.headers.get("prefer") ?? "");
+  // A 202 goes out before the function can check who is calling, so its author must ask for that.
+  const async = respondAsync && settings.http!.async;
   const deadline = Date.now() +
     Math.min(async ? PATIENCE : wait, Math.max(PATIENCE, settings.timeout + MARGIN));
 
@@ -124,9 +126,13 @@ function publicationOf(
   };
   try {
     const messageId = label("idempotency-key");
-    const options = { headers: httpMarks(http), messageId, persistent };
+    const accept = asksForJson(headers.accept ?? "") ? "application/json" : undefined;
+    const marks = { ...httpMarks(http), [HEADER.accept]: accept };
+    // A retry or a replay runs later, so a signature's age has to be measured from this time.
+    const options = { headers: marks, messageId, persistent, timestamp: new Date() };
     const { properties, ...rest } = toPublication(targetOf(settings), NO_BYTES, options, 0);
-    properties.contentType = method === "GET" ? "application/json" : label("content-type");
+    // A query is read as JSON without a label. With one, a string would be answered in quotes.
+    properties.contentType = method === "GET" ? accept : label("content-type");
     properties.contentEncoding = method === "GET" ? undefined : label("content-encoding");
     return { ...rest, properties, body };
   } catch (error) {

@@ -28,7 +28,7 @@ export function responseTo(reply: Content): Response {
   if (error?.code === "expired" && wait !== undefined) return rateLimited(error, Number(wait));
   if (error) return errorResponse(error, statusOf(error.code, marks[HEADER.errorSource]));
 
-  const headers = new Headers({ "x-content-type-options": "nosniff" });
+  const headers = new Headers({ "x-content-type-options": "nosniff", "vary": "accept" });
   for (const [name, values] of Object.entries(marks)) {
     for (const value of [values].flat()) {
       // What HTTP cannot carry stays behind, rather than ending the header and starting another.
