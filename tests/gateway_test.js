@@ -272,9 +272,13 @@ Deno.test("the gateway's routes, port, limit and end", async (t) => {
   });
 
   await t.step("bodies that would not fit together are refused, until others go", async () => {
-    const sockets = await times(5, () => connect(port, "127.0.0.1"));
-    const head = `POST /two/1 HTTP/1.1\r\nHost: a\r\nContent-Length: ${2 ** 24}\r\n\r\n`;
-    for (const socket of sockets) socket.on("error", () => {}).write(head);
+    const sockets = await times(5, () => connect(port, "127.0.0.1").on("error", () => {}));
+    const head = `POST /two/1 HTTP/1.1\r\nHost: a\r\nContent-Length: ${2 ** 24}\r\n`;
+    for (const socket of sockets) socket.write(`${head}Expect: 100-continue\r\n\r\n`);
+    await Promise.all(sockets.map((socket) => once(socket, "data")));
+    // A length that is only stated takes no room.
+    assert.equal((await ask("/two/1", "x")).status, 200);
+    for (const socket of sockets) socket.write(new Uint8Array(2 ** 24 - 1));
     const [refusal] = await Promise.any(sockets.map((socket) => once(socket, "data")));
     assert.match(`${refusal}`, /^HTTP\/1.1 503/);
     for (const socket of sockets) socket.destroy();

@@ -190,6 +190,8 @@ Deno.test("a trace goes from the caller through all that a function does", async
       [served.kind, served.parentSpanId, call.parentSpanId, order.parentSpanId],
       [KIND.server, CALLER_SPAN, served.spanId, call.spanId],
     );
+    await until("the audit's message", () => out.length === 2);
+    assert.equal(out[1].headers.tracestate, "a=1");
   });
 
   await t.step(

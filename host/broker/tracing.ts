@@ -52,6 +52,13 @@ export function carrierIn(fields: readonly Field[]): Carrier {
   return carrierOf((name) => scalarIn(fields, name));
 }
 
+/** `carrier` with the active span, if there is one, as the parent. */
+export function underActiveSpan(carrier: Carrier): Carrier {
+  const ids = trace.getActiveSpan()?.spanContext();
+  if (!ids || !isSpanContextValid(ids)) return carrier;
+  return { ...carrier, traceparent: formatTraceparent(ids) };
+}
+
 /** One operation on one message. */
 export class MessageSpan {
   /** For whatever this operation causes. It has no `traceparent` if there is no trace. */

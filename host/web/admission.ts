@@ -8,12 +8,15 @@ import { formatSize } from "../contract/units.ts";
 /** On its way through the HTTP server, the broker and a worker, a body takes several times its size. */
 const MAX_BYTES = 64 * 2 ** 20;
 
-/** One request's place. Disposal frees it. */
+/** What one request holds. Disposal frees it. */
 export interface Seat extends Disposable {
   /** Rejects with a `CallError` as soon as the body is known not to fit, or not to come. */
   read(request: Request, maxBody: number, patience: Patience): Promise<Uint8Array>;
+  /** Counts the request as waiting for the broker from now on. Throws if too many are. */
+  startWaiting(): void;
 }
 
+/** Only what has arrived is counted, so a client that promises a body and stalls holds nothing. */
 export class Admission {
   readonly #maxWaiting: number;
   #waiting = 0;
@@ -24,24 +27,36 @@ export class Admission {
   }
 
   admit(): Seat {
-    if (this.#waiting >= this.#maxWaiting) throw busy();
-    this.#waiting++;
-    let held = 0;
+    this.#refuseIfFull();
+    const held = { waiting: 0, bytes: 0 };
+    const refuseUnlessFits = (length: number, maxBody: number): void => {
+      if (held.bytes + length > maxBody) throw tooLarge(maxBody);
+      // One body always fits, so that a function with a large maxBody can be reached.
+      if (this.#bytes > held.bytes && this.#bytes + length > MAX_BYTES) throw busy();
+    };
     return {
       read: (request, maxBody, patience) => {
+        refuseUnlessFits(Number(request.headers.get("content-length")), maxBody);
         return readBody(request, patience, (length) => {
-          if (held + length > maxBody) throw tooLarge(maxBody);
-          // One body always fits, so that a function with a large maxBody can be reached.
-          if (this.#bytes > held && this.#bytes + length > MAX_BYTES) throw busy();
-          held += length;
+          refuseUnlessFits(length, maxBody);
+          held.bytes += length;
           this.#bytes += length;
         });
       },
+      startWaiting: () => {
+        this.#refuseIfFull();
+        held.waiting++;
+        this.#waiting++;
+      },
       [Symbol.dispose]: () => {
-        this.#waiting--;
-        this.#bytes -= held;
+        this.#waiting -= held.waiting;
+        this.#bytes -= held.bytes;
       },
     };
+  }
+
+  #refuseIfFull(): void {
+    if (this.#waiting >= this.#maxWaiting) throw busy();
   }
 }
 
@@ -57,20 +72,14 @@ async function readBody(
   const timer = setTimeout(giveUp, timeout);
   signal?.addEventListener("abort", giveUp);
   try {
-    const { headers } = request;
-    // A stated length is counted at once, so that what will not fit is refused unread.
-    if (headers.has("content-length") && !headers.has("transfer-encoding")) {
-      count(Number(headers.get("content-length")));
-      return await unlessAborted(request.bytes(), over.signal);
-    }
     let [body, filled] = [new Uint8Array(), 0];
     for (const reader = request.body?.getReader(); reader;) {
       const { value: chunk } = await unlessAborted(reader.read(), over.signal);
       if (!chunk) break;
       count(chunk.length);
-      // Copied, since a chunk of even one byte is a view that keeps 64 KB alive.
+      // Copied, since a chunk of even one byte can be a view that keeps a large buffer alive.
       if (filled + chunk.length > body.length) {
-        const larger = new Uint8Array(2 * (filled + chunk.length));
+        const larger = new Uint8Array(2 * filled + chunk.length);
         larger.set(body);
         body = larger;
       }

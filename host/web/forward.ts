@@ -1,7 +1,7 @@
 // One HTTP request, sent through the broker to its function.
 
 import { targetOf } from "../broker/names.ts";
-import { carrierOf, isTracing } from "../broker/tracing.ts";
+import { carrierOf, underActiveSpan } from "../broker/tracing.ts";
 import { NO_BYTES, utf8 } from "../contract/bytes.ts";
 import { CallError } from "../contract/call_error.ts";
 import type { Settings } from "../contract/config.ts";
@@ -21,9 +21,6 @@ import { rateLimited, responseTo } from "./responses.ts";
 const PATIENCE = 30_000;
 /** Lets a function's own timeout come back as the more exact answer. */
 const MARGIN = 2000;
-
-/** Then Deno.serve's own span is active, and already continues the HTTP caller's trace. */
-const TRACING = isTracing();
 
 /** What the gateway uses of its host. */
 export type Reach = Pick<Host, "broker" | "caller" | "store">;
@@ -56,8 +53,9 @@ export async function forward(
   const body = http.method === "GET"
     ? utf8(JSON.stringify(http.query))
     : await seat.read(request, settings.maxBody, { timeout: deadline - Date.now(), signal });
+  seat.startWaiting();
   const publication = publicationOf(settings, http, body, async);
-  const trace = TRACING ? undefined : carrierOf((name) => request.headers.get(name));
+  const trace = underActiveSpan(carrierOf((name) => request.headers.get(name)));
   const patience = { timeout: Math.max(1, deadline - Date.now()), signal, trace };
   if (!async) {
     return await caller.call(publication, patience, {}).then(

@@ -9,38 +9,47 @@ import { messageOf } from "../contract/errors.ts";
 import { METHODS } from "../contract/http.ts";
 import type { Registry } from "../registry/registry.ts";
 import { Admission } from "./admission.ts";
+import { descriptorLimit } from "./connections.ts";
 import { forward, type Reach } from "./forward.ts";
-import { type Door, listen, type Listening } from "./listen.ts";
+import { checkPort, type Door, listen, type Listening } from "./listen.ts";
 import { errorResponse, refusal } from "./responses.ts";
 
 const log = getLogger(["warren", "gateway"]);
 
+/** Connections beyond those of waiting requests: idle, uploading, or being told to come back. */
+const SPARE_CONNECTIONS = 4096;
+
+type State =
+  | { kind: "shut" }
+  /** `listening` resolves with nothing if the port could not be opened. */
+  | { kind: "open"; listening: Promise<Listening | undefined> }
+  | { kind: "stopped" };
+
 export class Gateway {
   readonly #host: Reach;
   readonly #door: Door;
+  readonly #maxConnections: number;
   readonly #admission: Admission;
   readonly #givenUp = new AbortController();
   #app = new Hono();
-  #state: { kind: "shut" } | { kind: "open"; listening: Listening } | { kind: "stopped" } = {
-    kind: "shut",
-  };
+  #state: State = { kind: "shut" };
 
   constructor(host: Reach, door: Door, maxWaiting: number) {
     this.#host = host;
     this.#door = door;
-    this.#admission = new Admission(maxWaiting);
+    this.#maxConnections = Math.min(
+      maxWaiting + SPARE_CONNECTIONS,
+      Math.floor(descriptorLimit() / 2),
+    );
+    // Waiting requests must leave some connections over, on which to answer others with 503.
+    this.#admission = new Admission(Math.min(maxWaiting, Math.floor(this.#maxConnections * 7 / 8)));
   }
 
   /** Serves the routes of the registry's functions from now on. Throws if it cannot listen now. */
   follow(registry: Registry): void {
+    if (registry.serving.some(({ http }) => http)) checkPort(this.#door);
     this.#update(registry.serving);
-    registry.changes.addEventListener("change", () => {
-      try {
-        this.#update(registry.serving);
-      } catch (error) {
-        log.error("{cause}", { event: "gateway_failed", cause: messageOf(error) });
-      }
-    });
+    registry.changes.addEventListener("change", () => this.#update(registry.serving));
   }
 
   /** Takes no more requests, and gives those that wait `patience` ms to get their answers. */
@@ -48,7 +57,7 @@ export class Gateway {
     const state = this.#state;
     this.#state = { kind: "stopped" };
     if (state.kind !== "open") return;
-    const closed = state.listening.server.shutdown();
+    const closed = state.listening.then((listening) => listening?.close());
     await Promise.race([closed, sleep(patience)]);
     this.#givenUp.abort(new CallError("unavailable", "This host is stopping"));
     await Promise.race([closed, sleep(100)]);
@@ -58,12 +67,26 @@ export class Gateway {
     const exposed = functions.filter(({ http }) => http);
     this.#app = this.#route(exposed);
     if (this.#state.kind === "shut" && exposed.length > 0) {
-      const listening = listen(this.#door, (request) => this.#app.fetch(request));
-      this.#state = { kind: "open", listening };
-      log.info("The gateway is on {origin}", { event: "gateway", origin: listening.origin });
+      this.#state = { kind: "open", listening: this.#open() };
     } else if (this.#state.kind === "open" && exposed.length === 0) {
-      this.#state.listening.server.shutdown();
+      this.#state.listening.then((listening) => listening?.close());
       this.#state = { kind: "shut" };
+    }
+  }
+
+  /** After a failure, the next change to the functions tries again. */
+  async #open(): Promise<Listening | undefined> {
+    try {
+      const listening = await listen(
+        this.#door,
+        this.#maxConnections,
+        (request) => this.#app.fetch(request),
+      );
+      log.info("The gateway is on {origin}", { event: "gateway", origin: listening.origin });
+      return listening;
+    } catch (error) {
+      log.error("{cause}", { event: "gateway_failed", cause: messageOf(error) });
+      if (this.#state.kind === "open") this.#state = { kind: "shut" };
     }
   }
 

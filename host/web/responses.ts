@@ -42,6 +42,7 @@ export function responseTo(reply: Content): Response {
     headers.set("content-type", /^text\/[^;]+$/i.test(type) ? `${type}; charset=utf-8` : type);
   }
   const empty = reply.body.length === 0 && !type;
+  if (!empty) headers.set("content-length", String(reply.body.length));
   return new Response(empty ? null : reply.body as Uint8Array<ArrayBuffer>, {
     status: empty ? 204 : 200,
     headers,

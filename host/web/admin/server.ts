@@ -3,6 +3,7 @@
 import { getLogger } from "@logtape/logtape";
 import { Hono } from "hono";
 import { sleep } from "../../async/sleep.ts";
+import { descriptorLimit } from "../connections.ts";
 import { type Door, listen } from "../listen.ts";
 import { readyResponse, type Subject } from "./condition.ts";
 import { isCrossSite, mayBeRebound, SAFETY_HEADERS } from "./guard.ts";
@@ -13,6 +14,8 @@ import { Queues } from "./queues.ts";
 import { bearsToken, projectToken } from "./token.ts";
 
 const log = getLogger(["warren", "admin"]);
+
+const MAX_CONNECTIONS = 256;
 
 export interface AdminSettings {
   door: Door;
@@ -56,7 +59,8 @@ export async function startAdmin(subject: Subject, settings: AdminSettings): Pro
   });
   app.get("*", async ({ req }) => await (await import("./assets.ts")).assetResponse(req.path));
 
-  const { server, origin } = listen(door, async (request) => {
+  const maxConnections = Math.min(MAX_CONNECTIONS, Math.floor(descriptorLimit() / 16));
+  const { origin, close } = await listen(door, maxConnections, async (request) => {
     const response = await app.fetch(request);
     for (const header of Object.entries(SAFETY_HEADERS)) response.headers.set(...header);
     return response;
@@ -72,7 +76,7 @@ export async function startAdmin(subject: Subject, settings: AdminSettings): Pro
     link: `${local}/#token=${encodeURIComponent(token)}`,
     async [Symbol.asyncDispose](): Promise<void> {
       clearInterval(sampling);
-      await Promise.race([server.shutdown(), sleep(100)]);
+      await Promise.race([close(), sleep(100)]);
     },
   };
 }

@@ -1,0 +1,74 @@
+// From node:http's request and response to the Fetch API's, which Hono works with.
+
+import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
+import { pipeline } from "node:stream/promises";
+import { context, type Span, trace } from "@opentelemetry/api";
+
+export type Handler = (request: Request) => Response | Promise<Response>;
+
+/** How long a client may take no part of its response, in milliseconds. */
+const WRITE_TIMEOUT = 30_000;
+/** A body is written in parts of this size, so that a slow reader's progress can be seen. */
+const PART = 64 * 1024;
+
+export function toListener(handler: Handler): RequestListener {
+  return async (incoming, outgoing) => {
+    try {
+      const chunks = incoming[Symbol.asyncIterator]();
+      const request = toRequest(incoming, chunks);
+      const response = request && await inServerSpan(outgoing, () => handler(request));
+      await send(response ?? new Response(null, { status: 400 }), outgoing);
+      // The rest of a refused body is read and dropped. Closing on it would reset the connection,
+      // and the client might lose the answer.
+      while (!(await chunks.next()).done);
+    } catch {
+      // Hono answers a handler's errors, so the client has gone, or the response broke off.
+      outgoing.destroy();
+    }
+  };
+}
+
+/**
+ * With an exporter, Deno makes a span for each request, but keeps it on the response instead of
+ * making it the active one. Should it move, a call's parent is the HTTP caller's span instead.
+ */
+function inServerSpan<Result>(outgoing: ServerResponse, work: () => Result): Result {
+  const key = Object.getOwnPropertySymbols(outgoing).find((key) => key.description === "kOtelSpan");
+  const span: Span | undefined = key && Reflect.get(outgoing, key);
+  return span ? context.with(trace.setSpan(context.active(), span), work) : work();
+}
+
+/** Undefined if Fetch cannot express it, as with a malformed `Host` or the method `TRACE`. */
+function toRequest(
+  incoming: IncomingMessage,
+  chunks: AsyncIterable<Uint8Array>,
+): Request | undefined {
+  const { method, url = "/", rawHeaders, headers: { host = "localhost" } } = incoming;
+  try {
+    const headers = new Headers();
+    for (let at = 0; at < rawHeaders.length; at += 2) {
+      headers.append(rawHeaders[at], rawHeaders[at + 1]);
+    }
+    // Not resolved against the origin, which would take the "a" of the path "//a" for a host.
+    const target = url.startsWith("/") ? new URL(`http://${host}`).origin + url : url;
+    const body = method === "GET" || method === "HEAD" ? null : ReadableStream.from(chunks);
+    return new Request(target, { method, headers, body });
+  } catch {
+    return undefined;
+  }
+}
+
+async function send({ status, headers, body }: Response, outgoing: ServerResponse): Promise<void> {
+  // A response that is merely slow to be produced has nothing waiting to be written.
+  outgoing.setTimeout(WRITE_TIMEOUT, () => outgoing.writableLength > 0 && outgoing.destroy());
+  outgoing.statusCode = status;
+  for (const [name, value] of headers) outgoing.appendHeader(name, value);
+  if (body) await pipeline(partsOf(body), outgoing);
+  else outgoing.end();
+}
+
+async function* partsOf(body: ReadableStream<Uint8Array>): AsyncGenerator<Uint8Array> {
+  for await (const chunk of body) {
+    for (let at = 0; at < chunk.length; at += PART) yield chunk.subarray(at, at + PART);
+  }
+}
