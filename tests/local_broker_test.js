@@ -8,13 +8,13 @@ import { localBroker, speaksAmqp, which } from "../host/cli/local_broker/mod.ts"
 import { brokerMajor, freePort, freshVhost, privateBroker } from "./support/broker.js";
 import { tempFolder } from "./support/broker_folder.js";
 import { listenersOf, processesIn } from "./support/broker_processes.js";
+import { BY_PROC, BY_PS, LINUX_ONLY } from "./support/processes.js";
 import { testInstallation, wantedVersion } from "./support/broker_version.js";
 import { certificates } from "./support/certificates.js";
 import { cluster } from "./support/cluster.js";
 import { proxy } from "./support/proxy.js";
 
 const MODULE = import.meta.resolve("../host/cli/local_broker/mod.ts");
-const linuxOnly = { ignore: Deno.build.os !== "linux" };
 
 async function optionsIn(temp) {
   return {
@@ -83,7 +83,7 @@ function starter(code, env) {
 
 const UNTIL_STDIN_CLOSES = "await new Response(Deno.stdin.readable).text();";
 
-Deno.test("the dev broker", linuxOnly, async (t) => {
+Deno.test("the dev broker", LINUX_ONLY, async (t) => {
   await using temp = await tempFolder();
   const options = await optionsIn(temp);
   await using first = starter(`
@@ -148,7 +148,7 @@ Deno.test("the dev broker", linuxOnly, async (t) => {
   });
 });
 
-Deno.test("an aborted start leaves no process", linuxOnly, async () => {
+Deno.test("an aborted start leaves no process", LINUX_ONLY, async () => {
   await using temp = await tempFolder();
   const options = await optionsIn(temp);
   const abort = new AbortController();
@@ -188,7 +188,7 @@ Deno.test("without root or a terminal, the installer prints one command", {
   );
 });
 
-Deno.test("a killed test process takes its broker and folder with it", linuxOnly, async () => {
+Deno.test("a killed test process takes its broker and folder with it", LINUX_ONLY, async () => {
   await testInstallation();
   await using temp = await tempFolder();
   await using child = starter(
@@ -297,4 +297,21 @@ Deno.test("a cluster keeps a quorum queue's message when a node is killed", asyn
   await first.start();
   const status = JSON.parse(await second.ctl("cluster_status", "--formatter", "json"));
   assert.deepEqual(status.running_nodes.sort(), three.nodes.map(({ name }) => name).sort());
+});
+
+Deno.test("ps, which tests read on macOS, tells what /proc does", {
+  ignore: LINUX_ONLY.ignore || !which("ps"),
+}, async () => {
+  // The shell becomes a parent that never collects its child.
+  const args = ["-c", "sleep 600 & exec sleep 600"];
+  await using parent = new Deno.Command("/bin/sh", { args }).spawn();
+  const { pid } = parent;
+  await eventually(() => BY_PROC.commandOf(pid) === "sleep 600");
+  const [zombie] = BY_PROC.childrenOf(pid);
+  Deno.kill(zombie, "SIGKILL");
+  await eventually(() => !BY_PROC.isAlive(zombie));
+  for (const { childrenOf, commandOf, isAlive } of [BY_PROC, BY_PS]) {
+    assert.deepEqual([childrenOf(pid), commandOf(pid)], [[zombie], "sleep 600"]);
+    assert.deepEqual([pid, zombie, 2 ** 22].map(isAlive), [true, false, false]);
+  }
 });

@@ -4,7 +4,8 @@ const JANITOR = `read -r done || sleep 1; rm -rf "$1"`;
 
 /** A temporary folder that is removed on disposal, or when its owner ends in any other way. */
 export async function tempFolder() {
-  const path = await Deno.makeTempDir({ prefix: "warren-test-" });
+  // On macOS the temporary folder is behind a symlink, and a host reports real paths.
+  const path = await Deno.realPath(await Deno.makeTempDir({ prefix: "warren-test-" }));
   const janitor = new Deno.Command("/bin/sh", {
     args: ["-c", JANITOR, "warren-janitor", path],
     detached: true,

@@ -1,5 +1,8 @@
+import { childrenOf, commandOf, isAlive } from "./processes.js";
 import { environment, WARREN } from "./project.js";
 import { until } from "./wait.js";
+
+export { childrenOf, isAlive };
 
 /** Starts `warren start` in `project`, and waits until it is ready unless `ready` is false. */
 export async function startHost(project, url, options = {}) {
@@ -9,7 +12,7 @@ export async function startHost(project, url, options = {}) {
   const child = new Deno.Command(program, {
     args: [...before, ...warren, command, ...args],
     ...{ cwd: project.root, clearEnv: true, env: environment({ AMQP_URL: url, ...env }) },
-    ...{ stdin: "null", stdout: "piped", stderr: "piped" },
+    ...{ stdin: "null", stdout: "piped", stderr: "piped", detached: options.detached },
   }).spawn();
 
   const lines = [];
@@ -64,7 +67,13 @@ export async function startHost(project, url, options = {}) {
     /** Kills its present workers, and waits until they have gone. */
     async killWorkers() {
       const workers = host.workers();
-      for (const pid of workers) readOr(() => Deno.kill(pid, "SIGKILL"));
+      for (const pid of workers) {
+        try {
+          Deno.kill(pid, "SIGKILL");
+        } catch {
+          // It has ended already.
+        }
+      }
       await until("the workers to go", () => !host.children().some((pid) => workers.includes(pid)));
     },
     signal,
@@ -78,33 +87,6 @@ export async function startHost(project, url, options = {}) {
   } catch (error) {
     await host.kill();
     throw error;
-  }
-}
-
-export function childrenOf(pid) {
-  const tasks = readOr(() => [...Deno.readDirSync(`/proc/${pid}/task`)], []);
-  return tasks.flatMap(({ name }) => readProc(`${pid}/task/${name}/children`).match(/\d+/g) ?? [])
-    .map(Number);
-}
-
-/** A zombie has ended, and only waits for its parent to notice. */
-export function isAlive(pid) {
-  return /^State:\s+[^ZX\s]/m.test(readProc(`${pid}/status`));
-}
-
-function commandOf(pid) {
-  return readProc(`${pid}/cmdline`);
-}
-
-function readProc(path) {
-  return readOr(() => Deno.readTextFileSync(`/proc/${path}`), "");
-}
-
-function readOr(read, fallback) {
-  try {
-    return read();
-  } catch {
-    return fallback;
   }
 }
 

@@ -36,7 +36,8 @@ export async function workplace(url, command, { nodeOnly = false } = {}) {
     /** Starts `warren dev` as the leader of a process group, as a terminal would. */
     dev: (how = command) =>
       startHost({ root }, url, {
-        through: ["setsid", "/bin/sh", "-c", `exec ${how} "$@"`],
+        through: ["/bin/sh", "-c", `exec ${how} "$@"`],
+        detached: true,
         ...{ warren: [], command: "dev", args: ["--log-format", "json"], env },
       }),
     command,

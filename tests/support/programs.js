@@ -1,8 +1,18 @@
 import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { ensureInstalled, which } from "../../host/cli/local_broker/mod.ts";
+import { findPackageManager } from "../../host/cli/local_broker/package_managers.ts";
 
-/** Debian's Python, the one that sees python3-pika. Another may come first on the PATH. */
-export const PYTHON = "/usr/bin/python3";
+const MANAGER = findPackageManager()?.name;
+
+export const CACHE = join(Deno.env.get("XDG_CACHE_HOME") || join(homedir(), ".cache"), "warren");
+
+/** Where pika goes on a system without Debian's package of it. */
+const VIRTUAL_ENV = MANAGER === "apt-get" ? undefined : join(CACHE, "python");
+
+/** The Python that sees pika. Another may come first on the PATH. */
+export const PYTHON = join(VIRTUAL_ENV ?? "/usr", "bin/python3");
 
 /** The RabbitMQ Java client and what it depends on. */
 export const JAVA_CLASSPATH = ["amqp-client", "slf4j-api", "slf4j-nop"]
@@ -58,8 +68,24 @@ export async function need(...names) {
     if (!Object.hasOwn(PROGRAMS, name)) {
       throw new Error(`Unknown program "${name}". Known: ${Object.keys(PROGRAMS).join(", ")}`);
     }
-    await ensureInstalled({ name, ...PROGRAMS[name] }, console.error);
+    if (name === "pika" && VIRTUAL_ENV) await installPikaWithPip();
+    else await ensureInstalled({ name, ...PROGRAMS[name] }, console.error);
   }
+}
+
+/** The options of a test that is skipped where this system's packages lack one of the programs. */
+export function onlyWith(...names) {
+  const missing = ({ packages, isInstalled }) => !packages[MANAGER] && !isInstalled();
+  return { ignore: names.some((name) => missing(PROGRAMS[name])) };
+}
+
+async function installPikaWithPip() {
+  await Deno.mkdir(VIRTUAL_ENV, { recursive: true });
+  using turn = await Deno.open(VIRTUAL_ENV);
+  await turn.lock(true);
+  if (!existsSync(join(VIRTUAL_ENV, "bin/pip"))) await run("python3", ["-m", "venv", VIRTUAL_ENV]);
+  await run(PYTHON, ["-c", "import pika"])
+    .catch(() => run(PYTHON, ["-m", "pip", "install", "pika==1.3.2"]));
 }
 
 /** Runs a program to its end and returns its stdout. If it fails, throws with all its output. */

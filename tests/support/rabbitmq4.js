@@ -2,12 +2,10 @@
 // rather than under chroot, so it needs no privilege to run and sees the same paths as the tests.
 
 import { existsSync, readdirSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { which } from "../../host/cli/local_broker/mod.ts";
-import { need, run } from "./programs.js";
+import { CACHE, need, run } from "./programs.js";
 
-const CACHE = join(Deno.env.get("XDG_CACHE_HOME") || join(homedir(), ".cache"), "warren");
 const TREE = join(CACHE, "trixie");
 const LAUNCHERS = join(CACHE, "trixie-launchers");
 const LIBRARIES = join(TREE, `usr/lib/${Deno.build.arch}-linux-gnu`);
