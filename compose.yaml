@@ -7,7 +7,8 @@
 
 services:
   rabbitmq:
-    image: rabbitmq:4.0-management
+    # A volume that an older RabbitMQ wrote must go through 4.2 first: see docs/deploying.md.
+    image: rabbitmq:${RABBITMQ_VERSION:-4.3}-management
     # RabbitMQ files its data under the host name, which must therefore outlast the container.
     hostname: warren
     ports:

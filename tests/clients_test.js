@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { isAtLeast } from "./support/broker.js";
 import { checkoutImports } from "./support/checkout_imports.js";
-import { JAVA_CLASSPATH, need, PYTHON, run } from "./support/programs.js";
+import { JAVA_CLASSPATH, need, onlyWith, PYTHON, run } from "./support/programs.js";
 import { CHECKOUT } from "./support/project.js";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";
@@ -41,7 +42,7 @@ public class Call {
   }
 }`;
 
-Deno.test("the shipped examples", async (t) => {
+Deno.test("the shipped examples", onlyWith("java-client"), async (t) => {
   await need("pika", "java-client", "jdk", "amqp-tools");
   await using it = await scene({ ...checkoutImports(), "Call.java": JAVA }, { start: false });
   const { url } = it.vhost;
@@ -49,7 +50,8 @@ Deno.test("the shipped examples", async (t) => {
   const java = () => run("java", ["-cp", JAVA_CLASSPATH, it.project.path("Call.java"), url]);
   const tool = (name, ...args) => run(`amqp-${name}`, ["--url", url, ...args]);
 
-  await tool("declare-queue", "-q", "task_queue");
+  // From 4.3 the broker refuses a transient queue.
+  await tool("declare-queue", "-q", "task_queue", ...await isAtLeast("4.3", url) ? ["-d"] : []);
   const early = Promise.all([pika("named"), java()]);
   const waiting = async () => (await it.vhost.queues()).find(({ name }) => name === "rpc_queue");
   await until("both requests", async () => (await waiting())?.messages === 2);

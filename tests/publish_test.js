@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { privateBroker } from "./support/broker.js";
+import { isAtLeast, privateBroker } from "./support/broker.js";
 import { startHost } from "./support/host.js";
 import { peer as connect } from "./support/peer.js";
 import { project } from "./support/project.js";
@@ -194,6 +194,8 @@ Deno.test("a broker with tight limits", async (t) => {
       }),
   );
 
+  // From 4.3 a classic queue has no consumer timeout, and a quorum queue's leaves the channel open.
+  if (await isAtLeast("4.3", broker.url)) return;
   await t.step("closes a slow consumer's channel, and its work is done again", async () => {
     assert.equal((await peer.call("stuck", "")).text, "1");
     await host.logged({ message: "aborted" });

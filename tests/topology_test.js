@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { sharedIsAtLeast } from "./support/broker.js";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";
 
@@ -16,15 +17,19 @@ async function queuesOf(vhost) {
   return Object.fromEntries((await vhost.queues()).map((queue) => [queue.name, queue]));
 }
 
+/** A queue is transient wherever the broker allows that, which is before 4.3. */
+const leastDurability = async () => ({ durable: await sharedIsAtLeast("4.3") });
+
 const LIMITS = { "x-message-ttl": 3e9, "x-max-length": 10, "x-max-priority": 5 };
 const QUORUM = { "x-queue-type": "quorum" };
 
 Deno.test("what is missing is created as config says", async (t) => {
+  const { durable } = await leastDurability();
   await using it = await scene(functions({
     plain: {},
     limited: { queue: { name: "small", arguments: LIMITS } },
     quorum: { queue: { type: "quorum" } },
-    passing: { queue: { durable: false }, exchange: { name: "brief", durable: false } },
+    passing: { queue: { durable }, exchange: { name: "brief", durable: false } },
     keyed: { routingKey: "orders.*" },
     direct: { exchange: { name: "d", type: "direct" }, routingKey: ["a", "b"] },
     // It starts first, and must not make the exchange a topic.
@@ -45,7 +50,7 @@ Deno.test("what is missing is created as config says", async (t) => {
     assert.deepEqual(traits("plain"), ["classic", true, false, {}]);
     assert.deepEqual(traits("small"), ["classic", true, false, LIMITS]);
     assert.deepEqual(traits("quorum"), ["quorum", true, false, {}]);
-    assert.deepEqual(traits("passing"), ["classic", false, false, {}]);
+    assert.deepEqual(traits("passing"), ["classic", durable, false, {}]);
     assert.equal(queues["plain.dead"].type, "classic");
     assert.equal(queues["quorum.dead"].type, "quorum");
     assert.equal(queues["passing.dead"].durable, true);
@@ -84,15 +89,16 @@ Deno.test("what is missing is created as config says", async (t) => {
 });
 
 Deno.test("what exists is used as it is, unless config says otherwise", async (t) => {
+  const { durable } = await leastDurability();
   const LONG = "q".repeat(200);
   const odd = { "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "it's", ...LIMITS };
   const ttl = (value) => ({ arguments: { "x-message-ttl": value } });
   /** The declaration that came first, the function's config.queue, and the conflict if any. */
   const cases = {
-    transient: [{ durable: false }, {}],
+    transient: [{ durable }, {}],
     quorum: [{ arguments: { ...QUORUM, "x-delivery-limit": 50, "x-max-length": 9 } }, {}],
     fleeting: [{ autoDelete: true }, { durable: true }],
-    agrees: [{ durable: false, arguments: odd }, ttl(3e9)],
+    agrees: [{ durable, arguments: odd }, ttl(3e9)],
     classic: [{}, { type: "classic" }],
     ttl: [{ autoDelete: true, arguments: odd }, ttl(5), /x-message-ttl = 3000000000.* says 5/],
     late: [
@@ -101,8 +107,8 @@ Deno.test("what exists is used as it is, unless config says otherwise", async (t
       /x-max-priority = 5.* says 9/,
     ],
     unset: [{}, ttl(5), /x-message-ttl.* says 5/],
-    durable: [{ durable: false }, { durable: true }, /durable = false.* says true/],
-    type: [{ durable: false, arguments: odd }, { type: "quorum" }, /x-queue-type = classic/],
+    ...!durable && { durable: [{ durable }, { durable: true }, /durable = false.* says true/] },
+    type: [{ durable, arguments: odd }, { type: "quorum" }, /x-queue-type = classic/],
     untype: [{ arguments: QUORUM }, { type: "classic" }, /x-queue-type = quorum/],
     long: [ttl(1), { name: LONG, ...ttl(5) }, /x-message-ttl.* says 5/],
   };

@@ -15,6 +15,7 @@ jobs:
     env:
       # The rabbitmq service of compose.yaml, started by the tests.
       WARREN_TEST_BROKER: container
+      RABBITMQ_VERSION: "4.3"
     steps:
       - uses: actions/checkout@v4
         with:
