@@ -18,8 +18,9 @@ const ALLOWED = {
   "client": ["broker", "contract"],
   "testing": ["runtime", "contract", "async"],
   "dispatch": BELOW_DISPATCH,
-  "registry": ["dispatch", ...BELOW_DISPATCH],
-  "web": ["registry", "dispatch", ...BELOW_DISPATCH],
+  "endpoint": ["dispatch", ...BELOW_DISPATCH],
+  "registry": ["endpoint", "dispatch", ...BELOW_DISPATCH],
+  "web": ["registry", "endpoint", "dispatch", ...BELOW_DISPATCH],
   "cli": ["web", "client", "registry", "dispatch", ...BELOW_DISPATCH],
   "main.ts": ["cli", "contract"],
   "mod.ts": ["contract"],
@@ -56,6 +57,20 @@ Deno.test("imports point one way", () => {
     !ALLOWED[partOf(file)].includes(partOf(local))
   );
   assert.deepEqual(show(wrong), []);
+});
+
+Deno.test("no file imports itself through others, even for a type", () => {
+  const cleared = new Set();
+  const visit = (file, path) => {
+    assert.ok(!path.includes(file), [...path.slice(path.indexOf(file)), file].join(" imports "));
+    if (cleared.has(file)) return;
+    for (const { local } of sources.get(file)?.imports ?? []) {
+      if (local) visit(local, [...path, file]);
+    }
+    cleared.add(file);
+  };
+  for (const file of sources.keys()) visit(file, []);
+  assert.ok(cleared.has("dispatch/settle.ts"));
 });
 
 Deno.test("only broker/ imports amqplib", () => {

@@ -6,7 +6,7 @@ import { copyFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import * as fc from "fast-check";
-import { decodeResult, encodeResult } from "../host/dispatch/flow/saved_result.ts";
+import { decodeResult, encodeResult } from "../host/dispatch/idempotency/saved_result.ts";
 import { locateStore } from "../host/store/location.ts";
 import { tempFolder } from "./support/broker_folder.js";
 import { times } from "./support/function_source.js";

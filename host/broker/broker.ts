@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { getLogger } from "@logtape/logtape";
 import { whenAborted } from "../async/abort.ts";
-import { backoffDelay } from "../async/retry.ts";
+import { AGAIN, backoffDelay, retry } from "../async/retry.ts";
 import { sleep } from "../async/sleep.ts";
 import { messageOf } from "../contract/errors.ts";
 import { type Address, describeAddress, parseAddresses } from "./address.ts";
@@ -88,7 +88,8 @@ export class Broker {
 
   async #connect(isFinal: (error: ConnectError) => boolean): Promise<void> {
     const said = new Set<string>();
-    for (let round = 0; !this.#closed.signal.aborted; round++) {
+    const { signal } = this.#closed;
+    await retry(signal, async () => {
       const errors: ConnectError[] = [];
       while (errors.length < this.#addresses.length) {
         const address = this.#addresses[this.#turn++ % this.#addresses.length];
@@ -107,8 +108,10 @@ export class Broker {
         }
         said.add(message);
       }
-      await sleep(backoffDelay(round, { longest: 2000 }), this.#closed.signal);
-    }
+      return AGAIN;
+    }, { longest: 2000 }).catch((error) => {
+      if (!signal.aborted) throw error;
+    });
   }
 
   #adopt(session: Session): void {

@@ -25,6 +25,9 @@ export interface Patience {
   trace?: Carrier;
 }
 
+/** Answers a request without the broker. Resolves with nothing if it has not, and has not run it. */
+export type Shortcut = (request: Publication, session: Session) => Promise<Content | undefined>;
+
 /** The longest that a timer can wait. */
 export const MAX_TIMEOUT = 2 ** 31 - 1;
 
@@ -54,8 +57,14 @@ export class Caller {
   }
 
   /** Resolves with the reply, which may be an error reply. `marks` are added as headers. */
-  call(request: Publication, patience: Patience, marks: Headers): Promise<Content> {
-    const send = (traced: Publication): Promise<Content> => this.#call(traced, patience, marks);
+  call(
+    request: Publication,
+    patience: Patience,
+    marks: Headers,
+    shortcut?: Shortcut,
+  ): Promise<Content> {
+    const send = (traced: Publication): Promise<Content> =>
+      this.#call(traced, patience, marks, shortcut);
     return sendInSpan(request, "call", patience.trace, send, errorCodeOf);
   }
 
@@ -69,7 +78,12 @@ export class Caller {
     );
   }
 
-  #call(request: Publication, patience: Patience, marks: Headers): Promise<Content> {
+  #call(
+    request: Publication,
+    patience: Patience,
+    marks: Headers,
+    shortcut?: Shortcut,
+  ): Promise<Content> {
     const { target, delay, properties: { replyTo, correlationId } } = request;
     if (delay > 0 || replyTo !== undefined || correlationId !== undefined) {
       const text = "A call cannot set delay, replyTo or correlationId. Those are for events";
@@ -79,6 +93,12 @@ export class Caller {
     const late = `No reply came from the ${describeTarget(target)}`;
     return this.#within(patience, late, async (session, signal) => {
       const inbox = await this.#inbox(session);
+      if (shortcut) {
+        const deadline = Math.ceil(Date.now() + end - performance.now());
+        const marked = withMarks(request, { ...marks, [HEADER.deadline]: deadline });
+        const reply = await shortcut(addressed(marked, inbox), session);
+        if (reply) return reply;
+      }
       for (let first = true;; first = false) {
         signal.throwIfAborted();
         const deadline = this.#skew.deadline(target, end - performance.now());
@@ -147,7 +167,7 @@ export class Caller {
   }
 }
 
-function withMarks(request: Publication, marks: Headers): Publication {
+export function withMarks(request: Publication, marks: Headers): Publication {
   const added = fieldsOf(marks);
   const others = splitTable(request.properties.headers)
     .filter(({ name }) => !added.some((field) => field.name === name));
@@ -155,14 +175,20 @@ function withMarks(request: Publication, marks: Headers): Publication {
   return { ...request, properties: { ...request.properties, headers } };
 }
 
+function addressed(request: Publication, { queue: replyTo }: Inbox): Publication {
+  const correlationId = crypto.randomUUID();
+  return { ...request, properties: { ...request.properties, correlationId, replyTo } };
+}
+
 function ask(
   session: Session,
-  { queue, waiting }: Inbox,
-  { target, properties, body }: Publication,
+  inbox: Inbox,
+  unaddressed: Publication,
   signal: AbortSignal,
 ): Promise<Content> {
-  const correlationId = crypto.randomUUID();
-  const request = { body, properties: { ...properties, correlationId, replyTo: queue } };
+  const request = addressed(unaddressed, inbox);
+  const { target, properties: { correlationId } } = request;
+  const { waiting } = inbox;
   return new Promise((resolve, reject) => {
     waiting.set(correlationId, { resolve, reject });
     signal.addEventListener("abort", () => waiting.delete(correlationId));

@@ -1,17 +1,19 @@
 import { setMaxListeners } from "node:events";
-import type { Logger } from "@logtape/logtape";
 import type { Channel } from "amqplib";
+import { KeyedLock, type Release } from "../async/keyed_lock.ts";
 import { sleep } from "../async/sleep.ts";
-import { messageOf } from "../contract/errors.ts";
+import { WaitQueue } from "../async/wait_queue.ts";
+import type { Arguments, QueueType } from "../contract/config.ts";
 import type { Received } from "../contract/message.ts";
+import { type AckWindow, ackWindowOf } from "./ack_timeout.ts";
 import { closeChannel, replyText } from "./connect.ts";
+import { type Copyable, renew } from "./delivery_limit.ts";
+import { depthOf } from "./inspect.ts";
 import { Disconnected } from "./lane.ts";
 import type { Session } from "./session.ts";
+import type { SourceQueue } from "./topology.ts";
 import { Unsettled } from "./unsettled.ts";
 import { listen, Outbox } from "./wire.ts";
-
-/** After a fault of Warren's own, a message is held this long, so that it cannot loop fast. */
-const HOLD = 5000;
 
 /** With this many acks on their way to a quorum queue, the broker's channel holds back the rest. */
 const ACKS_IN_FLIGHT = 32;
@@ -23,8 +25,16 @@ const ACK_TIME = 500;
 const LAZY_ACK = 2;
 
 /** A message in hand. Its tag means something only on the channel that it came by. */
-export class Delivery {
-  constructor(readonly message: Received, readonly tag: number, readonly from: Consumer) {}
+export class Delivery implements Copyable {
+  /** Set if later messages must not be acked until this one's ack has reached its queue. */
+  flushAck?: () => Promise<void>;
+
+  constructor(
+    readonly message: Received,
+    readonly tag: number,
+    readonly from: Consumer,
+    readonly ackWindow?: AckWindow,
+  ) {}
 
   get session(): Session {
     return this.from.session;
@@ -48,67 +58,62 @@ export class Delivery {
     this.from.ack(this.tag);
   }
 
-  handBack(): void {
-    this.from.requeue(this.tag);
+  /** The one way to give a message back. It keeps the message from any delivery limit. */
+  requeue(): Promise<void> {
+    return this.from.requeue(this);
   }
+}
 
-  /** After an error in settling it. If that was the connection ending, there is nothing to do. */
-  async handBackLater(error: unknown, log: Logger): Promise<void> {
-    await sleep(HOLD, this.signal);
-    if (this.signal.aborted) return;
-    log.error("Handing a message back: {cause}", { cause: messageOf(error) });
-    this.handBack();
-  }
+export interface ConsumerOptions {
+  /** For a function's queue, whose messages are replaced by copies before they are dropped. */
+  source?: SourceQueue;
+  /** The type of a queue whose messages must go back in their order. */
+  ordered?: QueueType;
 }
 
 /** One channel's deliveries, from `consume` until each has been settled. */
 export class Consumer {
   readonly session: Session;
-  /** Resolves with the reason if the broker stops the deliveries. */
-  readonly interrupted: Promise<string>;
   readonly #channel: Channel;
+  readonly #options: ConsumerOptions;
   readonly #outbox: Outbox;
   readonly #unsettled = new Unsettled();
   readonly #closed = new AbortController();
   readonly #stopping = new AbortController();
-  readonly #interrupt: (reason: string) => void;
+  readonly #interrupted = new AbortController();
+  /** Woken whenever less is in hand. */
+  readonly #progress = new WaitQueue<void, void>();
+  /** A prefetch applies to the next consumer, so the two are set in one turn. */
+  readonly #turns = new KeyedLock();
   /** Only for an ordered queue: the deliveries that go back when the channel closes. */
-  readonly #left?: Set<number>;
-  #consumerTag?: string;
+  readonly #left = new Set<number>();
+  #consumerTags: string[] = [];
+  /** Until this resolves, a message that went back could come straight here again. */
+  #cancelled?: Promise<unknown>;
   /** The queue, if it may have more than `ACKS_IN_FLIGHT` messages here at once. */
   #crowded?: string;
+  #retained = 0;
   #acks = 0;
   #consumes = 0;
   #prefetch = 0;
   /** Acks up to this count go out at once, since the prefetch was lately half used. */
   #promptUntil = 0;
   #lazyAck?: ReturnType<typeof setTimeout>;
-  #onEmpty?: () => void;
 
-  static async open(session: Session, ordered: boolean = false): Promise<Consumer> {
-    return new Consumer(session, await session.channel(), ordered);
+  static async open(session: Session, options: ConsumerOptions = {}): Promise<Consumer> {
+    return new Consumer(session, await session.channel(), options);
   }
 
-  private constructor(session: Session, channel: Channel, ordered: boolean) {
-    this.#left = ordered ? new Set() : undefined;
+  private constructor(session: Session, channel: Channel, options: ConsumerOptions) {
     this.session = session;
     this.#channel = channel;
+    this.#options = options;
     this.#outbox = new Outbox(channel, () => {
       this.#unsettled.flush((tag, multiple) => this.#outbox.ack(tag, multiple));
     });
-    let interrupted!: (reason: string) => void;
-    this.interrupted = new Promise((resolve) => interrupted = resolve);
-    const interrupt = this.#interrupt = (reason) => {
-      this.#stopping.abort();
-      interrupted(reason);
-    };
     setMaxListeners(0, this.signal, this.stopping);
-    channel.on("error", (error) => interrupt(replyText(error)));
-    channel.on("close", () => {
-      this.#closed.abort(new Disconnected("The message went back to the broker"));
-      interrupt("the channel was closed");
-      this.#onEmpty?.();
-    });
+    channel.on("error", (error) => this.#interrupt(replyText(error)));
+    channel.on("close", () => this.#end());
   }
 
   get signal(): AbortSignal {
@@ -119,28 +124,36 @@ export class Consumer {
     return this.#stopping.signal;
   }
 
-  /** How many deliveries are not settled yet. */
-  get held(): number {
-    return this.#unsettled.size;
+  /** Aborts, with the reason as text, if it stops without being cancelled. */
+  get interrupted(): AbortSignal {
+    return this.#interrupted.signal;
   }
 
-  /** `prefetch` counts from now: what an earlier `consume` left unsettled is not in it. */
+  /** How many deliveries are still to be settled. */
+  get held(): number {
+    return this.#unsettled.size - this.#left.size;
+  }
+
+  /**
+   * `prefetch` counts from now: what an earlier `consume` left unsettled is not in it. `handle` takes
+   * over all of the channel's deliveries.
+   */
   async consume(
     queue: string,
     prefetch: number,
     handle: (delivery: Delivery) => void,
+    traits?: Arguments,
   ): Promise<void> {
-    const delivered = (message: Received, tag: number): void => {
-      this.#unsettled.add(tag);
-      handle(new Delivery(message, tag, this));
-    };
-    const cancelled = (): void => this.#interrupt("the broker cancelled the consumer");
+    const { source } = this.#options;
+    listen(this.#channel, {
+      delivered: (message, tag) => {
+        this.#unsettled.add(tag);
+        handle(new Delivery(message, tag, this, source && ackWindowOf(this.session, source.name)));
+      },
+    });
     this.#prefetch = prefetch;
     if (prefetch > ACKS_IN_FLIGHT) this.#crowded = queue;
-    await this.#channel.prefetch(prefetch);
-    listen(this.#channel, { delivered });
-    const options = { consumerTag: `w${this.#consumes++}` };
-    this.#consumerTag = (await this.#channel.consume(queue, cancelled, options)).consumerTag;
+    this.#consumerTags.push(await this.#subscribe(queue, prefetch, traits));
   }
 
   holds(tag: number): boolean {
@@ -150,43 +163,83 @@ export class Consumer {
   ack(tag: number): void {
     this.#acks++;
     this.#unsettled.finish(tag);
+    this.#progress.resolveAll();
     if (this.#unsettled.unacked >= this.#prefetch / 2) {
       this.#promptUntil = this.#acks + this.#prefetch;
     }
-    if (this.#acks <= this.#promptUntil || this.stopping.aborted) return this.#settled();
+    if (this.#acks <= this.#promptUntil || this.stopping.aborted) return this.#outbox.schedule();
     // The broker is not waiting for this slot, so the ack can wait for others to share its frame.
     this.#lazyAck ??= setTimeout(() => {
       this.#lazyAck = undefined;
-      this.#settled();
+      this.#outbox.schedule();
     }, LAZY_ACK);
   }
 
-  requeue(tag: number): void {
-    if (!this.holds(tag)) return;
-    if (this.#left) {
+  async requeue(delivery: Delivery): Promise<void> {
+    const { source, ordered } = this.#options;
+    if (delivery.settled || this.signal.aborted) return;
+    if (ordered) {
       // A nack may send it to the back, and later messages are in hand. Closing restores the order.
-      this.#left.add(tag);
-      this.#interrupt("a message had to go back to its place");
+      this.#left.add(delivery.tag);
+      if (!this.stopping.aborted) this.#interrupt("a message had to go back to its place");
     } else {
-      this.#unsettled.remove(tag);
-      this.#outbox.requeue(tag);
+      await this.#cancelled;
+      if (source && await renew(delivery, source)) return delivery.ack();
+      if (this.#unsettled.remove(delivery.tag)) this.#outbox.requeue(delivery.tag);
     }
-    this.#settled();
+    this.#progress.resolveAll();
+  }
+
+  /** Keeps `drain` from closing the channel, as a delivery in hand would. */
+  retain(): Release {
+    let count = 1;
+    this.#retained++;
+    return () => {
+      this.#retained -= count;
+      count = 0;
+      this.#progress.resolveAll();
+    };
+  }
+
+  /** Resolves when fewer than `count` deliveries are in hand, or the channel has closed. */
+  async fewerThan(count: number): Promise<void> {
+    while (this.held >= count && !this.signal.aborted) await this.#progress.wait();
+  }
+
+  /** Resolves when the broker has read the acks so far, so that a lost connection cannot undo them. */
+  async sendAcks(): Promise<void> {
+    this.#outbox.schedule();
+    // Any request on the channel is answered in turn with them, and this one changes nothing.
+    await this.#turns.run("", () => this.#channel.prefetch(this.#prefetch)).catch(() => {});
+  }
+
+  /**
+   * Resolves when the acks so far have reached `queue`. Nothing confirms an ack, but a quorum queue
+   * answers `consume` and `cancel` in turn with them. This may bring one more delivery.
+   */
+  async flushAcks(queue: string): Promise<void> {
+    this.#outbox.schedule();
+    await this.#channel.cancel(await this.#subscribe(queue, 1));
   }
 
   /** Stops the deliveries. Those in hand can still be settled. */
   async cancel(): Promise<void> {
-    const consumerTag = this.#consumerTag;
-    this.#consumerTag = undefined;
-    if (consumerTag) await this.#channel.cancel(consumerTag).catch(() => {});
-    // Only now, or what is handed back would come straight here again.
+    // A quorum queue takes back the deliveries that are on their way to a cancelled consumer, and
+    // puts them before those that are in hand. So an ordered one goes on until its channel closes.
+    const tags = this.#options.ordered === "quorum" ? [] : this.#consumerTags.splice(0);
+    const cancels = tags.map((tag) => this.#channel.cancel(tag));
+    this.#cancelled = Promise.allSettled([this.#cancelled, ...cancels]);
     this.#stopping.abort();
+    await this.#cancelled;
   }
 
-  /** Closes the channel once every delivery has been settled. */
+  /** Closes the channel once every delivery has been settled. Call `cancel` first. */
   async drain(): Promise<void> {
-    if (!this.#isEmpty() && !this.signal.aborted) {
-      await new Promise<void>((resolve) => this.#onEmpty = resolve);
+    await this.#emptied();
+    const queue = !this.#options.ordered && this.#takeCrowded();
+    if (queue) {
+      await (this.#cancelled = this.flushAcks(queue).catch(() => {}));
+      await this.#emptied();
     }
     await this.close();
   }
@@ -197,28 +250,53 @@ export class Consumer {
     clearTimeout(this.#lazyAck);
     this.#outbox.schedule();
     this.#outbox.close();
-    const queue = this.#crowded;
-    this.#crowded = undefined;
-    if (queue && this.#acks > ACKS_IN_FLIGHT) await this.#awaitAcks(queue).catch(() => {});
+    const queue = !this.signal.aborted && this.#takeCrowded();
+    this.#end();
+    // Acks that are held back would end with the channel. A function's queue only gets time for
+    // them, since the message that a flush brings would go back unseen, and out of its order.
+    if (queue && this.#options.source) await sleep(ACK_TIME, this.session.signal);
+    else if (queue) await this.flushAcks(queue).catch(() => {});
     await closeChannel(this.#channel);
   }
 
-  // Acks that are held back end with the channel, and nothing confirms an ack. But a quorum queue
-  // answers `consume` and `cancel` in turn with them. The one message that this may take goes back.
-  async #awaitAcks(queue: string): Promise<void> {
-    // That message would get ahead of those that go back with it, so here they only get time.
-    if (this.#left && this.held > 0) return await sleep(ACK_TIME, this.signal);
-    await this.#channel.prefetch(1);
-    const { consumerTag } = await this.#channel.consume(queue, () => {});
-    await this.#channel.cancel(consumerTag);
+  #subscribe(queue: string, prefetch: number, traits?: Arguments): Promise<string> {
+    return this.#turns.run("", async () => {
+      await this.#channel.prefetch(prefetch);
+      const options = { consumerTag: `w${this.#consumes++}`, arguments: traits };
+      const cancelled = (): void => void this.#onCancelled(queue);
+      return (await this.#channel.consume(queue, cancelled, options)).consumerTag;
+    });
   }
 
-  #settled(): void {
-    this.#outbox.schedule();
-    if (this.#isEmpty()) this.#onEmpty?.();
+  async #onCancelled(queue: string): Promise<void> {
+    this.#interrupt("the broker cancelled the consumer");
+    // What came from a deleted queue will not come again, so it may finish. A queue that is still
+    // there has taken its messages back, as RabbitMQ 4.3 does at a consumer's timeout.
+    // Without its held queue, an ordered consumer cannot go on either.
+    const isHeldQueue = queue !== (this.#options.source?.name ?? queue);
+    if (isHeldQueue || await depthOf(this.session, queue).catch(() => undefined)) {
+      await this.close();
+    }
   }
 
-  #isEmpty(): boolean {
-    return this.#unsettled.size === (this.#left?.size ?? 0);
+  #takeCrowded(): string | undefined {
+    const queue = this.#crowded;
+    this.#crowded = undefined;
+    return this.#acks > ACKS_IN_FLIGHT ? queue : undefined;
+  }
+
+  async #emptied(): Promise<void> {
+    while (this.held + this.#retained > 0 && !this.signal.aborted) await this.#progress.wait();
+  }
+
+  #interrupt(reason: string): void {
+    this.#interrupted.abort(reason);
+    this.#stopping.abort();
+  }
+
+  #end(): void {
+    this.#closed.abort(new Disconnected("The message went back to the broker"));
+    this.#interrupt("the channel was closed");
+    this.#progress.resolveAll();
   }
 }

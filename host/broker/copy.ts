@@ -43,6 +43,7 @@ const MARKS = new Set<Text>([
   HEADER.routingKey,
   HEADER.nextAttempt,
   HEADER.redelivered,
+  HEADER.position,
   HEADER.expiration,
   HEADER.userId,
   HEADER.deliveryMode,

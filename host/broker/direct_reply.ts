@@ -4,7 +4,7 @@
 
 import { Buffer } from "node:buffer";
 import pLimit from "p-limit";
-import { replyCode } from "./connect.ts";
+import { ConnectError, replyCode } from "./connect.ts";
 import type { Session } from "./session.ts";
 
 export const DIRECT_REPLY = "amq.rabbitmq.reply-to.";
@@ -13,8 +13,11 @@ const INTERNAL_ERROR = 541;
 
 /** There is one shape for each node of a cluster, but callers can invent more. */
 const MAX_SHAPES = 64;
+const MAX_UNTRIED = 4096;
 
 const harmless = new WeakMap<Session, Set<string>>();
+/** Addresses that were used with no trial, each with the signal of the session that it could end. */
+const untried = new Map<string, AbortSignal>();
 const trials = pLimit(2);
 
 /**
@@ -36,8 +39,14 @@ export async function isBrokenAddress(
     try {
       await session.borrowConnection((channel) => channel.checkQueue(routingKey));
     } catch (error) {
-      if (replyCode(error) === undefined) throw error;
-      if (replyCode(error) === INTERNAL_ERROR) return true;
+      if (error instanceof ConnectError) {
+        // As when the vhost is at its `max-connections`. A caller is waiting, so the address is
+        // used, but not again if its session has ended since.
+        if (untried.get(routingKey)?.aborted) return true;
+        if (untried.size >= MAX_UNTRIED) untried.delete(untried.keys().next().value!);
+        untried.set(routingKey, session.signal);
+      } else if (replyCode(error) === undefined) throw error;
+      else if (replyCode(error) === INTERNAL_ERROR) return true;
     }
     if (known.size >= MAX_SHAPES) known.clear();
     known.add(shape);

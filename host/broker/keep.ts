@@ -1,8 +1,8 @@
 import { getLogger } from "@logtape/logtape";
-import { backoffDelay } from "../async/retry.ts";
-import { sleep } from "../async/sleep.ts";
+import { AGAIN, retry } from "../async/retry.ts";
 import type { Content } from "../contract/message.ts";
 import { replyText } from "./connect.ts";
+import type { Receipt } from "./lane.ts";
 import { TOO_LARGE } from "./publisher.ts";
 import type { Session } from "./session.ts";
 
@@ -27,23 +27,24 @@ export async function keep(
   declare: () => Promise<void>,
   signal: AbortSignal,
 ): Promise<void> {
-  for (let failures = 0;; failures++) {
-    signal.throwIfAborted();
-    const receipt = await session.publisher.send("", queue, content, true);
-    if (receipt.status === "confirmed") return;
+  const send = (): Promise<Receipt> => session.publisher.send("", queue, content, true);
+  await retry(signal, async (failures) => {
     let cause = "the queue is full or not available";
+    let receipt = await send();
+    if (receipt.status === "returned") {
+      await declareOnce(session, queue, declare).catch((error) => cause = replyText(error));
+      receipt = await send();
+    }
+    if (receipt.status === "confirmed") return;
     if (receipt.status === "refused") {
       if (receipt.code === TOO_LARGE) throw new TooLarge(receipt.reason);
       cause = receipt.reason;
-    } else if (receipt.status === "returned") {
-      await declareOnce(session, queue, declare).catch((error) => cause = replyText(error));
-      if (failures === 0) continue;
     }
     if (failures % 16 === 4) {
       log.error("Cannot put a message in {queue}: {cause}. Holding it", { queue, cause });
     }
-    await sleep(backoffDelay(failures), signal);
-  }
+    return AGAIN;
+  });
 }
 
 /** All messages that were on their way to a missing queue come back, and one declaration serves all. */

@@ -22,6 +22,11 @@ export function lockQueue(queue: string): string {
   return `warren.lock.${queue}`;
 }
 
+/** See held_queue.ts. */
+export function heldQueue(queue: string): string {
+  return `warren.held.${queue}`;
+}
+
 /** See store_marker.ts. */
 export function markerQueue(queue: string): string {
   return `warren.store.${queue}`;

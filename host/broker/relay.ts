@@ -2,6 +2,7 @@
 // their targets itself, but one full or deleted target would then stall a delay queue for everyone.
 
 import { getLogger } from "@logtape/logtape";
+import { AGAIN, retry } from "../async/retry.ts";
 import { messageOf } from "../contract/errors.ts";
 import { HEADER } from "../contract/header_names.ts";
 import type { Received } from "../contract/message.ts";
@@ -32,10 +33,19 @@ export function startRelay(broker: Broker, host: string): Subscription {
     prepare: declareDueQueue,
     log,
     handle: (delivery) =>
-      relay(delivery, host).then(
-        () => delivery.ack(),
-        (error) => delivery.handBackLater(error, log),
-      ),
+      retry(
+        delivery.signal,
+        (failures) =>
+          relay(delivery, host).then(() => delivery.ack(), (error) => {
+            // The first failures are usually those of a connection that is ending.
+            if (failures % 16 === 4) {
+              log.error("Cannot send a delayed message on: {cause}. Holding it", {
+                cause: messageOf(error),
+              });
+            }
+            return AGAIN;
+          }),
+      ).catch(() => {}),
   });
 }
 

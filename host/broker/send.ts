@@ -103,35 +103,41 @@ export async function sendLater(
   }
 }
 
-/** Answers a request. A caller that has gone is no obstacle. */
+/** Answers a request. A caller that has gone is an obstacle only if the reply `mustArrive`. */
 export async function sendReply(
   session: Session,
   { properties: request, redelivered }: Received,
   reply: Content,
   signal: AbortSignal,
+  mustArrive: boolean = false,
 ): Promise<Obstacle | undefined> {
   reply.properties.correlationId = request.correlationId ?? request.messageId;
   reply.properties.deliveryMode = request.deliveryMode;
   const address = typeof request.replyTo === "object" ? request.replyTo : utf8(request.replyTo!);
   const direct = DIRECT_BYTES.every((byte, index) => address[index] === byte);
-  if (direct && await isBrokenAddress(session, readable(address), redelivered)) return undefined;
+  if (direct) {
+    const name = readable(address);
+    const gone = await isBrokenAddress(session, name, redelivered) ||
+      (mustArrive && !await exists(session, name));
+    if (gone) return mustArrive ? missing(name) : undefined;
+  }
   // Up to RabbitMQ 4.1, a mandatory direct reply is delivered and returned too.
-  const mandatory = !direct && address.includes(SLASH);
+  const mandatory = !direct && (mustArrive || address.includes(SLASH));
   const receipt = await session.publisher.send("", address, reply, mandatory);
   if (receipt.status === "confirmed") return undefined;
 
   const replyTo = readable(address);
   const slash = replyTo.indexOf("/");
   // Spring writes "exchange/routingKey", but a queue's own name may have a slash as well.
-  const target: Target = receipt.status === "returned"
+  const target: Target = receipt.status === "returned" && slash >= 0
     ? { exchange: replyTo.slice(0, slash), routingKey: replyTo.slice(slash + 1) }
     : replyTo;
   const obstacle = target === replyTo
     ? obstacleIn(receipt, target)
-    : await sendTo(session, target, reply);
+    : await sendTo(session, target, reply, mustArrive);
   // One caller's full queue must not hold a slot that others need.
   if (obstacle?.kind === "full") return publish(session, { ...reply, target, delay: 1000 }, signal);
-  return obstacle?.kind === "missing" ? undefined : obstacle;
+  return obstacle?.kind === "missing" && !mustArrive ? undefined : obstacle;
 }
 
 function queueOf(target: Target): string | undefined {

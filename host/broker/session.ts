@@ -24,6 +24,7 @@ export class Session {
   readonly #publishing: ChannelModel;
   readonly #ended = new AbortController();
   readonly #borrowed = pLimit(16);
+  #alarm = new AbortController();
 
   static async open(address: Address, name: string): Promise<Session> {
     const consuming = await connect(address, `${name} (consumes)`);
@@ -53,10 +54,12 @@ export class Session {
     }
     publishing.on("blocked", (reason) => {
       this.blocked = reason;
+      this.#alarm.abort();
       log.warn("The broker accepts no publishes: {reason}. Work waits until it does", { reason });
     });
     publishing.on("unblocked", () => {
       this.blocked = undefined;
+      this.#alarm = new AbortController();
       log.info("The broker accepts publishes again");
     });
   }
@@ -64,6 +67,18 @@ export class Session {
   /** Aborts with a `Disconnected` when the session ends. */
   get signal(): AbortSignal {
     return this.#ended.signal;
+  }
+
+  /** Aborts when the broker stops accepting publishes. */
+  get alarm(): AbortSignal {
+    return this.#alarm.signal;
+  }
+
+  /** Whether the broker says that it is this version or a later one. */
+  isAtLeast(major: number, minor: number): boolean {
+    const { version } = this.#consuming.connection.serverProperties;
+    const [first, second] = String(version).split(".").map(Number);
+    return first > major || (first === major && second >= minor);
   }
 
   /** The user that the broker accepts as a message's `userId`, if it is known. */

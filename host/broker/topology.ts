@@ -2,11 +2,18 @@
 // it is, and only a difference from something that `config` states is an error.
 
 import { getLogger } from "@logtape/logtape";
-import type { Arguments, Binding, ExchangeSpec, QueueSpec, Settings } from "../contract/config.ts";
+import type {
+  Arguments,
+  Binding,
+  ExchangeSpec,
+  QueueSpec,
+  QueueType,
+  Settings,
+} from "../contract/config.ts";
 import { describeTarget, type Target } from "../contract/message.ts";
 import { replyCode, replyText } from "./connect.ts";
 import { compare, type Declare, exists } from "./inspect.ts";
-import { BROADCAST_EXCHANGE, broadcastQueue, deadQueue } from "./names.ts";
+import { BROADCAST_EXCHANGE, broadcastQueue, deadQueue, heldQueue } from "./names.ts";
 import type { Session } from "./session.ts";
 
 const log = getLogger(["warren", "broker"]);
@@ -22,17 +29,23 @@ const OWN_CLASSIC = { "x-queue-type": "classic" };
 /** How long the broker keeps a broadcast queue whose host has gone without deleting it. */
 const BROADCAST_EXPIRY = 10 * 60_000;
 
+/** The queue that a function's messages come from on this host. */
+export interface SourceQueue extends QueueSpec {
+  /** The name that copies are marked with. For a broadcast it is not this host's own queue's. */
+  copiesFor: string;
+}
+
 /** What one function needs on the broker. It is declared again for every new consumer. */
 export interface Topology {
-  /** The queue that this host consumes. */
-  queue: QueueSpec;
+  queue: SourceQueue;
   bindings: Binding[];
   dead: string;
 }
 
 export function topologyOf({ queue, bindings, broadcast }: Settings, host: string): Topology {
   const dead = deadQueue(queue.name);
-  if (!broadcast) return { queue, bindings, dead };
+  const copiesFor = queue.name;
+  if (!broadcast) return { queue: { ...queue, copiesFor }, bindings, dead };
   // An exclusive queue would lose its messages at every reconnection, and a classic one cannot be
   // reached while its node is down.
   const type = queue.type ?? "quorum";
@@ -40,7 +53,7 @@ export function topologyOf({ queue, bindings, broadcast }: Settings, host: strin
   const name = broadcastQueue(queue.name, host);
   const exchange = { name: BROADCAST_EXCHANGE, type: "direct" } as const;
   return {
-    queue: { ...queue, name, type, arguments: { ...own, ...queue.arguments } },
+    queue: { ...queue, name, copiesFor, type, arguments: { ...own, ...queue.arguments } },
     bindings: [...bindings, { exchange, routingKey: queue.name }],
     dead,
   };
@@ -89,7 +102,7 @@ export async function unbindRemoved(
 /** A missing dead-letter queue is created as a quorum queue if its source is one. */
 export async function declareDeadQueue(session: Session, { queue, dead }: Topology): Promise<void> {
   if (await exists(session, dead)) return;
-  const quorum = queue.type ? queue.type === "quorum" : await isQuorum(session, queue.name);
+  const quorum = await queueTypeOf(session, queue) === "quorum";
   await create(session, dead, queueDeclarer(dead), quorum ? OWN_QUORUM : OWN_CLASSIC);
 }
 
@@ -101,17 +114,12 @@ export async function declareOwnQueue(
   await session.borrow((channel) => queueDeclarer(name)(channel, traits));
 }
 
-/** Only for a broadcast queue. Declaring a quorum queue again does not count as using it. */
-export async function putOffExpiry(
-  session: Session,
-  name: string,
-  prefetch: number,
-): Promise<void> {
-  await session.borrow(async (channel) => {
-    // Closing the channel gives back what this takes.
-    await channel.prefetch(prefetch);
-    await channel.consume(name, () => {});
-  });
+/** That of a broadcast goes with its host, as its source does. */
+export async function declareHeldQueue(session: Session, source: SourceQueue): Promise<void> {
+  const name = heldQueue(source.name);
+  const expiry = source.name === source.copiesFor ? undefined : source.arguments["x-expires"];
+  const traits = statedIn({ ...OWN_QUORUM, "x-overflow": "reject-publish", "x-expires": expiry });
+  if (!await exists(session, name)) await create(session, name, queueDeclarer(name), traits);
 }
 
 /** Only for a queue of Warren's own. */
@@ -119,11 +127,15 @@ export async function deleteOwnQueue(session: Session, name: string): Promise<vo
   await session.borrow((channel) => channel.deleteQueue(name));
 }
 
-async function isQuorum(session: Session, name: string): Promise<boolean> {
+/** Undefined if the queue is missing, or the broker does not tell. */
+export async function queueTypeOf(
+  session: Session,
+  { name, type }: QueueSpec,
+): Promise<QueueType | undefined> {
   // The question is a declaration, which would create a queue that is missing.
-  if (!await exists(session, name)) return false;
+  if (type || !await exists(session, name)) return type;
   const { kind } = await compare(session, queueDeclarer(name), { "x-queue-type": "quorum" });
-  return kind === "agrees";
+  return kind === "unknown" ? undefined : kind === "agrees" ? "quorum" : "classic";
 }
 
 async function declareQueue(session: Session, queue: QueueSpec): Promise<void> {

@@ -37,11 +37,10 @@ export class Unsettled {
   flush(ack: (tag: number, multiple: boolean) => void): void {
     const [oldest = Infinity] = this.#open;
     let covered = 0;
-    for (const tag of this.#finished) {
-      if (tag > oldest) ack(tag, false);
-      else covered = Math.max(covered, tag);
-    }
+    for (const tag of this.#finished) if (tag < oldest) covered = Math.max(covered, tag);
+    // The older first: if the connection ends between two acks, what runs again is still in order.
     if (covered) ack(covered, true);
+    for (const tag of this.#finished) if (tag > oldest) ack(tag, false);
     this.#finished = [];
   }
 }

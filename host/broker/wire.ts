@@ -50,7 +50,7 @@ export class Inflow {
     const decodeUnparsed = connection.recvFrame;
     const traffic = new Traffic((number) => {
       const slot = connection.channels[number];
-      return slot ? listeners.get(slot.channel) : undefined;
+      return slot ? listenerOf(slot.channel) : undefined;
     });
     const framing = new Framing();
     framing.feed(connection.unparsed.bytes);
@@ -88,6 +88,10 @@ export function destroy(model: ChannelModel): void {
 /** Takes the place of the channel's earlier listener. amqplib's `consume` hears only of a cancel. */
 export function listen(channel: Channel, listener: Listener): void {
   listeners.set(channel, listener);
+}
+
+export function listenerOf(channel: Channel): Listener | undefined {
+  return listeners.get(channel);
 }
 
 /** Collects one channel's publishes and acks, and writes them to the socket once a tick. */

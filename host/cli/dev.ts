@@ -3,6 +3,7 @@ import { getLogger } from "@logtape/logtape";
 import type { Registry } from "../registry/registry.ts";
 import type { Command } from "./command.ts";
 import { devBroker } from "./local_broker/mod.ts";
+import { flushLog } from "./logging.ts";
 import { HOST_OPTIONS, prepare, serve } from "./serve.ts";
 import { setting } from "./settings.ts";
 import { stopSignal } from "./signals.ts";
@@ -16,6 +17,7 @@ export const command: Command = {
     "Without AMQP_URL it uses the broker on localhost:5672, and starts one if none is there.",
   options: HOST_OPTIONS,
   async run(invocation) {
+    await using _log = { [Symbol.asyncDispose]: flushLog };
     const settings = prepare(invocation, true);
     const stop = stopSignal();
     const url = setting(invocation, "amqp-url");

@@ -1,8 +1,9 @@
-import { configureSync, type LogRecord } from "@logtape/logtape";
+import { configureSync, getLogger, type LogRecord } from "@logtape/logtape";
 import type { LogLevel } from "../contract/context.ts";
 import { type Entry, toEntry } from "../contract/log_entry.ts";
 import type { Journal } from "../web/admin/journal.ts";
-import { complain, oneLine, paint, plain, write } from "./terminal.ts";
+import { LogWriter } from "./log_writer.ts";
+import { complain, oneLine, paint, plain } from "./terminal.ts";
 
 export interface LogSettings {
   level: LogLevel;
@@ -16,13 +17,28 @@ const SHOWN = ["id", "messageId"];
 /** Of a function's own records, every field is shown but these. */
 const ROUTINE = ["correlationId", "attempt", "messageId"];
 
+/** How long a slow reader may hold up the host's exit, in milliseconds. */
+const FLUSH = 2000;
+
+const writer = new LogWriter((lines) =>
+  getLogger(["warren", "host"]).error(
+    "Dropped {lines} lines of the log, which was not being read",
+    { event: "log_dropped", lines },
+  )
+);
+
+/** Call before anything else is printed, and before the process ends. */
+export function flushLog(): Promise<void> {
+  return writer.flush(FLUSH);
+}
+
 /** For a host: its log is its standard output. */
 export function startLogging({ level, format }: LogSettings, journal: Journal): void {
   const sink = (record: LogRecord): void => {
     const entry = toEntry(record);
     const own = record.category[1] === "function";
     journal.add(entry, own);
-    write(Deno.stdout, `${format === "json" ? JSON.stringify(entry) : readableLine(entry, own)}\n`);
+    writer.write(`${format === "json" ? JSON.stringify(entry) : readableLine(entry, own)}\n`);
   };
   configureSync({
     sinks: { sink },

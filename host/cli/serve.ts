@@ -19,7 +19,7 @@ import { startAdmin } from "../web/admin/server.ts";
 import { Gateway } from "../web/gateway.ts";
 import { Launcher } from "../workers/launcher.ts";
 import type { Invocation, Options } from "./command.ts";
-import { startLogging } from "./logging.ts";
+import { flushLog, startLogging } from "./logging.ts";
 import {
   type Conduct,
   conductOf,
@@ -105,6 +105,7 @@ export async function serve(
       gateway.follow(registry);
       phase = "running";
       announce(registry);
+      if (onReady) await flushLog();
       onReady?.(registry, admin.link);
     }
     await whenAborted(stop);

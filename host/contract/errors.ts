@@ -8,7 +8,8 @@ export type ErrorCode =
   | "crashed"
   | "out_of_memory"
   | "unroutable"
-  | "expired";
+  | "expired"
+  | "consumer_timeout";
 
 /** One way in which a value does not fit its schema. */
 export interface Issue {

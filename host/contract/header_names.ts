@@ -7,6 +7,7 @@ export const HEADER = {
   deadline: "warren-deadline",
   accept: "warren-accept",
   callers: "warren-callers",
+  served: "warren-served",
 
   // From the gateway.
   http: "warren-http",
@@ -25,6 +26,7 @@ export const HEADER = {
   deliveryMode: "warren-delivery-mode",
   nextAttempt: "warren-next-attempt",
   redelivered: "warren-redelivered",
+  position: "warren-position",
 
   // On a dead letter. An error reply has `error` and `failedAt` too.
   error: "warren-error",

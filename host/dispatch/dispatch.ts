@@ -1,100 +1,141 @@
-// One delivery, from its arrival to its ack.
+// The path of a message: delivery -> stages -> outcome -> decide -> effects -> settle -> ack.
 
-import type { Delivery } from "../broker/consumer.ts";
+import { Semaphore } from "../async/semaphore.ts";
+import { sleep } from "../async/sleep.ts";
+import { WaitQueue } from "../async/wait_queue.ts";
 import { asFirstPublished } from "../broker/copy.ts";
 import { free } from "../contract/bytes.ts";
 import { isRequest } from "../contract/message.ts";
-import type { Failure, Outcome } from "../contract/outcome.ts";
-import { type Case, type Flow, jobOf, refusalOf } from "./case.ts";
-import { deadLetter } from "./dead_letter.ts";
-import { nearsDeliveryLimit, renew } from "./delivery_limit.ts";
-import { once } from "./flow/idempotency.ts";
-import { publishAll } from "./publications.ts";
-import { replyWith, replyWithError } from "./replies.ts";
-import { spanFor } from "./report.ts";
-import { retry } from "./retry.ts";
+import type { Outcome } from "../contract/outcome.ts";
+import {
+  deadlineIn,
+  type MessageContext,
+  type Next,
+  refusalOf,
+  type Source,
+  type Stage,
+} from "./context.ts";
+import { ownFailure, spanFor } from "./report.ts";
+import { wasServed } from "./served.ts";
+import { settle } from "./settle.ts";
+import { Batcher } from "./stages/batch.ts";
+import { deduplicate } from "./stages/deduplicate.ts";
+import { invoke } from "./stages/invoke.ts";
+import type { RateLimiter } from "./stages/limit.ts";
+import { Ordering } from "./stages/order.ts";
 import type { Version } from "./version.ts";
 
-/** Never rejects. */
-export async function dispatch(
-  delivery: Delivery,
-  current: () => Version,
-  flow: Flow,
-): Promise<void> {
-  const version = current();
-  const { queue, ordered } = version.settings;
-  version.stats.inFlight++;
-  try {
-    const { message, fields, attempt: count, deliveries } = asFirstPublished(
-      delivery.message,
-      queue.name,
-      delivery.session,
+/** Takes one function's messages to their acks. It outlasts the function's versions and consumers. */
+export class Dispatcher {
+  /**
+   * A prefetch holds one consumer to `concurrency`. But after a pause, an edit or a lost connection
+   * an earlier consumer's calls may still be running, and they count too, as nested calls do.
+   */
+  readonly #slots: Semaphore;
+  readonly #stages: Next;
+  readonly #idle = new WaitQueue<void, void>();
+  #inHand = 0;
+
+  /** `draining` aborts when the host has begun to stop. */
+  constructor(concurrency: () => number, limiter: RateLimiter, draining: AbortSignal) {
+    this.#slots = new Semaphore(concurrency);
+    const stages: Stage[] = [
+      new Ordering().stage,
+      deduplicate,
+      limiter.stage,
+      new Batcher(draining).stage,
+    ];
+    this.#stages = stages.reduceRight<Next>(
+      (next, stage) => (context) => stage(context, next),
+      invoke,
     );
-    const it: Case = {
-      message,
-      fields,
-      attempt: count,
-      deliveries,
-      delivery,
-      version,
-      current,
-      flow,
-      duration: 0,
-    };
-    const done = (nearsDeliveryLimit(it) && await renew(it)) ||
-      await (ordered ? flow.lanes.inTurn(it, attempt, conclude) : conclude(it, await attempt(it)));
-    if (done) delivery.ack();
-    else delivery.handBack();
-  } catch (error) {
-    await delivery.handBackLater(error, version.log);
-  } finally {
-    version.stats.inFlight--;
-    free(delivery.message.body);
+  }
+
+  get isIdle(): boolean {
+    return this.#inHand === 0;
+  }
+
+  async idle(): Promise<void> {
+    while (!this.isIdle) await this.#idle.wait();
+  }
+
+  /** Never rejects. */
+  async dispatch(source: Source, current: () => Version): Promise<void> {
+    const context = contextOf(source, current);
+    if (!source.caller && wasServed(context, context.version.topology)) return source.ack();
+    const { stats, settings: { ordered } } = context.version;
+    let holdsSlot = false;
+    this.#inHand++;
+    stats.inFlight++;
+    try {
+      for (;; context.attempt++) {
+        if (!holdsSlot && !source.caller?.mutual) {
+          const slot = this.#slots.acquire(source.stopping);
+          holdsSlot = slot === true || !!await slot;
+        }
+        let outcome: Outcome;
+        try {
+          outcome = await this.#attempt(context);
+        } catch (error) {
+          outcome = { kind: "failed", failure: ownFailure(error) };
+        }
+        context.duration = context.readyAt ? performance.now() - context.readyAt : 0;
+        const wait = await settle(context, outcome);
+        // Code that is still running keeps its slot, its key's turn and its idempotency key.
+        if (outcome.kind === "failed") await outcome.stopped;
+        context.claim?.release(source.signal.aborted);
+        if (wait === undefined) return;
+
+        if (holdsSlot && !ordered) this.#slots.release();
+        holdsSlot &&= ordered;
+        context.waited += wait;
+        await sleep(wait, source.stopping);
+        // As a retry that waits in the broker would.
+        await source.session.unblocked(source.stopping);
+      }
+    } finally {
+      context.lock?.then((release) => release?.());
+      if (holdsSlot) this.#slots.release();
+      if (!source.caller) free(source.message.body);
+      stats.inFlight--;
+      if (--this.#inHand === 0) this.#idle.resolveAll();
+    }
+  }
+
+  #attempt(context: MessageContext): Outcome | Promise<Outcome> {
+    context.claim = context.readyAt = context.span = undefined;
+    if (context.source.stopping.aborted) return { kind: "withdrawn" };
+    context.version = context.current();
+    context.span = spanFor(context);
+    return refusalOf(context) ?? this.#stages(context);
   }
 }
 
-function attempt(it: Case): Outcome | Promise<Outcome> {
-  it.version = it.current();
-  it.span = spanFor(it);
-  return refusalOf(it) ?? (it.version.settings.idempotency ? once(it, admit) : admit(it));
-}
-
-function admit(it: Case): Promise<Outcome> {
-  if (!it.version.settings.rateLimit) return run(it);
-  return it.flow.limiter.admit(it).then((instead) => instead ?? run(it));
-}
-
-async function run(it: Case): Promise<Outcome> {
-  const { settings: { batch }, pool } = it.current();
-  const started = performance.now();
-  const outcome = await (batch ? it.flow.batcher.run(it, batch) : pool.run(jobOf(it)));
-  it.duration = performance.now() - started;
-  return outcome;
-}
-
-/** Resolves with true when the broker has confirmed all that the message caused. */
-async function conclude(it: Case, outcome: Outcome): Promise<boolean> {
-  if (outcome.kind === "withdrawn" || it.delivery.signal.aborted) {
-    it.span?.end("withdrawn");
-    return false;
-  }
-  if (outcome.kind === "failed") return await fail(it, outcome.failure, outcome.stopped);
-
-  const { publications, reply } = outcome;
-  let failure = publications.length > 0 ? await publishAll(it, publications) : undefined;
-  if (!failure && isRequest(it.message)) failure = await replyWith(it, reply);
-  if (failure) return await fail(it, failure);
-  it.span?.end();
-  it.version.stats.succeeded(it);
-  return true;
-}
-
-async function fail(it: Case, failure: Failure, stopped?: Promise<void>): Promise<true> {
-  it.span?.end(failure.code);
-  if (await retry(it, failure, stopped)) return true;
-  const answered = isRequest(it.message) && await replyWithError(it, failure);
-  if (!answered) await deadLetter(it, failure);
-  // Code that is still running counts against `concurrency`.
-  await stopped;
-  return true;
+function contextOf(source: Source, current: () => Version): MessageContext {
+  const version = current();
+  const { queue, reply } = version.settings;
+  const { message, fields, attempt, deliveries } = asFirstPublished(
+    source.message,
+    queue.name,
+    source.session,
+  );
+  const request = isRequest(message, reply);
+  // An event has no caller, whatever headers were copied onto it.
+  const deadline = request && fields.length > 0 ? deadlineIn(fields) : undefined;
+  return {
+    message,
+    fields,
+    attempt,
+    deliveries,
+    source,
+    request,
+    deadline,
+    version,
+    current,
+    duration: 0,
+    waited: 0,
+    span: undefined,
+    readyAt: undefined,
+    claim: undefined,
+  };
 }

@@ -1,14 +1,27 @@
-// What logs and traces say about an attempt.
+// What failures, logs and traces say about an attempt.
 
+import type { Obstacle } from "../broker/send.ts";
 import { carrierIn, isTracing, type MessageSpan, processSpan } from "../broker/tracing.ts";
 import { readable } from "../contract/bytes.ts";
-import type { Failure } from "../contract/outcome.ts";
+import { messageOf } from "../contract/errors.ts";
+import { type Failure, finalFailure } from "../contract/outcome.ts";
 import { parseTraceparent } from "../contract/traceparent.ts";
-import type { Case } from "./case.ts";
+import type { MessageContext } from "./context.ts";
+
+/** Final, because another attempt would repeat the work of a function that has succeeded. */
+export function failureAt({ kind, message }: Obstacle): Failure {
+  return finalFailure(kind === "too_large" ? kind : "unroutable", message);
+}
+
+/** An error of the host's own, or of its store. It spends an attempt, so it cannot recur for ever. */
+export function ownFailure(error: unknown): Failure {
+  const stack = error instanceof Error ? error.stack : undefined;
+  return { code: "failed", message: messageOf(error), stack, permanent: false, public: false };
+}
 
 /** The fields of a log record about a failed attempt. */
 export function fieldsFor(
-  { message, attempt, span }: Case,
+  { message, attempt, span }: MessageContext,
   failure: Failure,
 ): Record<string, unknown> {
   const { traceId, spanId } = parseTraceparent(span?.carrier.traceparent) ?? {};
@@ -28,7 +41,7 @@ const TRACING = isTracing();
 
 /** The span for the attempt that is about to be made. A message outside any trace costs nothing. */
 export function spanFor(
-  { message, fields, attempt, version: { settings } }: Case,
+  { message, fields, attempt, version: { settings } }: MessageContext,
 ): MessageSpan | undefined {
   if (!TRACING && fields.length === 0) return undefined;
   const parent = carrierIn(fields);

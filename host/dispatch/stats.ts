@@ -2,9 +2,8 @@
 // plain counters and bounded lists.
 
 import type { Text } from "../contract/bytes.ts";
-import { isRequest } from "../contract/message.ts";
+import type { Content } from "../contract/message.ts";
 import type { Failure } from "../contract/outcome.ts";
-import type { Case } from "./case.ts";
 
 /** The bounds that Prometheus is given, in milliseconds. */
 export const MARKS: readonly number[] = [
@@ -50,10 +49,19 @@ export const OUTCOMES: readonly string[] = [
   "out_of_memory",
   "unroutable",
   "expired",
+  "consumer_timeout",
 ];
 
 /** What became of a failed attempt. */
 export type Fate = "retried" | "error_reply" | "dead_letter";
+
+/** An attempt that has ended. */
+interface Attempt {
+  message: Content;
+  request: boolean;
+  attempt: number;
+  duration: number;
+}
 
 export interface RecentCall {
   /** Milliseconds since 1970, when it ended. */
@@ -103,34 +111,35 @@ export class Stats {
   /** Apart, so that a rare failure is not pushed out by successes. */
   readonly recentFailures: Ring<RecentCall> = new Ring(20);
 
-  succeeded(it: Case): void {
+  succeeded(attempt: Attempt): void {
     this.attempts.ok++;
-    this.#record(it);
+    this.#record(attempt);
   }
 
   /** `id` names the error reply or the dead letter. */
-  failed(it: Case, { code, message, stack, source }: Failure, fate: Fate, id?: string): void {
+  failed(
+    attempt: Attempt,
+    { code, message, stack, source }: Failure,
+    fate: Fate,
+    id?: string,
+  ): void {
     const outcome = source !== "function" && OUTCOMES.includes(code) ? code : "refused";
     this.attempts[outcome] = (this.attempts[outcome] ?? 0) + 1;
     this.fates[fate]++;
-    this.recentFailures.add(this.#record(it, { code, message, stack, fate, id }));
+    this.recentFailures.add(this.#record(attempt, { code, message, stack, fate, id }));
   }
 
-  #record({ duration, attempt, message }: Case, failure?: RecentCall["failure"]): RecentCall {
+  #record(
+    { duration, attempt, request, message }: Attempt,
+    failure?: RecentCall["failure"],
+  ): RecentCall {
     let bucket = 0;
     while (duration > BUCKETS[bucket]) bucket++;
     this.durations[bucket]++;
     this.totalDuration += duration;
     // A copy, since a view would keep all that came in the same read.
     const messageId = message.properties.messageId?.slice();
-    const call = {
-      at: Date.now(),
-      duration,
-      attempt,
-      request: isRequest(message),
-      messageId,
-      failure,
-    };
+    const call = { at: Date.now(), duration, attempt, request, messageId, failure };
     this.recent.add(call);
     return call;
   }

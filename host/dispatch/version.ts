@@ -1,14 +1,15 @@
 import type { Logger } from "@logtape/logtape";
 import type { Broker } from "../broker/broker.ts";
 import type { Caller } from "../broker/caller.ts";
+import type { Session } from "../broker/session.ts";
 import type { Topology } from "../broker/topology.ts";
 import type { ExchangeSpec, Settings } from "../contract/config.ts";
-import type { Target } from "../contract/message.ts";
+import type { Content, Publication, Target } from "../contract/message.ts";
 import type { Keeper } from "../store/keeper.ts";
 import type { Launcher } from "../workers/launcher.ts";
 import type { Pool } from "../workers/pool.ts";
 import type { Stats } from "./stats.ts";
-import type { OpenCall } from "./wind_down.ts";
+import type { WaitGraph } from "./wait_graph.ts";
 
 /** What all functions of one running host share. */
 export interface Host {
@@ -20,11 +21,20 @@ export interface Host {
   store: Keeper;
   /** Callers may see the text of unexpected errors. */
   showErrors: boolean;
-  awaited: Set<OpenCall>;
+  waits: WaitGraph;
+  /** The functions of this host that a message would reach. Its target has been resolved. */
+  calleesOf(publication: Publication): Callee[];
   /** The name of one of the project's functions stands for its queue. Rejects if that is unknown. */
   resolve(target: Target): Promise<Target>;
   /** What the project's functions state of the exchanges that they bind on. */
   exchanges(): ExchangeSpec[];
+}
+
+/** A function, as the others on its host see it. */
+export interface Callee {
+  readonly version: Version;
+  /** Resolves with nothing if it cannot be served in this host now. `caller` is a function's queue. */
+  call(request: Publication, session: Session, caller: string): Promise<Content | undefined>;
 }
 
 /** One version of a function, as it serves on one host. */

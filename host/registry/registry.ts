@@ -3,12 +3,14 @@
 import { getLogger } from "@logtape/logtape";
 import { sleep } from "../async/sleep.ts";
 import { targetOf } from "../broker/names.ts";
+import { leadsTo } from "../broker/routing.ts";
 import { CallError } from "../contract/call_error.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Target } from "../contract/message.ts";
 import type { Host } from "../dispatch/version.ts";
-import { windDown } from "../dispatch/wind_down.ts";
+import { WaitGraph } from "../dispatch/wait_graph.ts";
+import { finishStarted } from "../endpoint/shutdown.ts";
 import { sharedQueueError } from "./definition.ts";
 import { LiveProject } from "./live_project.ts";
 import { Pace } from "./pace.ts";
@@ -46,10 +48,13 @@ export class Registry {
   readonly #started = Promise.withResolvers<void>();
   readonly #live: LiveProject;
 
-  constructor(host: Omit<Host, "resolve" | "awaited" | "exchanges">, project: Project) {
+  constructor(host: Omit<Host, "resolve" | "waits" | "calleesOf" | "exchanges">, project: Project) {
     this.#host = {
       ...host,
-      awaited: new Set(),
+      waits: new WaitGraph(),
+      calleesOf: (publication) =>
+        [...this.slots.values()].flatMap(({ serving }) => serving?.endpoint ?? [])
+          .filter(({ version }) => leadsTo(publication, version.topology)),
       resolve: (target) => this.resolve(target),
       exchanges: () =>
         [...this.slots.values()].flatMap(({ settings }) => settings?.bindings ?? [])
@@ -107,7 +112,7 @@ export class Registry {
     this.#stopped.abort();
     const slots = [...this.slots.values(), ...this.#leaving];
     const endpoints = slots.flatMap(({ serving }) => serving?.endpoint ?? []);
-    await windDown(endpoints, this.#host.awaited, gateway);
+    await finishStarted(endpoints, gateway);
     await Promise.all(slots.map(async (slot) => {
       await slot.stop();
       await slot.serving?.endpoint.leave();

@@ -1,8 +1,21 @@
 // What follows a call's code through its awaits and timers: which call it is, and its span. Both
 // live in Deno's own context, since loading node:async_hooks would cost each worker 1.5 MB.
 
+import type { Task } from "../contract/frames.ts";
 import { parseTraceparent } from "../contract/traceparent.ts";
-import type { Call } from "./calls.ts";
+import type { CallContext } from "./context.ts";
+
+export interface Call {
+  id: number;
+  task: Task;
+  context: CallContext;
+  /** By `performance.now()`. */
+  started: number;
+  /** By the `Clock`. */
+  due: number;
+  /** How long the `Clock` had stood still when the call first waited. */
+  stalled?: number;
+}
 
 interface Ambient {
   getValue(key: symbol): unknown;

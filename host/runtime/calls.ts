@@ -10,24 +10,12 @@ import {
 import type { Link } from "../contract/link.ts";
 import type { Content } from "../contract/message.ts";
 import { expiredFailure, type Failure, timeoutFailure } from "../contract/outcome.ts";
-import { asCall } from "./ambient.ts";
+import { asCall, type Call } from "./ambient.ts";
 import { Clock, TICK } from "./clock.ts";
 import { CallContext, type Surroundings } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import type { FunctionModule } from "./invoke.ts";
 import { perform } from "./perform.ts";
-
-export interface Call {
-  id: number;
-  task: Task;
-  context: CallContext;
-  /** By `performance.now()`. */
-  started: number;
-  /** By the `Clock`. */
-  due: number;
-  /** How long the `Clock` had stood still when the call first waited. */
-  stalled?: number;
-}
 
 export class Calls {
   readonly #module: FunctionModule;

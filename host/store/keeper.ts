@@ -1,8 +1,8 @@
 // One host's hold on the store. It keeps the host's claims alive, and makes work wait out an outage.
 
 import { getLogger } from "@logtape/logtape";
-import { unlessAborted } from "../async/abort.ts";
 import { sleep } from "../async/sleep.ts";
+import { WaitQueue } from "../async/wait_queue.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Location } from "./location.ts";
 import type { Claim, Entry, Store } from "./store.ts";
@@ -22,6 +22,14 @@ interface Up {
   since: number;
 }
 
+/** An operation fails for good when it has failed this often while the store was answering. */
+const TRIES = 3;
+
+/** One operation keeps failing, though the store is up. */
+export class StoreError extends Error {
+  override name = "StoreError";
+}
+
 export type StoreState = { kind: "unused" | "opening" } | Up | { kind: "down"; cause: string };
 
 export class Keeper {
@@ -29,7 +37,7 @@ export class Keeper {
   readonly #location: Location;
   readonly #closed = new AbortController();
   #state: StoreState = { kind: "unused" };
-  #nextBeat = Promise.withResolvers<void>();
+  readonly #beats = new WaitQueue<void, true>();
   #beating?: Promise<void>;
   #known?: { id: string; replaced: AbortController };
 
@@ -42,21 +50,27 @@ export class Keeper {
     return this.#state;
   }
 
-  /** Runs `work`, again after any outage, until it succeeds or `signal` aborts. */
+  /**
+   * Runs `work`, again after any outage, until it succeeds or `signal` aborts. Only a failed beat
+   * is an outage: work that fails between good beats rejects with a `StoreError`.
+   */
   async use<Result>(
     work: (store: Store, up: Up) => Result | Promise<Result>,
     signal: AbortSignal = this.#closed.signal,
   ): Promise<Result> {
     this.#beating ??= this.#keepBeating();
-    while (true) {
+    for (let failures = 0;;) {
       const state = this.#state;
       try {
         if (state.kind === "up") return await work(state.store, state);
+        failures = 0;
       } catch (error) {
-        this.#fail(error);
+        if (++failures >= TRIES && this.#state.kind === "up") {
+          throw new StoreError(`The store refused an operation: ${causeOf(error)}`);
+        }
       }
       this.#closed.signal.throwIfAborted();
-      await unlessAborted(this.#nextBeat.promise, signal);
+      if (!await this.#beats.wait(undefined, signal)) throw signal.reason;
     }
   }
 
@@ -77,9 +91,10 @@ export class Keeper {
   async #keepBeating(): Promise<void> {
     const { signal } = this.#closed;
     this.#state = { kind: "opening" };
-    const store = await this.#location.open();
+    let store: Store | undefined;
     for (; !signal.aborted; await sleep(BEAT, signal)) {
       try {
+        store ??= await this.#location.open();
         const id = await store.beat(this.owner, LEASE);
         const before = this.#state as StoreState;
         if (before.kind !== "up") {
@@ -94,18 +109,17 @@ export class Keeper {
       } catch (error) {
         this.#fail(error);
       }
-      this.#nextBeat.resolve();
-      this.#nextBeat = Promise.withResolvers();
+      this.#beats.resolveAll(true);
     }
     const last = this.#state as StoreState;
     this.#state = { kind: "down", cause: "the host has stopped" };
-    this.#nextBeat.resolve();
-    if (last.kind === "up") await store.beat(this.owner, 1).catch(() => {});
-    await store.close();
+    this.#beats.resolveAll(true);
+    if (last.kind === "up") await last.store.beat(this.owner, 1).catch(() => {});
+    await store?.close();
   }
 
   #fail(error: unknown): void {
-    const cause = messageOf(error) || String(Object(error).code);
+    const cause = causeOf(error);
     if (this.#state.kind !== "down" && !this.#closed.signal.aborted) {
       log.error("The store at {store} is down: {cause}. Messages that need it wait", {
         event: "store_down",
@@ -115,4 +129,8 @@ export class Keeper {
     }
     this.#state = { kind: "down", cause };
   }
+}
+
+function causeOf(error: unknown): string {
+  return messageOf(error) || String(Object(error).code);
 }

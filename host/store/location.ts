@@ -1,4 +1,5 @@
 import { join, resolve } from "node:path";
+import { messageOf } from "../contract/errors.ts";
 import type { Store } from "./store.ts";
 
 export interface Location {
@@ -28,6 +29,11 @@ export function locateStore(setting: string | undefined, root: string): Location
   }
   return {
     name: `${url.protocol}//${url.host}${url.pathname}`,
-    open: async () => new (await import("./redis.ts")).RedisStore(url.href),
+    async open(): Promise<Store> {
+      const { RedisStore } = await import("./redis.ts").catch((error) => {
+        throw new Error(`the Redis driver, @redis/client, cannot be loaded: ${messageOf(error)}`);
+      });
+      return new RedisStore(url.href);
+    },
   };
 }

@@ -175,19 +175,28 @@ export class SqliteStore implements Store {
 
   async #commit(): Promise<void> {
     await setImmediate();
+    const started = performance.now();
     // SQLite's own wait for a lock would stop the whole host.
-    for (const started = performance.now(); this.#queue.length > 0; await sleep(1)) {
+    for (let most = Infinity; this.#queue.length > 0;) {
+      const operations = this.#queue.slice(0, most);
       try {
-        const results = this.#transaction((now) => this.#queue.map(({ work }) => work(now)));
-        this.#queue.splice(0).forEach(({ resolve }, index) => resolve(results[index] as never));
-        break;
+        const results = this.#transaction((now) => operations.map(({ work }) => work(now)));
+        operations.forEach(({ resolve }, index) => resolve(results[index] as never));
       } catch (error) {
         const busy = (Object(error).errcode & 0xff) === SQLITE_BUSY || /is locked/.test(`${error}`);
-        if (busy && performance.now() - started < LOCK_PATIENCE) continue;
+        if (busy && performance.now() - started < LOCK_PATIENCE) {
+          await sleep(1);
+          continue;
+        }
+        // One operation may be at fault, so each is tried in a transaction of its own.
+        if (!busy && operations.length > 1) {
+          most = 1;
+          continue;
+        }
         this.#disconnect();
-        for (const { reject } of this.#queue.splice(0)) reject(error);
-        break;
+        for (const { reject } of operations) reject(error);
       }
+      this.#queue.splice(0, operations.length);
     }
     this.#committing = undefined;
   }

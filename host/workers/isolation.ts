@@ -1,9 +1,19 @@
+import { WaitQueue } from "../async/wait_queue.ts";
 import type { Outcome } from "../contract/outcome.ts";
 import type { Job, Result, Worker } from "./worker.ts";
 
-export interface Waiting {
+/** A job that has no outcome yet. */
+export interface Pending {
   job: Job;
   settle(outcome: Outcome): void;
+}
+
+/** Jobs that wait for a worker. One that leaves without being `taken` is withdrawn. */
+export type Backlog = WaitQueue<Pending, "taken">;
+
+export function enqueue(backlog: Backlog, pending: Pending): void {
+  backlog.wait(pending, pending.job.signal)
+    .then((taken) => taken || pending.settle({ kind: "withdrawn" }));
 }
 
 /** How many suspects run at once, each in a worker of its own. */
@@ -11,7 +21,7 @@ const CELLS = 4;
 
 /** Runs again, one to a worker, the calls that shared a worker when it died. */
 export class Isolation {
-  readonly waiting: Set<Waiting> = new Set();
+  readonly waiting: Backlog = new WaitQueue();
   readonly #start: () => Promise<Worker | undefined>;
   #cells = 0;
 
@@ -20,16 +30,16 @@ export class Isolation {
     this.#start = start;
   }
 
-  add(suspect: Waiting): void {
-    this.waiting.add(suspect);
+  add(suspect: Pending): void {
+    enqueue(this.waiting, suspect);
     if (this.#cells < CELLS) this.#runCell();
   }
 
   async #runCell(): Promise<void> {
     this.#cells++;
     let worker: Worker | undefined;
-    for (const suspect of this.waiting) {
-      this.waiting.delete(suspect);
+    for (const { item: suspect, resolve } of this.waiting) {
+      resolve("taken");
       let result: Result = { kind: "suspect" };
       // Twice at most: a call that fails in a fresh worker is no suspect any more.
       while (result.kind === "suspect") {

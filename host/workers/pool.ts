@@ -2,9 +2,10 @@
 // and one for each core while it computes.
 
 import { getLogger, type Logger } from "@logtape/logtape";
+import { WaitQueue } from "../async/wait_queue.ts";
 import type { Settings } from "../contract/config.ts";
 import type { Failure, Outcome } from "../contract/outcome.ts";
-import { Isolation, type Waiting } from "./isolation.ts";
+import { type Backlog, enqueue, Isolation, type Pending } from "./isolation.ts";
 import { CORES, type Launcher, type LoadError } from "./launcher.ts";
 import type { Program } from "./process.ts";
 import { BEAT } from "./pulse.ts";
@@ -15,7 +16,7 @@ export interface PoolEvents {
   call: Owner["call"];
   coldStart(): void;
   died(cause: Failure): void;
-  /** No worker can be started. What waits stays waiting until `recall`, or a `warm` succeeds. */
+  /** No worker can be started. Every call is withdrawn until a `warm` succeeds. */
   down(error: LoadError): void;
 }
 
@@ -31,13 +32,12 @@ export class Pool {
   readonly #events: PoolEvents;
   readonly #owner: Owner;
   readonly #log: Logger;
-  readonly #waiting = new Set<Waiting>();
+  readonly #waiting: Backlog = new WaitQueue();
   /** Every worker, with those of `#isolation`. */
   readonly #workers = new Set<Worker>();
   /** The workers that take new calls. */
   #shared: Worker[] = [];
   readonly #isolation = new Isolation(() => this.#start().catch((error) => this.#fail(error)));
-  readonly #watched = new WeakSet<AbortSignal>();
   readonly #closed = new AbortController();
   #growing?: Promise<void>;
   #down = false;
@@ -65,10 +65,9 @@ export class Pool {
   }
 
   run(job: Job): Promise<Outcome> {
-    if (job.signal.aborted || this.#closed.signal.aborted) {
+    if (job.signal.aborted || this.#down || this.#closed.signal.aborted) {
       return Promise.resolve({ kind: "withdrawn" });
     }
-    this.#watch(job.signal);
     this.#active++;
     return new Promise((resolve) => {
       const settle = (outcome: Outcome): void => {
@@ -77,7 +76,9 @@ export class Pool {
         this.#since.work = performance.now();
         this.#idle?.resolve();
       };
-      this.#waiting.add({ job, settle });
+      const worker = this.#waiting.size === 0 && this.#leastBusy(job);
+      if (worker) return this.#runIn(worker, { job, settle });
+      enqueue(this.#waiting, { job, settle });
       this.#assign();
     });
   }
@@ -90,10 +91,8 @@ export class Pool {
 
   /** Withdraws the calls that are in no worker. */
   recall(which: (job: Job) => boolean = () => true): void {
-    for (const line of [this.#waiting, this.#isolation.waiting]) {
-      for (const waiting of line) {
-        if (which(waiting.job) && line.delete(waiting)) waiting.settle({ kind: "withdrawn" });
-      }
+    for (const { item, resolve } of [...this.#waiting, ...this.#isolation.waiting]) {
+      if (which(item.job)) resolve(undefined);
     }
   }
 
@@ -106,15 +105,19 @@ export class Pool {
   }
 
   #assign(): void {
-    for (const waiting of this.#waiting) {
-      const worker = this.#leastBusy(waiting.job);
+    for (const { item, resolve } of this.#waiting) {
+      const worker = this.#leastBusy(item.job);
       if (!worker) return this.#ensureWorker();
-      this.#waiting.delete(waiting);
-      worker.run(waiting.job, (result) => {
-        if (result.kind !== "suspect") return waiting.settle(result);
-        Promise.resolve(result.stopped).then(() => this.#isolation.add(waiting));
-      });
+      resolve("taken");
+      this.#runIn(worker, item);
     }
+  }
+
+  #runIn(worker: Worker, pending: Pending): void {
+    worker.run(pending.job, (result) => {
+      if (result.kind !== "suspect") return pending.settle(result);
+      Promise.resolve(result.stopped).then(() => this.#isolation.add(pending));
+    });
   }
 
   #leastBusy(job: Job): Worker | undefined {
@@ -153,6 +156,7 @@ export class Pool {
   #fail(error: LoadError): undefined {
     this.#down = true;
     this.#events.down(error);
+    this.recall();
   }
 
   #scale(): void {
@@ -193,15 +197,5 @@ export class Pool {
     if (this.#settings.idle === false) {
       Deno.unrefTimer(+setTimeout(() => this.#ensureWorker(), 1000));
     }
-  }
-
-  /** All of a channel's messages share one signal. */
-  #watch(signal: AbortSignal): void {
-    if (this.#watched.has(signal)) return;
-    this.#watched.add(signal);
-    signal.addEventListener("abort", () => {
-      this.recall((job) => job.signal.aborted);
-      for (const worker of this.#workers) worker.abortStale();
-    }, { once: true, signal: this.#closed.signal });
   }
 }

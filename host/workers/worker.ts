@@ -1,5 +1,6 @@
 // The host's side of one worker: the calls in it, and the limits that it is held to.
 
+import { onAbort } from "../async/abort.ts";
 import type { Reader } from "../contract/bytes.ts";
 import { CallError } from "../contract/call_error.ts";
 import { messageOf } from "../contract/errors.ts";
@@ -23,6 +24,8 @@ import { readOutgoing, readReturned } from "./reports.ts";
 export interface Job extends Task {
   /** Aborts when the message has gone back to the broker. */
   signal: AbortSignal;
+  /** A call on this host is waiting for it. */
+  nested?: boolean;
 }
 
 /**
@@ -36,6 +39,8 @@ interface Call {
   /** Whether others were in the worker when it came. */
   joined: boolean;
   settle(result: Result): void;
+  /** Stops following the job's signal. */
+  unsubscribe(): void;
 }
 
 export interface Owner {
@@ -112,18 +117,12 @@ export class Worker {
   run(job: Job, settle: (result: Result) => void): void {
     if (this.size === 0) this.#stalled = 0;
     const id = this.#sent++ >>> 0;
-    this.#calls.set(id, { job, settle, joined: this.size > 0 });
+    const unsubscribe = onAbort(job.signal, () => this.#link.send(TO_WORKER.abort, id));
+    this.#calls.set(id, { job, settle, unsubscribe, joined: this.size > 0 });
     if (this.#owner.limits.http) this.#loaded.credentials.add(job);
     this.#unstarted++;
     this.#bytes += weightOf(job);
     this.#link.send(TO_WORKER.run, id, (writer) => writeTask(writer, job));
-  }
-
-  /** Aborts the `ctx.signal` of each call whose message has gone back to the broker. */
-  abortStale(): void {
-    for (const [id, { job }] of this.#calls) {
-      if (job.signal.aborted) this.#link.send(TO_WORKER.abort, id);
-    }
   }
 
   /** Takes no more calls, and ends when those in it have. */
@@ -189,7 +188,8 @@ export class Worker {
   }
 
   #settle(id: number, result: Result): void {
-    const { job, settle } = this.#held(id);
+    const { job, settle, unsubscribe } = this.#held(id);
+    unsubscribe();
     this.#calls.delete(id);
     this.#bytes -= weightOf(job);
     this.#stalled = 0;
@@ -239,7 +239,8 @@ export class Worker {
       (this.#sent === 1 || (cause.code === "timeout" && this.serving));
     const expected = this.#state === "dismissed";
     this.#state = "ended";
-    for (const { settle } of this.#calls.values()) {
+    for (const { settle, unsubscribe } of this.#calls.values()) {
+      unsubscribe();
       settle(alone ? { kind: "failed", failure: cause } : { kind: "suspect" });
     }
     this.#calls.clear();

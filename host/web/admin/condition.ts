@@ -1,8 +1,8 @@
 // What state the host and each of its functions is in.
 
 import type { Broker } from "../../broker/broker.ts";
-import type { EndpointState } from "../../dispatch/endpoint.ts";
 import type { Host } from "../../dispatch/version.ts";
+import type { EndpointState } from "../../endpoint/endpoint.ts";
 import type { Registry } from "../../registry/registry.ts";
 import type { Slot } from "../../registry/slot.ts";
 

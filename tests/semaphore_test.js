@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { Turnstile } from "../host/dispatch/turnstile.ts";
+import { Semaphore } from "../host/async/semaphore.ts";
 
 Deno.test("each delivery runs in order within the limit, or goes back, and never both", async () => {
   const actions = fc.array(fc.constantFrom("arrive", "arrive", "finish", "reopen"));
@@ -8,16 +8,15 @@ Deno.test("each delivery runs in order within the limit, or goes back, and never
     fc.integer({ min: 1, max: 3 }),
     actions,
     async (limit, actions) => {
-      const turnstile = new Turnstile(() => limit);
+      const semaphore = new Semaphore(() => limit);
       const [running, started, back] = [[], [], []];
       let [consumer, count] = [new AbortController(), 0];
       const act = {
-        arrive() {
+        async arrive() {
           const n = count++;
-          turnstile.enter({ stopping: consumer.signal, handBack: () => back.push(n) }, () => {
-            started.push(n);
-            return new Promise((resolve) => running.push(resolve));
-          });
+          if (!await semaphore.acquire(consumer.signal)) return back.push(n);
+          started.push(n);
+          running.push(() => semaphore.release());
         },
         finish: () => running.shift()?.(),
         reopen() {
@@ -26,7 +25,8 @@ Deno.test("each delivery runs in order within the limit, or goes back, and never
         },
       };
       for (const action of [...actions, ...actions.map(() => "finish")]) {
-        await act[action]();
+        act[action]();
+        await Promise.resolve();
         const waiting = count - started.length - back.length;
         assert.ok(waiting === 0 ? running.length <= limit : running.length === limit);
       }

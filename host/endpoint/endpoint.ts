@@ -1,44 +1,46 @@
 // One function on one host: the version that new deliveries go to, and those that are draining.
 
 import { getLogger } from "@logtape/logtape";
-import { backoffDelay } from "../async/retry.ts";
+import { AGAIN, retry } from "../async/retry.ts";
 import { sleep } from "../async/sleep.ts";
+import { heldQueue } from "../broker/names.ts";
+import type { Session } from "../broker/session.ts";
 import { declareTopology, deleteOwnQueue, topologyOf, unbindRemoved } from "../broker/topology.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
+import type { Content, Publication } from "../contract/message.ts";
+import { Stats } from "../dispatch/stats.ts";
+import type { Callee, Host, Version } from "../dispatch/version.ts";
 import type { LoadError } from "../workers/launcher.ts";
 import { Pool } from "../workers/pool.ts";
 import type { Program } from "../workers/process.ts";
-import { StoreDuties } from "./flow/store_duties.ts";
-import { Intake, type IntakeState, sameIntake } from "./intake.ts";
+import { Intake, type IntakeState } from "./intake.ts";
+import { callLocally } from "./local_call.ts";
 import { nestedCall } from "./nested_call.ts";
-import { Stats } from "./stats.ts";
-import type { Host, Version } from "./version.ts";
+import { StoreDuties } from "./store_duties.ts";
 
-export type EndpointState = IntakeState | { kind: "paused" | "stopped" };
+export type EndpointState = IntakeState;
 
-/** How often a function that is paused, throttled or down looks after its queue, in milliseconds. */
+/** How often a function looks after its queue, in milliseconds. */
 const UPKEEP = 5000;
 
-export class Endpoint {
+export class Endpoint implements Callee {
   readonly stats: Stats = new Stats();
   readonly #host: Host;
   readonly #stopped = new AbortController();
   readonly #duties = new StoreDuties();
-  readonly #intake = new Intake(() => this.#version, this.#duties);
+  readonly #intake: Intake;
   /** The current one, and those that still have work to finish. */
   readonly #pools = new Set<Pool>();
   #version: Version;
-  #paused = false;
 
   constructor(host: Host, program: Program, settings: Settings) {
     this.#host = host;
     this.#version = this.#versionOf(program, settings);
-    this.#intake.open();
+    this.#intake = new Intake(() => this.#version, this.#duties);
     this.#duties.update(this.#version);
-    const { pool } = this.#version;
-    if (settings.idle === false) pool.warm().catch((error) => this.#backOff(pool, error));
-    this.#tend();
+    if (settings.idle === false) this.#warm();
+    this.#keepUp();
   }
 
   get version(): Version {
@@ -46,8 +48,11 @@ export class Endpoint {
   }
 
   get state(): EndpointState {
-    if (this.#stopped.signal.aborted) return { kind: "stopped" };
-    return this.#paused ? { kind: "paused" } : this.#intake.state;
+    return this.#intake.state;
+  }
+
+  get isIdle(): boolean {
+    return this.#intake.isIdle;
   }
 
   /** With those of versions that are draining. */
@@ -57,22 +62,24 @@ export class Endpoint {
 
   /** This host takes no messages until `resume`, even after an edit. Calls under way finish. */
   async pause(): Promise<void> {
-    this.#paused = true;
-    await this.#intake.shut("It is paused");
+    this.#intake.reasons.add("paused");
     for (const pool of this.#pools) pool.recall();
+    await this.#intake.cancelled();
   }
 
   resume(): void {
     if (this.state.kind !== "paused") return;
-    this.#paused = false;
-    const { pool } = this.#version;
-    this.#intake.open();
-    pool.warm().catch((error) => this.#backOff(pool, error));
+    this.#intake.reasons.remove("paused");
+    this.#warm();
   }
 
   /** Resolves when the latest attempt to consume has succeeded or failed. */
   started(): Promise<void> {
     return this.#intake.started();
+  }
+
+  call(request: Publication, session: Session, caller: string): Promise<Content | undefined> {
+    return callLocally(this.#intake, this.#version, request, session, caller);
   }
 
   /** The new version is ready before the old one drains. If it cannot be, this throws. */
@@ -87,13 +94,16 @@ export class Endpoint {
         signal,
       );
       signal.throwIfAborted();
+      // A host that is stopping finishes what it has started with the version that it has.
+      if (this.state.kind === "stopped") throw new Error("The host is stopping");
     } catch (error) {
       this.#retire(after.pool);
       throw error;
     }
     this.#version = after;
     this.#retire(before.pool);
-    if (!sameIntake(before, after) || this.state.kind === "failing") this.#reopen();
+    this.#intake.update();
+    this.#intake.reasons.remove("no_worker");
     this.#duties.update(after);
     try {
       await broker.withSession(
@@ -105,22 +115,29 @@ export class Endpoint {
     }
   }
 
-  /** Stops consuming, hands back what has not started, and lets the rest finish. */
+  /** Requeues what has not started. The calls of this host's other functions are still served. */
+  async stopConsuming(): Promise<void> {
+    this.#intake.stopConsuming();
+    for (const pool of this.#pools) pool.recall(({ nested }) => !nested);
+    await this.#intake.cancelled();
+  }
+
+  /** Stops consuming, requeues what has not started, and lets the rest finish. */
   async stop(): Promise<void> {
     this.#stopped.abort();
-    await Promise.all([this.#intake.shut("It has stopped"), this.#duties.stopSchedule()]);
+    this.#intake.stop();
     for (const pool of this.#pools) pool.recall();
-    await this.#intake.drain();
+    await Promise.all([this.#intake.drain(), this.#duties.stopSchedule()]);
     await Promise.all([this.#duties.stop(), ...[...this.#pools].map((pool) => pool.close())]);
   }
 
   /** For a host that is going: no one will ever read its copy of a broadcast. */
   async leave(): Promise<void> {
-    const { settings, topology } = this.#version;
+    const { settings, topology: { queue: { name } } } = this.#version;
     const session = this.#host.broker.current;
-    if (settings.broadcast && session) {
-      await deleteOwnQueue(session, topology.queue.name).catch(() => {});
-    }
+    if (!settings.broadcast || !session) return;
+    const queues = settings.ordered ? [name, heldQueue(name)] : [name];
+    await Promise.allSettled(queues.map((queue) => deleteOwnQueue(session, queue)));
   }
 
   /** Gives the broker back whatever has not finished. */
@@ -131,30 +148,32 @@ export class Endpoint {
   #versionOf(program: Program, settings: Settings): Version {
     const host = this.#host;
     const pool: Pool = new Pool(host.launcher, program, settings, {
-      call: (job, request, timeout) => nestedCall(host, settings, job, request, timeout),
+      call: (job, request, timeout) => nestedCall(version, job, request, timeout),
       coldStart: () => this.stats.coldStarts++,
       died: ({ code }) => this.stats.workerDeaths[code] = (this.stats.workerDeaths[code] ?? 0) + 1,
-      down: (error) => this.#backOff(pool, error),
+      down: (error) => this.#awaitWorker(pool, error),
     });
     this.#pools.add(pool);
     const log = getLogger(["warren", "dispatch"]).with({ function: settings.name });
     const topology = topologyOf(settings, host.name);
-    return { host, file: program.file, settings, pool, log, topology, stats: this.stats };
+    const version = { host, file: program.file, settings, pool, log, topology, stats: this.stats };
+    return version;
   }
 
-  async #tend(): Promise<void> {
+  async #keepUp(): Promise<void> {
     const { signal } = this.#stopped;
     while (true) {
       await sleep(UPKEEP, signal);
       if (signal.aborted) return;
       const session = this.#host.broker.current;
       // What is wrong is reported when the function next tries to consume.
-      if (session) await this.#intake.tend(session).catch(() => {});
+      if (session) await this.#intake.upkeep(session).catch(() => {});
     }
   }
 
-  #reopen(): void {
-    if (!this.#paused) this.#intake.open();
+  #warm(): void {
+    const { pool } = this.#version;
+    pool.warm().catch((error) => this.#awaitWorker(pool, error));
   }
 
   #retire(pool: Pool): void {
@@ -162,24 +181,24 @@ export class Endpoint {
   }
 
   /** While no worker can start, the messages wait in the queue, where another host may take them. */
-  async #backOff(pool: Pool, error: LoadError): Promise<void> {
+  async #awaitWorker(pool: Pool, error: LoadError): Promise<void> {
+    const { reasons } = this.#intake;
     const { signal } = this.#stopped;
     const isCurrent = (): boolean => this.#version.pool === pool && !signal.aborted;
-    if (!isCurrent() || this.#intake.isShut) return pool.recall();
+    if (!isCurrent() || reasons.has("no_worker")) return;
     const { log } = this.#version;
     log.error("Cannot start a worker: {cause}. Messages stay in the queue until one starts", {
       event: "down",
       cause: error.message,
       stack: error.trace,
     });
-    await this.#intake.shut(error.message);
-    pool.recall();
-    for (let failures = 2; isCurrent(); failures++) {
-      await sleep(backoffDelay(failures, { longest: 30_000 }), signal);
-      const warm = isCurrent() && await pool.warm().then(() => true, () => false);
-      if (!warm || !isCurrent()) continue;
-      this.#reopen();
-      return log.info("A worker has started again", { event: "up" });
-    }
+    reasons.add("no_worker", error.message);
+    await retry(signal, (failures) => {
+      if (failures === 0) return AGAIN;
+      return isCurrent() ? pool.warm().catch(() => AGAIN) : undefined;
+    }, { first: 400, longest: 30_000 }).catch(() => {});
+    if (!isCurrent()) return;
+    reasons.remove("no_worker");
+    log.info("A worker has started again", { event: "up" });
   }
 }

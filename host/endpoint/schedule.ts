@@ -1,18 +1,17 @@
 // Every host follows the schedule. The one that claims a tick in the store sends it to the
 // function's queue, where it is an event like any other.
 
-import { unlessAborted } from "../../async/abort.ts";
-import { backoffDelay } from "../../async/retry.ts";
-import { sleep } from "../../async/sleep.ts";
-import { sendTo } from "../../broker/send.ts";
-import type { Session } from "../../broker/session.ts";
-import { NO_BYTES } from "../../contract/bytes.ts";
-import { cronOf } from "../../contract/cron.ts";
-import { PERSISTENT } from "../../contract/properties.ts";
-import type { Store } from "../../store/store.ts";
-import type { Version } from "../version.ts";
-import { claim, takeTurn } from "./claims.ts";
-import { scopeOf } from "./scope.ts";
+import { unlessAborted } from "../async/abort.ts";
+import { AGAIN, retry } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
+import { sendTo } from "../broker/send.ts";
+import type { Session } from "../broker/session.ts";
+import { NO_BYTES } from "../contract/bytes.ts";
+import { cronOf } from "../contract/cron.ts";
+import { PERSISTENT } from "../contract/properties.ts";
+import { claim } from "../dispatch/idempotency/claims.ts";
+import { scopeOf } from "../dispatch/scope.ts";
+import type { Version } from "../dispatch/version.ts";
 
 /** How long a tick is remembered, for hosts whose clocks or connections made them late. */
 const REMEMBERED = 864e5;
@@ -61,24 +60,23 @@ async function send(
     digest: "tick",
     ttl: REMEMBERED,
   };
-  const endTurn = await takeTurn(entry.key, signal);
-  // The store is told in the background, so that a host can stop while the store is down.
-  const tell = (news: (store: Store) => Promise<void>): void =>
-    void host.store.use(news).then(endTurn, endTurn);
+  const found = await claim(host.store, entry, signal);
+  if (found?.kind !== "claimed") return;
+  const timestamp = BigInt(Math.floor(tick.getTime() / 1000));
+  const event = {
+    body: NO_BYTES,
+    properties: { messageId, timestamp, type: "tick", deliveryMode: PERSISTENT },
+  };
+  const release = (): void => found.held.release(false);
   try {
-    if ((await claim(host.store, entry, signal)).kind !== "claimed") return endTurn();
-    const timestamp = BigInt(Math.floor(tick.getTime() / 1000));
-    const event = {
-      body: NO_BYTES,
-      properties: { messageId, timestamp, type: "tick", deliveryMode: PERSISTENT },
-    };
-    for (let failures = 0; await unlessAborted(sendTo(session, queue, event), signal); failures++) {
-      await sleep(backoffDelay(failures), signal);
-      signal.throwIfAborted();
-    }
-    tell((store) => store.save(entry, host.name, new Uint8Array(1), true));
+    await retry(signal, async () => {
+      if (await unlessAborted(sendTo(session, queue, event), signal)) return AGAIN;
+    });
   } catch (error) {
-    tell((store) => store.release(entry.key, host.name, false));
+    release();
     throw error;
   }
+  // In the background, so that a host can stop while the store is down.
+  const reply = { properties: {}, body: NO_BYTES };
+  found.held.save({ reply, publications: [] }).then(release, release);
 }

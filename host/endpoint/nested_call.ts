@@ -1,11 +1,10 @@
-import { MAX_TIMEOUT } from "../broker/caller.ts";
+import { MAX_TIMEOUT, type Shortcut } from "../broker/caller.ts";
 import { CallError } from "../contract/call_error.ts";
-import type { Settings } from "../contract/config.ts";
 import { HEADER } from "../contract/header_names.ts";
 import { type Content, isRequest, type Publication } from "../contract/message.ts";
 import { decodeTable, joinTable, splitTable } from "../contract/table.ts";
+import type { Version } from "../dispatch/version.ts";
 import type { Job } from "../workers/worker.ts";
-import type { Host } from "./version.ts";
 
 /** Ends a cycle that passes through an exchange, where the queue at its end is not known. */
 const MAX_DEPTH = 16;
@@ -15,8 +14,7 @@ const MAX_DEPTH = 16;
  * of those is refused, since its slots could all be taken by calls that wait for each other.
  */
 export async function nestedCall(
-  host: Host,
-  settings: Settings,
+  { host, settings, topology }: Version,
   job: Job,
   request: Publication,
   timeout: number,
@@ -39,11 +37,17 @@ export async function nestedCall(
     timeout = Math.max(1, timeout - (performance.now() - since));
   }
   const patience = { timeout, signal: job.signal, trace: job.trace };
-  const call = { caller: settings.name, target };
-  host.awaited.add(call);
-  return await host.caller.call({ ...request, target }, patience, marks).finally(() =>
-    host.awaited.delete(call)
-  );
+  const resolved = { ...request, target };
+  const callees = host.calleesOf(resolved);
+  const callee = callees.find(({ version }) => version.settings.reply);
+  if (callees.length > 0 && !callee && typeof target === "string") {
+    throw new CallError("unroutable", `"${target}" has reply: false, so it would never answer`);
+  }
+  const caller = topology.queue.name;
+  using _wait = host.waits.add(caller, callee ? [callee.version.topology.queue.name] : []);
+  const shortcut: Shortcut | undefined = callee &&
+    ((addressed, session) => callee.call(addressed, session, caller));
+  return await host.caller.call(resolved, patience, marks, shortcut);
 }
 
 function callersOf(message: Content): string[] {

@@ -1,12 +1,12 @@
 // What a host does for a function that uses the store, apart from its messages: it keeps saying
 // which store that is, and it follows the function's schedule.
 
-import { sleep } from "../../async/sleep.ts";
-import { markerQueue } from "../../broker/names.ts";
-import type { Session } from "../../broker/session.ts";
-import { declareMarker } from "../../broker/store_marker.ts";
-import { Subscription } from "../../broker/subscription.ts";
-import type { Version } from "../version.ts";
+import { sleep } from "../async/sleep.ts";
+import { markerQueue } from "../broker/names.ts";
+import type { Session } from "../broker/session.ts";
+import { declareMarker } from "../broker/store_marker.ts";
+import { Subscription } from "../broker/subscription.ts";
+import type { Version } from "../dispatch/version.ts";
 import { followSchedule } from "./schedule.ts";
 
 /** A store that takes longer to give its id is reported as down, in milliseconds. */

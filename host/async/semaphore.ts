@@ -1,0 +1,35 @@
+import { WaitQueue } from "./wait_queue.ts";
+
+/** Admits up to a limit, in the order of arrival. The limit is read anew each time. */
+export class Semaphore {
+  readonly #limit: () => number;
+  readonly #waiting = new WaitQueue<void, true>();
+  #held = 0;
+
+  constructor(limit: () => number) {
+    this.#limit = limit;
+  }
+
+  /** `true` at once if there is room. Resolves with nothing if `signal` aborts before there is. */
+  acquire(signal: AbortSignal): true | Promise<true | undefined> {
+    if (this.#waiting.size === 0 && this.#held < this.#limit() && !signal.aborted) {
+      this.#held++;
+      return true;
+    }
+    const admitted = this.#waiting.wait(undefined, signal);
+    this.#admit();
+    return admitted;
+  }
+
+  release(): void {
+    this.#held--;
+    this.#admit();
+  }
+
+  #admit(): void {
+    while (this.#waiting.size > 0 && this.#held < this.#limit()) {
+      this.#held++;
+      this.#waiting.first!.resolve(true);
+    }
+  }
+}

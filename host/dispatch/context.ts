@@ -1,0 +1,97 @@
+import type { Release } from "../async/keyed_lock.ts";
+import type { AckWindow } from "../broker/ack_timeout.ts";
+import type { Original } from "../broker/copy.ts";
+import type { Session } from "../broker/session.ts";
+import type { MessageSpan } from "../broker/tracing.ts";
+import { HEADER } from "../contract/header_names.ts";
+import type { Content, Received } from "../contract/message.ts";
+import { expiredFailure, finalFailure, type Outcome } from "../contract/outcome.ts";
+import { type Field, scalarIn } from "../contract/table.ts";
+import { formatSize } from "../contract/units.ts";
+import type { Job } from "../workers/worker.ts";
+import type { HeldClaim } from "./idempotency/claims.ts";
+import type { Version } from "./version.ts";
+
+/** Where a message came from: a delivery, or a `ctx.call` that this host serves itself. */
+export interface Source {
+  message: Received;
+  session: Session;
+  /** Aborts when the message is no longer this host's to settle. */
+  signal: AbortSignal;
+  /** Aborts when the message should go back if it has not started. */
+  stopping: AbortSignal;
+  ackWindow?: AckWindow;
+  /** Only for a `ctx.call`. */
+  caller?: LocalCaller;
+  ack(): void;
+  flushAck?(): Promise<void>;
+  requeue(): Promise<void>;
+}
+
+export interface LocalCaller {
+  /** The function is itself waiting for the caller's, so waiting for a slot could deadlock. */
+  mutual: boolean;
+  reply(content: Content): void;
+}
+
+/** What `orderBy` and `idempotency.key` make of a message. */
+export interface Keys {
+  order?: string;
+  idempotency?: string;
+}
+
+/** A message in hand, and the function that it is for. */
+export interface MessageContext extends Original {
+  source: Source;
+  /** Whether it is to be answered. */
+  request: boolean;
+  /** When its caller stops waiting, in milliseconds since 1970. */
+  deadline?: number;
+  /** The version that the latest attempt began under. */
+  version: Version;
+  /** The version that serves now, which after any wait may be a newer one. */
+  current(): Version;
+  /** The latest attempt's, if it is part of a trace. */
+  span?: MessageSpan;
+  /** When the latest attempt was ready for a worker, by `performance.now()`. */
+  readyAt?: number;
+  /** Milliseconds from then to its outcome. */
+  duration: number;
+  /** Milliseconds that it has waited in this host for its retries. */
+  waited: number;
+  keys?: Keys;
+  /** With `orderBy`: its place among all messages until its key is known, and then that key's lock. */
+  lock?: Promise<Release | undefined>;
+  /** When it got that key's lock, in milliseconds since 1970. */
+  turnAt?: number;
+  /** With `idempotency`: the latest attempt's hold on its key. */
+  claim?: HeldClaim;
+}
+
+/** Takes a message towards an outcome, by itself or through the stages after it. */
+export type Stage = (context: MessageContext, next: Next) => Outcome | Promise<Outcome>;
+export type Next = (context: MessageContext) => Outcome | Promise<Outcome>;
+
+export function deadlineIn(fields: readonly Field[]): number | undefined {
+  // Clients write it as they have it: a long, a double or digits.
+  const value = scalarIn(fields, HEADER.deadline);
+  const at = typeof value === "object" ? NaN : Math.floor(Number(value));
+  return Number.isSafeInteger(at) && at > 1 ? at : undefined;
+}
+
+export function jobOf(context: MessageContext): Job {
+  const { message, fields, attempt, deadline, span, source: { signal, caller } } = context;
+  const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
+  return { message, attempt, deadline, wantsJson, trace: span?.carrier, signal, nested: !!caller };
+}
+
+/** The outcome of a message that is not worth sending to a worker. */
+export function refusalOf({ message, deadline, version }: MessageContext): Outcome | undefined {
+  const [{ length }, { maxBody }] = [message.body, version.settings];
+  if (length > maxBody) {
+    const text = `The body has ${length} bytes, and maxBody is ${formatSize(maxBody)}`;
+    return { kind: "failed", failure: { ...finalFailure("too_large", text), source: "input" } };
+  }
+  if (deadline === undefined || deadline > Date.now()) return undefined;
+  return { kind: "failed", failure: expiredFailure(deadline) };
+}

@@ -1,0 +1,85 @@
+// What is to become of a message, given how its attempt ended. This does no I/O and reads no clock.
+
+import { MAX_ORDERED_WAIT, type Settings } from "../contract/config.ts";
+import type { Content, Publication } from "../contract/message.ts";
+import type { Failure, Outcome } from "../contract/outcome.ts";
+import { backoff } from "./backoff.ts";
+
+/** What matters about the message, besides its outcome. Times are milliseconds from now. */
+export interface Facts {
+  attempt: number;
+  request: boolean;
+  persistent: boolean;
+  /** It holds an idempotency key, whose result is still to be saved. */
+  claimed: boolean;
+  /** It is a `ctx.call` that never was in the broker. */
+  local: boolean;
+  /** How long it has waited in this host for its retries. */
+  waited: number;
+  /** Until its caller stops waiting. */
+  callerTime: number;
+  /** Until the broker takes it back. */
+  brokerTime: number;
+  /** It spent most of the broker's time waiting for its key's turn. */
+  startedLate: boolean;
+  /** From 0 to 1, for jitter. */
+  chance: number;
+}
+
+/** One that has `otherwise` is replaced by that if the broker refuses it. */
+export type Effect =
+  | { kind: "save"; reply: Content; publications: Publication[] }
+  | { kind: "publish"; publications: Publication[] }
+  | { kind: "reply"; reply: Content }
+  /** A copy waits in the broker. */
+  | { kind: "retry"; failure: Failure; wait: number; otherwise: Effect }
+  /** The message stays in hand, and waits there. */
+  | { kind: "retry_here"; failure: Failure; wait: number }
+  | { kind: "error_reply"; failure: Failure; mustArrive: boolean; otherwise: Effect }
+  | { kind: "dead_letter"; failure: Failure }
+  | { kind: "requeue" };
+
+type Policy = Pick<Settings, "retry" | "ordered">;
+
+/** The effects in their order. Unless the last is `retry_here` or `requeue`, an ack follows them. */
+export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[] {
+  if (outcome.kind === "withdrawn") return [{ kind: "requeue" }];
+  if (outcome.kind === "failed") return [afterFailure(outcome.failure, facts, policy)];
+
+  const { reply, publications } = outcome;
+  const effects: Effect[] = [];
+  if (publications.length > 0) {
+    // Saved first, so that whoever meets the key next can finish the sending.
+    if (facts.claimed) effects.push({ kind: "save", reply, publications });
+    effects.push({ kind: "publish", publications });
+  }
+  if (facts.claimed) effects.push({ kind: "save", reply, publications: [] });
+  if (facts.request) effects.push({ kind: "reply", reply });
+  return effects;
+}
+
+function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy): Effect {
+  const retries = !failure.permanent && facts.attempt < retry.attempts &&
+    (retry.requests || !facts.request);
+  const wait = failure.after ?? backoff(retry, facts.attempt, facts.chance);
+  if (!retries || wait >= facts.callerTime) return giveUp(failure, facts);
+  // A copy in the broker would lose an ordered message's place, and a stopping host's own call.
+  if (!ordered && !facts.local) {
+    return { kind: "retry", failure, wait, otherwise: giveUp(failure, facts) };
+  }
+
+  if (ordered && facts.waited + wait > MAX_ORDERED_WAIT) return giveUp(failure, facts);
+  if (wait < facts.brokerTime) return { kind: "retry_here", failure, wait };
+  // Its count of attempts starts again if it goes back, which only helps one that had little time.
+  if (facts.startedLate) return { kind: "requeue" };
+  const note = "The broker's consumer_timeout leaves an ordered message no time for a retry";
+  return giveUp({ ...failure, message: `${failure.message}. ${note}` }, facts);
+}
+
+function giveUp(failure: Failure, { request, persistent }: Facts): Effect {
+  const deadLetter: Effect = { kind: "dead_letter", failure };
+  // Whoever sends a message persistent wants it kept, and some set replyTo without listening there.
+  return request
+    ? { kind: "error_reply", failure, mustArrive: persistent, otherwise: deadLetter }
+    : deadLetter;
+}

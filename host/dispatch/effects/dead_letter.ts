@@ -1,0 +1,29 @@
+import { deadLetterOf, newId } from "../../broker/dead_letter.ts";
+import { keep } from "../../broker/keep.ts";
+import { declareDeadQueue } from "../../broker/topology.ts";
+import type { Failure } from "../../contract/outcome.ts";
+import type { MessageContext } from "../context.ts";
+import { fieldsFor } from "../report.ts";
+
+export async function deadLetter(context: MessageContext, failure: Failure): Promise<undefined> {
+  const { source: { session, signal }, version: { host, settings, topology, log, stats } } =
+    context;
+  const id = newId();
+  const verdict = {
+    id,
+    code: failure.code,
+    message: failure.message,
+    attempts: context.attempt,
+    function: settings.name,
+    host: host.name,
+  };
+  const copy = deadLetterOf(context, settings.queue.name, verdict, session);
+  await keep(session, topology.dead, copy, () => declareDeadQueue(session, topology), signal);
+  stats.failed(context, failure, "dead_letter", id);
+  log.error("Moved a message to {dead} ({code}): {cause}", {
+    event: "dead_letter",
+    id,
+    dead: topology.dead,
+    ...fieldsFor(context, failure),
+  });
+}

@@ -1,0 +1,91 @@
+import { AGAIN, retry } from "../../async/retry.ts";
+import { SMALL_BODY } from "../../broker/publisher.ts";
+import { lookFor, type Obstacle, publish } from "../../broker/send.ts";
+import { sendInSpan } from "../../broker/tracing.ts";
+import { MAX_ORDERED_WAIT } from "../../contract/config.ts";
+import { messageOf } from "../../contract/errors.ts";
+import type { Publication } from "../../contract/message.ts";
+import { type Failure, passingFailure } from "../../contract/outcome.ts";
+import type { MessageContext } from "../context.ts";
+import { failureAt } from "../report.ts";
+
+/** How many of one call's publications may wait for their confirms at once. */
+const WINDOW = 256;
+
+/** How long a message keeps its slot while a full queue takes nothing of it, in milliseconds. */
+const WAIT_FOR_ROOM = 60_000;
+
+const BACKOFF = { longest: 5000 };
+
+/** Sends what the function published, in order. If a target is missing, it sends nothing. */
+export async function publishAll(
+  context: MessageContext,
+  held: Publication[],
+): Promise<Failure | undefined> {
+  const { source: { session }, version: { host, settings } } = context;
+  const publications: Publication[] = [];
+  for (const publication of held) {
+    const target = await host.resolve(publication.target).catch((error: Error) => error);
+    if (target instanceof Error) return passingFailure("unroutable", messageOf(target));
+    const obstacle = await lookFor(session, target);
+    if (obstacle) return failureAt(obstacle);
+    publications.push({ ...publication, target });
+  }
+
+  const patience = settings.ordered ? MAX_ORDERED_WAIT : WAIT_FOR_ROOM;
+  let until: number | undefined;
+  for (let next = 0, width = WINDOW; next < publications.length;) {
+    const window = windowOf(publications.slice(next, next + width));
+    next += window.length;
+    const obstacles = await Promise.all(window.map((publication) => send(context, publication)));
+    for (let [index, obstacle] of obstacles.entries()) {
+      if (obstacle?.kind === "full") {
+        // From here on one at a time, so that none overtakes one that the queue had no room for.
+        width = 1;
+        obstacle = await waitForRoom(context, window[index], until ??= Date.now() + patience);
+      }
+      if (obstacle) return failureAt(obstacle);
+    }
+  }
+}
+
+/** A large one goes alone: it may take a channel of its own, and overtake or be overtaken. */
+function windowOf(candidates: Publication[]): Publication[] {
+  const large = candidates.findIndex(({ body }) => body.length > SMALL_BODY);
+  return large < 0 ? candidates : candidates.slice(0, Math.max(1, large));
+}
+
+function send(
+  { source, span }: MessageContext,
+  publication: Publication,
+): Promise<Obstacle | undefined> {
+  source.signal.throwIfAborted();
+  const traced = (one: Publication): Promise<Obstacle | undefined> =>
+    publish(source.session, one, source.signal);
+  return sendInSpan(publication, "event", span?.carrier, traced, (obstacle) => obstacle?.kind);
+}
+
+/**
+ * A full queue is asking its publishers to wait, so the input keeps its slot. But that queue may get
+ * room only when this slot is free, and the broker allows an input only so long. Then the
+ * publication waits in the broker instead, as a delayed one does.
+ */
+async function waitForRoom(
+  context: MessageContext,
+  publication: Publication,
+  until: number,
+): Promise<Obstacle | undefined> {
+  const { source, version: { host, topology, log } } = context;
+  const readers = host.calleesOf(publication).map(({ version }) => version.topology.queue.name);
+  const last = Math.min(until, (source.ackWindow?.to ?? Infinity) - BACKOFF.longest);
+  using _wait = host.waits.add(topology.queue.name, readers);
+  return await retry(source.signal, async (failures) => {
+    if (Date.now() >= last || host.waits.reaches(readers, topology.queue.name)) {
+      return await send(context, { ...publication, delay: 1000 });
+    }
+    const obstacle = await send(context, publication);
+    if (obstacle?.kind !== "full") return obstacle;
+    if (failures % 16 === 4) log.warn("{cause}. Waiting for room", { cause: obstacle.message });
+    return AGAIN;
+  }, BACKOFF);
+}

@@ -1,0 +1,60 @@
+import { newId } from "../../broker/dead_letter.ts";
+import { sendReply } from "../../broker/send.ts";
+import { readable, utf8 } from "../../contract/bytes.ts";
+import { HEADER } from "../../contract/header_names.ts";
+import type { Content } from "../../contract/message.ts";
+import { sealEnvelope } from "../../contract/nestjs.ts";
+import type { Failure } from "../../contract/outcome.ts";
+import { encodeTable } from "../../contract/table.ts";
+import type { MessageContext } from "../context.ts";
+import { failureAt, fieldsFor } from "../report.ts";
+
+/** Resolves with a failure if the broker refuses the reply. */
+export async function replyWith(
+  { source, message }: MessageContext,
+  reply: Content,
+  mustArrive: boolean = false,
+): Promise<Failure | undefined> {
+  if (source.caller) return void source.caller.reply(reply);
+  const obstacle = await sendReply(source.session, message, reply, source.signal, mustArrive);
+  return obstacle && failureAt(obstacle);
+}
+
+export async function replyWithError(
+  context: MessageContext,
+  failure: Failure,
+  mustArrive: boolean,
+): Promise<Failure | undefined> {
+  const { host, log, settings } = context.version;
+  const { code } = failure;
+  const id = newId();
+  // A schema's complaints about a result can quote the very values that it is there to hold back.
+  const shown = host.showErrors || (failure.public && !(code === "bad_output" && failure.issues));
+  const message = shown
+    ? failure.message
+    : `The function failed. The host's log has the cause under the id ${id}`;
+  log[failure.permanent ? "warn" : "error"]("A request failed ({code}): {cause}", {
+    event: "error_reply",
+    id,
+    ...fieldsFor(context, failure),
+  });
+  const error = { code, message, id, issues: shown ? failure.issues : undefined };
+  const body = settings.envelope ? sealEnvelope(envelopeId(context), { err: error }) : { error };
+  const headers = encodeTable({
+    [HEADER.error]: code,
+    [HEADER.errorSource]: failure.source,
+    [HEADER.retryAfter]: failure.after,
+    [HEADER.failedAt]: new Date().toISOString(),
+  });
+  const properties = { contentType: "application/json", headers };
+  const reply = { properties, body: utf8(JSON.stringify(body)) };
+  const refusal = await replyWith(context, reply, mustArrive);
+  if (!refusal) context.version.stats.failed(context, failure, "error_reply", id);
+  return refusal;
+}
+
+function envelopeId({ message: { body, properties } }: MessageContext): unknown {
+  // NestJS writes the id last. The host does not parse bodies, which is the worker's risk to take.
+  const tail = readable(body.subarray(-300));
+  return /"id":"([\w-]+)"}\s*$/.exec(tail)?.[1] ?? readable(properties.correlationId);
+}

@@ -1,0 +1,18 @@
+import { StoreError } from "../../store/keeper.ts";
+import type { MessageContext } from "../context.ts";
+import type { Result } from "../idempotency/saved_result.ts";
+import { fieldsFor, ownFailure } from "../report.ts";
+
+/** Records a result under the message's idempotency key. With nothing left to publish, it is done. */
+export async function save(context: MessageContext, result: Result): Promise<undefined> {
+  try {
+    await context.claim!.save(result);
+  } catch (error) {
+    if (!(error instanceof StoreError)) throw error;
+    // The function has succeeded, and failing the message now would only have it run again.
+    context.version.log.error("A result was not saved, so a duplicate would run: {cause}", {
+      event: "save_failed",
+      ...fieldsFor(context, ownFailure(error)),
+    });
+  }
+}

@@ -1,0 +1,78 @@
+import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
+import { AGAIN, retry } from "../../async/retry.ts";
+import type { Keeper } from "../../store/keeper.ts";
+import type { Claim, Entry } from "../../store/store.ts";
+import { encodeResult, type Result } from "./saved_result.ts";
+
+/** A claim outlives any call, however short its function's `ttl`. Its host's lease is what ends it. */
+const CLAIM_TTL = 2 * 864e5;
+
+/** The store knows hosts, not messages, so two claims from one host have to take turns here. */
+const turns = new WeakMap<Keeper, KeyedLock>();
+
+/** A key that this host has claimed. Other hosts wait for it until it is saved as done, or released. */
+export class HeldClaim {
+  readonly #keeper: Keeper;
+  readonly #entry: Entry;
+  readonly #endTurn: Release;
+  #done = false;
+
+  constructor(keeper: Keeper, entry: Entry, endTurn: Release) {
+    this.#keeper = keeper;
+    this.#entry = entry;
+    this.#endTurn = endTurn;
+  }
+
+  /** A result with nothing left to publish is final. */
+  async save(result: Result): Promise<void> {
+    const done = result.publications.length === 0;
+    const entry = done ? this.#entry : unfinished(this.#entry);
+    await this.#keeper.use((store) =>
+      store.save(entry, this.#keeper.owner, encodeResult(result), done)
+    );
+    this.#done = done;
+  }
+
+  /**
+   * With `keep`, what was saved goes to the key's next owner. The store is told in the background,
+   * so that a host can stop while the store is down.
+   */
+  release(keep: boolean): void {
+    if (this.#done) return this.#endTurn();
+    this.#keeper.use((store) => store.release(this.#entry.key, this.#keeper.owner, keep))
+      .then(this.#endTurn, this.#endTurn);
+  }
+}
+
+export type Claimed =
+  | Exclude<Claim, { kind: "busy" | "claimed" }>
+  | { kind: "claimed"; saved?: Uint8Array; held: HeldClaim };
+
+/** Waits while the key is in use on any host. Resolves with nothing if `signal` aborts first. */
+export async function claim(
+  keeper: Keeper,
+  entry: Entry,
+  signal: AbortSignal,
+): Promise<Claimed | undefined> {
+  if (!turns.has(keeper)) turns.set(keeper, new KeyedLock());
+  const endTurn = await turns.get(keeper)!.acquire(entry.key, signal);
+  if (!endTurn) return undefined;
+  const held = new HeldClaim(keeper, entry, endTurn);
+  try {
+    const result = await retry(signal, async () => {
+      const result = await keeper.claim(unfinished(entry), signal);
+      return result.kind === "busy" ? AGAIN : result;
+    }, { first: 12, longest: 500 });
+    if (result.kind === "claimed") return { kind: "claimed", saved: result.saved, held };
+    endTurn();
+    return result;
+  } catch (error) {
+    // The claim may have reached the store, though its answer did not come back.
+    held.release(true);
+    if (!signal.aborted) throw error;
+  }
+}
+
+function unfinished(entry: Entry): Entry {
+  return { ...entry, ttl: Math.max(entry.ttl, CLAIM_TTL) };
+}

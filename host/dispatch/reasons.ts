@@ -1,0 +1,46 @@
+/** Why a function takes no messages from its queue. */
+export type Reason = "paused" | "throttled" | "no_worker" | "stopping" | "stopped";
+
+/** A function consumes while this set is empty. Each owner adds and removes only its own reason. */
+export class Reasons {
+  readonly #causes = new Map<Reason, string>();
+  readonly #onChange: () => void;
+  #prefetch = Infinity;
+
+  constructor(onChange: () => void) {
+    this.#onChange = onChange;
+  }
+
+  /** The most messages to hold, if a rate limit has use for fewer than `concurrency`. */
+  get prefetch(): number {
+    return this.#prefetch;
+  }
+
+  set prefetch(most: number) {
+    if (most === this.#prefetch) return;
+    this.#prefetch = most;
+    this.#onChange();
+  }
+
+  /** Whether there is no reason, or none but `others`. */
+  noneBut(...others: Reason[]): boolean {
+    return this.#causes.keys().every((reason) => others.includes(reason));
+  }
+
+  has(reason: Reason): boolean {
+    return this.#causes.has(reason);
+  }
+
+  causeOf(reason: Reason): string | undefined {
+    return this.#causes.get(reason);
+  }
+
+  add(reason: Reason, cause: string = ""): void {
+    this.#causes.set(reason, cause);
+    this.#onChange();
+  }
+
+  remove(reason: Reason): void {
+    if (this.#causes.delete(reason)) this.#onChange();
+  }
+}

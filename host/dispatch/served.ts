@@ -1,0 +1,24 @@
+// A `ctx.call` through an exchange may be served inside its host, and other queues may be bound to
+// the same key. So the request is published all the same, marked for the one queue that has had it.
+
+import { withMarks } from "../broker/caller.ts";
+import type { Original } from "../broker/copy.ts";
+import type { Topology } from "../broker/topology.ts";
+import { readable } from "../contract/bytes.ts";
+import { HEADER } from "../contract/header_names.ts";
+import type { Content, Publication } from "../contract/message.ts";
+import { scalarIn } from "../contract/table.ts";
+
+export function markServed(request: Publication, topology: Topology): Publication {
+  return withMarks(request, { [HEADER.served]: markOf(request, topology) });
+}
+
+export function wasServed({ message, fields }: Original, topology: Topology): boolean {
+  const mark = fields.length > 0 && scalarIn(fields, HEADER.served);
+  return !!mark && mark === markOf(message, topology);
+}
+
+/** With the request's own ids, so that it means nothing on a message that has copied the headers. */
+function markOf({ properties }: Content, { queue }: Topology): string {
+  return [properties.correlationId, properties.messageId, queue.name].map(readable).join(" ");
+}

@@ -1,0 +1,135 @@
+// The only code that has a message's effects confirmed, and acks it.
+
+import { AGAIN, retry } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
+import { messageOf } from "../contract/errors.ts";
+import type { Failure, Outcome } from "../contract/outcome.ts";
+import { PERSISTENT } from "../contract/properties.ts";
+import type { MessageContext } from "./context.ts";
+import { decide, type Effect, type Facts } from "./decide.ts";
+import { deadLetter } from "./effects/dead_letter.ts";
+import { publishAll } from "./effects/publish.ts";
+import { replyWith, replyWithError } from "./effects/reply.ts";
+import { announceRetry, retryInBroker } from "./effects/retry.ts";
+import { save } from "./effects/save.ts";
+import { ownFailure } from "./report.ts";
+
+/** An effect that has thrown this often, which takes about half a minute, counts as refused. */
+const TRIES = 10;
+
+/**
+ * Resolves when the message is settled, or is no longer this host's. If it stays in hand for another
+ * attempt, resolves with the milliseconds to wait first. The function is never run from here.
+ */
+export async function settle(
+  context: MessageContext,
+  outcome: Outcome,
+): Promise<number | undefined> {
+  const { source, version } = context;
+  // Two attempts at one message do not overlap, and nor do two messages of one key.
+  if (outcome.kind === "failed" && outcome.stopped) await untilStopped(context, outcome.stopped);
+  const effects = decide(outcome, factsOf(context), version.settings);
+  for (const effect of effects) {
+    // A result is saved even so, which keeps the message from running again when it comes back.
+    if (source.signal.aborted && effect.kind !== "save") break;
+    if ("failure" in effect) context.span?.end(effect.failure.code);
+    if (effect.kind === "requeue") {
+      context.span?.end("withdrawn");
+      return void await source.requeue();
+    }
+    if (effect.kind === "retry_here") {
+      announceRetry(context, effect.failure, effect.wait);
+      return effect.wait;
+    }
+    let failure: Failure | undefined;
+    try {
+      failure = await apply(context, effect);
+    } catch (error) {
+      failure = await applyAgain(context, effect, error);
+      if (source.signal.aborted) break;
+    }
+    if (!failure) continue;
+    if (!("otherwise" in effect)) return await settle(context, { kind: "failed", failure });
+    effects.push(effect.otherwise);
+  }
+  if (source.signal.aborted) return void context.span?.end("withdrawn");
+
+  source.ack();
+  if (outcome.kind === "returned") {
+    context.span?.end();
+    version.stats.succeeded(context);
+  }
+  if (source.flushAck) await source.flushAck();
+}
+
+/** Resolves with a failure if the broker refuses the effect. */
+function apply(
+  context: MessageContext,
+  effect: Exclude<Effect, { kind: "requeue" | "retry_here" }>,
+): Promise<Failure | undefined> {
+  switch (effect.kind) {
+    case "save":
+      return save(context, effect);
+    case "publish":
+      return publishAll(context, effect.publications);
+    case "reply":
+      return replyWith(context, effect.reply);
+    case "retry":
+      return retryInBroker(context, effect.failure, effect.wait);
+    case "error_reply":
+      return replyWithError(context, effect.failure, effect.mustArrive);
+    case "dead_letter":
+      return deadLetter(context, effect.failure);
+  }
+}
+
+/** After an error, which is usually the connection ending. A dead letter is tried until it works. */
+function applyAgain(
+  context: MessageContext,
+  effect: Parameters<typeof apply>[1],
+  error: unknown,
+): Promise<Failure | undefined> {
+  return retry(context.source.signal, async (failures) => {
+    if (failures === 0) return AGAIN;
+    if (failures >= TRIES && effect.kind !== "dead_letter") {
+      // Final, because another attempt could repeat the work of a function that has succeeded.
+      return { ...ownFailure(error), permanent: true };
+    }
+    if (failures % 16 === 3) {
+      context.version.log.error("Cannot settle a message: {cause}. Trying again", {
+        event: "settle_failed",
+        cause: messageOf(error),
+      });
+    }
+    try {
+      return await apply(context, effect);
+    } catch (thrown) {
+      error = thrown;
+      return AGAIN;
+    }
+  }).catch(() => undefined);
+}
+
+/** Not past the time at which the broker would take the message back. */
+async function untilStopped({ source }: MessageContext, stopped: Promise<void>): Promise<void> {
+  if (!source.ackWindow) return await stopped;
+  const over = new AbortController();
+  stopped.then(() => over.abort());
+  await sleep(Math.max(0, source.ackWindow.to - Date.now()), over.signal);
+}
+
+function factsOf(context: MessageContext): Facts {
+  const { attempt, request, waited, deadline, turnAt, source: { caller, ackWindow } } = context;
+  return {
+    attempt,
+    request,
+    waited,
+    persistent: context.message.properties.deliveryMode === PERSISTENT,
+    claimed: !!context.claim,
+    local: !!caller,
+    callerTime: deadline === undefined ? Infinity : deadline - Date.now(),
+    brokerTime: ackWindow ? ackWindow.to - Date.now() : Infinity,
+    startedLate: !!ackWindow && (turnAt ?? 0) > (ackWindow.from + ackWindow.to) / 2,
+    chance: Math.random(),
+  };
+}

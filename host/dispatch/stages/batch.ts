@@ -1,0 +1,98 @@
+import { onAbort } from "../../async/abort.ts";
+import { WaitQueue } from "../../async/wait_queue.ts";
+import { NO_BYTES } from "../../contract/bytes.ts";
+import type { Outcome } from "../../contract/outcome.ts";
+import { readBatch } from "../../workers/reports.ts";
+import { jobOf, type MessageContext, type Stage } from "../context.ts";
+import { invoke, runUntil } from "./invoke.ts";
+
+/** A message's share of a call that has begun. */
+interface Share {
+  outcomes: Promise<Outcome[]>;
+  index: number;
+}
+
+/**
+ * Gathers messages until there are `size`, or the first has waited for `wait`. When their consumer
+ * stops, no more will come, so they run as they are: each may have spent a token to get here.
+ */
+export class Batcher {
+  readonly #gathered = new WaitQueue<MessageContext, Share>();
+  readonly #draining: AbortSignal;
+  #timer?: ReturnType<typeof setTimeout>;
+  #due = Infinity;
+
+  /** Once `draining` has aborted, nothing waits for others. */
+  constructor(draining: AbortSignal) {
+    this.#draining = draining;
+    onAbort(draining, this.#flush);
+  }
+
+  readonly stage: Stage = (context, next) => {
+    const { batch } = context.current().settings;
+    context.readyAt = performance.now();
+    return batch ? this.#gather(context, batch) : next(context);
+  };
+
+  async #gather(
+    context: MessageContext,
+    { size, wait }: { size: number; wait: number },
+  ): Promise<Outcome> {
+    const { deadline = Infinity, source: { signal, stopping, ackWindow } } = context;
+    const share = this.#gathered.wait(context, signal);
+    // The run keeps half of the time that the caller and the broker allow.
+    const end = Math.min(deadline, ackWindow?.to ?? Infinity);
+    const longest = Math.min(wait, (end - Date.now()) / 2);
+    if (this.#gathered.size >= size || stopping.aborted || this.#draining.aborted) this.#flush();
+    else if (performance.now() + longest < this.#due) {
+      this.#due = performance.now() + longest;
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(this.#flush, Math.max(0, longest));
+    }
+    const unsubscribe = onAbort(stopping, () => this.#flush());
+    const { outcomes, index = 0 } = await share ?? {};
+    unsubscribe();
+    return (await outcomes)?.[index] ?? { kind: "withdrawn" };
+  }
+
+  readonly #flush = (): void => {
+    clearTimeout(this.#timer);
+    this.#due = Infinity;
+    const waiters = [...this.#gathered];
+    if (waiters.length === 0) return;
+    const outcomes = runTogether(waiters.map(({ item }) => item));
+    waiters.forEach(({ resolve }, index) => resolve({ outcomes, index }));
+  };
+}
+
+async function runTogether(contexts: MessageContext[]): Promise<Outcome[]> {
+  const { pool, settings } = contexts[0].current();
+  // The function may have been edited while they waited.
+  if (!settings.batch) return await Promise.all(contexts.map(invoke));
+  const singly = async (): Promise<Outcome[]> =>
+    (await Promise.all(contexts.map((context) => runTogether([context])))).flat();
+  if (contexts.length > settings.batch.size) return await singly();
+
+  const items = contexts.map(jobOf);
+  // A nested call's signal outlasts those of deliveries, and it must not be withdrawn with them.
+  const lead = items.find(({ nested }) => nested) ?? items[0];
+  const message = { ...lead.message, body: NO_BYTES };
+  const last = items.reduce((latest, { deadline = Infinity }) => Math.max(latest, deadline), 0);
+  const deadline = last < Infinity ? last : undefined;
+  const end = contexts.reduce(
+    (first, { source }) => Math.min(first, source.ackWindow?.to ?? first),
+    Infinity,
+  );
+  const outcome = await runUntil(
+    pool,
+    { ...lead, message, deadline, purpose: "batch", items },
+    end,
+  );
+  if (outcome.kind === "returned") return readBatch(outcome.reply.body, items.length, settings);
+  const shared = outcome.kind === "withdrawn" || contexts.length === 1 ||
+    outcome.failure.after !== undefined || outcome.failure.code === "consumer_timeout";
+  if (shared) return contexts.map(() => outcome);
+  // Nobody knows which item made the whole call fail, so each runs alone, and spends no attempt.
+  await outcome.stopped;
+  return await singly();
+}

@@ -1,0 +1,38 @@
+import { onAbort } from "../../async/abort.ts";
+import { sleep } from "../../async/sleep.ts";
+import { type Outcome, passingFailure } from "../../contract/outcome.ts";
+import type { Pool } from "../../workers/pool.ts";
+import type { Job } from "../../workers/worker.ts";
+import { jobOf, type Next } from "../context.ts";
+
+const CUT_SHORT = passingFailure(
+  "consumer_timeout",
+  "The function was still running when the broker's consumer_timeout was about to take its " +
+    "message back. Raise consumer_timeout above the function's timeout",
+);
+
+/** The last stage: the function runs in a worker. */
+export const invoke: Next = (context) =>
+  runUntil(context.current().pool, jobOf(context), context.source.ackWindow?.to);
+
+/** Gives the job up at `end`, in milliseconds since 1970: see broker/ack_timeout.ts. */
+export function runUntil(pool: Pool, job: Job, end: number = Infinity): Promise<Outcome> {
+  if (end === Infinity) return pool.run(job);
+  if (end <= Date.now() || job.signal.aborted) return Promise.resolve({ kind: "withdrawn" });
+  const [cut, over] = [new AbortController(), new AbortController()];
+  const unsubscribe = onAbort(job.signal, () => cut.abort());
+  const run = pool.run({ ...job, signal: cut.signal });
+  return new Promise((resolve) => {
+    const stopped = run.then((outcome) => {
+      resolve(outcome);
+      unsubscribe();
+      over.abort();
+      if (outcome.kind === "failed") return outcome.stopped;
+    });
+    sleep(end - Date.now(), over.signal).then(() => {
+      if (over.signal.aborted) return;
+      resolve({ kind: "failed", failure: CUT_SHORT, stopped });
+      cut.abort();
+    });
+  });
+}

@@ -1,0 +1,35 @@
+// One key's messages run one at a time, in the order of their queue. Only one host consumes an
+// ordered queue at a time (see broker/order_lock.ts), so it is enough to keep order here.
+
+import { KeyedLock } from "../../async/keyed_lock.ts";
+import type { Outcome } from "../../contract/outcome.ts";
+import { type MessageContext, type Next, refusalOf, type Stage } from "../context.ts";
+import { findKeys } from "./keys.ts";
+
+/** A message keeps the lock that it gets here through its retries, until it is settled. */
+export class Ordering {
+  /** Workers find keys in any order, so messages pass through this one lock as they arrived. */
+  readonly #arrivals = new KeyedLock();
+  readonly #keys = new KeyedLock();
+
+  readonly stage: Stage = (context, next) =>
+    context.version.settings.ordered && context.turnAt === undefined
+      ? this.#inTurn(context, next)
+      : next(context);
+
+  async #inTurn(context: MessageContext, next: Next): Promise<Outcome> {
+    const { stopping } = context.source;
+    const place = context.lock ??= this.#arrivals.acquire("", stopping);
+    const instead = await findKeys(context);
+    if (instead) return instead;
+    const leavePlace = await place;
+    if (!leavePlace) return { kind: "withdrawn" };
+    context.lock = this.#keys.acquire(context.keys!.order ?? "", stopping);
+    leavePlace();
+    if (!await context.lock || stopping.aborted) return { kind: "withdrawn" };
+
+    context.turnAt = Date.now();
+    context.version = context.current();
+    return refusalOf(context) ?? await next(context);
+  }
+}

@@ -1,0 +1,32 @@
+/**
+ * Which of this host's functions hold a slot while they wait for which others: for a reply, or for
+ * room in a full queue. Each is known by its queue. A wait that would close a circle is a deadlock.
+ */
+export class WaitGraph {
+  /** For each function, how many waits it has for each other. */
+  readonly #waits = new Map<string, Map<string, number>>();
+
+  /** Until the result is disposed of. */
+  add(from: string, to: readonly string[]): Disposable {
+    const waits = this.#waits.get(from) ?? new Map<string, number>();
+    this.#waits.set(from, waits);
+    const change = (step: number): void => {
+      for (const other of to) {
+        const count = (waits.get(other) ?? 0) + step;
+        if (count > 0) waits.set(other, count);
+        else waits.delete(other);
+      }
+    };
+    change(1);
+    return { [Symbol.dispose]: () => change(-1) };
+  }
+
+  /** Whether any of `from` is `to`, or waits for it, directly or through others. */
+  reaches(from: readonly string[], to: string): boolean {
+    const reached = new Set(from);
+    for (const one of reached) {
+      for (const next of this.#waits.get(one)?.keys() ?? []) reached.add(next);
+    }
+    return reached.has(to);
+  }
+}
