@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
 import { once } from "node:events";
 import { connect } from "node:net";
 import { gzipSync } from "node:zlib";
@@ -140,12 +141,19 @@ Deno.test("the gateway", async (t) => {
     "a reply's headers go on, unless HTTP cannot carry them": async () => {
       const options = {
         contentType: "text/csv",
-        headers: { "set-cookie": ["a=1", "b=2"], "x-bad": "a\r\nx-more: 1", "content-length": 9 },
+        headers: {
+          "set-cookie": ["a=1", "b=2"],
+          "x-bad": "a\r\nx-more: 1",
+          "content-length": 9,
+          "x-name": "Zoë €",
+        },
       };
       const code = `return reply(new Uint8Array([97]), ${JSON.stringify(options)})`;
       const { status, text, headers } = await ask("/do", code);
       assert.deepEqual([status, text, headers.getSetCookie()], [200, "a", ["a=1", "b=2"]]);
       assert.deepEqual([headers.get("x-bad"), headers.get("x-more")], [null, null]);
+      assert.equal(Buffer.from(headers.get("x-name"), "latin1").toString(), "Zoë €");
+      await it.host.logged({ level: "warn", function: "do", header: "x-bad" });
     },
     "a body is too large by its length, as it streams, or once inflated": async () => {
       const big = "x".repeat(5000);
@@ -190,6 +198,7 @@ Deno.test("the gateway", async (t) => {
         "authorization": `Basic ${btoa("ada:SECRET-password")}`,
         "cookie": 'a=SECRET%20cookie; b="SECRET-quoted"',
         "x-api-key": "SECRET-key",
+        "x-shop-hmac": "SECRET-digest",
       };
       const code = `const { headers: h } = ctx.http;
         const all = [JSON.stringify(h), atob(h.authorization.slice(6)), decodeURIComponent(h.cookie)].join();

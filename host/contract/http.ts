@@ -24,7 +24,7 @@ export interface Route {
 
 export const METHODS: readonly string[] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 
-const CREDENTIAL = /auth|cookie|token|key|secret|session|password|signature|credential|jwt/;
+const CREDENTIAL = /auth|cookie|token|key|secret|session|password|signature|hmac|credential|jwt/;
 
 /** A shorter value would blot out ordinary words. */
 const SHORTEST_SECRET = 6;

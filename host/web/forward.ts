@@ -59,7 +59,7 @@ export async function forward(
   const patience = { timeout: Math.max(1, deadline - Date.now()), signal, trace };
   if (!async) {
     return await caller.call(publication, patience, {}).then(
-      responseTo,
+      (reply) => responseTo(reply, settings.name),
       (error) => unanswered(host, settings, publication, error),
     );
   }

@@ -1,10 +1,14 @@
 // From a function's reply, or the lack of one, to an HTTP response.
 
+import { Buffer } from "node:buffer";
+import { getLogger } from "@logtape/logtape";
 import { readable } from "../contract/bytes.ts";
 import { CallError, errorIn } from "../contract/call_error.ts";
 import { HEADER } from "../contract/header_names.ts";
 import type { Content } from "../contract/message.ts";
 import { decodeTable } from "../contract/table.ts";
+
+const log = getLogger(["warren", "gateway"]);
 
 /** For errors of the gateway's own, and of its call through the broker. */
 const OWN_STATUS: Record<string, number | undefined> = {
@@ -21,7 +25,7 @@ const OWN_STATUS: Record<string, number | undefined> = {
 const RESERVED =
   /^(connection|keep-alive|transfer-encoding|upgrade|te|trailer|content-(length|type)|x-delivery-count|warren-.*)$/i;
 
-export function responseTo(reply: Content): Response {
+export function responseTo(reply: Content, functionName: string): Response {
   const marks = decodeTable(reply.properties.headers);
   const error = errorIn(reply);
   const wait = marks[HEADER.retryAfter];
@@ -31,10 +35,13 @@ export function responseTo(reply: Content): Response {
   const headers = new Headers({ "x-content-type-options": "nosniff", "vary": "accept" });
   for (const [name, values] of Object.entries(marks)) {
     for (const value of [values].flat()) {
-      // What HTTP cannot carry stays behind, rather than ending the header and starting another.
-      const fits = /^[\w!#$%&'*+.^`|~-]+$/.test(name) && typeof value !== "object" &&
-        /^[\t -~]*$/.test(`${value}`);
-      if (fits && !RESERVED.test(name)) headers.append(name, `${value}`);
+      if (RESERVED.test(name)) continue;
+      const field = fieldOf(name, value);
+      if (field !== undefined) headers.append(name, field);
+      else {log.warn("HTTP cannot carry the reply's header {header}, so it is left out", {
+          function: functionName,
+          header: name,
+        });}
     }
   }
   const type = readable(reply.properties.contentType);
@@ -47,6 +54,16 @@ export function responseTo(reply: Content): Response {
     status: empty ? 204 : 200,
     headers,
   });
+}
+
+/**
+ * A header's value as HTTP carries it: the bytes of its UTF-8, one to a character. Undefined for
+ * one that it cannot carry, such as a line break, which would start another header.
+ */
+function fieldOf(name: string, value: unknown): string | undefined {
+  const fits = /^[\w!#$%&'*+.^`|~-]+$/.test(name) && typeof value !== "object" &&
+    !/[^\t\P{Cc}]/u.test(`${value}`);
+  return fits ? Buffer.from(`${value}`).toString("latin1") : undefined;
 }
 
 export function errorResponse(
