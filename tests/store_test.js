@@ -31,7 +31,7 @@ function model() {
   return {
     claim({ digest, owner, flag: takeOver }) {
       const held = row?.owner && row.owner !== owner && !(takeOver && /^dead/.test(row.owner));
-      if (row && row.digest !== digest && (held || row.saved)) return ["conflict", undefined];
+      if (row && row.digest !== digest && (held || row.saved)) return ["conflict", row.saved];
       if (row?.done) return ["done", row.saved];
       if (held) return ["busy", undefined];
       row = { digest, owner, saved: row?.saved };
@@ -94,6 +94,16 @@ async function conforms(t, setting) {
       async () => (await two.claim(entry("leased"), "b", true)).kind !== "busy",
     );
     assert.equal((await one.claim(entry("leased"), "a", true)).kind, "busy");
+  });
+
+  await t.step("an entry under its former key is waited for, and then moves", async () => {
+    const renamed = { ...entry("new name"), formerKey: "old name" };
+    await one.save(entry("old name"), "a", hex("01"), false);
+    assert.equal((await two.claim(renamed, "b", true)).kind, "busy");
+    await one.release("old name", "a", true);
+    assert.deepEqual(plain(await two.claim(renamed, "b", true)), ["claimed", "01"]);
+    await two.release("new name", "b", false);
+    assert.deepEqual(plain(await two.claim(renamed, "b", true)), ["claimed", undefined]);
   });
 
   await t.step("an entry is forgotten after its ttl, and not before", async () => {

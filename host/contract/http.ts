@@ -59,10 +59,15 @@ export function httpOf({ properties }: Content): HttpRequest | undefined {
   }
 }
 
+/** By a header's name, in lower case. */
+export function looksLikeCredential(name: string): boolean {
+  return CREDENTIAL.test(name) && name !== "idempotency-key";
+}
+
 /** The values in a request's headers that look like credentials, the longest first. */
 export function credentialsIn(message: Content): string[] {
   const values = Object.entries(httpOf(message)?.headers ?? {})
-    .filter(([name]) => CREDENTIAL.test(name) && name !== "idempotency-key")
+    .filter(([name]) => looksLikeCredential(name))
     .flatMap(([, value]) => formsOf(String(value)));
   return [...new Set(values)].filter(({ length }) => length >= SHORTEST_SECRET)
     .sort((a, b) => b.length - a.length);

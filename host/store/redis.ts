@@ -20,11 +20,13 @@ const SCRIPTS = {
     redis.call("SET", KEYS[1], "", "PX", ARGV[1])
     return redis.call("MGET", "warren:schema", "warren:id")`,
   claim: `
-    local digest, owner, saved, done = unpack(redis.call("HMGET", KEYS[1], "digest", "owner", "saved", "done"))
+    local key = KEYS[2] and redis.call("EXISTS", KEYS[1]) == 0 and KEYS[2] or KEYS[1]
+    local digest, owner, saved, done = unpack(redis.call("HMGET", key, "digest", "owner", "saved", "done"))
     local held = owner and owner ~= ARGV[2] and (ARGV[3] == "0" or redis.call("EXISTS", "warren:host:" .. owner) == 1)
-    if digest and digest ~= ARGV[1] and (held or saved) then return { "conflict" } end
+    if digest and digest ~= ARGV[1] and (held or saved) then return { "conflict", saved } end
     if done then return { "done", saved } end
     if held then return { "busy" } end
+    if digest and key ~= KEYS[1] then redis.call("RENAME", key, KEYS[1]) end
     redis.call("HSET", KEYS[1], "digest", ARGV[1], "owner", ARGV[2])
     redis.call("PEXPIRE", KEYS[1], ARGV[4])
     return { "claimed", saved }`,
@@ -97,10 +99,14 @@ export class RedisStore implements Store {
     }
   }
 
-  async claim({ key, digest, ttl }: Entry, owner: string, takeOver: boolean): Promise<Claim> {
+  async claim(
+    { key, formerKey, digest, ttl }: Entry,
+    owner: string,
+    takeOver: boolean,
+  ): Promise<Claim> {
     const [kind, saved] = await this.#run<Buffer[]>(
       "claim",
-      `entry:${key}`,
+      (formerKey ? [key, formerKey] : [key]).map((key) => `entry:${key}`),
       digest,
       owner,
       Number(takeOver),
@@ -142,16 +148,17 @@ export class RedisStore implements Store {
 
   async #run<Answer>(
     script: Script,
-    key: string,
+    keys: string | string[],
     ...values: (string | number | Buffer)[]
   ): Promise<Answer> {
     const { client, loaded } = this.#connection ??= connect(this.#url);
     const words = values.map((value) => typeof value === "number" ? String(value) : value);
+    const names = [keys].flat().map((key) => `warren:${key}`);
     return await client.sendCommand([
       "EVALSHA",
       (await loaded)[script],
-      "1",
-      `warren:${key}`,
+      String(names.length),
+      ...names,
       ...words,
     ], AS_BYTES);
   }

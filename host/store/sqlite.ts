@@ -35,6 +35,7 @@ const LOCK_PATIENCE = 2000;
 const SQLITE_BUSY = 5;
 
 interface Row {
+  key: string;
   digest: string;
   owner: string | null;
   saved: Uint8Array | null;
@@ -74,17 +75,18 @@ export class SqliteStore implements Store {
 
   claim(entry: Entry, owner: string, takeOver: boolean): Promise<Claim> {
     return this.#soon((now): Claim => {
-      const row = this.#get<Row>(
-        "SELECT digest, owner, saved, done FROM entries WHERE key = ? AND expires > ?",
-        entry.key,
-        now,
-      );
+      const { key, formerKey = null } = entry;
+      const select =
+        "SELECT key, digest, owner, saved, done FROM entries WHERE key = ? AND expires > ?";
+      const row = this.#get<Row>(select, key, now) ?? this.#get<Row>(select, formerKey, now);
+      const saved = row?.saved ?? undefined;
       const held = row?.owner && row.owner !== owner &&
         (!takeOver ||
           this.#get("SELECT 1 FROM hosts WHERE name = ? AND expires > ?", row.owner, now));
-      if (row && row.digest !== entry.digest && (held || row.saved)) return { kind: "conflict" };
+      if (row && row.digest !== entry.digest && (held || saved)) return { kind: "conflict", saved };
       if (row?.done) return { kind: "done", saved: row.saved! };
       if (held) return { kind: "busy" };
+      if (row?.key === formerKey) this.#run("DELETE FROM entries WHERE key = ?", formerKey);
       this.#run(
         "REPLACE INTO entries VALUES (?, ?, ?, ?, 0, ?)",
         entry.key,
@@ -93,7 +95,7 @@ export class SqliteStore implements Store {
         row?.saved ?? null,
         now + entry.ttl,
       );
-      return { kind: "claimed", saved: row?.saved ?? undefined };
+      return { kind: "claimed", saved };
     });
   }
 

@@ -9,10 +9,12 @@ export type Claim =
   | { kind: "busy" }
   | { kind: "done"; saved: Uint8Array }
   /** The key is in use with another digest. */
-  | { kind: "conflict" };
+  | { kind: "conflict"; saved?: Uint8Array };
 
 export interface Entry {
   key: string;
+  /** Where `claim` looks if there is nothing under `key`. What it claims there moves to `key`. */
+  formerKey?: string;
   /** Tells a duplicate from a different message with the same key. */
   digest: string;
   /** Milliseconds for which to keep it. */

@@ -86,6 +86,7 @@ export function refusal(code: string, message: string, headers?: Record<string, 
 function statusOf(code: string, source: unknown): number {
   if (code === "bad_input") return 400;
   if (source === "function") return 422;
+  if (code === "conflict") return 409;
   if (source === "input" && code === "too_large") return 413;
   return code === "timeout" || code === "expired" ? 504 : 500;
 }

@@ -1,8 +1,9 @@
 import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
 import { AGAIN, retry } from "../../async/retry.ts";
+import type { Content } from "../../contract/message.ts";
 import type { Keeper } from "../../store/keeper.ts";
 import type { Claim, Entry } from "../../store/store.ts";
-import { encodeResult, type Result } from "./saved_result.ts";
+import { decodeResult, encodeResult, type Result } from "./saved_result.ts";
 
 /** A claim outlives any call, however short its function's `ttl`. Its host's lease is what ends it. */
 const CLAIM_TTL = 2 * 864e5;
@@ -10,26 +11,37 @@ const CLAIM_TTL = 2 * 864e5;
 /** The store knows hosts, not messages, so two claims from one host have to take turns here. */
 const turns = new WeakMap<Keeper, KeyedLock>();
 
+/** Gives the form in which a result is stored. */
+type ToStored = (result: Result) => Result;
+
 /** A key that this host has claimed. Other hosts wait for it until it is saved as done, or released. */
 export class HeldClaim {
   readonly #keeper: Keeper;
   readonly #entry: Entry;
   readonly #endTurn: Release;
+  readonly #toStored: ToStored;
+  #storedReply?: Content;
   #done = false;
 
-  constructor(keeper: Keeper, entry: Entry, endTurn: Release) {
+  constructor(keeper: Keeper, entry: Entry, endTurn: Release, toStored: ToStored) {
+    this.#toStored = toStored;
     this.#keeper = keeper;
     this.#entry = entry;
     this.#endTurn = endTurn;
   }
 
+  /** The reply that an earlier owner saved stays as it is, whoever finishes the sending. */
+  resume(saved: Uint8Array): void {
+    this.#storedReply = decodeResult(saved).reply;
+  }
+
   /** A result with nothing left to publish is final. */
   async save(result: Result): Promise<void> {
-    const done = result.publications.length === 0;
+    const { reply, publications } = this.#toStored(result);
+    const saved = encodeResult({ reply: this.#storedReply ?? reply, publications });
+    const done = publications.length === 0;
     const entry = done ? this.#entry : unfinished(this.#entry);
-    await this.#keeper.use((store) =>
-      store.save(entry, this.#keeper.owner, encodeResult(result), done)
-    );
+    await this.#keeper.use((store) => store.save(entry, this.#keeper.owner, saved, done));
     this.#done = done;
   }
 
@@ -53,17 +65,21 @@ export async function claim(
   keeper: Keeper,
   entry: Entry,
   signal: AbortSignal,
+  toStored: ToStored = (result) => result,
 ): Promise<Claimed | undefined> {
   if (!turns.has(keeper)) turns.set(keeper, new KeyedLock());
   const endTurn = await turns.get(keeper)!.acquire(entry.key, signal);
   if (!endTurn) return undefined;
-  const held = new HeldClaim(keeper, entry, endTurn);
+  const held = new HeldClaim(keeper, entry, endTurn, toStored);
   try {
     const result = await retry(signal, async () => {
       const result = await keeper.claim(unfinished(entry), signal);
       return result.kind === "busy" ? AGAIN : result;
     }, { first: 12, longest: 500 });
-    if (result.kind === "claimed") return { kind: "claimed", saved: result.saved, held };
+    if (result.kind === "claimed") {
+      if (result.saved) held.resume(result.saved);
+      return { ...result, held };
+    }
     endTurn();
     return result;
   } catch (error) {

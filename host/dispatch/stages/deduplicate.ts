@@ -3,14 +3,18 @@
 
 import { hash } from "node:crypto";
 import { exact, type Text } from "../../contract/bytes.ts";
-import { httpOf } from "../../contract/http.ts";
+import { httpOf, type HttpRequest } from "../../contract/http.ts";
 import { finalFailure, type Outcome } from "../../contract/outcome.ts";
 import type { Entry } from "../../store/store.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import { claim } from "../idempotency/claims.ts";
+import { conflictReply, credentialsOf } from "../idempotency/repeat.ts";
 import { decodeResult } from "../idempotency/saved_result.ts";
+import { openResult, sealResult, statusOnly } from "../idempotency/sealed_result.ts";
 import { scopeOf } from "../scope.ts";
 import { findKeys } from "./keys.ts";
+
+const OTHER_BODY = "This idempotency key was already used with a different body";
 
 export const deduplicate: Stage = (context, next) =>
   context.version.settings.idempotency ? once(context, next) : next(context);
@@ -27,23 +31,44 @@ async function once(context: MessageContext, next: Next): Promise<Outcome> {
     return refuse("The function has idempotency, so the message needs a messageId to be known by");
   }
 
-  const found = await claim(host.store, entryFor(context, key, ttl), context.source.stopping);
+  const http = settings.http && httpOf(context.message);
+  const secret = http && { key, credentials: credentialsOf(http) };
+  const found = await claim(
+    host.store,
+    entryFor(context, key, http, ttl),
+    context.source.stopping,
+    secret && ((result) => sealResult(result, secret)),
+  );
   if (!found) return { kind: "withdrawn" };
-  if (found.kind === "conflict") {
-    return refuse("This idempotency key was already used with a different body");
-  }
   if (found.kind === "claimed") context.claim = found.held;
-  return found.saved ? { kind: "returned", ...decodeResult(found.saved) } : await next(context);
+  const saved = found.saved && decodeResult(found.saved);
+  if (!saved) return found.kind === "conflict" ? refuse(OTHER_BODY) : await next(context);
+
+  const { reply, publications } = secret ? openResult(saved, secret) : saved;
+  if (found.kind !== "conflict") {
+    const told = reply ?? statusOnly(saved.reply) ?? conflictReply(context);
+    return { kind: "returned", reply: told, publications };
+  }
+  // An event has no caller to answer, and is kept as a dead letter.
+  if (reply || !context.request) return refuse(OTHER_BODY);
+  return { kind: "returned", reply: conflictReply(context), publications: [] };
 }
 
-function entryFor({ message, source, version }: MessageContext, key: Text, ttl: number): Entry {
-  const plain = typeof key === "string" && /^[ -~]{1,200}$/.test(key);
+function entryFor(
+  { message, source, version }: MessageContext,
+  key: Text,
+  http: HttpRequest | undefined,
+  ttl: number,
+): Entry {
   const scope = scopeOf(source.session, version.topology.queue.name);
-  // An HTTP request says what it is about in its path, too.
-  const http = version.settings.http && httpOf(message);
   const digest = hash("sha256", message.body, "base64url").slice(0, 22);
   return {
-    key: `${scope}:${plain ? `=${key}` : `#${hash("sha256", key, "base64url")}`}`,
+    key: `${scope}:#${hash("sha256", key, "base64url")}`,
+    // The first release stored a short key as it was.
+    formerKey: typeof key === "string" && /^[ -~]{1,200}$/.test(key)
+      ? `${scope}:=${key}`
+      : undefined,
+    // An HTTP request says what it is about in its path, too.
     digest: http
       ? hash("sha256", JSON.stringify([digest, http.params, http.query]), "base64url").slice(0, 22)
       : digest,

@@ -1,0 +1,84 @@
+// The result of an HTTP request is stored encrypted. Its reply opens with the request's idempotency
+// key and credentials, neither of which is stored. Its publications open with the key alone, since
+// whoever meets the key next has to send them. This is part of the store's schema.
+
+import { Buffer } from "node:buffer";
+import { createCipheriv, createDecipheriv, hash, hkdfSync, randomBytes } from "node:crypto";
+import { NO_BYTES, readable, type Text } from "../../contract/bytes.ts";
+import type { Content } from "../../contract/message.ts";
+import { decodeResult, encodeResult, type Result } from "./saved_result.ts";
+
+/** The `type` of sealed content, and of such content that had no body. */
+const SEALED = "warren.sealed";
+const SEALED_EMPTY = "warren.sealed.empty";
+
+const CIPHER = "aes-256-gcm";
+const NONCE_BYTES = 12;
+const TAG_BYTES = 16;
+
+export interface Secret {
+  key: Text;
+  credentials?: string;
+}
+
+export function sealResult({ reply, publications }: Result, secret: Secret): Result {
+  return {
+    reply: seal(reply, secret),
+    publications: publications.map((one) => ({ ...one, ...seal(one, { key: secret.key }) })),
+  };
+}
+
+/**
+ * It has no reply unless that was sealed with these credentials. The first release sealed nothing,
+ * so its replies go to no one, and its publications are as they were saved.
+ */
+export function openResult(
+  { reply, publications }: Result,
+  secret: Secret,
+): Pick<Result, "publications"> & { reply?: Content } {
+  return {
+    reply: open(reply, secret),
+    publications: publications.map((one) => ({ ...one, ...open(one, { key: secret.key }) })),
+  };
+}
+
+/** What anyone may know of a stored reply that had no body: its status, without its headers. */
+export function statusOnly(
+  { properties: { type, contentType }, body }: Content,
+): Content | undefined {
+  const empty = body.length === 0 || readable(type) === SEALED_EMPTY;
+  return empty ? { properties: { contentType }, body: NO_BYTES } : undefined;
+}
+
+/** The body is a nonce, a tag and the ciphertext. What decides a status stays readable. */
+function seal(content: Content, secret: Secret): Content {
+  const nonce = randomBytes(NONCE_BYTES);
+  const cipher = createCipheriv(CIPHER, keyOf(secret, nonce), nonce);
+  const text = [cipher.update(encodeResult({ reply: content, publications: [] })), cipher.final()];
+  return {
+    properties: {
+      type: content.body.length > 0 ? SEALED : SEALED_EMPTY,
+      contentType: content.properties.contentType,
+    },
+    body: Buffer.concat([nonce, cipher.getAuthTag(), ...text]),
+  };
+}
+
+function open({ properties, body }: Content, secret: Secret): Content | undefined {
+  if (!readable(properties.type)?.startsWith(SEALED)) return undefined;
+  const nonce = body.subarray(0, NONCE_BYTES);
+  const decipher = createDecipheriv(CIPHER, keyOf(secret, nonce), nonce);
+  decipher.setAuthTag(body.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
+  const plain = decipher.update(body.subarray(NONCE_BYTES + TAG_BYTES));
+  try {
+    decipher.final();
+  } catch {
+    return undefined;
+  }
+  return decodeResult(plain).reply;
+}
+
+/** It takes the key itself: the key's plain hash names the entry, so the store has that. */
+function keyOf({ key, credentials = "" }: Secret, nonce: Uint8Array): Uint8Array {
+  return new Uint8Array(hkdfSync("sha256", key, nonce, hash("sha256", credentials), 32));
+}
