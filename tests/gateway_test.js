@@ -193,7 +193,7 @@ Deno.test("the gateway", async (t) => {
         await it.host.logged({ function: "loud", message });
       }
     },
-    "respond-async is a 202, and credentials reach no log, dead letter or error": async () => {
+    "respond-async is a 202, and credentials are in no log, shown letter or error": async () => {
       const headers = {
         "authorization": `Basic ${btoa("ada:SECRET-password")}`,
         "cookie": 'a=SECRET%20cookie; b="SECRET-quoted"',
@@ -215,14 +215,12 @@ Deno.test("the gateway", async (t) => {
       const { id: errorId } = await it.host.logged({ messageId: id, id: /./ });
       const shown = await it.warren("dead", "show", "do", errorId);
       assert.match(shown.stdout, /leak /, shown.stderr);
-      const letter = await it.peer.take("do.dead");
-      assert.equal(letter.properties.messageId, id);
+      assert.ok(shown.stdout.includes(id));
       const secret = new RegExp(`SECRET|${headers.authorization.slice(6, 20)}`);
       for (
         const text of [
           refused.text,
           shown.stdout,
-          JSON.stringify(letter.properties),
           it.host.output(),
         ]
       ) {

@@ -1,6 +1,6 @@
 import { truncate } from "../contract/bytes.ts";
 import { HEADER } from "../contract/header_names.ts";
-import type { Content } from "../contract/message.ts";
+import { type Content, isRequest } from "../contract/message.ts";
 import type { Headers } from "../contract/table.ts";
 import { type Copier, copyOf, type Original } from "./copy.ts";
 
@@ -30,14 +30,20 @@ export function marksOf(verdict: Partial<Verdict>): Headers {
   };
 }
 
-/** A dead letter stays for people to read, so the HTTP headers, with their credentials, do not. */
+/**
+ * An event from the gateway keeps its HTTP headers: its sender was told that it is accepted, and a
+ * replay must pass the function's checks. `showMessage` hides their values. A request's caller got no
+ * such promise and will ask again, so its credentials are not kept.
+ */
 export function deadLetterOf(
   { message, fields }: Pick<Original, "message" | "fields">,
   queue: string,
   verdict: Verdict,
   copier: Copier,
 ): Content {
-  const kept = fields.filter(({ name }) => name !== HEADER.httpHeaders);
+  const kept = isRequest(message)
+    ? fields.filter(({ name }) => name !== HEADER.httpHeaders)
+    : fields;
   return copyOf({ message, fields: kept }, queue, marksOf(verdict), copier);
 }
 

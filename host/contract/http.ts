@@ -12,7 +12,7 @@ export interface HttpRequest {
   params: Record<string, string>;
   /** A name that is given more than once has a list. */
   query: Record<string, string | string[]>;
-  /** With lower-case names. Empty in a replayed dead letter, which never keeps them. */
+  /** With lower-case names. In a replayed dead letter, only an asynchronous request has them. */
   headers: Record<string, string>;
 }
 
@@ -62,6 +62,11 @@ export function httpOf({ properties }: Content): HttpRequest | undefined {
 /** By a header's name, in lower case. */
 export function looksLikeCredential(name: string): boolean {
   return CREDENTIAL.test(name) && name !== "idempotency-key";
+}
+
+/** A message's headers for people to read. No name tells for sure that a value is no credential. */
+export function withHttpHeadersHidden(headers: Headers): Headers {
+  return HEADER.httpHeaders in headers ? { ...headers, [HEADER.httpHeaders]: "(hidden)" } : headers;
 }
 
 /** The values in a request's headers that look like credentials, the longest first. */

@@ -1,5 +1,6 @@
 import { exact } from "./bytes.ts";
 import { messageOf } from "./errors.ts";
+import { withHttpHeadersHidden } from "./http.ts";
 import { type Received, toMessage } from "./message.ts";
 import { decodeTable, isRecord } from "./table.ts";
 
@@ -31,7 +32,7 @@ export function showMessage(received: Received): ShownMessage {
 
 function shownHeaders({ properties }: Received): Record<string, unknown> {
   try {
-    return shown(decodeTable(properties.headers)) as Record<string, unknown>;
+    return shown(withHttpHeadersHidden(decodeTable(properties.headers))) as Record<string, unknown>;
   } catch (error) {
     // That may be the very reason why it is a dead letter.
     return { "(not shown)": messageOf(error) };
