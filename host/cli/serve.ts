@@ -102,7 +102,7 @@ export async function serve(
   try {
     await Promise.race([Promise.all([registry.start(watch), relay.started]), whenAborted(stop)]);
     if (!stop.aborted) {
-      gateway.follow(registry);
+      await gateway.follow(registry);
       phase = "running";
       announce(registry);
       if (onReady) await flushLog();

@@ -11,7 +11,7 @@ import type { Registry } from "../registry/registry.ts";
 import { Admission } from "./admission.ts";
 import { descriptorLimit } from "./connections.ts";
 import { forward, type Reach } from "./forward.ts";
-import { checkPort, type Door, listen, type Listening } from "./listen.ts";
+import { type Door, listen, type Listening } from "./listen.ts";
 import { errorResponse, refusal } from "./responses.ts";
 
 const log = getLogger(["warren", "gateway"]);
@@ -21,8 +21,7 @@ const SPARE_CONNECTIONS = 4096;
 
 type State =
   | { kind: "shut" }
-  /** `listening` resolves with nothing if the port could not be opened. */
-  | { kind: "open"; listening: Promise<Listening | undefined> }
+  | { kind: "open"; listening: Promise<Listening> }
   | { kind: "stopped" };
 
 export class Gateway {
@@ -45,11 +44,14 @@ export class Gateway {
     this.#admission = new Admission(Math.min(maxWaiting, Math.floor(this.#maxConnections * 7 / 8)));
   }
 
-  /** Serves the routes of the registry's functions from now on. Throws if it cannot listen now. */
-  follow(registry: Registry): void {
-    if (registry.serving.some(({ http }) => http)) checkPort(this.#door);
-    this.#update(registry.serving);
-    registry.changes.addEventListener("change", () => this.#update(registry.serving));
+  /** Serves the routes of the registry's functions from now on. Rejects if it cannot listen now. */
+  async follow(registry: Registry): Promise<void> {
+    registry.changes.addEventListener("change", () => {
+      this.#update(registry.serving).catch((error) => {
+        log.error("{cause}", { event: "gateway_failed", cause: messageOf(error) });
+      });
+    });
+    await this.#update(registry.serving);
   }
 
   /** Takes no more requests, and gives those that wait `patience` ms to get their answers. */
@@ -57,36 +59,31 @@ export class Gateway {
     const state = this.#state;
     this.#state = { kind: "stopped" };
     if (state.kind !== "open") return;
-    const closed = state.listening.then((listening) => listening?.close());
+    const closed = state.listening.then(({ close }) => close(), () => {});
     await Promise.race([closed, sleep(patience)]);
     this.#givenUp.abort(new CallError("unavailable", "This host is stopping"));
     await Promise.race([closed, sleep(100)]);
   }
 
-  #update(functions: readonly Settings[]): void {
+  async #update(functions: readonly Settings[]): Promise<void> {
     const exposed = functions.filter(({ http }) => http);
     this.#app = this.#route(exposed);
     if (this.#state.kind === "shut" && exposed.length > 0) {
-      this.#state = { kind: "open", listening: this.#open() };
-    } else if (this.#state.kind === "open" && exposed.length === 0) {
-      this.#state.listening.then((listening) => listening?.close());
-      this.#state = { kind: "shut" };
-    }
-  }
-
-  /** After a failure, the next change to the functions tries again. */
-  async #open(): Promise<Listening | undefined> {
-    try {
-      const listening = await listen(
+      const listening = listen(
         this.#door,
         this.#maxConnections,
         (request) => this.#app.fetch(request),
       );
-      log.info("The gateway is on {origin}", { event: "gateway", origin: listening.origin });
-      return listening;
-    } catch (error) {
-      log.error("{cause}", { event: "gateway_failed", cause: messageOf(error) });
-      if (this.#state.kind === "open") this.#state = { kind: "shut" };
+      const opening = this.#state = { kind: "open", listening };
+      const { origin } = await listening.catch((error) => {
+        // The next change to the functions tries again.
+        if (this.#state === opening) this.#state = { kind: "shut" };
+        throw error;
+      });
+      log.info("The gateway is on {origin}", { event: "gateway", origin });
+    } else if (this.#state.kind === "open" && exposed.length === 0) {
+      this.#state.listening.then(({ close }) => close(), () => {});
+      this.#state = { kind: "shut" };
     }
   }
 

@@ -68,16 +68,6 @@ export async function listen(
   };
 }
 
-/** Throws at once what `listen` would reject with, for a caller that cannot wait. */
-export function checkPort(door: Door): void {
-  if (door.flexible) return;
-  try {
-    Deno.listen({ hostname: door.hostname, port: door.port }).close();
-  } catch (error) {
-    throw cannotListen(door, door.port, error);
-  }
-}
-
 async function bind(server: Server, door: Door): Promise<void> {
   const { purpose, hostname, variable, flexible } = door;
   const last = flexible ? Math.min(door.port + MAX_STEPS, 65535) : door.port;
