@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { freePort } from "./support/broker.js";
 import { browser } from "./support/browser.js";
 import { source, times } from "./support/function_source.js";
+import { onlyWith } from "./support/programs.js";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";
 
@@ -27,7 +28,7 @@ const FILES = {
   }),
 };
 
-Deno.test("the dashboard, in Chromium", async (t) => {
+Deno.test("the dashboard, in Chromium", onlyWith("chromium"), async (t) => {
   const env = { WARREN_ADMIN_PORT: `${freePort()}` };
   await using it = await scene(FILES, { command: "dev", env });
   await using chromium = await browser();

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { source, together } from "./support/function_source.js";
+import { IS_LINUX } from "./support/processes.js";
 import { scene } from "./support/scene.js";
 
 /** Runs the expression that it is sent, and answers with its value or with the error's name. */
@@ -124,7 +125,8 @@ Deno.test("a function may touch what deno.json grants, and never the host's secr
         ...["functions/_link", "functions/_up/vault/env", "functions/_up/.warren/kept.json"],
         ...["/proc/self/environ", "functions/.env.production"],
         ...["functions/_up/.env", "/proc/self/cwd/.env", `/proc/${host.pid}/environ`],
-      ].map((file) => file.startsWith("/") ? file : `${it.project.root}/${file}`);
+      ].filter((file) => IS_LINUX || !file.startsWith("/proc/"))
+        .map((file) => file.startsWith("/") ? file : `${it.project.root}/${file}`);
       for (const name of ["plain", "pointed", "wide", "everything"]) {
         for (const file of secrets) {
           await expect(name, read(file), DENIED);

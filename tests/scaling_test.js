@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { source, times } from "./support/function_source.js";
+import { LINUX_ONLY } from "./support/processes.js";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";
 
@@ -61,12 +62,16 @@ Deno.test("workers follow the work", async (t) => {
   });
 });
 
-Deno.test("a host that may use one core keeps a CPU-bound function in one worker", async () => {
-  const [, core] = Deno.readTextFileSync("/proc/self/status").match(/Cpus_allowed_list:\s*(\d+)/);
-  const through = ["taskset", "--cpu-list", core];
-  await using it = await scene({ "functions/cpu.js": CPU_BOUND }, { through });
-  assert.equal((await load(it, "cpu", (_, calls) => calls > 60)).size, 1);
-});
+Deno.test(
+  "a host that may use one core keeps a CPU-bound function in one worker",
+  LINUX_ONLY,
+  async () => {
+    const [, core] = Deno.readTextFileSync("/proc/self/status").match(/Cpus_allowed_list:\s*(\d+)/);
+    const through = ["taskset", "--cpu-list", core];
+    await using it = await scene({ "functions/cpu.js": CPU_BOUND }, { through });
+    assert.equal((await load(it, "cpu", (_, calls) => calls > 60)).size, 1);
+  },
+);
 
 Deno.test("200 functions are never 200 processes", async () => {
   const files = Array.from({ length: 200 }, (_, n) => [`functions/f${n}.js`, source(`() => ${n}`)]);

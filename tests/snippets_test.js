@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { checkoutImports } from "./support/checkout_imports.js";
 import { together } from "./support/function_source.js";
 import { nodeProjectWithClient } from "./support/npm_packages.js";
-import { JAVA_CLASSPATH, need, PYTHON, run } from "./support/programs.js";
+import { JAVA_CLASSPATH, need, onlyWith, PYTHON, run } from "./support/programs.js";
 import { CHECKOUT } from "./support/project.js";
 import { scene } from "./support/scene.js";
 
@@ -13,7 +13,7 @@ const PAGE = Deno.readTextFileSync(join(CHECKOUT, "docs/calling.md"));
 const snippet = (title) =>
   new RegExp(`### ${title}\n.*?\`\`\`\\w+\n(.*?)\`\`\``, "s").exec(PAGE)[1];
 
-Deno.test("the documented ways to call", async (t) => {
+Deno.test("the documented ways to call", onlyWith("java-client"), async (t) => {
   await need("pika", "java-client", "jdk");
   const files = {
     ...checkoutImports(),

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { source, times, together } from "./support/function_source.js";
 import { childrenOf } from "./support/host.js";
+import { LINUX_ONLY } from "./support/processes.js";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";
 
@@ -133,28 +134,40 @@ Deno.test("a worker that forges frames is killed, and reaches no other function"
 // WARREN_TEST_KILLS=1000 is the long run, and prints the host's memory.
 const KILLS = Number(Deno.env.get("WARREN_TEST_KILLS") ?? 60);
 
-Deno.test(`${KILLS} worker kills leave the host's descriptors and children flat`, async () => {
-  await using it = await scene({
-    "functions/f.js": source(`(input) => input === "die" ? Deno.kill(Deno.pid, "SIGKILL") : 1`),
-  });
-  const { pid } = it.host;
-  const descriptors = () => [...Deno.readDirSync(`/proc/${pid}/fd`)].length;
-  const kill = async (count) => {
-    for (let n = 0; n < count; n++) assert.equal((await it.peer.call("f", "die")).error, "crashed");
-    await until("only the reaper to be left", () => childrenOf(pid).length === 1);
-    if (!Deno.env.has("WARREN_TEST_KILLS")) return;
-    const [memory] = Deno.readTextFileSync(`/proc/${pid}/status`).match(/RssAnon.*/);
-    console.log(`${count} more kills: ${memory}, ${descriptors()} descriptors`);
-  };
-  await kill(5);
-  const before = descriptors();
-  for (let part = 0; part < 5; part++) await kill(KILLS / 5);
-  await until(() => `${descriptors()} descriptors to be ${before}`, () => descriptors() <= before);
+Deno.test(
+  `${KILLS} worker kills leave the host's descriptors and children flat`,
+  LINUX_ONLY,
+  async () => {
+    await using it = await scene({
+      "functions/f.js": source(`(input) => input === "die" ? Deno.kill(Deno.pid, "SIGKILL") : 1`),
+    });
+    const { pid } = it.host;
+    const descriptors = () => [...Deno.readDirSync(`/proc/${pid}/fd`)].length;
+    const kill = async (count) => {
+      for (let n = 0; n < count; n++) {
+        assert.equal(
+          (await it.peer.call("f", "die")).error,
+          "crashed",
+        );
+      }
+      await until("only the reaper to be left", () => childrenOf(pid).length === 1);
+      if (!Deno.env.has("WARREN_TEST_KILLS")) return;
+      const [memory] = Deno.readTextFileSync(`/proc/${pid}/status`).match(/RssAnon.*/);
+      console.log(`${count} more kills: ${memory}, ${descriptors()} descriptors`);
+    };
+    await kill(5);
+    const before = descriptors();
+    for (let part = 0; part < 5; part++) await kill(KILLS / 5);
+    await until(
+      () => `${descriptors()} descriptors to be ${before}`,
+      () => descriptors() <= before,
+    );
 
-  // As a cleaner of old temporary files would.
-  const [reaper] = childrenOf(pid);
-  const folder = Deno.readTextFileSync(`/proc/${reaper}/cmdline`).split("\0").at(-2);
-  assert.deepEqual([...Deno.readDirSync(folder)], []);
-  Deno.removeSync(folder);
-  assert.equal((await it.peer.call("f", "live")).text, "1");
-});
+    // As a cleaner of old temporary files would.
+    const [reaper] = childrenOf(pid);
+    const folder = Deno.readTextFileSync(`/proc/${reaper}/cmdline`).split("\0").at(-2);
+    assert.deepEqual([...Deno.readDirSync(folder)], []);
+    Deno.removeSync(folder);
+    assert.equal((await it.peer.call("f", "live")).text, "1");
+  },
+);
