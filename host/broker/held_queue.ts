@@ -3,6 +3,7 @@
 // `warren.held.<queue>`, each with its position in a header. A consumer first takes all that is
 // there, sorts it by position, and only then reads the function's own queue.
 
+import { Buffer } from "node:buffer";
 import type { Logger } from "@logtape/logtape";
 import { unlessAborted } from "../async/abort.ts";
 import { AGAIN, retry } from "../async/retry.ts";
@@ -28,6 +29,13 @@ const ARRIVAL = 5000;
 
 const SOON = { first: 5, longest: 1000 };
 
+/** Positions for messages that have come back once, twice and so on, up to `MAX_RETURNS` times. */
+const BLOCK = 2 ** 17;
+const MAX_RETURNS = 15;
+
+/** A message, and its place in the order. */
+type Placed = [position: number, delivery: Delivery];
+
 /** Both queues of one ordered function, as one sequence of deliveries. */
 export class HeldQueue {
   readonly #consumer: Consumer;
@@ -35,19 +43,17 @@ export class HeldQueue {
   readonly #name: string;
   readonly #handle: (delivery: Delivery) => void;
   readonly #log: Logger;
-  /** Takes each copy that has been published here, by its position. */
+  /** Takes each copy that this consumer has published, by its position. */
   readonly #expected = new Map<number, (copy: Delivery) => void>();
-  /** What the held queue had at the start, until that is sorted. */
-  #gathered?: Delivery[] = [];
+  /** What has arrived, while a queue may still have messages that belong before those. */
+  #gathered?: Placed[] = [];
   #counted = 0;
-  /** Resolves when every delivery so far has been handed on. */
+  /** Resolves when every delivery so far has been gathered or handed on. */
   #tail: Promise<void> = Promise.resolve();
-  /** From the clock, so that a predecessor's late copy never shares one with another message. */
+  /** From the clock, so that it is past those of a predecessor's copies that are still on their way. */
   #position = Date.now() * 1000;
-  /** How often the latest message of the function's queue had come back. */
-  #returns = Infinity;
-  /** Whether the function's queue may have more messages that have come back. */
-  #moving = false;
+  /** Whether the latest message of the function's queue had come back, and has been replaced. */
+  #moving = true;
   /** Aborts at the next message of the function's queue. */
   #overtaken?: AbortController;
   #prefetch = 0;
@@ -85,44 +91,59 @@ export class HeldQueue {
 
   /** Hands on, in order, all that the held queue had. */
   async readHeld(): Promise<void> {
-    const [consumer, gathered] = [this.#consumer, this.#gathered!];
+    const consumer = this.#consumer;
     await consumer.flushAcks(this.#name);
     const late = Date.now() + ARRIVAL;
-    const complete = (): boolean => gathered.length >= this.#counted || Date.now() > late;
+    const complete = (): boolean => this.#gathered!.length >= this.#counted || Date.now() > late;
     await retry(consumer.signal, () => complete() || AGAIN, SOON);
 
-    this.#gathered = undefined;
-    const byPosition = [...Map.groupBy(gathered, positionOf)].sort(([a], [b]) => a - b);
-    for (const [position, same] of byPosition) {
-      this.#position = Math.max(this.#position, position);
+    let last: Placed | undefined;
+    for (const placed of this.#takeGathered()) {
+      const [position, delivery] = placed;
       // A host that died between a copy and its ack has left both.
-      if (position > 0) { for (const twin of same.splice(1)) twin.ack(); }
-      for (const delivery of same) {
-        const copy = delivery.message.redelivered && this.#move(delivery, position);
-        this.#inTurn(async () => await copy || delivery);
+      if (last && isSame(last, placed)) {
+        delivery.ack();
+        continue;
       }
+      last = placed;
+      this.#position = Math.max(this.#position, position);
+      const copy = delivery.message.redelivered && this.#move(delivery, position);
+      this.#inTurn(position, async () => await copy || delivery);
     }
     await this.#tail;
   }
 
-  /** Starts to read the function's own queue. */
+  /**
+   * Starts to read the function's own queue. The messages that have come back are at its front, and
+   * all of them are moved before any is handed on, however few the prefetch allows at once.
+   */
   async readSource(prefetch: number, traits: Arguments): Promise<void> {
-    this.#moving = true;
+    const { session, signal } = this.#consumer;
+    this.#gathered = [];
     this.#prefetch = prefetch;
     await this.#consumer.consume(this.#source.name, prefetch, this.#arrive, traits);
+    await retry(signal, async () => {
+      const depth = this.#moving ? await depthOf(session, this.#source.name) : undefined;
+      const tail = this.#tail;
+      await tail;
+      const more = depth && (depth.messageCount > 0 || depth.consumerCount === 0);
+      return this.#moving && (more || tail !== this.#tail) ? AGAIN : undefined;
+    }, SOON);
+    for (const [, delivery] of this.#takeGathered()) this.#handle(delivery);
   }
 
-  /**
-   * Call before the channel closes. Messages that come back go behind those that came back earlier,
-   * so a consumer that has taken only a part of those has to move the rest too.
-   */
+  /** Call before the consumer drains, which it cannot while anything is gathered. */
   async finish(): Promise<void> {
-    const { session, signal } = this.#consumer;
-    await (this.#gathered ? this.readHeld() : retry(signal, async () => {
-      await this.#tail;
-      const depth = this.#moving ? await depthOf(session, this.#source.name) : undefined;
-      return depth && (depth.messageCount > 0 || depth.consumerCount === 0) ? AGAIN : undefined;
-    }, SOON)).catch(() => this.#consumer.close());
+    if (!this.#gathered) return;
+    // Reading the held queue replaces what it had, which would otherwise go back a second time.
+    if (this.#prefetch === 0) await this.readHeld().catch(() => this.#consumer.close());
+    else await this.#consumer.close();
+  }
+
+  #takeGathered(): Placed[] {
+    const gathered = this.#gathered!.sort(([a], [b]) => a - b);
+    this.#gathered = undefined;
+    return gathered;
   }
 
   readonly #arrive = (delivery: Delivery): void => {
@@ -135,31 +156,36 @@ export class HeldQueue {
     this.#expected.delete(position);
     if (take) take(delivery);
     else if (!isHeld) this.#arriveFromSource(delivery);
-    else if (this.#gathered) this.#gathered.push(delivery);
-    else this.#inTurn(() => delivery);
+    else this.#inTurn(positionOf(delivery), () => delivery);
   };
 
   #arriveFromSource(delivery: Delivery): void {
-    const returns = returnsOf(delivery.message);
-    if (returns > this.#returns) {
-      this.#log.warn("The broker has given back messages of {queue} out of their order", {
+    const { redelivered } = delivery.message;
+    if (redelivered && !this.#gathered) {
+      this.#log.warn("The broker has given back a message of {queue} out of its order", {
         event: "out_of_order",
         queue: this.#source.name,
       });
     }
-    this.#returns = returns;
+    // Messages that come back go behind those that came back earlier. So if a consumer took only
+    // the first of those, and died, the first are now last. But they have come back more often.
+    const returns = this.#gathered ? Math.min(returnsOf(delivery.message), MAX_RETURNS) : 0;
+    const position = ++this.#position + (MAX_RETURNS - returns) * BLOCK;
     this.#overtaken?.abort();
-    // One at a time, so that what has moved is always the front of the sequence.
-    this.#inTurn(async () => {
-      const copy = delivery.message.redelivered &&
-        (await this.#republishIfAlone(delivery) ?? await this.#move(delivery, ++this.#position));
+    // One at a time, so that what has moved is always the front of what has arrived.
+    this.#inTurn(position, async () => {
+      const copy = redelivered &&
+        (await this.#republishIfAlone(delivery) ?? await this.#move(delivery, position));
       this.#moving = !!copy;
       return copy || delivery;
     });
   }
 
-  #inTurn(next: () => Delivery | Promise<Delivery>): void {
-    this.#tail = this.#tail.then(next).then(this.#handle);
+  #inTurn(position: number, next: () => Delivery | Promise<Delivery>): void {
+    this.#tail = this.#tail.then(next).then((delivery) => {
+      if (this.#gathered) this.#gathered.push([position, delivery]);
+      else this.#handle(delivery);
+    });
   }
 
   /** A message with none behind it stays in the function's own queue, where operators look for it. */
@@ -224,6 +250,10 @@ export async function emptyHeldQueue(session: Session, source: SourceQueue): Pro
     await consumer.drain();
   }
   return true;
+}
+
+function isSame([position, { message }]: Placed, [other, { message: its }]: Placed): boolean {
+  return position > 0 && position === other && Buffer.compare(message.body, its.body) === 0;
 }
 
 /** Zero if its copy had no room for the header. */
