@@ -34,7 +34,6 @@ Deno.test("messages and functions at the edges hurt nothing else", async (t) => 
     ),
     "functions/strict.ts": `export default () => {};
       export const config = { input: { "~standard": { validate: () => ({ issues: [{ message: "No" }] }) } } };`,
-    "functions/returns.ts": source(`() => new Response("")`),
   });
 
   await together(t, {
@@ -99,11 +98,6 @@ Deno.test("messages and functions at the edges hurt nothing else", async (t) => 
       const contentType = "application/x-www-form-urlencoded";
       const { json } = await it.peer.call("strict", "{}", { contentType });
       assert.match(json.error.message, /read as bytes; if it is JSON, label it application\/json/);
-    },
-    async "an event's bad result says what to return instead"() {
-      await it.peer.send("returns");
-      const { headers } = await it.peer.take("returns.dead");
-      assert.match(headers["warren-error-message"], /For an event, return nothing/);
     },
   });
 });

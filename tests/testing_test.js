@@ -78,3 +78,10 @@ Deno.test("runBatch gives each input its own outcome", async () => {
     "failed",
   ]);
 });
+
+Deno.test("an input that is sent as an event may return anything", async () => {
+  const hook = file(() => new Response("ok"));
+  assert.equal((await run(hook)).error.code, "bad_output");
+  const { error, result } = await run(hook, undefined, { event: true });
+  assert.deepEqual([error, result], [undefined, undefined]);
+});

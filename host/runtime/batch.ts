@@ -9,9 +9,10 @@ import {
 } from "../contract/frames.ts";
 import type { Content } from "../contract/message.ts";
 import { expiredFailure, type Outcome } from "../contract/outcome.ts";
-import { CallContext } from "./context.ts";
+import type { CallContext } from "./context.ts";
 import { failureOf } from "./failure.ts";
-import { type FunctionModule, inputOf, replyOf } from "./invoke.ts";
+import { type FunctionModule, inputOf, needsResult, replyOf } from "./invoke.ts";
+import { discard, meansDone } from "./unread_result.ts";
 
 type Settled = Exclude<Outcome, { kind: "withdrawn" }>;
 
@@ -24,11 +25,11 @@ export async function invokeBatch(
 ): Promise<Settled[]> {
   const outcomes: Settled[] = [];
   const fail = (index: number, thrown: unknown): void => {
-    outcomes[index] = { kind: "failed", failure: CallContext.discreet(context, failureOf(thrown)) };
+    outcomes[index] = { kind: "failed", failure: context.maskFailure(failureOf(thrown)) };
   };
   const good: { index: number; input: unknown; item: CallContext }[] = [];
   for (const [index, task] of tasks.entries()) {
-    const item = CallContext.itemOf(context, task);
+    const item = context.forItem(task);
     try {
       if (task.deadline !== undefined && task.deadline <= Date.now()) {
         outcomes[index] = { kind: "failed", failure: expiredFailure(task.deadline) };
@@ -39,19 +40,21 @@ export async function invokeBatch(
   }
   if (good.length === 0) return outcomes;
 
-  CallContext.setItems(context, good.map(({ item }) => item));
-  const results = await module.default(good.map(({ input }) => input), context);
-  const counted = results === undefined ||
-    (Array.isArray(results) && results.length === good.length);
+  context.items = good.map(({ item }) => item.toCtx());
+  const results = await module.default(good.map(({ input }) => input), context.toCtx());
+  const list = Array.isArray(results) ? results : [results];
+  const counted = results === undefined || (list === results && list.length === good.length);
   // A result may be a promise, and may reject while an earlier one is still awaited.
-  if (Array.isArray(results)) await Promise.allSettled(results);
+  const settled = await Promise.allSettled(list);
+  // In results that do not match the inputs one for one, a failure could be any message's.
+  const clean = settled.every((one) => one.status === "fulfilled" && meansDone(one.value));
   for (const [position, { index, item }] of good.entries()) {
     try {
-      if (!counted) throw miscount(results, good.length);
-      const result = await (results as unknown[] | undefined)?.[position];
+      if (!counted && (!clean || needsResult(module, item))) throw miscount(results, good.length);
+      const result = counted ? await list[position] : discard(results);
       if (result instanceof Error) throw result;
       const reply = await replyOf(module, tasks[index], item, limits, result);
-      outcomes[index] = { kind: "returned", reply, publications: CallContext.close(item) };
+      outcomes[index] = { kind: "returned", reply, publications: item.close() };
     } catch (thrown) {
       fail(index, thrown);
     }

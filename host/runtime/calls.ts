@@ -70,17 +70,17 @@ export class Calls {
   /** Asks a call to stop. It still has until its timeout. */
   abort(id: number, reason: Error): void {
     const call = this.#running.get(id);
-    if (call) asCall(call, () => CallContext.abort(call.context, reason));
+    if (call) asCall(call, () => call.context.abort(reason));
   }
 
   /** Fails a call, if its code is still running. */
   abandon(call: Call, failure: Failure): void {
     if (!this.#running.has(call.id)) return;
-    this.#report(TO_HOST.abandoned, call.id, CallContext.discreet(call.context, failure));
+    this.#report(TO_HOST.abandoned, call.id, call.context.maskFailure(failure));
     const name = failure.code === "timeout" ? "TimeoutError" : "AbortError";
     this.abort(call.id, new DOMException(failure.message, name));
     this.#running.delete(call.id);
-    CallContext.close(call.context);
+    call.context.close();
   }
 
   #end(call: Call, now: number, reply?: Content, failure?: Failure): void {
@@ -90,13 +90,13 @@ export class Calls {
     const deadline = failure && !failure.permanent ? context.deadline : Infinity;
     const gaveUp = failure && Date.now() >= deadline - 1;
     if (!this.#running.delete(id)) return this.#link.send(TO_HOST.stopped, id);
-    const publications = CallContext.close(context);
+    const publications = context.close();
     if (late || gaveUp) {
       const timeout = timeoutFailure(this.#surroundings.timeout);
       const callers = !late && task.deadline === deadline;
       failure = callers ? { ...timeout, message: "The caller's deadline passed" } : timeout;
     }
-    if (failure) return this.#report(TO_HOST.failed, id, CallContext.discreet(context, failure));
+    if (failure) return this.#report(TO_HOST.failed, id, context.maskFailure(failure));
     this.#link.send(TO_HOST.returned, id, (writer) => {
       writeContent(writer, reply!);
       for (const publication of publications) writePublication(writer, publication);

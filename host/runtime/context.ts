@@ -10,10 +10,13 @@ import type { Failure } from "../contract/outcome.ts";
 import { checkBodyMode, toPublication } from "../contract/outgoing.ts";
 import { parseTraceparent } from "../contract/traceparent.ts";
 import { requireDuration } from "../contract/units.ts";
+import { viewOf } from "./context_view.ts";
 
 /** What a call can reach outside itself. */
 export interface Surroundings extends Limits {
   name: string;
+  /** Whether anyone waits for the reply to `message`. */
+  isRequest(message: Content): boolean;
   log(level: LogLevel, text: string, fields: Record<string, unknown>, from: CallContext): void;
   /** Resolves with the reply, and rejects with a `CallError` if none comes in `timeout` ms. */
   call(id: number, request: Publication, timeout: number): Promise<Content>;
@@ -23,8 +26,23 @@ export interface Surroundings extends Limits {
 
 const LEVELS: LogLevel[] = ["debug", "info", "warn", "error"];
 
-/** A function's `ctx`. Its parts are built on first use, since most calls use few of them. */
+const SHARED = ["name", "attempt", "signal", "deadline", "log", "publish", "call"] as const;
+const OF_MESSAGE = ["message", "http", "pattern"] as const;
+
+/** Whether each member of `ctx` is enumerable. In a batch, those that only throw advice are not. */
+const MEMBERS = new Map([...SHARED, ...OF_MESSAGE].map((name) => [name, true]));
+const BATCH_MEMBERS = new Map<keyof CallContext, boolean>([
+  ...MEMBERS,
+  ...OF_MESSAGE.map((name) => [name, false] as const),
+  ["items", true],
+]);
+
+/** The state of one call. Its getters are the members of `ctx`, and its methods are the runtime's. */
 export class CallContext implements Context {
+  /** With `config.envelope`, once the input has been decoded. */
+  envelope?: Envelope;
+  /** In a batch, the `ctx` of each message that has a good input. */
+  items?: Context[];
   readonly #id: number;
   readonly #task: Task;
   readonly #surroundings: Surroundings;
@@ -32,9 +50,7 @@ export class CallContext implements Context {
   #publications: Publication[] | "closed" = [];
   #controller?: AbortController;
   #message?: Message;
-  #envelope?: Envelope;
   #credentials?: string[];
-  #items?: CallContext[];
 
   constructor(id: number, task: Task, surroundings: Surroundings) {
     this.#id = id;
@@ -42,21 +58,29 @@ export class CallContext implements Context {
     this.#surroundings = surroundings;
   }
 
-  /** Static, like those that follow, so that a function's `ctx` has only what `Context` lists. */
-  static abort(context: CallContext, reason: Error): void {
-    (context.#controller ??= new AbortController()).abort(reason);
+  /** The function's second argument. */
+  toCtx(): Context {
+    return viewOf<CallContext>(this, this.#task.items ? BATCH_MEMBERS : MEMBERS);
+  }
+
+  isRequest(): boolean {
+    return this.#surroundings.isRequest(this.#task.message);
+  }
+
+  abort(reason: Error): void {
+    (this.#controller ??= new AbortController()).abort(reason);
   }
 
   /** Ends the call, and returns what it published. */
-  static close(context: CallContext): Publication[] {
-    const publications = context.#publications;
-    context.#publications = "closed";
+  close(): Publication[] {
+    const publications = this.#publications;
+    this.#publications = "closed";
     return publications === "closed" ? [] : publications;
   }
 
   /** What ties a log record to its call. */
-  static logFields(context: CallContext): Record<string, unknown> {
-    const { attempt, message: { properties }, trace, items } = context.#task;
+  logFields(): Record<string, unknown> {
+    const { attempt, message: { properties }, trace, items } = this.#task;
     if (items) return { batch: items.length };
     const { messageId, correlationId } = properties;
     const { traceId, spanId } = parseTraceparent(trace?.traceparent) ?? {};
@@ -69,39 +93,23 @@ export class CallContext implements Context {
     };
   }
 
-  /** The context of one message of a batch. */
-  static itemOf(batch: CallContext, task: Task): CallContext {
-    const item = new CallContext(batch.#id, task, batch.#surroundings);
-    item.#controller = batch.#controller ??= new AbortController();
+  /** The context of one message of this batch. */
+  forItem(task: Task): CallContext {
+    const item = new CallContext(this.#id, task, this.#surroundings);
+    item.#controller = this.#controller ??= new AbortController();
     return item;
   }
 
-  static setItems(batch: CallContext, items: CallContext[]): void {
-    batch.#items = items;
-  }
-
-  static keepEnvelope(context: CallContext, envelope: Envelope): Envelope {
-    return context.#envelope = envelope;
-  }
-
-  static envelopeOf(context: CallContext): Envelope | undefined {
-    return context.#envelope;
-  }
-
   /** `text` without the credentials that came in the call's HTTP headers. */
-  static censor(context: CallContext, text: string): string {
-    const { items = [context.#task] } = context.#task;
-    context.#credentials ??= items.flatMap(({ message }) => credentialsIn(message));
-    return withoutCredentials(text, context.#credentials);
+  mask(text: string): string {
+    const { items = [this.#task] } = this.#task;
+    this.#credentials ??= items.flatMap(({ message }) => credentialsIn(message));
+    return withoutCredentials(text, this.#credentials);
   }
 
-  static discreet(context: CallContext, failure: Failure): Failure {
-    const censor = (text: string): string => CallContext.censor(context, text);
-    return {
-      ...failure,
-      message: censor(failure.message),
-      stack: failure.stack && censor(failure.stack),
-    };
+  maskFailure(failure: Failure): Failure {
+    const { message, stack } = failure;
+    return { ...failure, message: this.mask(message), stack: stack && this.mask(stack) };
   }
 
   get name(): string {
@@ -122,10 +130,6 @@ export class CallContext implements Context {
     return Math.min(own, this.#task.deadline ?? Infinity);
   }
 
-  get items(): readonly CallContext[] | undefined {
-    return this.#items;
-  }
-
   get message(): Message {
     this.#refuseInBatch("message");
     return this.#message ??= toMessage(this.#task.message);
@@ -138,7 +142,7 @@ export class CallContext implements Context {
 
   get pattern(): unknown {
     this.#refuseInBatch("pattern");
-    return this.#envelope?.pattern;
+    return this.envelope?.pattern;
   }
 
   get log(): Log {

@@ -6,13 +6,16 @@ import type { Config } from "../contract/config.ts";
 import type { Context } from "../contract/context.ts";
 import { Refusal } from "../contract/errors.ts";
 import type { Limits, Task } from "../contract/frames.ts";
-import { type Content, isRequest } from "../contract/message.ts";
+import type { Content } from "../contract/message.ts";
 import { openEnvelope, sealEnvelope } from "../contract/nestjs.ts";
 import { toReply } from "../contract/outgoing.ts";
 import { isReply, reply } from "../contract/reply.ts";
-import { CallContext } from "./context.ts";
+import type { CallContext } from "./context.ts";
 import { andThen, type Eventually } from "./eventually.ts";
 import { validate } from "./schemas.ts";
+import { discard, meansDone } from "./unread_result.ts";
+
+const NO_REPLY: Content = { properties: {}, body: new Uint8Array(0) };
 
 export interface FunctionModule {
   default(input: unknown, context: Context): unknown;
@@ -28,7 +31,7 @@ export function invoke(
 ): Eventually<Content> {
   const result = andThen(
     inputOf(module, task, context, limits),
-    (input) => module.default(input, context),
+    (input) => module.default(input, context.toCtx()),
   );
   return andThen(result, (result) => replyOf(module, task, context, limits, result));
 }
@@ -48,33 +51,39 @@ export function inputOf(
     // The code alone does not say which body was too large.
     throw error instanceof Refusal ? Object.assign(error, { source: "input" }) : error;
   }
-  if (config?.envelope) value = CallContext.keepEnvelope(context, openEnvelope(value)).data;
+  if (config?.envelope) value = (context.envelope = openEnvelope(value)).data;
   return validate(config?.input, value, "input");
 }
 
+/** Nobody reads an event's result, unless there is a schema to check it. */
+export function needsResult({ config }: FunctionModule, context: CallContext): boolean {
+  return context.isRequest() || config?.output !== undefined;
+}
+
 export function replyOf(
-  { config }: FunctionModule,
+  module: FunctionModule,
   { message, wantsJson }: Task,
   context: CallContext,
   { maxBody }: Limits,
   result: unknown,
 ): Eventually<Content> {
+  const { config } = module;
   const json = wantsJson || isJsonType(readable(message.properties.contentType));
-  if (!config?.output && !config?.envelope) {
+  if (!needsResult(module, context) && meansDone(result)) {
     try {
-      return toReply(result, json, maxBody);
+      // The store keeps it for a later request with the same key.
+      if (config?.idempotency) return toReply(result, json, maxBody);
     } catch (error) {
-      // As when an arrow function ends in `fetch`, and so returns its Response.
-      if (error instanceof Refusal && !isRequest(message)) {
-        error.message += " For an event, return nothing.";
-      }
-      throw error;
+      if (!(error instanceof Refusal)) throw error;
     }
+    discard(result);
+    return NO_REPLY;
   }
+  if (!config?.output && !config?.envelope) return toReply(result, json, maxBody);
 
   const { value, options } = isReply(result) ? result : reply(result);
   return andThen(validate(config.output, value, "result"), (response) => {
-    const envelope = CallContext.envelopeOf(context);
+    const { envelope } = context;
     return toReply(
       reply(envelope ? sealEnvelope(envelope.id, { response }) : response, options),
       json,

@@ -19,7 +19,7 @@ export function findKeys(
   const { orderBy, idempotency } = module.config ?? {};
   return andThen(inputOf(module, task, context, limits), (input) => {
     const ask = (setting: string, keyOf: KeyOf | undefined): Eventually<string | undefined> =>
-      keyOf && andThen(keyOf(input, context), (key) => checked(setting, key));
+      keyOf && andThen(keyOf(input, context.toCtx()), (key) => checked(setting, key));
     return andThen(
       ask("orderBy", orderBy),
       (order) =>

@@ -3,7 +3,7 @@
 import { truncate, utf8 } from "../contract/bytes.ts";
 import type { LogLevel } from "../contract/context.ts";
 import { LOG_MARK, MAX_LOG_LINE } from "../contract/frames.ts";
-import { CallContext } from "./context.ts";
+import type { CallContext } from "./context.ts";
 
 /** The methods that print a lone string as it is. */
 const LINES = { debug: "debug", log: "info", info: "info", warn: "warn", error: "error" } as const;
@@ -36,14 +36,14 @@ export function writeLog(
     const shown = typeof value === "string"
       ? value
       : Deno.inspect(value, { breakLength: Infinity });
-    return from ? CallContext.censor(from, shown) : shown;
+    return from ? from.mask(shown) : shown;
   };
   // JSON can make a text six times as long.
   const message = truncate(String(flatten(text)), MAX_LOG_LINE / 8);
   const own = Object.fromEntries(
     Object.entries(fields).map(([name, value]) => [name, flatten(value)]),
   );
-  const ofCall = from && CallContext.logFields(from);
+  const ofCall = from && from.logFields();
   let line = JSON.stringify({ level, message, fields: { ...own, ...ofCall } });
   if (line.length > MAX_LOG_LINE / 3) {
     line = JSON.stringify({

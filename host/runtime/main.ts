@@ -13,6 +13,7 @@ import {
   writeJson,
 } from "../contract/frames.ts";
 import { Link } from "../contract/link.ts";
+import { isRequest } from "../contract/message.ts";
 import { toPortable } from "../contract/portable.ts";
 import { currentCall } from "./ambient.ts";
 import { Calls } from "./calls.ts";
@@ -72,6 +73,7 @@ async function load(order: Load): Promise<void> {
       body,
       timeout,
       maxBody,
+      isRequest: (message) => isRequest(message, module.config?.reply),
       log: writeLog,
       call: (id, request, timeout) => nested.make(id, request, timeout),
     });

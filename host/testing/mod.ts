@@ -26,6 +26,8 @@ import { type FunctionModule, invoke } from "../runtime/invoke.ts";
 export interface RunOptions extends MessageOptions {
   /** `ctx.name`. Default: "test". */
   name?: string;
+  /** Send the input as an event, whose result nobody reads. Default: as a request. */
+  event?: boolean;
   attempt?: number;
   exchange?: string;
   routingKey?: string;
@@ -86,12 +88,13 @@ async function runAll(
   inputs: unknown[],
   options: RunOptions,
 ): Promise<Run[]> {
-  const { name = "test", calls = {} } = options;
+  const { name = "test", calls = {}, event = false, ...message } = options;
   const settings = toSettings(name, fromPortable(toPortable(module.config)));
   const seen: Pick<Run, "called" | "logs"> = { called: [], logs: [] };
   const timers: ReturnType<typeof setTimeout>[] = [];
   const surroundings: Surroundings = {
     ...settings,
+    isRequest: () => settings.reply && !event,
     log: (level, message, fields) => void seen.logs.push({ level, message, fields }),
     call(_, request, timeout) {
       seen.called.push({ ...sent(request), target: request.target });
@@ -104,17 +107,17 @@ async function runAll(
       return unlessAborted(standIn(calls, request), over.signal);
     },
   };
-  const tasks = inputs.map((input) => taskOf(input, options, settings.queue.name));
+  const tasks = inputs.map((input) => taskOf(input, message, settings.queue.name));
   const context = new CallContext(0, { ...tasks[0], items: settings.batch && tasks }, surroundings);
   const attempt = async (): Promise<Outcome[]> => {
     if (settings.batch) return await invokeBatch(module, tasks, context, settings);
     const reply = await invoke(module, tasks[0], context, settings);
-    return [{ kind: "returned", reply, publications: CallContext.close(context) }];
+    return [{ kind: "returned", reply, publications: context.close() }];
   };
 
   const timedOut = timeoutFailure(settings.timeout);
   const late = new DOMException(timedOut.message, "TimeoutError");
-  timers.push(setTimeout(() => CallContext.abort(context, late), settings.timeout));
+  timers.push(setTimeout(() => context.abort(late), settings.timeout));
   const outcomes = await unlessAborted(attempt(), context.signal).catch((thrown) => {
     const failure = thrown === late ? timedOut : failureOf(thrown);
     return tasks.map((): Outcome => ({ kind: "failed", failure }));
@@ -123,8 +126,7 @@ async function runAll(
 }
 
 function taskOf(input: unknown, options: RunOptions, queue: string): Task {
-  const { name: _, calls: _calls, attempt = 1, exchange = "", routingKey = queue, http, ...rest } =
-    options;
+  const { attempt = 1, exchange = "", routingKey = queue, http, ...rest } = options;
   const marks = http &&
     httpMarks({ method: "POST", path: "/", params: {}, query: {}, headers: {}, ...http });
   const { properties, body } = toPublication(queue, input, {
