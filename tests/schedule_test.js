@@ -23,6 +23,33 @@ Deno.test("a schedule follows its time zone through changes of daylight saving",
   assert.equal(ticks(paris("0 * * * *"), "10-24T23:30"), "10-25T00:00 10-25T01:00 10-25T02:00");
 });
 
+Deno.test("a step may start from one number", () => {
+  assert.equal(ticks("0/5 * * * *", "03-02T00:50"), "03-02T00:55 03-02T01:00 03-02T01:05");
+  assert.equal(ticks("0 1/10 * * *", "03-02T02:00"), "03-02T11:00 03-02T21:00 03-03T01:00");
+});
+
+Deno.test("another scheduler's spelling is refused, with one that runs at the times meant", () => {
+  // 2 March 2026 is a Monday.
+  const meant = {
+    "30 23 * * ? *": "03-02T23:30 03-03T23:30 03-04T23:30",
+    "cron(0/15 * * * ? *)": "03-02T00:15 03-02T00:30 03-02T00:45",
+    "0 18 ? * 2-3 *": "03-02T18:00 03-03T18:00 03-09T18:00",
+    "0 8 ? * 6#1 2026": "03-06T08:00 04-03T08:00 05-01T08:00",
+    "0 0 9 ? * 2": "03-02T09:00 03-09T09:00 03-16T09:00",
+  };
+  for (const [schedule, expected] of Object.entries(meant)) {
+    assert.throws(() => toSettings("f", { schedule }), ({ message }) => {
+      // 2026 may have passed, so this does not go through the check that a tick is still to come.
+      const cron = cronOf({ cron: /Write "(.+?)"/.exec(message)[1], timezone: "UTC" });
+      const runs = cron.nextRuns(3, new Date("2026-03-02T00:00Z"));
+      assert.equal(runs.map((at) => at.toISOString().slice(5, 16)).join(" "), expected);
+      return true;
+    });
+  }
+  assert.equal(ticks("0 0 12 * * ?", "03-02T00:00"), "03-02T12:00 03-03T12:00 03-04T12:00");
+  assert.equal(ticks("0 0 9 ? * MON#2", "03-02T00:00"), "03-09T09:00 04-13T09:00 05-11T09:00");
+});
+
 Deno.test("a schedule on two hosts", async (t) => {
   await using seen = witness();
   const source = (id, config) =>

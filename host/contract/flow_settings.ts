@@ -2,7 +2,7 @@
 
 import { MAX_ORDERED_WAIT, type RetryPolicy, type Settings } from "./config.ts";
 import type { ParsedConfig } from "./config_schema.ts";
-import { cronOf } from "./cron.ts";
+import { cronOf, refuseOtherDialects } from "./cron.ts";
 import { messageOf } from "./errors.ts";
 import { formatDuration } from "./units.ts";
 
@@ -82,6 +82,7 @@ function scheduleOf({ schedule: stated }: ParsedConfig): Settings["schedule"] {
   try {
     // Croner takes a text with a colon as one date.
     if (cron.includes(":")) throw new Error("that is a date");
+    refuseOtherDialects(cron);
     if (!cronOf({ cron, timezone }).nextRun()) throw new Error("that time never comes");
   } catch (error) {
     const cause = messageOf(error).replace(/^CronPattern: /, "");
