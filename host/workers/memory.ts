@@ -1,5 +1,8 @@
 // V8's heap limit ignores typed arrays, so the host watches each worker's resident memory too.
 
+import { sleep } from "../async/sleep.ts";
+import { readable } from "../contract/bytes.ts";
+
 const MEGABYTE = 2 ** 20;
 
 /** Flags that make V8 collect garbage before the process as a whole reaches `limit` bytes. */
@@ -21,17 +24,43 @@ export function heapFlags(limit: number): string {
 }
 
 /** The bytes that a process holds, or 0 if it has gone. On Linux, shared code is not counted. */
-export async function residentBytes(pid: number): Promise<number> {
+export const residentBytes: (pid: number) => Promise<number> = Deno.build.os === "linux"
+  ? residentBytesByProc
+  : residentBytesByPs;
+
+function residentBytesByProc(pid: number): Promise<number> {
   try {
-    if (Deno.build.os === "linux") {
-      const status = Deno.readTextFileSync(`/proc/${pid}/status`);
-      const sizes = [...status.matchAll(/^(?:RssAnon|VmSwap):\s+(\d+)/gm)];
-      return sizes.reduce((sum, [, kilobytes]) => sum + Number(kilobytes) * 1024, 0);
-    }
-    const { stdout } = await new Deno.Command("ps", { args: ["-o", "rss=", "-p", `${pid}`] })
-      .output();
-    return Number(new TextDecoder().decode(stdout)) * 1024;
+    const status = Deno.readTextFileSync(`/proc/${pid}/status`);
+    const sizes = [...status.matchAll(/^(?:RssAnon|VmSwap):\s+(\d+)/gm)];
+    return Promise.resolve(sizes.reduce((sum, [, kilobytes]) => sum + Number(kilobytes) * 1024, 0));
   } catch {
-    return 0;
+    return Promise.resolve(0);
   }
+}
+
+/** How long a run of `ps` waits for more processes to read, in milliseconds. */
+const PS_INTERVAL = 50;
+
+/** The run of `ps` that has not started yet. */
+let nextRun: { pids: Set<number>; sizes: Promise<Map<number, number>> } | undefined;
+
+/** Where there is no /proc. All who ask within one interval share one run of `ps`. */
+export async function residentBytesByPs(pid: number): Promise<number> {
+  if (!nextRun) {
+    const pids = new Set<number>();
+    const sizes = sleep(PS_INTERVAL).then(() => {
+      nextRun = undefined;
+      return runPs(pids).catch(() => new Map());
+    });
+    nextRun = { pids, sizes };
+  }
+  nextRun.pids.add(pid);
+  return (await nextRun.sizes).get(pid) ?? 0;
+}
+
+async function runPs(pids: Set<number>): Promise<Map<number, number>> {
+  const args = ["-o", "pid=", "-o", "rss=", "-p", [...pids].join()];
+  const { stdout } = await new Deno.Command("ps", { args }).output();
+  const rows = [...readable(stdout).matchAll(/(\d+) +(\d+)/g)];
+  return new Map(rows.map(([, pid, kilobytes]) => [Number(pid), Number(kilobytes) * 1024]));
 }
