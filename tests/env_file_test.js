@@ -47,11 +47,43 @@ Deno.test("a line of .env that is unclear is refused by its number, and not quot
     ["URL=amqp://me:hunter2#x@h", /Quote the value/],
     ['B="hunter2\\"x"', /closing quote/],
     ['B="hunter2\nC="x"', /closing quote/],
+    ["B=${hunter2}", /no earlier line.*single quotes/],
+    ["B=${LATER}\nLATER=hunter2", /no earlier line/],
+    ["B=${A:-hunter2}", /only a name/],
+    ["B=hunter2@$A/shop", /write \$\{NAME\}.*single quotes/],
+    ["B=${AMQP_URL}", /no function may see/],
   ];
   for (const [line, cause] of cases) {
     assert.throws(
       () => env.read(`A="one\ntwo"\n${line}\n`),
       ({ message }) => /:3: /.test(message) && cause.test(message) && !/hunter2/.test(message),
     );
+  }
+});
+
+Deno.test("${NAME} expands as it does for deno --env-file", async () => {
+  await using files = await project({
+    ".env": [
+      ...["SHOP_HOST=db", "A=pg://${SHOP_HOST}/shop", 'B="${A}?${SHOP_HOST}"', "C='${SHOP_HOST}'"],
+      ...["D=\\${SHOP_HOST}", "E=${C}", "HOME=ignored", "F=${HOME}/data", "G=", "H=<${G}>"],
+    ].join("\n"),
+  });
+  const args = ["eval", "--env-file", "console.log(JSON.stringify(Deno.env.toObject()))"];
+  const { stdout } = await new Deno.Command(Deno.execPath(), { args, cwd: files.root }).output();
+  const deno = JSON.parse(new TextDecoder().decode(stdout));
+  const own = readEnvFile(files.path(".env"));
+  assert.equal(own.A, "pg://db/shop");
+  assert.deepEqual(
+    [..."ABCDEFGH"].map((name) => own[name]),
+    [..."ABCDEFGH"].map((name) => deno[name]),
+  );
+});
+
+Deno.test("a $ in a password stays", async () => {
+  await using env = await reader();
+  for (
+    const password of ["pa$word", "pa$$w0rd", "$2b$10$abc", "end$", "a${b", "a${1}", "a\\$b", "$_"]
+  ) {
+    assert.deepEqual(env.read(`A=${password}\nB="${password}"`), { A: password, B: password });
   }
 });

@@ -84,7 +84,8 @@ Deno.test("a function imports what Deno can, and starts again while that is brok
     "with an import map that leaves warren out, and no lock file": async () => {
       await using it = await scene({
         "deno.json": { lock: false, imports: { distance: PACKAGE } },
-        "functions/both.ts": `import "warren"; ${measures("distance")}`,
+        "functions/_helper.ts": `import "npm:croner@11.2.0";`,
+        "functions/both.ts": `import "warren"; import "./_helper.ts"; ${measures("distance")}`,
       });
       await expect(it, { both: "2" });
       await survives(it, "functions/both.ts", "export default (", { both: "2" });

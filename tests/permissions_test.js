@@ -183,9 +183,7 @@ Deno.test('"*" is the default, a name overrides it, and a denial names a line th
   const steps = Object.keys(denials).map((name) => [name, async () => {
     assert.equal((await it.peer.call(name)).error, "failed");
     const { cause } = await it.host.logged({ function: name, cause: /has no \w+ access/ });
-    // execSync does not tell which program it would have started.
-    const target = name === "shells" ? "\\." : " to \\S";
-    assert.match(cause, new RegExp(`The function "${name}" has no \\w+ access${target}`));
+    assert.match(cause, new RegExp(`The function "${name}" has no \\w+ access to \\S`));
     const pasted = JSON.parse(`{${cause.split("add this to deno.json: ")[1]}}`);
     Object.assign(permissions, pasted.warren.permissions);
     it.project.write("deno.json", { warren: { permissions } });

@@ -17,7 +17,7 @@ const FUNCTIONS = {
     export default (text: string, { log }) => {
       console.log(text);
       console.error("%d items", 2, { a: 1 });
-      log.info("own", { order: 7, level: "x", function: "other", url: "pg://u:hunter2@db" });
+      log.info("own", { order: 7, level: "x", function: "other", url: "pg://u:hunter2@db", n: { a: [1] } });
       throw new Error(text);
     };`,
   "functions/slow.ts": `export const config = { concurrency: 1 };
@@ -131,7 +131,7 @@ Deno.test("start on a terminal", async (t) => {
   await t.step("logs text, in which a user's text stays text", async () => {
     await it.peer.call("says", HOSTILE);
     await terminal.shows(/ info +\[says\] \{cause\} \{\{x\}\} \\u\{1b\}\[2J\\u\{7\}\n +12:00:00/);
-    await terminal.shows(/ \[says\] own order=7 url=pg:\/\/u:\*\*\*@db$/m);
+    await terminal.shows(/ \[says\] own order=7 url=pg:\/\/u:\*\*\*@db n=\{"a":\[1\]\}$/m);
     await terminal.shows(
       / error \[says\] A request failed.* id=\w+\n.*forged\n +at .*says.ts:8:13/,
     );

@@ -66,7 +66,9 @@ function readableLine(entry: Entry, own: boolean): string {
     .filter(([key, value]) =>
       value !== undefined && (own ? !ROUTINE.includes(key) : SHOWN.includes(key))
     )
-    .map(([key, value]) => oneLine(`${key}=${value}`));
+    .map(([key, value]) =>
+      oneLine(`${key}=${typeof value === "string" ? value : JSON.stringify(value)}`)
+    );
   // The stack's first line repeats the message. No line of a user's text starts at the margin, where
   // it could pass for a record.
   const trace = String(stack ?? "").replace(/^[^]*?\n(?= +at |Caused by)/, "");

@@ -55,8 +55,12 @@ export interface Limits {
 export interface Overlay {
   /** For each importing module's URL, where each of its specifiers leads. */
   resolutions: Record<string, Record<string, string>>;
-  /** For each module's URL, its source in base64. */
-  sources: Record<string, string>;
+  /** The packages and remote modules that the function's own modules import. */
+  external: string[];
+  /** For a module's URL, the URL to import in its place. A `require` is not affected. */
+  aliases: Record<string, string>;
+  /** For a module's URL, its JavaScript or JSON, or its WebAssembly in base64. */
+  sources: Record<string, { format: "module" | "commonjs" | "json" | "wasm"; source: string }>;
 }
 
 export interface Load extends Limits {
@@ -66,6 +70,10 @@ export interface Load extends Limits {
   hidden: string[];
   /** Variables to set once Deno has started. */
   late: Record<string, string>;
+  /** Variables that read as unset for want of a grant. The worker reports a read of one. */
+  withheld: string[];
+  /** The function's own code imports node:child_process. */
+  spawns: boolean;
   overlay?: Overlay;
   /** Report the `JsonSchemas` too. */
   describe?: boolean;
@@ -149,7 +157,7 @@ export function readJson(reader: Reader): unknown {
   return JSON.parse(readable(reader.long()));
 }
 
-/** Starts a line of a worker's output that is a JSON `LogLine`, not plain text. */
+/** Starts a line of a worker's output that the runtime wrote, in JSON. */
 export const LOG_MARK = "\x1e";
 
 /** The longest line of output that the host keeps, in bytes. */

@@ -1,5 +1,6 @@
 import type { LogRecord } from "@logtape/logtape";
 import type { LogLevel } from "./context.ts";
+import { isRecord } from "./table.ts";
 
 /** One record of the host's log, as it is written in JSON. */
 export interface Entry {
@@ -11,8 +12,6 @@ export interface Entry {
 }
 
 export function toEntry({ timestamp, level, message, properties }: LogRecord): Entry {
-  const fields = Object.entries(properties)
-    .map(([name, value]) => [name, typeof value === "string" ? redact(value) : value]);
   const own = {
     time: new Date(timestamp).toISOString(),
     level: level === "warning"
@@ -25,7 +24,19 @@ export function toEntry({ timestamp, level, message, properties }: LogRecord): E
     message: redact(message.join("")),
   } as const;
   // First for their place in the line, and last so that no field can replace them.
-  return { ...own, ...Object.fromEntries(fields), ...own };
+  return { ...own, ...maskStrings(properties, redact), ...own };
+}
+
+/** Applies `mask` to every key, string and number in JSON data. A credential can be any of them. */
+export function maskStrings<Data>(data: Data, mask: (text: string) => string): Data {
+  const visit = (value: unknown): unknown => {
+    if (typeof value === "string") return mask(value);
+    if (typeof value === "number") return mask(`${value}`) === `${value}` ? value : "***";
+    if (Array.isArray(value)) return value.map(visit);
+    if (!isRecord(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [mask(key), visit(item)]));
+  };
+  return visit(data) as Data;
 }
 
 /** Hides the password of any URL in `text`. Database drivers like to quote theirs in errors. */

@@ -1,14 +1,15 @@
 // What a function imports, as `deno info` sees it. That runs none of its code, and downloads any
 // packages with the host's own network settings, so that workers find them in the cache.
 
-import { fileURLToPath } from "node:url";
-import pLimit from "p-limit";
-import { readable } from "../contract/bytes.ts";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import type { Overlay } from "../contract/frames.ts";
-import { CORES, LoadError } from "../workers/launcher.ts";
-import { stampOf } from "./scan.ts";
+import { isCommonJs, resolveRequire } from "./commonjs.ts";
+import { runDeno } from "./run_deno.ts";
+import { realOf, stampOf } from "./scan.ts";
 
 export interface Graph {
+  /** The URL of the function's own file. */
+  entry: string;
   /** The paths of local modules, with those that are missing or do not parse. */
   modules: string[];
   /** The paths of files that are imported as text or bytes. */
@@ -18,17 +19,23 @@ export interface Graph {
   /** Why a module does not parse. If it is imported only in mid-call, loading would not show that. */
   flaw?: string;
   resolutions: Overlay["resolutions"];
-  /** Where "warren" leads for the modules that import it, if the project has no copy. */
-  supplied: Overlay["resolutions"];
+  /** Those that a worker must be told: "warren" if the project has no copy, and what is required. */
+  pinned: Overlay["resolutions"];
+  /** The URL of each CommonJS module, with its URL once links are followed, as `require` does. */
+  commonJs: Record<string, string>;
+  /** The names in imports that lead to no file or package. */
+  unresolved: string[];
+}
+
+interface ModuleInfo {
+  specifier: string;
+  kind?: string;
+  error?: string;
+  dependencies?: { specifier: string; code?: { specifier?: string } }[];
 }
 
 interface Info {
-  modules: {
-    specifier: string;
-    kind?: string;
-    error?: string;
-    dependencies?: { specifier: string; code?: { specifier?: string } }[];
-  }[];
+  modules: ModuleInfo[];
   npmPackages?: Record<string, { name: string; version: string; localPath?: string }>;
 }
 
@@ -36,54 +43,65 @@ const OWN_MODULES: Record<string, string | undefined> = {
   "warren": import.meta.resolve("../mod.ts"),
 };
 
-/** Long enough to download a large package. */
-const TIMEOUT = 120_000;
+export async function graphOf(entry: string, root: string, flags: string[]): Promise<Graph> {
+  const known = new Map<string, ModuleInfo>();
+  const packageFolders = new Set<string>();
+  const inspect = async (url: string): Promise<void> => {
+    if (known.has(url)) return;
+    const args = ["info", "--json", "--quiet", ...flags, url];
+    const info: Info = JSON.parse(await runDeno(args, root, "Its imports cannot be resolved"));
+    for (const module of info.modules) known.set(module.specifier, module);
+    for (const folder of packageFoldersOf(info)) packageFolders.add(folder);
+  };
 
-const turns = pLimit(2 * CORES);
+  const graph: Omit<Graph, "packageFolders"> = {
+    ...{ entry, modules: [], assets: [], unresolved: [] },
+    ...{ resolutions: {}, pinned: {}, commonJs: {} },
+  };
+  // Walked from the function, so that what is imported only for its types is left out.
+  const reached = new Set([entry]);
+  const required = new Set([entry]);
+  for (const url of reached) {
+    // Deno does not follow a `require` that leaves out the extension.
+    if (required.has(url)) await inspect(url);
+    const module = known.get(url);
+    if (!module || !isLocal(url)) continue;
+    const path = fileURLToPath(url);
+    const isAsset = module.kind === "external";
+    graph[isAsset ? "assets" : "modules"].push(path);
+    if (module.error?.startsWith("SyntaxError")) graph.flaw ??= module.error;
 
-export async function graphOf(url: string, root: string, flags: string[]): Promise<Graph> {
-  const { success, stdout, stderr } = await turns(() =>
-    new Deno.Command(Deno.execPath(), {
-      args: ["info", "--json", "--quiet", ...flags, url],
-      cwd: root,
-      env: { NO_COLOR: "1", RUST_BACKTRACE: "0" },
-      stdin: "null",
-      signal: AbortSignal.timeout(TIMEOUT),
-    }).output()
-  );
-  if (!success) {
-    const cause = readable(stderr).replace(/^error: /, "").trim() || "it took too long";
-    throw new LoadError(`Its imports cannot be resolved: ${cause}`);
+    const requires = !isAsset && isCommonJs(path, required.has(url));
+    if (requires) {
+      const real = graph.commonJs[url] = pathToFileURL(realOf(path) ?? path).href;
+      required.add(real);
+      reached.add(real);
+      if (real !== url) continue;
+    }
+    for (const { specifier: name, code } of module.dependencies ?? []) {
+      if (!code) continue;
+      const own = leadsNowhere(code.specifier) ? OWN_MODULES[name] : undefined;
+      const isPath = /^(\.\.?(\/|$)|\/)/.test(name);
+      const to = own ?? (requires && isPath ? resolveRequire(name, url) : code.specifier);
+      if (!to) {
+        graph.unresolved.push(name);
+        continue;
+      }
+      (graph.resolutions[url] ??= {})[name] = to;
+      reached.add(to);
+      if (own || (requires && isLocal(to))) (graph.pinned[url] ??= {})[name] = to;
+      if (!own && requires && isLocal(to)) required.add(to);
+    }
   }
-  const info: Info = JSON.parse(readable(stdout));
-  const local = new Map(info.modules.filter(isLocal).map((module) => [module.specifier, module]));
+  return { ...graph, packageFolders: [...packageFolders].sort() };
+}
 
-  const cached = Object.values(info.npmPackages ?? {}).flatMap((
-    { name, version, localPath = "" },
-  ) =>
+function packageFoldersOf({ npmPackages = {} }: Info): string[] {
+  return Object.values(npmPackages).flatMap(({ name, version, localPath = "" }) =>
     localPath.endsWith(`/${name}/${version}`)
       ? localPath.slice(0, -`/${name}/${version}`.length)
       : []
   );
-  const packageFolders = [...new Set(cached)].sort();
-  const graph: Graph = { modules: [], assets: [], packageFolders, resolutions: {}, supplied: {} };
-  // Walked from the function, so that what is imported only for its types is left out.
-  const reached = new Set([url]);
-  for (const specifier of reached) {
-    const module = local.get(specifier);
-    if (!module) continue;
-    graph[module.kind === "external" ? "assets" : "modules"].push(fileURLToPath(specifier));
-    if (module.error?.startsWith("SyntaxError")) graph.flaw ??= module.error;
-    for (const { specifier: name, code } of module.dependencies ?? []) {
-      const own = code && leadsNowhere(code.specifier) ? OWN_MODULES[name] : undefined;
-      if (own) (graph.supplied[specifier] ??= {})[name] = own;
-      const resolved = own ?? code?.specifier;
-      if (!resolved) continue;
-      (graph.resolutions[specifier] ??= {})[name] = resolved;
-      reached.add(resolved);
-    }
-  }
-  return graph;
 }
 
 /** A project may name Warren by a path that only its author's machine has. */
@@ -91,6 +109,6 @@ function leadsNowhere(specifier?: string): boolean {
   return !specifier || specifier.startsWith("file:") && !stampOf(fileURLToPath(specifier));
 }
 
-function isLocal({ specifier }: Info["modules"][number]): boolean {
-  return specifier.startsWith("file:") && !specifier.includes("/node_modules/");
+function isLocal(url: string): boolean {
+  return url.startsWith("file:") && !url.includes("/node_modules/");
 }

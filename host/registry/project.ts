@@ -3,8 +3,9 @@ import { z } from "zod";
 import { messageOf } from "../contract/errors.ts";
 import { parseOrExplain } from "../contract/explain.ts";
 import { type PermissionSet, permissionSetSchema } from "../workers/permissions.ts";
+import type { Assignment, Variables } from "../workers/variables.ts";
 import { readIfThere, stampOf } from "./scan.ts";
-import { readEnvFile, readJsonFile, startsWithBom } from "./text_files.ts";
+import { readAssignments, readEnvFile, readJsonFile, startsWithBom } from "./text_files.ts";
 
 export interface Place {
   /** The working directory. */
@@ -21,8 +22,8 @@ export interface Project extends Place {
   importFiles: string[];
   /** By function name, or "*". Checked by `permissionsOf`, so that one mistake stops one function. */
   permissions: Record<string, unknown>;
-  functionVariables: Record<string, string>;
-  hostVariables: Record<string, string>;
+  functionVariables: Assignment[];
+  hostVariables: Variables;
   /** Of its `projectFiles`, from before they were read. */
   stamp: string;
   /** Those of them that were there and not empty. */
@@ -57,14 +58,15 @@ export function readProject(place: Place): Project {
   }
   const config: Record<string, unknown> = Object(configFile && readJsonFile(configFile));
   const importMap = typeof config.importMap === "string" && resolve(place.root, config.importMap);
+  const hostVariables = { ...readEnvFile(hostEnv), ...Deno.env.toObject() };
   const project = {
     ...place,
     stamp,
     filled: files.filter((path) => readIfThere(path)?.length),
     configFile,
     importFiles: [json, jsonc, packageFile, ...importMap ? [importMap] : []],
-    functionVariables: readEnvFile(functionEnv),
-    hostVariables: { ...readEnvFile(hostEnv), ...Deno.env.toObject() },
+    functionVariables: readAssignments(functionEnv, hostVariables),
+    hostVariables,
   };
   // Deno ignores keys that it does not know, so nothing else would notice this.
   const misspelt = Object.keys(config).find((key) =>

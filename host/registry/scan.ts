@@ -1,8 +1,8 @@
 import { join } from "node:path";
 
-const EXTENSION = /\.m?[jt]s$/i;
+const EXTENSION = /\.([cm]?[jt]s|[jt]sx)$/i;
 const SKIPPED_NAME = /^[_.]|^node_modules$/;
-const SKIPPED_FILE = /(\.d\.m?ts|[_.]test\.[^.]+)$/i;
+const SKIPPED_FILE = /(\.d\.[cm]?ts|([_.]test|\.spec)\.[^.]+)$/i;
 
 /** Each function's name, with its files. More than one file is a mistake for the caller to report. */
 export function scan(folder: string): Map<string, string[]> {
@@ -40,6 +40,15 @@ export function stampOf(path: string): string {
 export function changedSince(path: string, time: number): boolean {
   const changed = unlessGone(() => Deno.statSync(path).ctime?.getTime()) ?? 0;
   return changed >= time && changed <= Date.now();
+}
+
+/** Where `path` leads through its links, or undefined if it cannot be followed. */
+export function realOf(path: string): string | undefined {
+  try {
+    return Deno.realPathSync(path);
+  } catch {
+    return undefined;
+  }
 }
 
 /** A file's bytes, or undefined if there is no such file. */

@@ -3,6 +3,7 @@
 
 import { basename, dirname, join, relative } from "node:path";
 import type { Place } from "./project.ts";
+import { realOf } from "./scan.ts";
 
 export function secretsOf({ root, folder }: Place): string[] {
   const named = [join(root, ".warren"), ...envFilesIn(root), ...envFilesIn(folder)];
@@ -45,16 +46,7 @@ function isWithin(path: string, folder: string): boolean {
   return join(path, "/").startsWith(join(folder, "/"));
 }
 
-// What the host cannot follow or list, a worker cannot either.
-
-function realOf(path: string): string | undefined {
-  try {
-    return Deno.realPathSync(path);
-  } catch {
-    return undefined;
-  }
-}
-
+/** What the host cannot list, a worker cannot either. */
 function entriesOf(directory: string): Deno.DirEntry[] {
   try {
     return [...Deno.readDirSync(directory)];

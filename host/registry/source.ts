@@ -6,12 +6,16 @@ import { createHash } from "node:crypto";
 import { dirname, join, relative } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { importFlags } from "../workers/permission_flags.ts";
-import { sandboxOf } from "../workers/permissions.ts";
-import type { Program } from "../workers/process.ts";
+import { isSecret, sandboxOf } from "../workers/permissions.ts";
+import type { Program } from "../workers/program.ts";
+import { exportNamesOf } from "./commonjs.ts";
 import { type Graph, graphOf } from "./graph.ts";
+import { type KeptCode, overlayOf } from "./overlay.ts";
+import { aliasAdviceOf } from "./path_aliases.ts";
 import { permissionsOf, type Project } from "./project.ts";
 import { changedSince, readIfThere, stampOf } from "./scan.ts";
 import { secretsOf } from "./secrets.ts";
+import { transpile } from "./transpile.ts";
 
 export interface Source {
   program: Program;
@@ -48,14 +52,14 @@ export async function readSource(
     willRead([...graph.modules, ...graph.assets]);
     if (tries === 1 || !graph.modules.some((module) => changedSince(module, since))) break;
   }
-  const modules = contentsOf(graph.modules);
+  // What is kept here reaches a worker with no check of its permissions.
+  const modules = contentsOf(graph.modules.filter((path) => !isSecret(path, place.secrets)));
   for (const [path, bytes] of modules) {
     // Deno would put U+FFFD in place of each character that it cannot read.
     if (!bytes || path.endsWith(".wasm") || isUtf8(bytes)) continue;
     throw new SyntaxError(`${relative(root, path)} is not UTF-8 text. Save it as UTF-8`);
   }
 
-  const isSupplied = Object.keys(graph.supplied).length > 0;
   // The graph lists none of its files when it is supplied, or is under some node_modules.
   const imported: string[] = Object.values(graph.resolutions).flatMap(Object.values);
   const usesOwn = imported.some((to) => to.startsWith(OWN_CODE.href));
@@ -63,13 +67,21 @@ export async function readSource(
   const code = [...graph.modules, ...graph.packageFolders, ...nodeModulesOf(root), ...own];
   const sandbox = sandboxOf(...grants, { ...place, code });
 
-  const locate: Program["locate"] = () => {
-    const changed = changesIn(modules).flatMap(([path, bytes]) =>
-      bytes ? [[pathToFileURL(path).href, bytes.toBase64()]] : []
-    );
-    const overlay = isSupplied || changed.length > 0
-      ? { resolutions: graph.supplied, sources: Object.fromEntries(changed) }
-      : undefined;
+  const helpers = Object.keys(graph.commonJs).filter((module) => module !== url);
+  const compiled = new Map<string, string>();
+  const kept: KeptCode = {
+    bytes: modules,
+    exportNames: await exportNamesOf(helpers, root, flags),
+    async javascript(path) {
+      const config = changesIn(settings).length === 0 ? flags : ["--no-config"];
+      const bytes = modules.get(path) ?? new Uint8Array();
+      if (!compiled.has(path)) compiled.set(path, await transpile(path, bytes, root, config));
+      return compiled.get(path)!;
+    },
+  };
+  const locate: Program["locate"] = async () => {
+    const changed = changesIn(modules).flatMap(([path, bytes]) => bytes ? [path] : []);
+    const overlay = await overlayOf(graph, kept, changed);
     if (changesIn(settings).length === 0) return { flags, overlay };
     const pinned = importMapFlag(graph);
     // Deno will not start with a broken deno.json or package.json.
@@ -85,7 +97,11 @@ export async function readSource(
     hash.update(`${bytes?.length}:`).update(bytes ?? "");
   }
   return {
-    program: { name, file: relative(root, path), url, root, sandbox, locate },
+    program: {
+      ...{ name, file: relative(root, path), url, root, sandbox, locate },
+      spawns: imported.includes("node:child_process"),
+      aliasAdvice: aliasAdviceOf(root, graph.unresolved),
+    },
     fingerprint: hash.digest("hex"),
     flaw: graph.flaw,
   };

@@ -103,7 +103,9 @@ export class CallContext implements Context {
   /** `text` without the credentials that came in the call's HTTP headers. */
   mask(text: string): string {
     const { items = [this.#task] } = this.#task;
-    this.#credentials ??= items.flatMap(({ message }) => credentialsIn(message));
+    this.#credentials ??= items.flatMap(({ message }) => credentialsIn(message))
+      // In JSON, a credential's quotes and backslashes are escaped.
+      .flatMap((one) => [...new Set([JSON.stringify(one).slice(1, -1), one])]);
     return withoutCredentials(text, this.#credentials);
   }
 

@@ -2,6 +2,7 @@ import { truncate } from "../contract/bytes.ts";
 import { kindOf, Refusal } from "../contract/errors.ts";
 import type { Failure } from "../contract/outcome.ts";
 import { MAX_DELAY, parseDuration } from "../contract/units.ts";
+import { inspect } from "./log_value.ts";
 
 const MAX_CODE = 128;
 const MAX_MESSAGE = 4 * 1024;
@@ -53,8 +54,7 @@ function classify(thrown: unknown): Failure {
 }
 
 function show(value: unknown): string {
-  if (value instanceof Error) return value.name;
-  return typeof value === "string" ? value : Deno.inspect(value, { breakLength: Infinity });
+  return value instanceof Error ? value.name : inspect(value);
 }
 
 function stackOf(error: Error, depth: number = 0): string {

@@ -3,7 +3,11 @@
 import { truncate, utf8 } from "../contract/bytes.ts";
 import type { LogLevel } from "../contract/context.ts";
 import { LOG_MARK, MAX_LOG_LINE } from "../contract/frames.ts";
+import { readLibraryLine } from "../contract/library_line.ts";
+import { maskStrings } from "../contract/log_entry.ts";
+import { isRecord } from "../contract/table.ts";
 import type { CallContext } from "./context.ts";
+import { inspect, toLogValue } from "./log_value.ts";
 
 /** The methods that print a lone string as it is. */
 const LINES = { debug: "debug", log: "info", info: "info", warn: "warn", error: "error" } as const;
@@ -31,18 +35,12 @@ export function writeLog(
   fields: Record<string, unknown>,
   from: CallContext | undefined,
 ): void {
-  const flatten = (value: unknown): unknown => {
-    if (value === null || ["number", "boolean", "undefined"].includes(typeof value)) return value;
-    const shown = typeof value === "string"
-      ? value
-      : Deno.inspect(value, { breakLength: Infinity });
-    return from ? from.mask(shown) : shown;
-  };
+  const mask = (text: string): string => from?.mask(text) ?? text;
   // JSON can make a text six times as long.
-  const message = truncate(String(flatten(text)), MAX_LOG_LINE / 8);
-  const own = Object.fromEntries(
-    Object.entries(fields).map(([name, value]) => [name, flatten(value)]),
-  );
+  const message = truncate(mask(inspect(text)), MAX_LOG_LINE / 8);
+  // Fields are named values, so anything else that is given in their place needs a name.
+  const data = maskStrings(toLogValue(fields), mask);
+  const own = isRecord(data) ? data : { detail: data };
   const ofCall = from && from.logFields();
   let line = JSON.stringify({ level, message, fields: { ...own, ...ofCall } });
   if (line.length > MAX_LOG_LINE / 3) {
@@ -52,6 +50,11 @@ export function writeLog(
       fields: { dropped: "fields too large to log", ...ofCall },
     });
   }
+  writeMarked(line);
+}
+
+/** Writes a line of JSON that the host tells apart from the function's own output. */
+export function writeMarked(line: string): void {
   for (let bytes = utf8(`${LOG_MARK}${line}\n`); bytes.length > 0;) {
     bytes = bytes.subarray(Deno.stdout.writeSync(bytes));
   }
@@ -61,7 +64,10 @@ export function writeLog(
 export function captureConsole(current: () => CallContext | undefined): void {
   let level: LogLevel;
   let formatter: Console | undefined;
-  const record = (text: string): void => writeLog(level, text, {}, current());
+  const record = (text: string): void => {
+    const said = readLibraryLine(text) ?? { level, message: text, fields: {} };
+    writeLog(said.level, said.message, said.fields, current());
+  };
   for (const [method, own] of Object.entries(CONSOLE) as [keyof typeof CONSOLE, LogLevel][]) {
     console[method] = (...values: unknown[]) => {
       level = own;

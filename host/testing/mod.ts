@@ -20,6 +20,7 @@ import { toSettings } from "../contract/settings.ts";
 import { decodeTable, type Headers } from "../contract/table.ts";
 import { invokeBatch } from "../runtime/batch.ts";
 import { CallContext, type Surroundings } from "../runtime/context.ts";
+import { functionOf } from "../runtime/exports.ts";
 import { failureOf } from "../runtime/failure.ts";
 import { type FunctionModule, invoke } from "../runtime/invoke.ts";
 
@@ -68,7 +69,7 @@ export async function run<File extends FunctionFile>(
   input?: unknown,
   options: RunOptions = {},
 ): Promise<Run<ResultOf<File>>> {
-  const [only] = await runAll(file as FunctionModule, [input], options);
+  const [only] = await runAll(functionOf(file), [input], options);
   return only as Run<ResultOf<File>>;
 }
 
@@ -78,7 +79,7 @@ export function runBatch(
   inputs: unknown[],
   options: RunOptions = {},
 ): Promise<Run[]> {
-  const module = file as FunctionModule;
+  const module = functionOf(file);
   if (!module.config?.batch) throw new TypeError("This function has no config.batch: use run");
   return runAll(module, inputs, options);
 }

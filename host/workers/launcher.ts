@@ -17,7 +17,8 @@ import { formatDuration, formatSize } from "../contract/units.ts";
 import { explainDenial } from "./denial.ts";
 import { residentBytes } from "./memory.ts";
 import { hiddenVariables, lateVariables } from "./permissions.ts";
-import { type Location, type Program, WorkerProcess } from "./process.ts";
+import { WorkerProcess } from "./process.ts";
+import type { Location, Program } from "./program.ts";
 import { BEAT } from "./pulse.ts";
 import { Reaper } from "./reaper.ts";
 import type { RecentCredentials } from "./recent_credentials.ts";
@@ -93,14 +94,14 @@ export class Launcher {
 
   /** If the files change while Deno reads them, it may have loaded a mix of two versions. */
   async #launchCurrent(program: Program, limits: LaunchLimits): Promise<Loaded> {
-    const before = program.locate();
+    const before = await program.locate();
     const [attempt] = await Promise.allSettled([
       this.#launchOnce(program, before, limits).catch((error) => {
         if (!before.fallback) throw error;
         return this.#launchOnce(program, { ...before, flags: before.fallback }, limits);
       }),
     ]);
-    if (JSON.stringify(before) === JSON.stringify(program.locate())) {
+    if (JSON.stringify(before) === JSON.stringify(await program.locate())) {
       if (attempt.status === "fulfilled") return attempt.value;
       throw attempt.reason instanceof LoadError
         ? attempt.reason
@@ -136,7 +137,7 @@ export class Launcher {
     const slow = `Its top-level code did not finish within ${formatDuration(LOAD_TIMEOUT)}`;
     const limit = setTimeout(() => kill(passingFailure("timeout", slow)), LOAD_TIMEOUT);
 
-    const { name, url } = program;
+    const { name, url, spawns } = program;
     const { pid, credentials } = process;
     const explained = (payload: Reader): Failure =>
       readFailure(payload, (text) => explainDenial(text, program));
@@ -148,7 +149,20 @@ export class Launcher {
     };
     const link = await process.link;
     const [hidden, late] = [hiddenVariables(program.sandbox), lateVariables(program.sandbox)];
-    const order = { name, url, body, timeout, maxBody, hidden, late, overlay, describe };
+    const withheld = Object.keys(program.sandbox.withheld);
+    const order = {
+      name,
+      url,
+      body,
+      timeout,
+      maxBody,
+      hidden,
+      late,
+      withheld,
+      spawns,
+      overlay,
+      describe,
+    };
     link?.send(TO_WORKER.load, 0, (writer) => writeJson(writer, order));
 
     const death = (async (): Promise<Failure> => {
@@ -161,8 +175,10 @@ export class Launcher {
       clearTimeout(lingering);
       process.release();
       if (killedFor || exit.outOfMemory) return killedFor ?? outOfMemory;
-      const stack = exit.complaint || undefined;
-      return { ...passingFailure("crashed", `The function's worker ${exit.how}`), stack };
+      const stack = explainDenial(exit.complaint, program) || undefined;
+      // If it never connected, Deno itself has refused to start, and its first line says why.
+      const why = !link && stack ? `: ${stack.split("\n")[0].replace(/^error: /, "")}` : "";
+      return { ...passingFailure("crashed", `The function's worker ${exit.how}${why}`), stack };
     })();
     death.then(({ message, stack }) => report.reject(new LoadError(message, stack)));
 

@@ -1,9 +1,13 @@
 // A function's stdout and stderr become log records under its name, within a budget.
 
-import type { Logger } from "@logtape/logtape";
+import { getLogger, type Logger } from "@logtape/logtape";
 import { z } from "zod";
 import { readable } from "../contract/bytes.ts";
 import { LOG_MARK, MAX_LOG_LINE } from "../contract/frames.ts";
+import { readLibraryLine, type WorkerRecord } from "../contract/library_line.ts";
+import { maskStrings } from "../contract/log_entry.ts";
+import { explainWithheld } from "./denial.ts";
+import type { Program } from "./program.ts";
 import { RecentCredentials } from "./recent_credentials.ts";
 
 /** For each worker and second. What is over is counted and dropped. */
@@ -12,11 +16,18 @@ const MAX_BYTES = 4 * 2 ** 20;
 
 const OUT_OF_MEMORY = /Fatal (JavaScript|process) (out of memory|invalid size)|FATAL ERROR.*heap/;
 
-const logLine = z.object({
-  level: z.enum(["debug", "info", "warn", "error"]),
-  message: z.string(),
-  fields: z.record(z.string(), z.unknown()),
-});
+/** What the runtime writes after `LOG_MARK`. */
+const markedSchema = z.union([
+  z.object({
+    level: z.enum(["debug", "info", "warn", "error"]),
+    message: z.string(),
+    fields: z.record(z.string(), z.unknown()),
+  }),
+  z.object({ withheld: z.string() }),
+]);
+
+/** For each version of a function, the withheld variables that its log has warned of. */
+const warned = new WeakMap<Program, Set<string>>();
 
 export class Output {
   /** V8 has announced that it is ending the process for lack of memory. */
@@ -25,13 +36,13 @@ export class Output {
   complaint = "";
   readonly credentials: RecentCredentials = new RecentCredentials();
   readonly #log: Logger;
-  readonly #name: string;
+  readonly #program: Program;
   #budget = { since: 0, lines: 0, bytes: 0 };
   #dropped = 0;
 
-  constructor(log: Logger, name: string) {
-    this.#log = log;
-    this.#name = name;
+  constructor(program: Program) {
+    this.#log = getLogger(["warren", "function"]).with({ function: program.name });
+    this.#program = program;
   }
 
   async read(stream: ReadableStream<Uint8Array>, level: "info" | "warn"): Promise<void> {
@@ -71,22 +82,41 @@ export class Output {
     if (!line.trim() || (this.outOfMemory && level === "warn")) return;
     if (!this.#afford(1, 0)) return void (this.#dropped += line.length);
     const [plain, marked] = line.slice(0, MAX_LOG_LINE).split(LOG_MARK, 2);
-    const mask = (text: string): string => this.credentials.mask(text);
-    if (plain) this.#log[level]("{message}", { message: mask(plain).trimEnd() });
+    if (plain) this.#writeText(plain.trimEnd(), level);
     if (marked === undefined) return;
     try {
-      const record = logLine.parse(JSON.parse(marked));
-      const { stack, event, attempt, batch } = record.fields;
-      if (event === "stray_error" || (attempt ?? batch) === undefined) {
-        record.message = mask(record.message);
-        if (typeof stack === "string") record.fields.stack = mask(stack);
-      }
-      // Last, so that a function cannot log under another's name.
-      const fields = { ...record.fields, function: this.#name, message: record.message };
-      this.#log[record.level]("{message}", fields);
+      const said = markedSchema.parse(JSON.parse(marked));
+      if ("withheld" in said) return this.#warnOfWithheld(said.withheld);
+      // The worker has masked what it knows to come from a call.
+      const { event, attempt, batch } = said.fields;
+      this.#write(
+        event !== "stray_error" && (attempt ?? batch) !== undefined ? said : this.#mask(said),
+      );
     } catch {
-      this.#log[level]("{message}", { message: mask(marked) });
+      this.#writeText(marked, level);
     }
+  }
+
+  #writeText(text: string, level: "info" | "warn"): void {
+    this.#write(this.#mask(readLibraryLine(text) ?? { level, message: text, fields: {} }));
+  }
+
+  #mask({ level, message, fields }: WorkerRecord): WorkerRecord {
+    const mask = (text: string): string => this.credentials.mask(text);
+    return { level, message: mask(message), fields: maskStrings(fields, mask) };
+  }
+
+  #write({ level, message, fields }: WorkerRecord): void {
+    // Last, so that a function cannot log under another's name.
+    this.#log[level]("{message}", { ...fields, function: this.#program.name, message });
+  }
+
+  #warnOfWithheld(variable: string): void {
+    const known = warned.get(this.#program) ?? new Set();
+    const message = explainWithheld(variable, this.#program);
+    if (!message || known.has(variable)) return;
+    warned.set(this.#program, known.add(variable));
+    this.#log.warn("{message}", { message, event: "not_granted" });
   }
 
   #afford(lines: number, bytes: number): boolean {

@@ -2,6 +2,7 @@
 
 import { resolve } from "node:path";
 import { z } from "zod";
+import { type Assignment, expand, isReserved, type Variables } from "./variables.ts";
 
 const list = z.union(
   [z.boolean(), z.array(z.string("a string").min(1, "a string that is not empty"))],
@@ -28,16 +29,19 @@ export const permissionSetSchema = z.strictObject({
 export type PermissionSet = z.output<typeof permissionSetSchema>;
 
 export type List = z.output<typeof list>;
-type Kind = Exclude<keyof PermissionSet, "all">;
+export type Kind = Exclude<keyof PermissionSet, "all">;
 type Rule = { allow: List; deny: List; ignore: List };
-type Variables = Record<string, string>;
 
 export interface Sandbox {
   /** The paths that no grant opens. */
   secrets: string[];
   rules: Record<Exclude<Kind, "env">, Rule>;
+  /** The grants as deno.json states them for this function. */
+  stated: Partial<Record<Kind, Partial<Rule>>>;
   /** All of the function's environment. */
   variables: Variables;
+  /** Variables that are set and that it does not see, each with the names that `env` would need. */
+  withheld: Record<string, string[]>;
   /** What Deno needs to find its cache and registries. The worker deletes these before it loads. */
   denoVariables: Variables;
 }
@@ -52,12 +56,14 @@ export interface Surroundings {
   /** Never readable or writable, whatever is granted. */
   secrets: string[];
   /** From `functions/.env`. */
-  functionVariables: Variables;
+  functionVariables: Assignment[];
   /** The host's environment, with the project's `.env`. */
   hostVariables: Variables;
 }
 
-const NEVER = /^(AMQP_URL$|WARREN_)/i;
+/** These describe the host's shell and terminal. Libraries look at them, and do without. */
+const OF_SESSION =
+  /^(HOME|PATH|PWD|SHELL|USER|LOGNAME|HOSTNAME|TE?MP|TMPDIR|LANG|LC_\w+|XDG_\w+|CI|(COLOR)?TERM\w*|TMUX|(NO|FORCE)_COLOR)$/;
 const FOR_DENO =
   /^(HOME|XDG_CACHE_HOME|DENO_DIR|DENO_CERT|DENO_TLS_CA_STORE|JSR_URL|NPM_CONFIG_REGISTRY)$/i;
 
@@ -67,9 +73,11 @@ export function sandboxOf(
   own: PermissionSet = {},
   place: Surroundings,
 ): Sandbox {
+  const stated: Sandbox["stated"] = {};
   const rule = (kind: Kind, fallback: List = false): Rule => {
-    const stated = own[kind] ?? own.all ?? everyone[kind] ?? everyone.all ?? fallback;
-    const parts = typeof stated === "object" && !Array.isArray(stated) ? stated : { allow: stated };
+    const given = own[kind] ?? own.all ?? everyone[kind] ?? everyone.all ?? fallback;
+    const parts = typeof given === "object" && !Array.isArray(given) ? given : { allow: given };
+    stated[kind] = parts;
     return { allow: fallback, deny: false, ignore: false, ...parts };
   };
   const paths = (entries: List): List =>
@@ -88,13 +96,6 @@ export function sandboxOf(
   const write = withoutBlanketDenial(files("write"));
   const net = withoutBlanketDenial(rule("net", true));
 
-  const env = rule("env", []);
-  const granted = (name: string): boolean =>
-    env.allow !== false && !NEVER.test(name) && !lists(env.deny, name) && !lists(env.ignore, name);
-  const variables = {
-    ...pick(place.functionVariables, granted),
-    ...pick(place.hostVariables, (name) => granted(name) && lists(env.allow, name)),
-  };
   return {
     secrets: place.secrets,
     rules: {
@@ -106,7 +107,8 @@ export function sandboxOf(
       sys: rule("sys"),
       import: rule("import"),
     },
-    variables,
+    stated,
+    ...environmentOf(rule("env", []), place),
     denoVariables: {
       // Deno looks up the programs that it may run when it starts.
       ...pick(place.hostVariables, (name) => FOR_DENO.test(name) || name === "PATH"),
@@ -115,6 +117,26 @@ export function sandboxOf(
       DENO_NO_UPDATE_CHECK: "1",
     },
   };
+}
+
+function environmentOf(env: Rule, place: Surroundings): Pick<Sandbox, "variables" | "withheld"> {
+  // What deno.json hides in so many words is hidden on purpose, and needs no warning.
+  const wanted = (name: string): boolean =>
+    env.allow !== false && !lists(env.deny, name) && !lists(env.ignore, name);
+  const open = (name: string): boolean => wanted(name) && !isReserved(name);
+  const granted = pick(place.hostVariables, (name) => open(name) && lists(env.allow, name));
+  // From what this function may see, or `${NAME}` would hand it any of the host's secrets.
+  const own = expand(place.functionVariables.filter(({ name }) => open(name)), granted);
+  const variables = { ...pick(own.values, open), ...granted };
+  const all = [
+    ...Object.keys(place.hostVariables),
+    ...place.functionVariables.map(({ name }) => name),
+  ];
+  const unseen = all.filter((name) =>
+    !Object.hasOwn(variables, name) && wanted(name) && !OF_SESSION.test(name)
+  );
+  const needs = unseen.sort().map((name) => [name, own.lacking.get(name) ?? [name]]);
+  return { variables, withheld: Object.fromEntries(needs) };
 }
 
 /** A worker exports the spans of its own `fetch` calls, with the host's settings. */

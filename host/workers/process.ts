@@ -1,34 +1,15 @@
-import { getLogger } from "@logtape/logtape";
 import { sleep } from "../async/sleep.ts";
 import { utf8 } from "../contract/bytes.ts";
-import type { Overlay } from "../contract/frames.ts";
 import { Link } from "../contract/link.ts";
 import { heapFlags } from "./memory.ts";
 import { Output } from "./output.ts";
 import { permissionFlags } from "./permission_flags.ts";
-import { type Sandbox, startingVariables } from "./permissions.ts";
+import { startingVariables } from "./permissions.ts";
+import type { Program } from "./program.ts";
 import type { Reaper } from "./reaper.ts";
 import type { RecentCredentials } from "./recent_credentials.ts";
 
-/** One version of one function, and all that it takes to run it. */
-export interface Program {
-  name: string;
-  /** Relative to `root`. */
-  file: string;
-  url: string;
-  /** The project's folder, which is the worker's working directory. */
-  root: string;
-  sandbox: Sandbox;
-  /** Asked at each start, since the files may have changed since this version was read. */
-  locate(): Location;
-}
-
-export interface Location {
-  flags: string[];
-  /** Tried next if a worker cannot start with `flags`. */
-  fallback?: string[];
-  overlay?: Overlay;
-}
+export type { Program };
 
 export interface Exit {
   /** Such as "exited with code 3". */
@@ -74,7 +55,8 @@ export class WorkerProcess {
           heapFlags(memory),
           ...flags,
           ...permissionFlags(program.sandbox, program.root, path),
-          "--ext=js",
+          // As `js`, a package.json with "type": "commonjs" would make the entry CommonJS.
+          "--ext=mjs",
           "-",
           path,
           // Only to tell a reader of `ps` what this is.
@@ -104,8 +86,7 @@ export class WorkerProcess {
       .catch(() => undefined)
       .finally(stopListening);
 
-    const log = getLogger(["warren", "function"]).with({ function: program.name });
-    const output = new Output(log, program.name);
+    const output = new Output(program);
     this.credentials = output.credentials;
     const printed = Promise.allSettled([
       output.read(child.stdout, "info"),
