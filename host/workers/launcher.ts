@@ -45,6 +45,11 @@ export class LoadError extends Error {
   }
 }
 
+function asLoadError(error: unknown): never {
+  if (error instanceof LoadError) throw error;
+  throw new LoadError(`A worker could not be started: ${messageOf(error)}`);
+}
+
 type OnFrame = (kind: number, id: number, payload: Reader) => void;
 
 /** A running process with a function loaded in it. */
@@ -78,7 +83,9 @@ export class Launcher {
     return new Promise((resolve) =>
       this.#turns(async () => {
         const done = new AbortController();
-        resolve(this.#launchCurrent(program, limits).finally(() => done.abort()));
+        resolve(
+          this.#launchCurrent(program, limits).catch(asLoadError).finally(() => done.abort()),
+        );
         await sleep(TURN, done.signal);
       })
     );
@@ -101,11 +108,11 @@ export class Launcher {
         return this.#launchOnce(program, { ...before, flags: before.fallback }, limits);
       }),
     ]);
-    if (JSON.stringify(before) === JSON.stringify(await program.locate())) {
+    // If this fails, so does the next try, once this one's worker has been killed.
+    const after = await program.locate().catch(() => undefined);
+    if (JSON.stringify(before) === JSON.stringify(after)) {
       if (attempt.status === "fulfilled") return attempt.value;
-      throw attempt.reason instanceof LoadError
-        ? attempt.reason
-        : new LoadError(`A worker could not be started: ${messageOf(attempt.reason)}`);
+      throw attempt.reason;
     }
     if (attempt.status === "fulfilled") attempt.value.kill(passingFailure("crashed", "Outdated"));
     return await this.#launchCurrent(program, limits);
