@@ -58,18 +58,19 @@ export async function ask(path, body, signal) {
 export function useData(path, interval) {
   const [reading, setReading] = useState(/** @type {Reading<Data>} */ ({}));
   useEffect(() => {
-    let latest = {};
+    let latest = new AbortController();
     let timer = 0;
     const stop = () => {
-      latest = {};
+      latest.abort();
       globalThis.clearTimeout(timer);
     };
     const read = async () => {
       stop();
-      const mine = latest;
-      const next = await ask(path, undefined, interval ? AbortSignal.timeout(PATIENCE) : undefined)
+      const { signal } = latest = new AbortController();
+      const limits = interval ? [signal, AbortSignal.timeout(PATIENCE)] : [signal];
+      const next = await ask(path, undefined, AbortSignal.any(limits))
         .then((data) => ({ data, error: undefined }), (error) => ({ error }));
-      if (mine !== latest) return;
+      if (signal.aborted) return;
       setReading((before) => ({ ...before, ...next }));
       if (interval && !document.hidden) timer = Number(setTimeout(read, interval));
     };
@@ -82,17 +83,25 @@ export function useData(path, interval) {
   return reading;
 }
 
-/** Runs one action at a time, and keeps what it has to say. */
+/** @typedef {{ text: string, failed: boolean }} Result */
+/** @typedef {{ running: number, results: Result[] }} Actions */
+
+/**
+ * Runs actions, also while others are running, and keeps what each has to say until one starts
+ * after all have ended.
+ */
 export function useAction() {
-  const [state, setState] = useState(
-    /** @type {{ busy?: boolean, done?: string, error?: string }} */ ({}),
-  );
-  /** @param {() => Promise<string | void>} action */
+  const [state, setState] = useState(/** @type {Actions} */ ({ running: 0, results: [] }));
+  /** @param {() => Promise<string | void>} action @returns {Promise<Result>} */
   const run = async (action) => {
-    if (state.busy) return;
-    setState({ busy: true });
-    setState(await action().then((done) => ({ done: done ?? "" }), (e) => ({ error: e.message })));
+    setState(({ running, results }) => ({ running: running + 1, results: running ? results : [] }));
+    const result = await action().then(
+      (text) => ({ text: text ?? "", failed: false }),
+      (error) => ({ text: error.message, failed: true }),
+    );
+    setState(({ running, results }) => ({ running: running - 1, results: [...results, result] }));
     refresh();
+    return result;
   };
   return { ...state, run };
 }

@@ -6,7 +6,7 @@ import { DeadLetters } from "./dead.js";
 import { count, linkTo } from "./format.js";
 import { Log } from "./log.js";
 import { Totals } from "./overview.js";
-import { Card, Empty, Facts, Outcome, Pending, State } from "./parts.js";
+import { ActionButton, Card, Empty, Facts, Outcome, Pending, State } from "./parts.js";
 import { TrialForm } from "./trial.js";
 import { TroubleRow, troublesOf } from "./trouble.js";
 import { html } from "./ui.js";
@@ -23,6 +23,7 @@ export function FunctionPage({ host: { functions, now }, name, tab }) {
   const paused = it.state === "paused";
   const toggle = () =>
     action.run(async () => void await ask(at(paused ? "resume" : "pause", { name }), {}));
+  const label = `${paused ? "Resume" : "Pause"} on this host`;
   const troubles = troublesOf(it, now).filter(({ text }) => text);
   return html`
     <div class="bar">
@@ -31,8 +32,7 @@ export function FunctionPage({ host: { functions, now }, name, tab }) {
         <p class="note">${it.file}${it.binding && ` · ${it.binding}`}</p>
       </div>
       <${Outcome} action=${action} />
-      ${it.queue &&
-        html`<button onClick=${toggle}>${paused ? "Resume" : "Pause"} on this host</button>`}
+      ${it.queue && html`<${ActionButton} onPress=${toggle}>${label}</${ActionButton}>`}
     </div>
     ${troubles.length > 0 &&
       html`<div class="card">${

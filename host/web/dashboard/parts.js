@@ -3,6 +3,7 @@
 
 import { html, useLayoutEffect, useRef } from "./ui.js";
 
+/** @import { Actions } from "./api.js" */
 /** @import { View } from "./ui.js" */
 /** @import { Summary } from "../admin/views.ts" */
 /** @import { Shown } from "../admin/messages.ts" */
@@ -58,11 +59,25 @@ export function Pending({ error }) {
   return html`<p class="empty" role="status">${error?.message ?? "Loading…"}</p>`;
 }
 
-/** @param {{ action: { busy?: boolean, done?: string, error?: string } }} props */
-export function Outcome({ action: { busy, done, error } }) {
-  return html`<span role="status" class=${error ? "bad" : "good"}>${
-    busy ? "Working…" : error ?? done
-  }</span>`;
+/** @param {{ action: Actions }} props */
+export function Outcome({ action: { running, results } }) {
+  const texts = results.map(({ text, failed }) =>
+    html`<span class=${failed ? "bad" : "good"}>${text}</span>${" "}`
+  );
+  return html`<span role="status">${texts}${running > 0 && "Working…"}</span>`;
+}
+
+/**
+ * A button that changes something on the host. It ignores the second click of a double click and a
+ * key that is held down, since by then another action may have taken its place.
+ * @param {{ onPress(event: Event): void, class?: string, disabled?: boolean, children: View }} props
+ */
+export function ActionButton({ onPress, children, ...attributes }) {
+  /** @param {MouseEvent} event */
+  const click = (event) => event.detail <= 1 && onPress(event);
+  /** @param {KeyboardEvent} event */
+  const keyDown = (event) => event.repeat && event.key === "Enter" && event.preventDefault();
+  return html`<button ...${attributes} onClick=${click} onKeyDown=${keyDown}>${children}</button>`;
 }
 
 /** @param {{ rows: [string, string][] }} props */

@@ -3,7 +3,7 @@
 
 import { ask, at, useAction } from "./api.js";
 import { duration } from "./format.js";
-import { Body, Card, Empty, Facts, into, Outcome } from "./parts.js";
+import { ActionButton, Body, Card, Empty, Facts, into, Outcome } from "./parts.js";
 import { html, useState } from "./ui.js";
 
 /** @import { Trial } from "../admin/api.ts" */
@@ -53,8 +53,8 @@ export function TrialForm({ name, example }) {
             setHeaders,
           )} /></label>
           <div class="bar">
-            <button class="primary" onClick=${() => go("call")}>Call</button>
-            <button onClick=${() => go("send")}>Send as event</button>
+            <${ActionButton} class="primary" onPress=${() => go("call")}>Call</${ActionButton}>
+            <${ActionButton} onPress=${() => go("send")}>Send as event</${ActionButton}>
             <${Outcome} action=${action} />
           </div>
         </div>
