@@ -102,6 +102,94 @@ Deno.test("the dashboard, in Chromium", onlyWith("chromium"), async (t) => {
     await dead(0);
   });
 
+  const row = (text) => page.getByRole("row", { name: text });
+  const dialog = page.getByRole("dialog");
+  /** Opens the list with these letters in it, and no search. */
+  const listOf = async (...bodies) => {
+    await peer.channel.purgeQueue("charge.dead");
+    for (const body of bodies) await peer.send("charge.dead", body);
+    await open("charge", "/dead");
+    await page.reload();
+    await button(`Purge all ${bodies.length}`).waitFor();
+  };
+  const euros = (count) =>
+    Array.from({ length: count }, (_, n) => ({ currency: "EUR", n: `#${n}` }));
+
+  await t.step("keeps a confirmation's choice, and runs it beside another action", async () => {
+    await listOf(...euros(4));
+    await page.getByLabel("Search dead letters").fill("eur");
+    await page.keyboard.press("Enter");
+    await button("Purge all 4").click();
+    await sees(/matching the search\s*eur/, dialog);
+    await page.keyboard.press("Escape");
+
+    const replays = [];
+    await page.route("**/dead/replay*", (route) => void replays.push(route));
+    const replay = async (n) => {
+      await row(`#${n}`).getByRole("checkbox").check();
+      await button("Replay 1 selected").click();
+    };
+    await replay(0);
+    await replay(1);
+    await row("#2").getByRole("checkbox").check();
+    await button("Purge 1 selected").click();
+    await until("both requests", () => replays.length === 2);
+    await replays[0].continue();
+    await row("#0").waitFor({ state: "detached" });
+    await sees("Purge 1 selected?", dialog);
+    await button("Delete for good").click();
+    await sees("Purged 1 dead letter.");
+    await replays[1].continue();
+    await page.unrouteAll();
+    await button("Purge all 1").waitFor();
+    assert.equal((await peer.take("charge.dead")).json.n, "#3");
+  });
+
+  await t.step("takes a double click, however slow, as one", async () => {
+    const posts = [];
+    const note = (request) => request.method() === "POST" && posts.push(request.url());
+    page.on("request", note);
+    const doubleClick = async (target, between) => {
+      await target.click();
+      await between();
+      await page.mouse.down({ clickCount: 2 });
+      await page.mouse.up({ clickCount: 2 });
+    };
+    await listOf(...euros(3));
+    await row("#1").getByRole("checkbox").check();
+    await doubleClick(button("Replay 1 selected"), () => button("Purge all 2").waitFor());
+    await doubleClick(button("Pause on this host"), () => button("Resume on this host").waitFor());
+    await button("Resume on this host").click();
+    await sees(/^serving$/);
+    page.off("request", note);
+    assert.deepEqual(posts.map((url) => /(\w+)\?/.exec(url)[1]), ["replay", "pause", "resume"]);
+  });
+
+  await t.step("purges one of three identical letters", async () => {
+    await listOf("twin", "twin", "twin");
+    await row("twin").nth(1).getByRole("checkbox").check();
+    await button("Purge 1 selected").click();
+    await button("Delete for good").click();
+    await button("Purge all 2").waitFor();
+    assert.equal(await page.getByRole("checkbox", { checked: true }).count(), 0);
+  });
+
+  await t.step("keeps an edit whose replay fails or finds the letter gone", async () => {
+    await listOf("before");
+    await row("before").getByRole("button").click();
+    await page.getByLabel("Body").fill("after");
+    await page.route("**/dead/replay*", (route) => route.abort(), { times: 1 });
+    await button("Replay with this body").click();
+    await sees("The host does not answer", dialog);
+    await it.warren("dead", "purge", "charge", "--all");
+    await button("Replay with this body").click();
+    await sees("1 dead letter had already left the queue", dialog.locator(".bad"));
+    await sees("There are no dead letters.");
+    assert.equal(await page.getByLabel("Body").inputValue(), "after");
+    assert.equal(await page.locator("[role=status] .good").getByText("Replayed").count(), 0);
+    await page.keyboard.press("Escape");
+  });
+
   await t.step("keeps the line ends of a letter that is edited", async () => {
     await peer.send("greet.dead", "a,b\r\nbad,1\r\n", { contentType: "text/csv" });
     await open("greet", "/dead");

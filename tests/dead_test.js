@@ -114,6 +114,17 @@ Deno.test("the dead command", async (t) => {
     assert.match((await dead("purge", "foreign", id)).stdout, /^1 dead letter purged/);
   });
 
+  await t.step("takes one of several identical letters for each mention of their id", async () => {
+    await peer.channel.assertQueue("twins.dead");
+    for (const _ of numbers(4)) await peer.send("twins.dead", "same");
+    const [{ id }] = lines(await dead("list", "twins", "--json"));
+    assert.deepEqual(lines(await dead("purge", "twins", id, "--json")), [{ purged: 1 }]);
+    assert.deepEqual(lines(await dead("purge", "twins", id, "--id", id, "--json")), [{
+      purged: 2,
+    }]);
+    assert.equal(await peer.depth("twins.dead"), 1);
+  });
+
   await t.step("can list more often than a quorum queue's delivery limit", async () => {
     // One that Warren made, and two that someone else did.
     await peer.channel.assertQueue("theirs.dead", QUORUM);
@@ -125,7 +136,7 @@ Deno.test("the dead command", async (t) => {
     await using _ = { [Symbol.asyncDispose]: () => broker.close() };
     await Promise.all(["safe", "theirs", "strict"].map(async (queue) => {
       for (const n of numbers(3)) await peer.send(`${queue}.dead`, `${n}`, { persistent: true });
-      for (const look of numbers(25)) {
+      for (const look of numbers(22)) {
         const letters = await Array.fromAsync(listDead(broker.current, { queue }, {}));
         const bodies = letters.map(({ message }) => new TextDecoder().decode(message.body));
         assert.deepEqual(bodies, ["0", "1", "2"], `${queue}, look ${look}`);
@@ -169,9 +180,9 @@ Deno.test("the dead command", async (t) => {
     await using slow = await proxy(it.vhost, { latency: 40 });
     const shown = await run(PYTHON, [
       ...["-c", "import pty, sys; pty.spawn(sys.argv[1:])", Deno.execPath(), ...WARREN],
-      ...["dead", "purge", "picky", "--all"],
+      ...["dead", "replay", "picky", "--all"],
     ], { cwd: it.project.root, env: environment({ AMQP_URL: slow.url }), stdin: "null" });
-    assert.match(shown, /█+ 21 of 21[^]*21 dead letters purged/);
+    assert.match(shown, /█+ 21 of 21[^]*21 dead letters replayed/);
   });
 });
 

@@ -1,45 +1,24 @@
 // Reading, replaying and purging dead letters, for the `dead` command and the dashboard.
 
-import { createHash } from "node:crypto";
-import { NO_BYTES, readable } from "../contract/bytes.ts";
+import { readable } from "../contract/bytes.ts";
 import { messageOf } from "../contract/errors.ts";
 import { HEADER } from "../contract/header_names.ts";
-import { type Content, type Received, routeOf, type Target } from "../contract/message.ts";
-import { encodeProperties } from "../contract/properties.ts";
-import { countIn, scalarIn, splitTable } from "../contract/table.ts";
-import { browse } from "./browse.ts";
-import type { Delivery } from "./consumer.ts";
-import { asFirstPublished, copyOf, type Original } from "./copy.ts";
-import { marksOf } from "./dead_letter.ts";
-import { nearsLimit, statedLimit } from "./delivery_limit.ts";
-import { BROADCAST_EXCHANGE, broadcastQueue, deadQueue, DUE_QUEUE } from "./names.ts";
+import { type Received, routeOf, type Target } from "../contract/message.ts";
+import { browse, purgeAll, type Reading } from "./browse.ts";
+import { copyOf } from "./copy.ts";
+import { BROADCAST_EXCHANGE, broadcastQueue, DUE_QUEUE } from "./names.ts";
 import { sendTo } from "./send.ts";
 import type { Session } from "./session.ts";
-
-/** Only `id` is sure to be there: something other than Warren may have put it in the queue. */
-export interface DeadLetter {
-  id: string;
-  error?: string;
-  errorMessage?: string;
-  attempts?: number;
-  failedAt?: string;
-  function?: string;
-  host?: string;
-  /** The queue that it failed in. */
-  queue?: string;
-  message: Received;
-}
+import { type DeadLetter, readLetter, type Stored } from "./stored_letter.ts";
 
 export interface Filter {
+  /** Each entry stands for one letter. To choose two letters that share an id, give it twice. */
   ids?: readonly string[];
   error?: string;
   /** Milliseconds since 1970. */
   since?: number;
   until?: number;
-  /** In its id, error message, messageId or the start of its body, in any case. */
-  text?: string;
-  /** Leaves alone what has arrived since a listing `at` that time, of a queue of `total` letters. */
-  listed?: { at: number; total: number };
+  test?(letter: DeadLetter): boolean;
 }
 
 /** The queue whose dead letters are meant. */
@@ -48,41 +27,34 @@ export interface Source {
   broadcast: boolean;
 }
 
-export type Progress = (seen: number, total: number) => void;
-
-const SEARCHED_BYTES = 256 * 1024;
-
-interface Held {
-  letter: DeadLetter;
-  original: Original;
-  delivery: Delivery;
+export function choosesAll(filter: Filter): boolean {
+  return Object.values(filter).every((value) => value === undefined);
 }
 
-/** Oldest first. Nothing is consumed. */
+/** In the queue's order. Nothing is deleted. */
 export async function* listDead(
   session: Session,
   source: Source,
   filter: Filter,
-  progress?: Progress,
+  reading: Reading = {},
 ): AsyncGenerator<DeadLetter> {
-  for await (const page of matching(session, source, filter, progress)) {
-    yield* page.map(({ letter }) => letter);
+  const selection = new Selection(filter);
+  for await (const message of browse(session, source.queue, reading)) {
+    const { letter } = readLetter(message, session);
+    if (selection.takes(letter)) yield letter;
+    if (selection.complete || reading.signal?.aborted) return;
   }
 }
 
 /** Resolves with how many were deleted. */
-export async function purgeDead(
+export function purgeDead(
   session: Session,
   source: Source,
   filter: Filter,
-  progress?: Progress,
+  reading: Reading = {},
 ): Promise<number> {
-  let count = 0;
-  for await (const page of matching(session, source, filter, progress)) {
-    for (const { delivery } of page) delivery.ack();
-    count += page.length;
-  }
-  return count;
+  if (choosesAll(filter)) return purgeAll(session, source.queue, reading);
+  return removeChosen(session, source, filter, reading, () => Promise.resolve(true));
 }
 
 /**
@@ -93,108 +65,86 @@ export async function replayDead(
   session: Session,
   source: Source,
   filter: Filter,
-  { body, progress, signal }: { body?: Uint8Array; progress?: Progress; signal?: AbortSignal },
+  { body, ...reading }: Reading & { body?: Uint8Array } = {},
 ): Promise<number> {
-  let count = 0;
   let stuck: string | undefined;
-  for await (const page of matching(session, source, filter, progress)) {
-    await Promise.all(page.map((held) =>
-      replay(session, source, held, body).then(() => {
-        held.delivery.ack();
-        count++;
-      }, (error) => stuck ??= `Cannot replay ${held.letter.id}: ${messageOf(error)}`)
-    ));
-    // Only delayed messages have targets of their own. Others would all meet the same obstacle.
-    if (signal?.aborted || (stuck && source.queue !== DUE_QUEUE)) break;
-  }
+  const count = await removeChosen(session, source, filter, reading, async (stored, stop) => {
+    try {
+      await replay(session, source, stored, body);
+      return true;
+    } catch (error) {
+      stuck ??= `Cannot replay ${stored.letter.id}: ${messageOf(error)}`;
+      // Only delayed messages have targets of their own. Others would all meet the same obstacle.
+      if (source.queue !== DUE_QUEUE) stop();
+      return false;
+    }
+  });
   if (stuck) throw new Error(`${stuck}. Replayed ${count}; the rest stay`);
   return count;
 }
 
-async function* matching(
+/** Deletes each chosen letter for which `act` resolves with true, and counts those. */
+async function removeChosen(
   session: Session,
   { queue }: Source,
-  { ids, error, text, listed, since = -Infinity, until = Infinity }: Filter,
-  progress?: Progress,
-): AsyncGenerator<Held[]> {
-  const timed = since > -Infinity || until < Infinity;
-  const matches = ({ letter }: Held): boolean => {
-    const at = Date.parse(letter.failedAt ?? "");
-    if (listed && at > listed.at) return false;
-    return (!ids || ids.includes(letter.id)) && (!timed || (at >= since && at <= until)) &&
-      (error === undefined || letter.error?.toLowerCase() === error.toLowerCase()) &&
-      (text === undefined || mentions(letter, text.toLowerCase()));
+  filter: Filter,
+  reading: Reading,
+  act: (stored: Stored, stop: () => void) => Promise<boolean>,
+): Promise<number> {
+  const selection = new Selection(filter);
+  const stopped = new AbortController();
+  const signal = AbortSignal.any([stopped.signal, reading.signal ?? stopped.signal]);
+  let count = 0;
+  const remove = async (message: Received): Promise<boolean> => {
+    const stored = readLetter(message, session);
+    const chosen = selection.takes(stored.letter);
+    if (selection.complete) stopped.abort();
+    if (!chosen || !await act(stored, () => stopped.abort())) return false;
+    count++;
+    return true;
   };
-  let seen = 0;
-  let limit: Promise<unknown> | undefined;
-  for await (const { deliveries, total } of browse(session, deadQueue(queue), listed?.total)) {
-    const page = deliveries.map(read);
-    try {
-      yield page.filter(matches);
-    } finally {
-      // Each look is a delivery, and a queue that someone else made may allow only so many.
-      await Promise.all(page.map(async (held) => {
-        const { original: { deliveries }, delivery } = held;
-        if (deliveries === 0 || delivery.settled) return;
-        const stated = await (limit ??= statedLimit(session, deadQueue(queue)));
-        if (nearsLimit(deliveries, stated)) await renew(session, queue, held);
-      }));
-    }
-    progress?.(seen += deliveries.length, total);
+  for await (const _ of browse(session, queue, { ...reading, signal, remove }));
+  return count;
+}
+
+/** A filter as it is applied to one letter after another. */
+class Selection {
+  readonly #filter: Filter;
+  /** How many letters of each id are still to be found. */
+  readonly #missing?: Map<string, number>;
+
+  constructor(filter: Filter) {
+    this.#filter = filter;
+    if (!filter.ids) return;
+    this.#missing = new Map();
+    for (const id of filter.ids) this.#missing.set(id, (this.#missing.get(id) ?? 0) + 1);
   }
-}
 
-function mentions({ id, errorMessage, message }: DeadLetter, text: string): boolean {
-  const body = message.body.subarray(0, SEARCHED_BYTES);
-  return [id, errorMessage, message.properties.messageId, body]
-    .some((part) => readable(part)?.toLowerCase().includes(text));
-}
+  get complete(): boolean {
+    return this.#missing?.size === 0;
+  }
 
-/** Swaps a dead letter for a copy at the back of its queue. */
-async function renew(session: Session, queue: string, held: Held): Promise<void> {
-  const { letter, original, delivery } = held;
-  const marks = marksOf({ ...letter, code: letter.error, message: letter.errorMessage });
-  marks[HEADER.failedAt] = letter.failedAt;
-  const copy = copyOf(original, letter.queue ?? queue, marks, session);
-  if (!await sendTo(session, deadQueue(queue), copy)) delivery.ack();
-}
+  takes(letter: DeadLetter): boolean {
+    const missing = this.#missing ? this.#missing.get(letter.id) : Infinity;
+    if (!missing || !this.#matches(letter)) return false;
+    if (missing === 1) this.#missing?.delete(letter.id);
+    else this.#missing?.set(letter.id, missing - 1);
+    return true;
+  }
 
-function read(delivery: Delivery): Held {
-  const fields = splitTable(delivery.message.properties.headers);
-  const text = (name: string): string | undefined => {
-    const value = scalarIn(fields, name);
-    return typeof value === "string" ? value : undefined;
-  };
-  const queue = text(HEADER.queue);
-  const original = asFirstPublished(delivery.message, queue ?? "", delivery.session);
-  const { message } = original;
-  const letter = {
-    id: text(HEADER.errorId) ?? digest(message),
-    error: text(HEADER.error),
-    errorMessage: text(HEADER.errorMessage),
-    attempts: countIn(fields, HEADER.attempts),
-    failedAt: text(HEADER.failedAt),
-    function: text(HEADER.function),
-    host: text(HEADER.host),
-    queue,
-    message,
-  };
-  return { letter, original, delivery };
-}
-
-function digest({ body, properties }: Content): string {
-  // An empty table goes when a quorum queue's count of deliveries is taken out of it.
-  const { headers = NO_BYTES } = properties;
-  const hash = createHash("sha256").update(encodeProperties({ ...properties, headers })).update(
-    body,
-  );
-  return hash.digest("hex").slice(0, 12);
+  #matches(letter: DeadLetter): boolean {
+    const { error, since, until, test } = this.#filter;
+    const at = Date.parse(letter.failedAt ?? "");
+    return (since === undefined || at >= since) && (until === undefined || at <= until) &&
+      (error === undefined || letter.error?.toLowerCase() === error.toLowerCase()) &&
+      (test?.(letter) ?? true);
+  }
 }
 
 async function replay(
   session: Session,
   source: Source,
-  { letter, original }: Held,
+  { letter, original }: Stored,
   body: Uint8Array | undefined,
 ): Promise<void> {
   const message = body ? withBody(original.message, body) : original.message;

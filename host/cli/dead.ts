@@ -1,5 +1,6 @@
+import type { Reading } from "../broker/browse.ts";
 import {
-  type DeadLetter,
+  choosesAll,
   type Filter,
   listDead,
   purgeDead,
@@ -9,6 +10,7 @@ import {
 import { exists } from "../broker/inspect.ts";
 import { deadQueue } from "../broker/names.ts";
 import type { Session } from "../broker/session.ts";
+import type { DeadLetter } from "../broker/stored_letter.ts";
 import { stringifyJson } from "../contract/body/mod.ts";
 import { showMessage } from "../contract/show_message.ts";
 import { parseDuration } from "../contract/units.ts";
@@ -17,18 +19,26 @@ import { columns, type Command, type Invocation, UsageError } from "./command.ts
 import { stopSignal } from "./signals.ts";
 import { complain, oneLine, plain, print, progressBar } from "./terminal.ts";
 
-type Action = (
-  session: Session,
-  source: Source,
-  filter: Filter,
-  invocation: Invocation,
-) => Promise<number>;
+interface Job {
+  session: Session;
+  source: Source;
+  filter: Filter;
+  reading: Reading;
+  /** In place of the replayed letter's own. */
+  body?: Uint8Array;
+  json: boolean;
+  /** Prints a line in place of the progress bar. False once no one reads the output. */
+  say(line: string): boolean;
+}
+
+/** Resolves with the exit code. */
+type Action = (job: Job) => Promise<number>;
 
 const ACTIONS: Record<string, Action | undefined> = { list, show, replay, purge };
 
 export const command: Command = {
   words: "list|show|replay|purge NAME [ID]",
-  about: "Works on the dead letters of a function or a queue. list and show consume nothing.\n" +
+  about: "Works on the dead letters of a function or a queue. list and show delete nothing.\n" +
     "replay sends them back with fresh attempts, and purge deletes them; both need a filter or --all.",
   options: {
     id: { value: "ID", multiple: true, help: "Only this dead letter" },
@@ -45,8 +55,7 @@ export const command: Command = {
     const action = Object.hasOwn(ACTIONS, verb) ? ACTIONS[verb] : undefined;
     if (!action) throw new UsageError(`Choose list, show, replay or purge; got "${verb}"`);
     const filter = filterOf(invocation);
-    const filtered = Object.values(filter).some((value) => value !== undefined);
-    if ((action === replay || action === purge) && filtered === invocation.has("all")) {
+    if ((action === replay || action === purge) && choosesAll(filter) !== invocation.has("all")) {
       throw new UsageError(
         `${verb} needs either --all or a filter: an ID, --error, --since or --until`,
       );
@@ -56,6 +65,7 @@ export const command: Command = {
     }
     const settings = await settingsOf(invocation, name);
     const source = { queue: settings?.queue.name ?? name, broadcast: settings?.broadcast ?? false };
+    const body = invocation.has("body") ? await bodyOf(invocation.text("body")) : undefined;
     return await withBroker(invocation, async (broker) => {
       const session = await broker.session();
       if (!settings && !await exists(session, deadQueue(name))) {
@@ -63,67 +73,62 @@ export const command: Command = {
           `"${name}" is no function here, and there is no queue "${deadQueue(name)}"`,
         );
       }
-      return await action(session, source, filter, invocation);
+      return await perform(action, { session, source, filter, body, json: invocation.has("json") });
     });
   },
 };
 
-async function list(...[session, source, filter, invocation]: Parameters<Action>): Promise<number> {
-  const json = invocation.has("json");
-  const bar = progressBar();
-  let count = 0;
-  for await (const letter of listDead(session, source, filter, bar.update)) {
-    bar.clear();
-    if (count++ === 0 && !json) print(row("ID", "FAILED AT", "ATTEMPTS", "ERROR", "MESSAGE"));
-    const { id, failedAt = "", attempts = "", error = "", errorMessage = "" } = letter;
-    if (!print(json ? toJson(letter) : row(id, failedAt, `${attempts}`, error, errorMessage))) {
-      break;
-    }
-  }
-  bar.clear();
-  if (count === 0 && !json) print("No dead letters.");
-  return 0;
-}
-
-/** The oldest that matches, or each of the given ids. */
-async function show(...[session, source, filter, invocation]: Parameters<Action>): Promise<number> {
-  const bar = progressBar();
-  let count = 0;
-  for await (const letter of listDead(session, source, filter, bar.update)) {
-    bar.clear();
-    print(invocation.has("json") ? toJson(letter) : describe(letter));
-    if (++count >= (filter.ids?.length ?? 1)) break;
-  }
-  bar.clear();
-  if (count === 0) complain("No dead letter matches.");
-  return count === 0 ? 1 : 0;
-}
-
-async function replay(
-  ...[session, source, filter, invocation]: Parameters<Action>
-): Promise<number> {
-  const body = invocation.has("body") ? await bodyOf(invocation.text("body")) : undefined;
+/** A signal stops any action in good order, since a reader that is cut off can repeat letters. */
+async function perform(action: Action, job: Omit<Job, "reading" | "say">): Promise<number> {
   const bar = progressBar();
   const signal = stopSignal();
-  signal.onabort = () => complain("Stopping after this page. Signal again to end at once.");
-  const count = await replayDead(session, source, filter, { body, signal, progress: bar.update })
+  signal.onabort = () => complain("Stopping. Signal again to end at once.");
+  const onWait = (): void => complain("Waiting for another reader of these dead letters.");
+  const say = (line: string): boolean => {
+    bar.clear();
+    return print(line);
+  };
+  const code = await action({ ...job, say, reading: { signal, onWait, progress: bar.update } })
     .finally(bar.clear);
-  const code = conclude("replayed", count, filter, invocation);
   return signal.aborted ? 130 : code;
 }
 
-async function purge(
-  ...[session, source, filter, invocation]: Parameters<Action>
-): Promise<number> {
-  const bar = progressBar();
-  const count = await purgeDead(session, source, filter, bar.update).finally(bar.clear);
-  return conclude("purged", count, filter, invocation);
+async function list({ session, source, filter, reading, json, say }: Job): Promise<number> {
+  let count = 0;
+  for await (const letter of listDead(session, source, filter, reading)) {
+    if (count++ === 0 && !json) say(row("ID", "FAILED AT", "ATTEMPTS", "ERROR", "MESSAGE"));
+    const { id, failedAt = "", attempts = "", error = "", errorMessage = "" } = letter;
+    if (!say(json ? toJson(letter) : row(id, failedAt, `${attempts}`, error, errorMessage))) break;
+  }
+  if (count === 0 && !json && !reading.signal?.aborted) say("No dead letters.");
+  return 0;
 }
 
-function conclude(verb: string, count: number, { ids }: Filter, invocation: Invocation): number {
+/** The first that matches, or each of the given ids. */
+async function show({ session, source, filter, reading, json, say }: Job): Promise<number> {
+  let count = 0;
+  for await (const letter of listDead(session, source, filter, reading)) {
+    say(json ? toJson(letter) : describe(letter));
+    if (++count >= (filter.ids?.length ?? 1)) break;
+  }
+  if (count === 0 && !reading.signal?.aborted) complain("No dead letter matches.");
+  return count === 0 ? 1 : 0;
+}
+
+async function replay(job: Job): Promise<number> {
+  const { session, source, filter, reading, body } = job;
+  return conclude(job, "replayed", await replayDead(session, source, filter, { ...reading, body }));
+}
+
+async function purge(job: Job): Promise<number> {
+  const { session, source, filter, reading } = job;
+  return conclude(job, "purged", await purgeDead(session, source, filter, reading));
+}
+
+function conclude({ filter: { ids }, json, say }: Job, verb: string, count: number): number {
   const sentence = `${count} dead letter${count === 1 ? "" : "s"} ${verb}.`;
-  print(invocation.has("json") ? JSON.stringify({ [verb]: count }) : sentence);
-  return ids && count < new Set(ids).size ? 1 : 0;
+  say(json ? JSON.stringify({ [verb]: count }) : sentence);
+  return ids && count < ids.length ? 1 : 0;
 }
 
 function filterOf(invocation: Invocation): Filter {

@@ -15,7 +15,8 @@ import { parseOrExplain } from "../../contract/explain.ts";
 import { toPublication } from "../../contract/outgoing.ts";
 import type { Slot } from "../../registry/slot.ts";
 import { excerpt } from "./journal.ts";
-import { listingOf, rowOf, type Shown, shownOf } from "./messages.ts";
+import { Listings } from "./listings.ts";
+import { rowOf, type Shown, shownOf } from "./messages.ts";
 import { detailOf, overviewOf, type Sources } from "./views.ts";
 
 const log = getLogger(["warren", "admin"]);
@@ -32,9 +33,7 @@ const trialSchema = z.strictObject({
 }, "an object");
 const choiceSchema = z.strictObject({
   ids: z.array(string, "a list").min(1, "a list that is not empty").optional(),
-  error: string.optional(),
-  text: string.optional(),
-  listed: z.object({ at: number, total: number.min(0, "at least 0") }, "an object").optional(),
+  listed: z.object({ at: number }, "an object").optional(),
   body: string.optional(),
 }, "an object");
 
@@ -48,6 +47,7 @@ export interface Trial {
 /** A function is named in the query, since a path could not hold every name. */
 export function apiOf(sources: Sources): Hono {
   const { subject: { slots, broker, caller }, queues, history, journal } = sources;
+  const listings = new Listings();
 
   const servingOf = ({ req }: Context): NonNullable<Slot["serving"]> => {
     const slot = slots.get(req.query("name") ?? "") ?? refuse(404, "There is no such function");
@@ -97,24 +97,30 @@ export function apiOf(sources: Sources): Hono {
   });
 
   app.get("/dead", async (c) => {
-    const { error, text, page } = c.req.query();
-    const filter = { error: error || undefined, text: text || undefined };
-    return c.json(await withDead(c, (...at) => listingOf(...at, filter, Number(page) || 0)));
+    const { error, text, zone, page } = c.req.query();
+    const query = { error: error || undefined, text, zone, page: Number(page) || 0 };
+    return c.json(await withDead(c, (...at) => listings.read(...at, query)));
   });
   app.get("/dead/letter", (c) =>
     withDead(c, async (...at) => {
-      for await (const letter of listDead(...at, { ids: [c.req.query("id") ?? ""] })) {
+      const filter = { ids: [c.req.query("id") ?? ""] };
+      for await (const letter of listDead(...at, filter)) {
         return c.json({ ...rowOf(letter), ...shownOf(letter.message) });
       }
       return refuse(404, "This dead letter is no longer in the queue");
     }));
   app.post("/dead/:verb{replay|purge}", async (c) => {
-    const { body: edited, ...filter } = await read(c, choiceSchema);
+    const { ids, listed, body: edited } = await read(c, choiceSchema);
     const replays = c.req.param("verb") === "replay";
-    if (!filter.ids && !filter.listed) refuse(400, "Choose dead letters with ids or listed");
-    if (edited !== undefined && !(replays && filter.ids?.length === 1)) {
+    if (!ids === !listed) refuse(400, "Choose dead letters with either ids or listed");
+    if (edited !== undefined && !(replays && ids?.length === 1)) {
       refuse(400, "body goes with replay and one id");
     }
+    const { name: queue } = servingOf(c).definition.settings.queue;
+    const filter = listed
+      ? listings.filterOf(queue, listed.at) ??
+        refuse(409, "This host no longer knows that list. Refresh it and choose again")
+      : { ids };
     if (replays && broker.current?.blocked) refuse(503, "The broker accepts no messages now");
     const body = edited === undefined ? undefined : utf8(edited);
     const count = await withDead(

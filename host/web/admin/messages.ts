@@ -1,18 +1,23 @@
 // Dead letters and replies, as the dashboard shows them: all text, and of a bounded size.
 
-import { type DeadLetter, type Filter, listDead, type Source } from "../../broker/dead_queue.ts";
-import type { Session } from "../../broker/session.ts";
+import type { DeadLetter } from "../../broker/stored_letter.ts";
+import { inflate } from "../../contract/body/inflate.ts";
+import { encodingsOf } from "../../contract/body/labels.ts";
 import { decodeBody, stringifyJson } from "../../contract/body/mod.ts";
 import { readable } from "../../contract/bytes.ts";
 import type { Content } from "../../contract/message.ts";
 import { showMessage } from "../../contract/show_message.ts";
 import { excerpt } from "./journal.ts";
 
-const PAGE = 50;
+/** In characters. */
 const MAX_SHOWN = 256 * 1024;
-const MAX_CODES = 20;
-/** Once its page is full, a listing goes on counting for this many milliseconds. */
-const COUNTING = 1500;
+const MAX_PREVIEW = 120;
+
+/** A compressed body that holds more bytes than this is shown as it is stored. */
+const MAX_INFLATED = 16 * 2 ** 20;
+
+/** The most bytes that a character takes, in any charset. */
+const CHARACTER_BYTES = 4;
 
 export interface Shown {
   /** Where it was sent, its properties and its headers. */
@@ -25,18 +30,6 @@ export interface Shown {
 
 export type Row = Omit<DeadLetter, "message"> & { preview: string };
 
-export interface Listing {
-  letters: Row[];
-  /** No letter that was seen failed after this, by any host's clock. */
-  at: number;
-  /** How many messages the queue had, and how many of them were looked at. */
-  total: number;
-  seen: number;
-  /** Of those seen. */
-  matching: number;
-  codes: [code: string, count: number][];
-}
-
 export function shownOf(content: Content): Shown {
   const bare = { exchange: "", routingKey: "", redelivered: false, ...content };
   const message = showMessage({ ...bare, body: content.body.subarray(0, 0) });
@@ -47,52 +40,48 @@ export function shownOf(content: Content): Shown {
   ].filter(([, value]) => value !== undefined).map((
     [name, value],
   ): [string, string] => [name, excerpt(typeof value === "string" ? value : stringifyJson(value))]);
-  return { fields, size: content.body.length, ...bodyOf(content, MAX_SHOWN) };
-}
-
-function bodyOf({ body, properties }: Content, most: number): Pick<Shown, "body" | "form"> {
-  const labels = {
-    contentType: readable(properties.contentType),
-    contentEncoding: readable(properties.contentEncoding),
-  };
-  try {
-    const maxBody = Math.max(body.length, MAX_SHOWN);
-    const text = decodeBody(body, labels, { body: "text", maxBody }) as string;
-    return { body: text.slice(0, most), form: text.length > most ? "start of text" : "text" };
-  } catch {
-    const form = body.length > most ? "start of base64" : "base64";
-    return { body: body.subarray(0, most).toBase64(), form };
-  }
+  return { fields, size: content.body.length, ...bodyOf(content) };
 }
 
 export function rowOf({ message, errorMessage, ...rest }: DeadLetter): Row {
-  const { body, form } = bodyOf(message, 120);
-  const preview = form.endsWith("text") ? body : `${message.body.length} bytes`;
+  const preview = textOf(message, MAX_PREVIEW)?.slice(0, MAX_PREVIEW) ??
+    `${message.body.length} bytes`;
   return { ...rest, errorMessage: errorMessage && excerpt(errorMessage), preview };
 }
 
-/** One page of the letters that match, oldest first. */
-export async function listingOf(
-  session: Session,
-  source: Source,
-  { error, text }: Filter,
-  page: number,
-): Promise<Listing> {
-  const listing = { letters: [] as Row[], at: Date.now(), total: 0, seen: 0, matching: 0 };
-  const codes = new Map<string, number>();
-  const enough = performance.now() + COUNTING;
-  const progress = (seen: number, total: number): unknown =>
-    Object.assign(listing, { seen, total });
-  // The error is matched here, so that the other codes are counted too.
-  for await (const letter of listDead(session, source, { text }, progress)) {
-    listing.at = Math.max(listing.at, Date.parse(letter.failedAt ?? "") || 0);
-    const code = letter.error?.toLowerCase();
-    if (code && (codes.has(code) || codes.size < MAX_CODES)) {
-      codes.set(code, (codes.get(code) ?? 0) + 1);
-    }
-    if (error !== undefined && code !== error.toLowerCase()) continue;
-    if (Math.floor(listing.matching++ / PAGE) === page) listing.letters.push(rowOf(letter));
-    if (listing.matching > (page + 1) * PAGE && performance.now() > enough) break;
+/** As much of a body's text as the dashboard shows, and a little more if it goes on. */
+export function textOf(
+  { body, properties }: Content,
+  most: number = MAX_SHOWN,
+): string | undefined {
+  const { compressions, others } = encodingsOf(readable(properties.contentEncoding));
+  const labels = { contentType: readable(properties.contentType), contentEncoding: others.join() };
+  const bytes = compressions.length === 0 || body.length === 0
+    ? body
+    : attempt(() => inflate(body, compressions[0], MAX_INFLATED));
+  const end = (most + 2) * CHARACTER_BYTES;
+  // The cut may fall inside a character, so each of the places before it is tried.
+  for (let back = 0; bytes && back < CHARACTER_BYTES; back++) {
+    const start = bytes.subarray(0, end - back);
+    const text = attempt(() => decodeBody(start, labels, { body: "text", maxBody: end }) as string);
+    if (text !== undefined || start.length === bytes.length) return text;
   }
-  return { ...listing, codes: [...codes].sort(([, a], [, b]) => b - a) };
+}
+
+function bodyOf(content: Content): Pick<Shown, "body" | "form"> {
+  const text = textOf(content);
+  if (text !== undefined) {
+    const form = text.length > MAX_SHOWN ? "start of text" : "text";
+    return { body: text.slice(0, MAX_SHOWN), form };
+  }
+  const form = content.body.length > MAX_SHOWN ? "start of base64" : "base64";
+  return { body: content.body.subarray(0, MAX_SHOWN).toBase64(), form };
+}
+
+function attempt<Result>(decode: () => Result): Result | undefined {
+  try {
+    return decode();
+  } catch {
+    return undefined;
+  }
 }

@@ -51,7 +51,7 @@ export class Queues {
 
     const oldest = performance.now() - Math.max(FRESH, names.length * FRESH_FOR_EACH_QUEUE);
     const refreshed = [...readings].map(([name, reading]) => {
-      // A browser holds the messages that it has seen, so the broker would count too few.
+      // A reader holds the messages that it has seen, so the broker would count too few.
       if (reading.at < oldest && !this.#turns.isHeld(name)) {
         reading.pending ??= this.#turns.run(name, () => this.#read(session, name, reading));
       }
@@ -72,7 +72,7 @@ export class Queues {
     }));
   }
 
-  /** Two browsers of one queue would each see only a part of it, so they take turns. */
+  /** Runs this host's readers of `queue` in the order of their requests, and then counts it anew. */
   browse<Result>(session: Session, queue: string, work: () => Promise<Result>): Promise<Result> {
     return this.#turns.run(queue, work).finally(() => {
       const reading = this.#readings.get(session)?.get(queue);

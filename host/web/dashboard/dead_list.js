@@ -3,95 +3,112 @@
 
 import { at, useData } from "./api.js";
 import { clock, count } from "./format.js";
-import { Letter } from "./letter.js";
-import { closeDialog, Dialog, Empty, into, Pending } from "./parts.js";
+import { ActionButton, Empty, into, Pending } from "./parts.js";
 import { html, useState } from "./ui.js";
 
-/** @import { Filter } from "../../broker/dead_queue.ts" */
-/** @import { Listing, Row } from "../admin/messages.ts" */
-/** @typedef {(verb: "replay" | "purge", choice: Filter & { body?: string }) => void} Act */
+/** @import { Listing } from "../admin/listings.ts" */
+/** @import { Row } from "../admin/messages.ts" */
 /** @typedef {{ error: string, text: string, page: number }} Query */
 
-const PAGE = 50;
+/**
+ * The letters that an action is for, fixed when its button is pressed.
+ * @typedef {object} Choice
+ * @property {{ ids: string[], body?: string } | { listed: { at: number } }} request
+ * @property {number} size
+ * @property {string} label Such as "2 selected".
+ * @property {Query} query That of the list in which they were chosen.
+ */
 
-/** @param {{ name: string, query: Query, setQuery(query: Query): void, act: Act }} props */
-export function DeadList({ name, query, setQuery, act }) {
+/**
+ * @typedef {object} Props
+ * @property {string} name
+ * @property {Query} query
+ * @property {(query: Query) => void} setQuery
+ * @property {(id: string) => void} open
+ * @property {(choice: Choice) => void} replay
+ * @property {(choice: Choice) => void} purge
+ */
+
+const PAGE = 50;
+const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+/** @param {Props} props */
+export function DeadList({ name, query, setQuery, open, replay, purge }) {
   const { error: code, text, page } = query;
+  const path = at("dead", { name, error: code, text, zone: ZONE, page: `${page}` });
   /** @type {import("./api.js").Reading<Listing>} */
-  const { data, error } = useData(at("dead", { name, error: code, text, page: `${page}` }));
+  const { data, error } = useData(path);
   const [ticked, setTicked] = useState(/** @type {string[]} */ ([]));
-  const [opened, setOpened] = useState("");
-  const [purging, setPurging] = useState(false);
   if (!data || error) return html`<${Pending} error=${error} />`;
   if (data.total === 0) return html`<${Empty}>There are no dead letters.</${Empty}>`;
 
-  const { letters, matching, total, seen } = data;
-  const ids = ticked.filter((id) => letters.some((letter) => letter.id === id));
-  const all = { error: code || undefined, text: text || undefined, listed: { at: data.at, total } };
-  const choice = ids.length > 0 ? { ids } : all;
-  const amount = code || text
-    ? `${count(matching)}${seen < total ? " or more" : ""}`
-    : count(total);
-  const chosen = ids.length > 0 ? `${ids.length} selected` : `all ${amount}`;
+  const { letters, matching } = data;
+  const keys = keysOf(letters, data.at);
+  const ids = letters.filter((_, index) => ticked.includes(keys[index])).map(({ id }) => id);
+  const selected = { request: { ids }, size: ids.length, label: `${ids.length} selected`, query };
+  const listed = { at: data.at };
+  const all = { request: { listed }, size: matching, label: `all ${count(matching)}`, query };
 
-  const replay = () => act("replay", choice);
-  const purge = () => act("purge", choice);
-  const confirm = () => setPurging(true);
-  const close = () => (setOpened(""), setPurging(false));
-  /** @param {string} [body] */
-  const replayOpened = (body) => act("replay", { ids: [opened], body });
-  /** @param {string} id */
-  const tick = (id) => setTicked(ids.includes(id) ? ids.filter((it) => it !== id) : [...ids, id]);
+  /** @param {string} key */
+  const tick = (key) =>
+    setTicked(ticked.includes(key) ? ticked.filter((it) => it !== key) : [...ticked, key]);
+  /** @param {Choice} choice */
+  const buttons = (choice) => {
+    const { size, label } = choice;
+    const replayThem = () => (setTicked([]), replay(choice));
+    return html`
+      <${ActionButton} class="primary" disabled=${!size}
+        onPress=${replayThem}>Replay ${label}</${ActionButton}>
+      <${ActionButton} class="danger" disabled=${!size} onPress=${() =>
+        purge(choice)}>Purge ${label}</${ActionButton}>
+    `;
+  };
   /** @param {number} page */
   const turn = (page) => () => setQuery({ ...query, page });
   const narrow = into((error) => setQuery({ ...query, error, page: 0 }));
   const options = [...new Map([[code, 0], ...data.codes])].map(([code, n]) =>
-    code && html`<option value=${code}>${code} (${n}${seen < total && "+"})</option>`
+    code && html`<option value=${code}>${code} (${n})</option>`
   );
+  const range = `${page * PAGE + 1} to ${page * PAGE + letters.length} of ${count(matching)}`;
   return html`
     <div class="bar padded">
+      ${buttons(selected)}
+      <span class="grow" />
       <select aria-label="Error code" value=${code} onChange=${narrow}>
         <option value="">Every error</option>
         ${options}
       </select>
-      <span class="grow" />
-      <button class="primary" disabled=${!matching} onClick=${replay}>Replay ${chosen}</button>
-      <button class="danger" disabled=${!matching} onClick=${confirm}>Purge ${chosen}</button>
+      ${buttons(all)}
     </div>
-    <${Table} letters=${letters} ids=${ids} tick=${tick} open=${setOpened} />
+    <${Table} ...${{ letters, keys, ticked, tick, open }} />
     ${(page > 0 || matching > PAGE) && html`
       <div class="bar padded">
         <button disabled=${page === 0} onClick=${turn(page - 1)}>Older</button>
         <button disabled=${matching <= (page + 1) * PAGE} onClick=${turn(page + 1)}>Newer</button>
-        <span class="note">${page * PAGE + 1} to ${page * PAGE + letters.length} of ${amount}</span>
+        <span class="note">${range}</span>
       </div>
     `}
-    ${opened &&
-      html`<${Letter} name=${name} id=${opened} onClose=${close} onReplay=${replayOpened} />`}
-    ${purging && html`<${Confirmation} ...${{ name, chosen, purge, close }} />`}
   `;
 }
 
-/** @param {{ name: string, chosen: string, purge(): void, close(): void }} props */
-function Confirmation({ name, chosen, purge, close }) {
-  /** @param {Event} event */
-  const agree = (event) => (closeDialog(event), purge());
-  return html`
-    <${Dialog} title="Purge ${chosen}?" onClose=${close}>
-      <div class="form">
-        <p>This deletes these dead letters of <b>${name}</b> for good.</p>
-        <p>Those that have arrived since the list was read stay.</p>
-        <div class="bar"><button class="danger" onClick=${agree}>Delete for good</button></div>
-      </div>
-      </${Dialog}>
-  `;
+/**
+ * A name for each row's tick. Identical letters share an id, so the tick on one of those holds only
+ * in the list that was read `at` that time. In a later list it might stand for its twin.
+ * @param {Row[]} letters
+ * @param {number} at
+ */
+function keysOf(letters, at) {
+  return letters.map(({ id }, index) =>
+    letters.some((other, place) => other.id === id && place !== index) ? `${at} ${index}` : id
+  );
 }
 
-/** @param {{ letters: Row[], ids: string[], tick(id: string): void, open(id: string): void }} props */
-function Table({ letters, ids, tick, open }) {
+/** @param {{ letters: Row[], keys: string[], ticked: string[], tick(key: string): void, open(id: string): void }} props */
+function Table({ letters, keys, ticked, tick, open }) {
   if (letters.length === 0) return html`<${Empty}>No dead letter matches.</${Empty}>`;
-  const rows = letters.map(({ id, failedAt, error, errorMessage, preview }) => {
-    const box = { type: "checkbox", checked: ids.includes(id), onChange: () => tick(id) };
+  const rows = letters.map(({ id, failedAt, error, errorMessage, preview }, index) => {
+    const key = keys[index];
+    const box = { type: "checkbox", checked: ticked.includes(key), onChange: () => tick(key) };
     const code = error && html`<span class="pill bad">${error}</span>`;
     return html`
       <tr>

@@ -3,12 +3,13 @@
 
 import { at, useData } from "./api.js";
 import { clock } from "./format.js";
-import { Body, closeDialog, Dialog, Facts, into, Pending } from "./parts.js";
+import { ActionButton, Body, closeDialog, Dialog, Facts, into, Pending } from "./parts.js";
 import { html, useState } from "./ui.js";
 
 /** @import { Row, Shown } from "../admin/messages.ts" */
+/** @typedef {(body?: string) => Promise<import("./api.js").Result>} Replay */
 
-/** @param {{ name: string, id: string, onReplay(body?: string): void, onClose(): void }} props */
+/** @param {{ name: string, id: string, onReplay: Replay, onClose(): void }} props */
 export function Letter({ name, id, onReplay, onClose }) {
   /** @type {import("./api.js").Reading<Row & Shown>} */
   const { data, error } = useData(at("dead/letter", { name, id }));
@@ -21,14 +22,27 @@ export function Letter({ name, id, onReplay, onClose }) {
   `;
 }
 
-/** @param {{ letter: Row & Shown, onReplay(body?: string): void }} props */
+/** @param {{ letter: Row & Shown, onReplay: Replay }} props */
 function Contents({ letter, onReplay }) {
   const [body, setBody] = useState(letter.body);
   // An untouched letter goes back byte for byte, whatever its charset or compression.
   const typed = withLineEndsOf(letter.body, body);
   const edited = typed === letter.body ? undefined : typed;
-  /** @param {Event} event */
-  const replay = (event) => (closeDialog(event), onReplay(edited));
+  const [state, setState] = useState(
+    /** @type {"replaying" | { failure: string }} */ ({ failure: "" }),
+  );
+  /**
+   * The dialog stays open until the letter has gone back, so that a failure does not lose the edit.
+   * @param {Event} event
+   */
+  const replay = async (event) => {
+    setState("replaying");
+    const { text, failed } = await onReplay(edited);
+    if (failed) setState({ failure: text });
+    else closeDialog(event);
+  };
+  const label = edited === undefined ? "Replay" : "Replay with this body";
+  const busy = state === "replaying";
   const facts = [["failed at", clock(letter.failedAt)], ["attempts", letter.attempts], [
     "host",
     letter.host,
@@ -42,9 +56,10 @@ function Contents({ letter, onReplay }) {
           into(setBody)
         } /></label>`
         : html`<${Body} shown=${letter} />`}
-      <div class="bar"><button class="primary" onClick=${replay}>${edited === undefined
-        ? "Replay"
-        : "Replay with this body"}</button></div>
+      <div class="bar">
+        <${ActionButton} class="primary" disabled=${busy} onPress=${replay}>${label}</${ActionButton}>
+        <span role="status" class=${busy ? "" : "bad"}>${busy ? "Working…" : state.failure}</span>
+      </div>
       <${Facts} rows=${[...facts.filter(([, value]) => value), ...letter.fields]} />
     </div>
   `;

@@ -1,0 +1,97 @@
+// Lists of dead letters. The host remembers which letters each list had, on all of its pages, so
+// that "Replay all" and "Purge all" touch those and no others.
+
+import { type Filter, listDead, type Source } from "../../broker/dead_queue.ts";
+import type { Session } from "../../broker/session.ts";
+import { type Row, rowOf } from "./messages.ts";
+import { searchFor } from "./search.ts";
+
+const PAGE = 50;
+const MAX_CODES = 20;
+
+/** Beyond either of these, the oldest lists are forgotten. The latest is always kept. */
+const MAX_LISTS = 200;
+const MAX_CHARACTERS = 16 * 2 ** 20;
+
+export interface Query {
+  error?: string;
+  text?: string;
+  zone?: string;
+  page: number;
+}
+
+export interface Listing {
+  letters: Row[];
+  /** When it was read. No other list of this host has the same time, so an action names it by this. */
+  at: number;
+  total: number;
+  matching: number;
+  /** Of the letters that match the text, whatever error was chosen. */
+  codes: [code: string, count: number][];
+}
+
+interface Remembered {
+  queue: string;
+  query: Query;
+  /** As JSON, which takes a third of the memory of a list of strings. */
+  ids: string;
+}
+
+export class Listings {
+  readonly #lists = new Map<number, Remembered>();
+  #latest = 0;
+
+  /** One page of the letters that match, oldest first. */
+  async read(session: Session, source: Source, query: Query): Promise<Listing> {
+    const matchesText = searchFor(query.text, query.zone);
+    const end = (query.page + 1) * PAGE;
+    const codes = new Map<string, number>();
+    const ids: string[] = [];
+    let rows: Row[] = [];
+    let total = 0;
+    for await (const letter of listDead(session, source, {})) {
+      total++;
+      if (!matchesText(letter)) continue;
+      const code = letter.error?.toLowerCase();
+      if (code && (codes.has(code) || codes.size < MAX_CODES)) {
+        codes.set(code, (codes.get(code) ?? 0) + 1);
+      }
+      if (query.error !== undefined && code !== query.error.toLowerCase()) continue;
+      ids.push(letter.id);
+      if (rows.push(rowOf(letter)) > 2 * end) rows = oldestOf(rows, end);
+    }
+    return {
+      letters: oldestOf(rows, end).slice(end - PAGE),
+      at: this.#remember({ queue: source.queue, query, ids: JSON.stringify(ids) }),
+      total,
+      matching: ids.length,
+      codes: [...codes].sort(([, a], [, b]) => b - a),
+    };
+  }
+
+  /** Chooses the letters of the list that was read `at` that time, if it is still known. */
+  filterOf(queue: string, at: number): Filter | undefined {
+    const list = this.#lists.get(at);
+    if (list?.queue !== queue) return undefined;
+    // The query is applied again, since someone may have given one id to different letters.
+    const { error, text, zone } = list.query;
+    return { ids: JSON.parse(list.ids), error, test: searchFor(text, zone) };
+  }
+
+  #remember(list: Remembered): number {
+    let characters = list.ids.length;
+    for (const [index, [at, { ids }]] of [...this.#lists].reverse().entries()) {
+      characters += ids.length;
+      if (index + 1 >= MAX_LISTS || characters > MAX_CHARACTERS) this.#lists.delete(at);
+    }
+    this.#latest = Math.max(Date.now(), this.#latest + 1);
+    this.#lists.set(this.#latest, list);
+    return this.#latest;
+  }
+}
+
+/** Letters that do not say when they failed come first, in the queue's order. */
+function oldestOf(rows: Row[], count: number): Row[] {
+  const timeOf = ({ failedAt = "" }: Row): number => Date.parse(failedAt) || 0;
+  return rows.sort((a, b) => timeOf(a) - timeOf(b)).slice(0, count);
+}
