@@ -1,5 +1,6 @@
-// Prometheus's text format, written from the counters when it is scraped. A message pays nothing.
+// The host's metrics, read from its counters when they are scraped. A message pays nothing.
 
+import { type Metric, Registry } from "prom-client";
 import { BUCKETS, MARKS, OUTCOMES, type Stats } from "../../dispatch/stats.ts";
 import type { Slot } from "../../registry/slot.ts";
 import { readinessOf, stateOf, type Subject } from "./condition.ts";
@@ -71,39 +72,33 @@ export async function metricsResponse(subject: Subject, queues: Queues): Promise
   const depths = await queues.depths(slots.map((it) => it.serving?.endpoint.version.topology));
   const each = <Source>(pick: (slot: Slot, index: number) => Source): Labelled<Source>[] =>
     slots.map((slot, index) => [{ function: slot.name }, pick(slot, index)]);
-  const lines = [
-    ...write(OF_HOST, [[{}, subject]]),
-    ...write(OF_SLOT, each((slot) => slot)),
-    ...write(OF_STATS, each((slot) => slot.serving?.endpoint.stats)),
-    ...write(OF_QUEUE, each((_, index) => depths[index])),
-  ];
-  return new Response(`${lines.join("\n")}\n`, {
-    headers: { "content-type": "text/plain; version=0.0.4; charset=utf-8" },
-  });
+  const registry = new Registry();
+  register(registry, OF_HOST, [[{}, subject]]);
+  register(registry, OF_SLOT, each((slot) => slot));
+  register(registry, OF_STATS, each((slot) => slot.serving?.endpoint.stats));
+  register(registry, OF_QUEUE, each((_, index) => depths[index]));
+  const headers = { "content-type": registry.contentType };
+  return new Response(await registry.metrics(), { headers });
 }
 
 type Labelled<Source> = [labels: Record<string, string>, source: Source];
 
-function* write<Source>(
+/** As finished samples, since prom-client's own `Histogram` would have to be told of each call. */
+function register<Source>(
+  registry: Registry,
   families: Family<Source>[],
   sources: Labelled<Source | undefined>[],
-): Generator<string> {
+): void {
   for (const [name, help, read] of families) {
     const type = read === histogram ? "histogram" : name.endsWith("_total") ? "counter" : "gauge";
-    yield `# HELP ${name} ${help}\n# TYPE ${name} ${type}`;
-    for (const [common, source] of sources) {
-      for (const [value, own, suffix = ""] of source ? read(source) : []) {
-        if (value === undefined) continue;
-        yield `${name}${suffix}${labelsOf({ ...common, ...own })} ${Number(value)}`;
-      }
-    }
+    const values = sources.flatMap(([common, source]) =>
+      (source ? read(source) : []).filter(([value]) => value !== undefined).map((
+        [value, own, suffix = ""],
+      ) => ({ metricName: name + suffix, labels: { ...common, ...own }, value: Number(value) }))
+    );
+    const metric = { name, get: () => ({ name, help, type, values }) };
+    registry.registerMetric(metric as unknown as Metric);
   }
-}
-
-function labelsOf(labels: Record<string, string>): string {
-  const pairs = Object.entries(labels)
-    .map(([name, value]) => `${name}="${value.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`);
-  return pairs.length > 0 ? `{${pairs.join(",")}}` : "";
 }
 
 function histogram({ durations, totalDuration }: Stats): Sample[] {

@@ -9,7 +9,6 @@ import { readyResponse, type Subject } from "./condition.ts";
 import { isCrossSite, mayBeRebound, SAFETY_HEADERS } from "./guard.ts";
 import { History, STEP } from "./history.ts";
 import type { Journal } from "./journal.ts";
-import { metricsResponse } from "./metrics.ts";
 import { Queues } from "./queues.ts";
 import { bearsToken, projectToken } from "./token.ts";
 
@@ -50,8 +49,11 @@ export async function startAdmin(subject: Subject, settings: AdminSettings): Pro
     return refuse(403, "Under this host name the token is needed. Or use the IP address");
   });
   app.get("/readyz", () => readyResponse(subject));
-  app.get("/metrics", () => metricsResponse(subject, queues));
-  // Most hosts are never looked at, so they do not load the rest.
+  // Many hosts are never scraped or looked at, so they do not load the rest.
+  app.get(
+    "/metrics",
+    async () => await (await import("./metrics.ts")).metricsResponse(subject, queues),
+  );
   app.all("/api/*", async ({ req: { raw } }) => {
     if (!bearsToken(raw, token)) return refuse(401, "The token is missing or wrong");
     api ??= import("./api.ts").then(({ apiOf }) => apiOf({ subject, queues, history, journal }));
