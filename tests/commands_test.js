@@ -32,9 +32,13 @@ Deno.test("the command line, without a broker", async (t) => {
       [["call", "a", "--timout=1s"], /Did you mean --timeout/],
       [["call", "a", "--timeout", "soon"], /--timeout must be .* got "soon"/],
       [["call", "a", "-H", "-1"], /NAME=VALUE/],
-      [["start", "--functions", "--no-watch"], /--functions needs a value/],
+      [
+        ["start", "--functions", "--no-watch"],
+        /forget to specify the option argument for '--functions'/,
+      ],
       [["start", "--log-level", "loud"], /--log-level must be one of .* got "loud"/],
-      [["list", "--json=no"], /--json takes no value/],
+      [["list", "--json=no"], /'--json' does not take an argument/],
+      [["call", "a", "--timeout=1s", "--timeout=2s"], /--timeout is given twice/],
     ];
     for (const [args, cause] of mistakes) {
       const { code, stdout, stderr } = await it.run(args);

@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { messageOf } from "../contract/errors.ts";
 import { nearest } from "../contract/explain.ts";
 
 export interface Option {
@@ -16,19 +17,20 @@ export type Options = Record<string, Option>;
 export class Invocation {
   constructor(
     readonly words: readonly string[],
-    readonly values: Record<string, string | boolean | (string | boolean)[] | undefined>,
+    /** Each value of each option that was given. */
+    readonly values: ReadonlyMap<string, string[]>,
   ) {}
 
   has(name: string): boolean {
-    return this.values[name] !== undefined;
+    return this.values.has(name);
   }
 
   text(name: string): string | undefined {
-    return this.values[name] as string | undefined;
+    return this.list(name)[0];
   }
 
   list(name: string): string[] {
-    return this.values[name] as string[] ?? [];
+    return this.values.get(name) ?? [];
   }
 }
 
@@ -47,53 +49,44 @@ export class UsageError extends Error {
   override name = "UsageError";
 }
 
+/** Before an argument, this keeps a negative number from being read as an option. */
+const NOT_AN_OPTION = "\0";
+
 export function parse({ options, words }: Command, args: string[]): Invocation {
   const known: Options = { ...options, help: { short: "h", help: "" } };
-  const specs = Object.entries(known).map(([name, { value, short, multiple = false }]) =>
-    [name, { type: value ? "string" : "boolean", multiple, ...short && { short } }] as const
+  const { values, positionals } = parseStrictly(
+    known,
+    args.map((arg) => /^-\.?\d/.test(arg) ? NOT_AN_OPTION + arg : arg),
   );
-  // A negative number is a body, not an option.
-  const shielded = args.map((arg) => /^-\.?\d/.test(arg) ? `\0${arg}` : arg);
-  const unshield = (arg: string): string => arg.replace(/^\0/, "");
-  const { values, positionals, tokens } = parseArgs({
-    args: shielded,
-    options: Object.fromEntries(specs),
-    strict: false,
-    tokens: true,
-  });
-  for (const token of tokens) {
-    if (token.kind !== "option") continue;
-    const { name, rawName, inlineValue } = token;
-    // In "--functions --no-watch", the first has lost its value.
-    const value = !inlineValue && token.value?.startsWith("--") ? undefined : token.value;
-    if (!Object.hasOwn(known, name)) {
-      const guess = nearest(name, Object.keys(known));
-      throw new UsageError(`There is no option ${rawName}. Did you mean --${guess}?`);
-    }
-    if (value !== undefined && !known[name].multiple && value !== values[name]) {
-      throw new UsageError(`${rawName} is given twice, with different values`);
-    }
-    if (!known[name].value !== (value === undefined)) {
-      throw new UsageError(
-        `${rawName} ${value === undefined ? "needs a value" : "takes no value"}`,
-      );
-    }
-  }
   const slots = words.split(" ").filter(Boolean);
   const missing = slots.slice(positionals.length).find((slot) => !slot.startsWith("["));
   if (!values.help && missing) throw new UsageError(`${missing} is missing`);
   if (positionals.length > slots.length) {
     throw new UsageError("There are too many words. Put a body with spaces in quotes");
   }
-  const given = Object.entries(values).map(([name, value]) => [
-    name,
-    Array.isArray(value)
-      ? value.map(String).map(unshield)
-      : typeof value === "string"
-      ? unshield(value)
-      : value,
-  ]);
-  return new Invocation(positionals.map(unshield), Object.fromEntries(given));
+  const asTyped = (arg: string | boolean): string => String(arg).replace(NOT_AN_OPTION, "");
+  const given = Object.entries(values).map(([name, all = []]): [string, string[]] => {
+    if (known[name].multiple || new Set(all).size === 1) return [name, all.map(asTyped)];
+    throw new UsageError(`--${name} is given twice, with different values`);
+  });
+  return new Invocation(positionals.map(asTyped), new Map(given));
+}
+
+function parseStrictly(
+  known: Options,
+  args: string[],
+): { values: Record<string, (string | boolean)[] | undefined>; positionals: string[] } {
+  const specs = Object.entries(known).map(([name, { value, short }]) =>
+    [name, { type: value ? "string" : "boolean", multiple: true, ...short && { short } }] as const
+  );
+  try {
+    return parseArgs({ args, options: Object.fromEntries(specs), allowPositionals: true });
+  } catch (error) {
+    const [, unknown] = /^Unknown option '(.*?)'/.exec(messageOf(error)) ?? [];
+    if (unknown === undefined) throw new UsageError(messageOf(error));
+    const guess = nearest(unknown.replace(/^-+/, ""), Object.keys(known));
+    throw new UsageError(`There is no option ${unknown}. Did you mean --${guess}?`);
+  }
 }
 
 export function helpFor(name: string, { words, about, options }: Command): string {
