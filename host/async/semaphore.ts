@@ -10,11 +10,11 @@ export class Semaphore {
     this.#limit = limit;
   }
 
-  /** `true` at once if there is room. Resolves with nothing if `signal` aborts before there is. */
-  acquire(signal: AbortSignal): true | Promise<true | undefined> {
+  /** Resolves with nothing if `signal` aborts before there is room. */
+  acquire(signal: AbortSignal): Promise<true | undefined> {
     if (this.#waiting.size === 0 && this.#held < this.#limit() && !signal.aborted) {
       this.#held++;
-      return true;
+      return Promise.resolve(true);
     }
     const admitted = this.#waiting.wait(undefined, signal);
     this.#admit();

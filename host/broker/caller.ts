@@ -25,8 +25,19 @@ export interface Patience {
   trace?: Carrier;
 }
 
-/** Answers a request without the broker. Resolves with nothing if it has not, and has not run it. */
-export type Shortcut = (request: Publication, session: Session) => Promise<Content | undefined>;
+/** A request that is ready to be sent. `signal` aborts at the end, with `null` if a reply came. */
+export interface OpenCall {
+  request: Publication;
+  session: Session;
+  signal: AbortSignal;
+}
+
+/** Gets a request to its server. It resolves with the reply if that will not come by the broker. */
+export type Route = (call: OpenCall) => Promise<Content | undefined>;
+
+export const sendRequest = async ({ session, request }: OpenCall): Promise<undefined> =>
+  // With no queue to take it, a request to an exchange would only time out.
+  void refuseAt(await sendTo(session, request.target, request, true));
 
 /** The longest that a timer can wait. */
 export const MAX_TIMEOUT = 2 ** 31 - 1;
@@ -61,10 +72,10 @@ export class Caller {
     request: Publication,
     patience: Patience,
     marks: Headers,
-    shortcut?: Shortcut,
+    route: Route = sendRequest,
   ): Promise<Content> {
     const send = (traced: Publication): Promise<Content> =>
-      this.#call(traced, patience, marks, shortcut);
+      this.#call(traced, patience, marks, route);
     return sendInSpan(request, "call", patience.trace, send, errorCodeOf);
   }
 
@@ -82,7 +93,7 @@ export class Caller {
     request: Publication,
     patience: Patience,
     marks: Headers,
-    shortcut?: Shortcut,
+    route: Route,
   ): Promise<Content> {
     const { target, delay, properties: { replyTo, correlationId } } = request;
     if (delay > 0 || replyTo !== undefined || correlationId !== undefined) {
@@ -93,17 +104,11 @@ export class Caller {
     const late = `No reply came from the ${describeTarget(target)}`;
     return this.#within(patience, late, async (session, signal) => {
       const inbox = await this.#inbox(session);
-      if (shortcut) {
-        const deadline = Math.ceil(Date.now() + end - performance.now());
-        const marked = withMarks(request, { ...marks, [HEADER.deadline]: deadline });
-        const reply = await shortcut(addressed(marked, inbox), session);
-        if (reply) return reply;
-      }
       for (let first = true;; first = false) {
         signal.throwIfAborted();
         const deadline = this.#skew.deadline(target, end - performance.now());
         const marked = withMarks(request, { ...marks, [HEADER.deadline]: deadline });
-        const reply = await ask(session, inbox, marked, signal);
+        const reply = await ask(inbox, { request: marked, session, signal }, route);
         const expired = this.#skew.learn(target, deadline, reply);
         // With time left by our own count, only the clocks were at odds.
         if (!(expired && first && performance.now() < end)) return reply;
@@ -175,25 +180,14 @@ export function withMarks(request: Publication, marks: Headers): Publication {
   return { ...request, properties: { ...request.properties, headers } };
 }
 
-function addressed(request: Publication, { queue: replyTo }: Inbox): Publication {
+function ask({ queue, waiting }: Inbox, call: OpenCall, route: Route): Promise<Content> {
   const correlationId = crypto.randomUUID();
-  return { ...request, properties: { ...request.properties, correlationId, replyTo } };
-}
-
-function ask(
-  session: Session,
-  inbox: Inbox,
-  unaddressed: Publication,
-  signal: AbortSignal,
-): Promise<Content> {
-  const request = addressed(unaddressed, inbox);
-  const { target, properties: { correlationId } } = request;
-  const { waiting } = inbox;
+  const properties = { ...call.request.properties, correlationId, replyTo: queue };
   return new Promise((resolve, reject) => {
     waiting.set(correlationId, { resolve, reject });
-    signal.addEventListener("abort", () => waiting.delete(correlationId));
-    // With no queue to take it, a request to an exchange would only time out.
-    sendTo(session, target, request, true).then(refuseAt).catch(reject);
+    call.signal.addEventListener("abort", () => waiting.delete(correlationId));
+    route({ ...call, request: { ...call.request, properties } })
+      .then((reply) => reply && resolve(reply), reject);
   });
 }
 

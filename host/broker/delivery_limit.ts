@@ -32,11 +32,13 @@ export function replacementOf(
   marks?: Headers,
 ): Content {
   const original = asFirstPublished(message, source.copiesFor, session);
-  return copyOf(original, source.copiesFor, {
+  const { properties, body } = copyOf(original, source.copiesFor, {
     ...marks,
     [HEADER.nextAttempt]: original.attempt,
     [HEADER.redelivered]: original.message.redelivered || undefined,
   }, session);
+  // A copy that an alarm holds up outlasts its delivery, whose body is then freed.
+  return { properties, body: new Uint8Array(body) };
 }
 
 /** Republishes a message that one more return might drop. If true, the original is to be acked. */

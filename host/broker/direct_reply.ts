@@ -41,8 +41,8 @@ export async function isBrokenAddress(
     } catch (error) {
       if (error instanceof ConnectError) {
         // As when the vhost is at its `max-connections`. A caller is waiting, so the address is
-        // used, but not again if its session has ended since.
-        if (untried.get(routingKey)?.aborted) return true;
+        // used, but not again if the broker has since ended that session as it would over this.
+        if (/INTERNAL.ERROR/.test(`${untried.get(routingKey)?.reason}`)) return true;
         if (untried.size >= MAX_UNTRIED) untried.delete(untried.keys().next().value!);
         untried.set(routingKey, session.signal);
       } else if (replyCode(error) === undefined) throw error;
@@ -52,6 +52,11 @@ export async function isBrokenAddress(
     known.add(shape);
     return false;
   });
+}
+
+/** Call when the broker has confirmed a reply to `routingKey`. */
+export function provedHarmless(routingKey: string): void {
+  untried.delete(routingKey);
 }
 
 /** An address is an Erlang process id and a key, in Base64. The id ends in 12 bytes of numbers. */

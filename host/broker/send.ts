@@ -10,7 +10,7 @@ import {
 } from "../contract/message.ts";
 import { replyCode } from "./connect.ts";
 import { type Delayed, postpone } from "./delay.ts";
-import { DIRECT_REPLY, isBrokenAddress } from "./direct_reply.ts";
+import { DIRECT_REPLY, isBrokenAddress, provedHarmless } from "./direct_reply.ts";
 import { exists, saysNodeIsDown } from "./inspect.ts";
 import { TooLarge } from "./keep.ts";
 import type { Receipt } from "./lane.ts";
@@ -124,6 +124,7 @@ export async function sendReply(
   // Up to RabbitMQ 4.1, a mandatory direct reply is delivered and returned too.
   const mandatory = !direct && (mustArrive || address.includes(SLASH));
   const receipt = await session.publisher.send("", address, reply, mandatory);
+  if (direct) provedHarmless(readable(address));
   if (receipt.status === "confirmed") return undefined;
 
   const replyTo = readable(address);

@@ -29,8 +29,8 @@ export interface Source {
 }
 
 export interface LocalCaller {
-  /** The function is itself waiting for the caller's, so waiting for a slot could deadlock. */
-  mutual: boolean;
+  /** Aborts with `stopping`, and when the function is waiting for the caller's: it needs no slot. */
+  waiting: AbortSignal;
   reply(content: Content): void;
 }
 

@@ -69,10 +69,7 @@ export class Dispatcher {
     stats.inFlight++;
     try {
       for (;; context.attempt++) {
-        if (!holdsSlot && !source.caller?.mutual) {
-          const slot = this.#slots.acquire(source.stopping);
-          holdsSlot = slot === true || !!await slot;
-        }
+        holdsSlot ||= !!await this.#slots.acquire(source.caller?.waiting ?? source.stopping);
         let outcome: Outcome;
         try {
           outcome = await this.#attempt(context);

@@ -26,8 +26,7 @@ export async function settle(
   outcome: Outcome,
 ): Promise<number | undefined> {
   const { source, version } = context;
-  // Two attempts at one message do not overlap, and nor do two messages of one key.
-  if (outcome.kind === "failed" && outcome.stopped) await untilStopped(context, outcome.stopped);
+  const stopped = outcome.kind === "failed" ? outcome.stopped : undefined;
   const effects = decide(outcome, factsOf(context), version.settings);
   for (const effect of effects) {
     // A result is saved even so, which keeps the message from running again when it comes back.
@@ -41,6 +40,8 @@ export async function settle(
       announceRetry(context, effect.failure, effect.wait);
       return effect.wait;
     }
+    // Two attempts at one message do not overlap.
+    if (stopped && effect.kind === "retry") await untilStopped(context, stopped);
     let failure: Failure | undefined;
     try {
       failure = await apply(context, effect);
@@ -52,6 +53,8 @@ export async function settle(
     if (!("otherwise" in effect)) return await settle(context, { kind: "failed", failure });
     effects.push(effect.otherwise);
   }
+  // Once it is acked, another host could take the queue over and run the key's next message.
+  if (stopped && version.settings.ordered) await untilStopped(context, stopped);
   if (source.signal.aborted) return void context.span?.end("withdrawn");
 
   source.ack();

@@ -1,7 +1,6 @@
 import type { Logger } from "@logtape/logtape";
 import type { Broker } from "../broker/broker.ts";
-import type { Caller } from "../broker/caller.ts";
-import type { Session } from "../broker/session.ts";
+import type { Caller, OpenCall } from "../broker/caller.ts";
 import type { Topology } from "../broker/topology.ts";
 import type { ExchangeSpec, Settings } from "../contract/config.ts";
 import type { Content, Publication, Target } from "../contract/message.ts";
@@ -33,8 +32,8 @@ export interface Host {
 /** A function, as the others on its host see it. */
 export interface Callee {
   readonly version: Version;
-  /** Resolves with nothing if it cannot be served in this host now. `caller` is a function's queue. */
-  call(request: Publication, session: Session, caller: string): Promise<Content | undefined>;
+  /** A `Route` that serves the call in this host if it can. `caller` is a function's queue. */
+  call(call: OpenCall, caller: string): Promise<Content | undefined>;
 }
 
 /** One version of a function, as it serves on one host. */

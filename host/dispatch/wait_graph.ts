@@ -5,6 +5,7 @@
 export class WaitGraph {
   /** For each function, how many waits it has for each other. */
   readonly #waits = new Map<string, Map<string, number>>();
+  readonly #watches = new Set<{ from: string; to: string; notify(): void }>();
 
   /** Until the result is disposed of. */
   add(from: string, to: readonly string[]): Disposable {
@@ -17,8 +18,20 @@ export class WaitGraph {
         else waits.delete(other);
       }
     };
+    const isNew = to.some((other) => !waits.has(other));
     change(1);
+    for (const watch of isNew ? this.#watches : []) {
+      if (this.reaches([watch.to], watch.from)) watch.notify();
+    }
     return { [Symbol.dispose]: () => change(-1) };
+  }
+
+  /** Calls `notify` if `from`'s wait for `to` is part of a circle, now or later. Until undone. */
+  onCircle(from: string, to: string, notify: () => void): () => void {
+    const watch = { from, to, notify };
+    if (this.reaches([to], from)) notify();
+    else this.#watches.add(watch);
+    return () => void this.#watches.delete(watch);
   }
 
   /** Whether any of `from` is `to`, or waits for it, directly or through others. */

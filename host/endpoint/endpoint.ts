@@ -3,12 +3,12 @@
 import { getLogger } from "@logtape/logtape";
 import { AGAIN, retry } from "../async/retry.ts";
 import { sleep } from "../async/sleep.ts";
+import type { OpenCall } from "../broker/caller.ts";
 import { heldQueue } from "../broker/names.ts";
-import type { Session } from "../broker/session.ts";
 import { declareTopology, deleteOwnQueue, topologyOf, unbindRemoved } from "../broker/topology.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
-import type { Content, Publication } from "../contract/message.ts";
+import type { Content } from "../contract/message.ts";
 import { Stats } from "../dispatch/stats.ts";
 import type { Callee, Host, Version } from "../dispatch/version.ts";
 import type { LoadError } from "../workers/launcher.ts";
@@ -78,8 +78,8 @@ export class Endpoint implements Callee {
     return this.#intake.started();
   }
 
-  call(request: Publication, session: Session, caller: string): Promise<Content | undefined> {
-    return callLocally(this.#intake, this.#version, request, session, caller);
+  call(call: OpenCall, caller: string): Promise<Content | undefined> {
+    return callLocally(this.#intake.localScope, this.#version, call, caller);
   }
 
   /** The new version is ready before the old one drains. If it cannot be, this throws. */

@@ -3,6 +3,7 @@
 import { replyText } from "../broker/connect.ts";
 import type { Consumer } from "../broker/consumer.ts";
 import { emptyHeldQueue } from "../broker/held_queue.ts";
+import { depthOf } from "../broker/inspect.ts";
 import type { Session } from "../broker/session.ts";
 import { type Plan, Subscription } from "../broker/subscription.ts";
 import { declareTopology } from "../broker/topology.ts";
@@ -12,6 +13,7 @@ import { Dispatcher } from "../dispatch/dispatch.ts";
 import { Reasons } from "../dispatch/reasons.ts";
 import { RateLimiter } from "../dispatch/stages/limit.ts";
 import type { Version } from "../dispatch/version.ts";
+import { Backlog } from "./backlog.ts";
 import type { StoreDuties } from "./store_duties.ts";
 
 export type IntakeState =
@@ -29,10 +31,9 @@ export type IntakeState =
 export interface LocalScope {
   /** Aborts when calls that have not started should go through the broker after all. */
   stopping: AbortSignal;
-  /** For an ordered function, the consumer that has the queue. */
+  /** For an ordered function: the consumer that has the queue, and the calls that wait behind it. */
   consumer?: Consumer;
-  /** How many deliveries have come so far. */
-  delivered(): number;
+  backlog?: Backlog;
   dispatch(source: Source): Promise<void>;
 }
 
@@ -69,6 +70,7 @@ export class Intake {
   readonly #limiter = new RateLimiter(this.reasons);
   readonly #draining = new AbortController();
   readonly #dispatcher: Dispatcher;
+  readonly #backlog = new Backlog(() => this.#ready(), this.#draining.signal);
   /** The open one, and those that still have work to finish. */
   readonly #subscriptions = new Set<Subscription>();
   #open?: { subscription: Subscription; prefetch: number };
@@ -78,7 +80,6 @@ export class Intake {
   #local?: AbortController;
   /** While the host stops, an ordered function's consumer is kept for the calls of others. */
   #retained?: { consumer: Consumer; release(): void };
-  #delivered = 0;
   #mayHaveHeldQueue = true;
   /** When the queue's expiry was last put off, by `performance.now()`. */
   #renewed = 0;
@@ -109,18 +110,18 @@ export class Intake {
 
   /** Undefined if a call cannot be served in this host now. */
   get localScope(): LocalScope | undefined {
-    if (!this.#local || !this.reasons.noneBut("throttled", "stopping")) return undefined;
+    const { reasons } = this;
+    // A throttled function's tokens are owed to the messages in its queue, while it consumes that.
+    if (!this.#local || (reasons.has("throttled") && !reasons.has("stopping"))) return undefined;
     const { version } = this.#pinned;
-    const { signal } = this.#local;
     const scope: LocalScope = {
-      stopping: signal,
-      delivered: () => this.#delivered,
+      stopping: this.#local.signal,
       dispatch: (source) => this.#dispatcher.dispatch(source, version),
     };
     if (!version().settings.ordered) return scope;
     const consumer = this.#retained?.consumer ?? this.#consumer;
     if (!consumer || consumer.interrupted.aborted) return undefined;
-    return { ...scope, consumer, stopping: AbortSignal.any([signal, consumer.interrupted]) };
+    return { ...scope, consumer, backlog: this.#backlog };
   }
 
   get #consumer(): Consumer | undefined {
@@ -216,6 +217,12 @@ export class Intake {
     };
   }
 
+  async #ready(): Promise<number> {
+    const { host, topology } = this.#current();
+    const depth = await depthOf(await host.broker.session(), topology.queue.name);
+    return depth?.messageCount ?? 0;
+  }
+
   #restart(): void {
     this.#endLocalScope();
     this.#close();
@@ -249,8 +256,8 @@ export class Intake {
         if (isOpen()) this.#local ??= new AbortController();
       },
       handle: (delivery) => {
-        this.#delivered++;
         this.#dispatcher.dispatch(delivery, version);
+        this.#backlog.delivered();
       },
     });
     this.#subscriptions.add(subscription);

@@ -2,68 +2,84 @@
 // through its queue. So it needs no consumer, and works while the host is stopping, and two
 // functions can call each other although each one's queue is full of waiting callers.
 
-import { AGAIN, retry } from "../async/retry.ts";
-import { depthOf } from "../broker/inspect.ts";
+import { onAbort } from "../async/abort.ts";
+import { type OpenCall, sendRequest } from "../broker/caller.ts";
+import { copyOf } from "../broker/copy.ts";
 import { sendTo } from "../broker/send.ts";
-import type { Session } from "../broker/session.ts";
-import type { Content, Publication } from "../contract/message.ts";
+import type { Content, Received } from "../contract/message.ts";
+import { splitTable } from "../contract/table.ts";
 import { markServed } from "../dispatch/served.ts";
 import type { Version } from "../dispatch/version.ts";
-import type { Intake, LocalScope } from "./intake.ts";
+import type { LocalScope } from "./intake.ts";
 
-/** Resolves with nothing if the request has to go through the broker after all. */
+/** Resolves with the reply, or with nothing if the request has gone to the broker after all. */
 export async function callLocally(
-  intake: Intake,
-  { host, topology }: Version,
-  request: Publication,
-  session: Session,
+  scope: LocalScope | undefined,
+  version: Version,
+  call: OpenCall,
   caller: string,
 ): Promise<Content | undefined> {
-  const scope = intake.localScope;
-  if (!scope) return undefined;
-  const queue = topology.queue.name;
-  const isMutual = (): boolean => host.waits.reaches([queue], caller);
-  const release = scope.consumer?.retain();
-  if (scope.consumer) {
-    // Then the backlog would not run before this call has ended.
-    const isStuck = (): boolean => intake.reasons.has("stopping") || isMutual();
-    await awaitBacklog(scope, session, queue, isStuck).catch(() => {});
-  }
-
-  const { target, properties, body } = request;
+  if (!scope) return await sendRequest(call);
+  const { settings, topology } = version;
+  const { session, request, request: { target, properties, body } } = call;
   const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
-  const { promise: answered, resolve } = Promise.withResolvers<Content | undefined>();
-  const signal = scope.consumer?.signal ?? session.signal;
-  let reply: Content | undefined;
-  scope.dispatch({
-    message: { routingKey: "", ...route, properties, body, redelivered: false },
-    session,
-    signal,
-    stopping: scope.stopping,
-    caller: { mutual: isMutual(), reply: (content) => reply = content },
-    ack: () => resolve(reply),
-    requeue: () => Promise.resolve(resolve(undefined)),
-  }).then(() => {
-    release?.();
-    resolve(undefined);
+  const message = { routingKey: "", ...route, properties, body, redelivered: false };
+  const [reply] = await Promise.all([
+    serve(scope, version, call, message, caller),
+    route.exchange !== "" && sendTo(session, target, markServed(request, topology)),
+  ]);
+  if (reply || hasGivenUp(call.signal)) return reply;
+  if (route.exchange === "") return await sendRequest(call);
+  // The exchange's other queues have had it. A copy still shows where it was published.
+  const original = { message, fields: splitTable(properties.headers) };
+  const copy = copyOf(original, settings.queue.name, {}, session);
+  return await sendRequest({
+    ...call,
+    request: { ...copy, target: topology.queue.name, delay: 0 },
   });
-  if (!await answered) return undefined;
-  if (route.exchange !== "") await sendTo(session, target, markServed(request, topology));
-  return reply;
 }
 
-/** An ordered function's call keeps its place behind the messages that are in the queue now. */
-async function awaitBacklog(
-  { stopping, delivered }: LocalScope,
-  session: Session,
-  queue: string,
-  isStuck: () => boolean,
-): Promise<void> {
-  let last = Infinity;
-  await retry(stopping, async () => {
-    if (delivered() >= last || isStuck()) return;
-    const ready = (await depthOf(session, queue))?.messageCount ?? 0;
-    last = Math.min(last, delivered() + ready);
-    return ready > 0 ? AGAIN : undefined;
-  }, { first: 5, longest: 250 });
+/** Resolves with nothing if it was withdrawn. */
+function serve(
+  { consumer, backlog, dispatch, stopping }: LocalScope,
+  { host, topology }: Version,
+  { session, signal }: OpenCall,
+  message: Received,
+  caller: string,
+): Promise<Content | undefined> {
+  const [stop, waiting] = [new AbortController(), new AbortController()];
+  const withdraw = (): void => {
+    stop.abort(null);
+    waiting.abort(null);
+  };
+  const undo = [
+    onAbort(stopping, withdraw),
+    onAbort(signal, () => hasGivenUp(signal) && withdraw()),
+    consumer && onAbort(consumer.interrupted, withdraw),
+    host.waits.onCircle(caller, topology.queue.name, () => waiting.abort(null)),
+    // No other host may take an ordered queue over while this call runs.
+    consumer?.retain(),
+  ];
+  return new Promise((resolve) => {
+    const start = async (): Promise<void> => {
+      await dispatch({
+        message,
+        session,
+        signal: consumer?.signal ?? session.signal,
+        stopping: stop.signal,
+        caller: { waiting: waiting.signal, reply: resolve },
+        ack: () => {},
+        requeue: () => Promise.resolve(),
+      });
+      for (const step of undo) step?.();
+      resolve(undefined);
+    };
+    if (backlog) backlog.join(start, waiting.signal);
+    else start();
+  });
+}
+
+/** A call that another server has answered first is over too, but its request still stands. */
+function hasGivenUp({ aborted, reason }: AbortSignal): boolean {
+  return aborted && reason !== null;
 }

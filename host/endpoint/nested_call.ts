@@ -1,4 +1,4 @@
-import { MAX_TIMEOUT, type Shortcut } from "../broker/caller.ts";
+import { MAX_TIMEOUT, type Route } from "../broker/caller.ts";
 import { CallError } from "../contract/call_error.ts";
 import { HEADER } from "../contract/header_names.ts";
 import { type Content, isRequest, type Publication } from "../contract/message.ts";
@@ -45,9 +45,8 @@ export async function nestedCall(
   }
   const caller = topology.queue.name;
   using _wait = host.waits.add(caller, callee ? [callee.version.topology.queue.name] : []);
-  const shortcut: Shortcut | undefined = callee &&
-    ((addressed, session) => callee.call(addressed, session, caller));
-  return await host.caller.call(resolved, patience, marks, shortcut);
+  const route: Route | undefined = callee && ((call) => callee.call(call, caller));
+  return await host.caller.call(resolved, patience, marks, route);
 }
 
 function callersOf(message: Content): string[] {
