@@ -53,3 +53,15 @@ Deno.test("a direct reply at max-connections is still sent after a reconnection"
   await ask("after");
   assert.equal(replies.at(-1), "after");
 });
+
+Deno.test("a timeout is answered without waiting for its code to stop", async () => {
+  await using it = await scene({
+    "functions/slow.js": `export const config = { timeout: "1s" };
+      export default (text, { signal }) =>
+        text === "quick" || new Promise(() => signal.onabort = () => console.log("late"));`,
+  });
+  const stuck = it.peer.call("slow", "stuck");
+  await it.host.logged({ message: "late" });
+  await Promise.all([stuck, it.peer.call("slow", "quick")]);
+  assert.deepEqual(it.peer.replies.map(({ error }) => error), ["timeout", undefined]);
+});

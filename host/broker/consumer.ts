@@ -252,10 +252,9 @@ export class Consumer {
     this.#outbox.close();
     const queue = !this.signal.aborted && this.#takeCrowded();
     this.#end();
-    // Acks that are held back would end with the channel. A function's queue only gets time for
-    // them, since the message that a flush brings would go back unseen, and out of its order.
-    if (queue && this.#options.source) await sleep(ACK_TIME, this.session.signal);
-    else if (queue) await this.flushAcks(queue).catch(() => {});
+    // Acks that are held back would end with the channel. They only get time, since the message that
+    // a flush brings would go back unseen, and out of its order.
+    if (queue) await sleep(ACK_TIME, this.session.signal);
     await closeChannel(this.#channel);
   }
 

@@ -54,6 +54,7 @@ const MARKS = new Set<Text>([
   HEADER.function,
   HEADER.host,
   HEADER.failedAt,
+  HEADER.reader,
 ]);
 
 /** CC would route the copy to more queues, and a death record can get it dropped as a cycle. */

@@ -5,12 +5,11 @@ import type { Channel } from "amqplib";
 import { AGAIN, retry } from "../async/retry.ts";
 import { sleep } from "../async/sleep.ts";
 import type { Received } from "../contract/message.ts";
-import { inflowOf } from "./backpressure.ts";
 import { closeChannel, replyText } from "./connect.ts";
 import { depthOf } from "./inspect.ts";
 import type { Session } from "./session.ts";
 import { Unsettled } from "./unsettled.ts";
-import { listen } from "./wire.ts";
+import { inflowOf, listen } from "./wire.ts";
 
 export const MAX_PREFETCH = 100;
 

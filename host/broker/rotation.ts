@@ -9,6 +9,7 @@
 import { getLogger } from "@logtape/logtape";
 import type { Channel } from "amqplib";
 import { AGAIN, retry } from "../async/retry.ts";
+import { HEADER } from "../contract/header_names.ts";
 import { NO_BYTES } from "../contract/bytes.ts";
 import type { Content, Received } from "../contract/message.ts";
 import { fieldsOf, joinTable, scalarIn, splitTable } from "../contract/table.ts";
@@ -21,7 +22,7 @@ import { SMALL_BODY } from "./publisher.ts";
 import { overflowQueue } from "./reader_queues.ts";
 import { type Obstacle, sendTo } from "./send.ts";
 import type { Session } from "./session.ts";
-import { copyLetter, READER_HEADER } from "./stored_letter.ts";
+import { copyLetter } from "./stored_letter.ts";
 
 const log = getLogger(["warren", "broker"]);
 
@@ -61,7 +62,7 @@ export class Rotation {
 
   /** This reader's copy can come before letters that it has not seen, if its priority is higher. */
   isCopy({ properties }: Received): boolean {
-    return scalarIn(splitTable(properties.headers), READER_HEADER) === this.#id;
+    return scalarIn(splitTable(properties.headers), HEADER.reader) === this.#id;
   }
 
   /** Resolves with the letters whose copies the broker has confirmed. */
@@ -127,7 +128,7 @@ export class Rotation {
   }
 
   async #sendSigned({ properties, body }: Content): Promise<Obstacle | undefined> {
-    const fields = [...splitTable(properties.headers), ...fieldsOf({ [READER_HEADER]: this.#id })];
+    const fields = [...splitTable(properties.headers), ...fieldsOf({ [HEADER.reader]: this.#id })];
     const signed = { ...properties, headers: joinTable(fields) };
     return await sendTo(this.#sessions.own, this.#queue, { properties: signed, body });
   }

@@ -10,9 +10,6 @@ import { asFirstPublished, copyOf, type Original } from "./copy.ts";
 import { marksOf } from "./dead_letter.ts";
 import type { Session } from "./session.ts";
 
-/** On a letter that a reader has put back: that reader's id. See rotation.ts. */
-export const READER_HEADER = "warren-reader";
-
 /** Headers that describe one delivery, or that would route a copy to other queues too. */
 const NOT_COPIED = /^(B?CC|x-(delivery|acquired)-count)$/;
 
@@ -82,7 +79,7 @@ export function copyLetter(arrived: Received, queue: string, session: Session): 
 }
 
 function ownFieldsOf({ properties }: Received): Field[] {
-  return splitTable(properties.headers).filter(({ name }) => name !== READER_HEADER);
+  return splitTable(properties.headers).filter(({ name }) => name !== HEADER.reader);
 }
 
 function digest({ exchange, routingKey, body, properties }: Received): string {

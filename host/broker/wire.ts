@@ -80,6 +80,14 @@ export function propertyRoom(model: ChannelModel): number {
   return internals(model).frameMax - FRAME_OVERHEAD - HEADER_PREFIX;
 }
 
+/**
+ * The socket under a channel, to stop reading from it for a while. RabbitMQ has no prefetch in
+ * bytes, so TCP's backpressure is the only bound on them. A pause holds up the whole connection.
+ */
+export function inflowOf(channel: Channel): Pick<Socket, "pause" | "resume"> {
+  return internals(channel).stream;
+}
+
 /** amqplib only half-closes its socket, which a silent peer would keep open for ever. */
 export function destroy(model: ChannelModel): void {
   internals(model).stream.destroy(new Error("Warren closed the connection"));

@@ -36,6 +36,7 @@ export const HEADER = {
   function: "warren-function",
   host: "warren-host",
   failedAt: "warren-failed-at",
+  reader: "warren-reader",
 
   // On the wrapper in which a message waits.
   due: "warren-due",

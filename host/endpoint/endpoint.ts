@@ -13,7 +13,7 @@ import { Stats } from "../dispatch/stats.ts";
 import type { Callee, Host, Version } from "../dispatch/version.ts";
 import type { LoadError } from "../workers/launcher.ts";
 import { Pool } from "../workers/pool.ts";
-import type { Program } from "../workers/process.ts";
+import type { Program } from "../workers/program.ts";
 import { Intake, type IntakeState } from "./intake.ts";
 import { callLocally } from "./local_call.ts";
 import { nestedCall } from "./nested_call.ts";

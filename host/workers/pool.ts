@@ -7,7 +7,7 @@ import type { Settings } from "../contract/config.ts";
 import type { Failure, Outcome } from "../contract/outcome.ts";
 import { type Backlog, enqueue, Isolation, type Pending } from "./isolation.ts";
 import { CORES, type Launcher, type LoadError } from "./launcher.ts";
-import type { Program } from "./process.ts";
+import type { Program } from "./program.ts";
 import { BEAT } from "./pulse.ts";
 import { couldShrink, shouldGrow } from "./scaling.ts";
 import { type Job, type Owner, Worker } from "./worker.ts";

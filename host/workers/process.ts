@@ -9,8 +9,6 @@ import type { Program } from "./program.ts";
 import type { Reaper } from "./reaper.ts";
 import type { RecentCredentials } from "./recent_credentials.ts";
 
-export type { Program };
-
 export interface Exit {
   /** Such as "exited with code 3". */
   how: string;
