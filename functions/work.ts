@@ -6,7 +6,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Config, Context } from "warren";
 
-export const config: Config = { queue: "task_queue", concurrency: 1, body: "text" };
+export const config: Config = {
+  queue: { name: "task_queue", type: "quorum" },
+  concurrency: 1,
+  body: "text",
+};
 
 export default async (task: string, { log, signal }: Context): Promise<void> => {
   const seconds = /\.*$/.exec(task)![0].length;

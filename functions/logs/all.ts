@@ -5,7 +5,7 @@
 import type { Config } from "warren";
 
 export const config: Config = {
-  exchange: { name: "logs", type: "fanout" },
+  exchange: { name: "logs", type: "fanout", durable: false },
   broadcast: true,
   body: "text",
 };

@@ -5,7 +5,7 @@
 import type { Config, Context } from "warren";
 
 export const config: Config = {
-  exchange: "topic_logs",
+  exchange: { name: "topic_logs", type: "topic", durable: false },
   routingKey: ["kern.#", "*.critical"],
   body: "text",
 };

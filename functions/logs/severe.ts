@@ -5,7 +5,7 @@
 import type { Config, Context } from "warren";
 
 export const config: Config = {
-  exchange: { name: "direct_logs", type: "direct" },
+  exchange: { name: "direct_logs", type: "direct", durable: false },
   routingKey: ["warning", "error"],
   body: "text",
 };
