@@ -2,6 +2,7 @@ import { parseAddresses } from "../broker/address.ts";
 import { redact } from "../contract/log_entry.ts";
 import { readProject } from "../registry/project.ts";
 import { exchangeConflicts, strayPermissions, survey } from "../registry/survey.ts";
+import { warningsAbout } from "../registry/warnings.ts";
 import type { Command } from "./command.ts";
 import {
   conductOf,
@@ -31,6 +32,10 @@ export const command: Command = {
       ...exchangeConflicts(findings),
       ...strayPermissions(project, findings.map(({ name }) => name)),
     ];
+    for (const { file, definition } of findings) {
+      const warnings = definition ? warningsAbout(definition.settings) : [];
+      for (const warning of warnings) complain(`${file}: ${warning}\n`);
+    }
     for (const problem of problems) complain(`${redact(problem)}\n`);
     print(`${count(findings.length, "function")}, ${count(problems.length, "problem")}`);
     return problems.length > 0 ? 1 : 0;

@@ -13,6 +13,7 @@ import { define, type Definition, onlyFile, type Problem, problemOf } from "./de
 import type { Project } from "./project.ts";
 import { stampOf } from "./scan.ts";
 import { readSource } from "./source.ts";
+import { warningsAbout } from "./warnings.ts";
 
 type Latest =
   | { kind: "loading"; done: Promise<void> }
@@ -122,6 +123,7 @@ export class Slot {
       this.serving = { definition, endpoint };
       if (this.#latest === deploying) this.#latest = { kind: "deployed" };
       this.problem = undefined;
+      for (const cause of warningsAbout(settings)) this.#log.warn("{cause}", { cause });
       await endpoint.started();
       if (["serving", "standby"].includes(endpoint.state.kind)) {
         this.#announce(before ? "Reloaded" : "Serving");
