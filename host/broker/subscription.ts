@@ -39,6 +39,13 @@ export type SubscriptionState =
 
 const CONSUMER_TIMEOUT = "x-consumer-timeout";
 
+/** The default priority. Stating it changes nothing, except that a stream refuses the consumer. */
+const NO_STREAM = { "x-priority": 0 };
+
+const STREAM_REFUSAL = /invalid arg 'x-priority'|x-priority not supported on streams/;
+const IS_A_STREAM = "it is a stream, which keeps no place for a consumer that restarts, and " +
+  "would show each retry to all its readers. Give the function a classic or a quorum queue";
+
 /** Keeps a consumer on a queue through lost connections, closed channels and cancellations. */
 export class Subscription {
   state: SubscriptionState = { kind: "waiting" };
@@ -49,12 +56,12 @@ export class Subscription {
   readonly #consumers = new Map<Consumer, Promise<void> | undefined>();
   readonly #running: Promise<void>;
   /** The consumer's arguments. */
-  #traits: Arguments = {};
+  #traits: Arguments = NO_STREAM;
 
   constructor(broker: Broker, plan: Plan) {
     this.#plan = plan;
     if (plan.ackTimeout && plan.source?.type !== "classic") {
-      this.#traits = { [CONSUMER_TIMEOUT]: plan.ackTimeout };
+      this.#traits = { ...NO_STREAM, [CONSUMER_TIMEOUT]: plan.ackTimeout };
     }
     // It ends by throwing, when it is cancelled or the broker is closed.
     this.#running = this.#run(broker).catch(this.#started.resolve);
@@ -104,10 +111,10 @@ export class Subscription {
       log.warn("Consuming {queue} was interrupted: {reason}. Starting again", { queue, reason });
     } catch (error) {
       if (signal.aborted || session.signal.aborted) return AGAIN;
-      const cause = replyText(error);
+      const cause = STREAM_REFUSAL.test(replyText(error)) ? IS_A_STREAM : replyText(error);
       // On RabbitMQ 4.3 a classic queue refuses that argument. It has no timeout there.
       if (cause.includes(CONSUMER_TIMEOUT) && CONSUMER_TIMEOUT in this.#traits) {
-        this.#traits = {};
+        this.#traits = NO_STREAM;
         return await this.#attempt(session);
       }
       if (this.state.kind !== "refused" || this.state.cause !== cause) {

@@ -113,6 +113,7 @@ export class Intake {
     const { reasons } = this;
     // A throttled function's tokens are owed to the messages in its queue, while it consumes that.
     if (!this.#local || (reasons.has("throttled") && !reasons.has("stopping"))) return undefined;
+    if (this.state.kind === "failing") return undefined;
     const { version } = this.#pinned;
     const scope: LocalScope = {
       stopping: this.#local.signal,
