@@ -15,6 +15,7 @@ import { exists, saysNodeIsDown } from "./inspect.ts";
 import { TooLarge } from "./keep.ts";
 import type { Receipt } from "./lane.ts";
 import { TOO_LARGE } from "./publisher.ts";
+import { targetsOf } from "./reply_address.ts";
 import { NOT_FOUND } from "./reply_codes.ts";
 import type { Session } from "./session.ts";
 
@@ -128,14 +129,12 @@ export async function sendReply(
   if (receipt.status === "confirmed") return undefined;
 
   const replyTo = readable(address);
-  const slash = replyTo.indexOf("/");
-  // Spring writes "exchange/routingKey", but a queue's own name may have a slash as well.
-  const target: Target = receipt.status === "returned" && slash >= 0
-    ? { exchange: replyTo.slice(0, slash), routingKey: replyTo.slice(slash + 1) }
-    : replyTo;
-  const obstacle = target === replyTo
-    ? obstacleIn(receipt, target)
-    : await sendTo(session, target, reply, mustArrive);
+  let target: Target = replyTo;
+  let obstacle = obstacleIn(receipt, target);
+  for (const other of receipt.status === "returned" ? targetsOf(replyTo) : []) {
+    if (obstacle?.kind !== "missing") break;
+    obstacle = await sendTo(session, target = other, reply, mustArrive);
+  }
   // One caller's full queue must not hold a slot that others need.
   if (obstacle?.kind === "full") return publish(session, { ...reply, target, delay: 1000 }, signal);
   return obstacle?.kind === "missing" && !mustArrive ? undefined : obstacle;
