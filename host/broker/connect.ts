@@ -1,9 +1,14 @@
+import { Buffer } from "node:buffer";
 import amqplib, { type Channel, type ChannelModel } from "amqplib";
 import { messageOf } from "../contract/errors.ts";
 import { type Address, describeAddress } from "./address.ts";
+import { FRAME_HEAD, FRAME_OVERHEAD } from "./framing.ts";
 import { destroy, Inflow } from "./wire.ts";
 
 const CONNECT_TIMEOUT = 5000;
+
+/** The class and method of connection.close. */
+const CONNECTION_CLOSE = 0x000a_0032;
 
 export class ConnectError extends Error {
   override name = "ConnectError";
@@ -37,7 +42,7 @@ export async function connect(address: Address, name: string): Promise<ChannelMo
     inflow.takeOver(model);
     return model;
   } catch (error) {
-    throw explain(address, error);
+    throw explain(address, error, refusalIn(Buffer.concat(inflow.handshake)));
   }
 }
 
@@ -64,12 +69,30 @@ export function replyText(error: unknown): string {
   return /with message "(.*)"$/s.exec(message)?.[1] ?? message;
 }
 
-function explain(address: Address, error: unknown): ConnectError {
+/** The text of the connection.close among `frames`, if there is one. */
+function refusalIn(frames: Buffer): string | undefined {
+  // A close has its method, a code of two bytes, and then its text after one byte of length.
+  const length = FRAME_HEAD + 6;
+  for (
+    let at = 0;
+    at + length < frames.length;
+    at += FRAME_OVERHEAD + frames.readUInt32BE(at + 3)
+  ) {
+    if (frames.readUInt32BE(at + FRAME_HEAD) !== CONNECTION_CLOSE) continue;
+    return frames.toString("utf8", at + length + 1, at + length + 1 + frames[at + length]);
+  }
+}
+
+function explain(address: Address, error: unknown, refusal: string = ""): ConnectError {
   const fail = (cause: string, rejected: boolean): ConnectError =>
     new ConnectError(`Cannot connect to ${describeAddress(address)}: ${cause}`, rejected);
   const code = String((error as { code?: unknown }).code ?? "");
   const text = messageOf(error) || code;
   const user = address.external ? "the certificate's user" : `user "${address.username}"`;
+  // A limit and a vhost that is down have the same reply code as a vhost that is missing.
+  if (/limit \(\d+\)| is reached| is down$|^(INTERNAL_ERROR|CONNECTION_FORCED)/.test(refusal)) {
+    return fail(refusal, false);
+  }
   if (/ACCESS.REFUSED/.test(text)) {
     return fail(`the broker refused the login of ${user}; check the name and password`, true);
   }

@@ -28,11 +28,16 @@ function internals(owner: ChannelModel | Channel): Internals {
 /** The reads of one socket. They go to amqplib for the handshake, and then past Node's streams. */
 export class Inflow {
   readonly socketOptions: { onread: OnReadOpts };
+  /** All that the broker sent during the handshake. amqplib drops its reason for a refusal. */
+  readonly handshake: Uint8Array[] = [];
   #take?: (chunk: Uint8Array) => void;
 
   constructor() {
-    const arrived = (socket: Socket, chunk: Buffer): unknown =>
-      this.#take ? this.#take(chunk) : socket.push(chunk);
+    const arrived = (socket: Socket, chunk: Buffer): void => {
+      if (this.#take) return this.#take(chunk);
+      this.handshake.push(chunk);
+      socket.push(chunk);
+    };
     const onread = {
       buffer: new Uint8Array(64 * 1024),
       callback(this: Socket, count: number, buffer: Uint8Array): true {
