@@ -50,9 +50,8 @@ export function postpone(session: Session, delayed: Delayed, signal: AbortSignal
       "x-message-ttl": wait,
       "x-dead-letter-exchange": "",
       "x-dead-letter-routing-key": DUE_QUEUE,
-      // Without both of these, the broker may lose a message between the two queues.
+      // Without this, the broker may lose a message between the two queues.
       "x-dead-letter-strategy": "at-least-once",
-      "x-overflow": "reject-publish",
     });
   };
   const wrapper = wrap(delayed);

@@ -24,9 +24,13 @@ export async function exists(session: Session, target: Target): Promise<boolean>
   }
 }
 
-/** A queue whose node is down is reported as not found too, with other words. */
+/**
+ * RabbitMQ reports a queue whose node or process is down as not found too, in these words. Brokers
+ * differ in how they word a queue that is missing.
+ */
 export function saysNodeIsDown(refusal: unknown): boolean {
-  return replyCode(refusal) === NOT_FOUND && !/ - no (queue|exchange) /.test(replyText(refusal));
+  const down = /^NOT_FOUND - (home node |queue '|failed to perform operation )/;
+  return replyCode(refusal) === NOT_FOUND && down.test(replyText(refusal));
 }
 
 /** How many messages are ready in a queue, and how many consumers it has. Undefined if missing. */
@@ -63,7 +67,7 @@ export async function compare(
   const learned: Arguments = {};
   while (true) {
     try {
-      await session.borrow((channel) => declare(channel, { ...learned, ...stated }));
+      await session.declare((channel) => declare(channel, { ...learned, ...stated }));
       return { kind: "agrees" };
     } catch (error) {
       const code = replyCode(error);

@@ -4,7 +4,8 @@ import type { Channel, ChannelModel } from "amqplib";
 import pLimit from "p-limit";
 import { sleep } from "../async/sleep.ts";
 import type { Address } from "./address.ts";
-import { closeChannel, connect, openChannel, replyText } from "./connect.ts";
+import { closeChannel, connect, ConnectError, openChannel, replyText } from "./connect.ts";
+import { type ChannelWork, Declarer, onOwnConnection } from "./declarer.ts";
 import { Disconnected } from "./lane.ts";
 import { Publisher } from "./publisher.ts";
 import { destroy } from "./wire.ts";
@@ -24,6 +25,7 @@ export class Session {
   readonly #publishing: ChannelModel;
   readonly #ended = new AbortController();
   readonly #borrowed = pLimit(16);
+  readonly #declarer: Declarer;
   #alarm = new AbortController();
 
   static async open(address: Address, name: string): Promise<Session> {
@@ -48,6 +50,7 @@ export class Session {
     this.publisher = new Publisher(publishing);
     this.#consuming = consuming;
     this.#publishing = publishing;
+    this.#declarer = new Declarer(address, this.signal);
     setMaxListeners(0, this.signal);
     for (const model of [consuming, publishing]) {
       model.on("close", (error) => this.signal.aborted || this.end(error));
@@ -96,7 +99,7 @@ export class Session {
   }
 
   /** Runs `work` on a throwaway channel, since the broker closes a channel to refuse something. */
-  borrow<Result>(work: (channel: Channel) => Promise<Result>): Promise<Result> {
+  borrow<Result>(work: ChannelWork<Result>): Promise<Result> {
     return this.#borrowed(async () => {
       const channel = await this.channel();
       try {
@@ -108,23 +111,32 @@ export class Session {
   }
 
   /** As `borrow`, for what the broker may refuse by closing the whole connection. */
-  async borrowConnection<Result>(work: (channel: Channel) => Promise<Result>): Promise<Result> {
-    const model = await connect(this.address, "warren (declares)");
-    let refusal: unknown;
-    model.on("error", (error) => refusal = error);
+  borrowConnection<Result>(work: ChannelWork<Result>): Promise<Result> {
+    return onOwnConnection(this.address, work);
+  }
+
+  /**
+   * As `borrow`, for a declaration: see declarer.ts. If the broker allows no further connection, an
+   * `ordinary` one, which no broker is known to close a connection for, uses this session's.
+   */
+  async declare<Result>(work: ChannelWork<Result>, ordinary: boolean = true): Promise<Result> {
     try {
-      return await work(await openChannel(model));
+      return await this.#declarer.run(work);
     } catch (error) {
-      throw refusal ?? error;
-    } finally {
-      await model.close().catch(() => {});
+      if (!(error instanceof ConnectError)) throw error;
+      if (ordinary) return await this.borrow(work);
+      throw new Error(`declaring its queue takes one more connection. ${error.message}`);
     }
   }
 
   /** Close consumers first: closing a connection overtakes the acks on its channels. */
   async close(): Promise<void> {
     this.#ended.abort(new Disconnected("the connection was closed"));
-    await Promise.allSettled([this.#consuming.close(), this.#publishing.close()]);
+    await Promise.allSettled([
+      this.#consuming.close(),
+      this.#publishing.close(),
+      this.#declarer.close(),
+    ]);
   }
 
   /** Drops both connections without a goodbye. */
@@ -132,5 +144,6 @@ export class Session {
     this.#ended.abort(new Disconnected(cause ? replyText(cause) : "the connection was closed"));
     destroy(this.#consuming);
     destroy(this.#publishing);
+    this.#declarer.destroy();
   }
 }

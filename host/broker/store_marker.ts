@@ -2,6 +2,7 @@
 // declares a queue with its store's id in an argument, and the broker refuses an id that differs.
 
 import { replyCode } from "./connect.ts";
+import { exists } from "./inspect.ts";
 import { PRECONDITION_FAILED } from "./reply_codes.ts";
 import type { Session } from "./session.ts";
 
@@ -21,9 +22,10 @@ export async function declareMarker(
     "x-dead-letter-exchange": `warren.${storeId}`,
   };
   try {
-    await session.borrow((channel) => channel.assertQueue(marker, { arguments: traits }));
+    await session.declare((channel) => channel.assertQueue(marker, { arguments: traits }));
   } catch (error) {
-    if (replyCode(error) !== PRECONDITION_FAILED) throw error;
+    // A vhost that has reached its `max-queues` refuses with the same code.
+    if (replyCode(error) !== PRECONDITION_FAILED || !await exists(session, marker)) throw error;
     throw new Error(
       "another host serves this function with a different store, so idempotency, rate limits and " +
         "schedules would not hold. Set WARREN_STORE to the same redis://... on every host",

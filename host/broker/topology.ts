@@ -24,7 +24,17 @@ const log = getLogger(["warren", "broker"]);
  */
 export const OWN_QUORUM = { "x-queue-type": "quorum", "x-delivery-limit": 2 ** 31 - 1 };
 
-const OWN_CLASSIC = { "x-queue-type": "classic" };
+export const OWN_CLASSIC = { "x-queue-type": "classic" };
+
+/** Without this, a `max-length` policy makes a queue drop its oldest message. */
+export const REFUSE_WHEN_FULL = { "x-overflow": "reject-publish" };
+
+/** The arguments that every broker takes, or refuses by closing no more than the channel. */
+const ORDINARY = new Set([
+  ...["x-queue-type", "x-message-ttl", "x-expires", "x-max-priority", "x-delivery-limit"],
+  ...["x-max-length", "x-max-length-bytes", "x-overflow", "x-single-active-consumer"],
+  ...["x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy"],
+]);
 
 /** How long the broker keeps a broadcast queue whose host has gone without deleting it. */
 const BROADCAST_EXPIRY = 10 * 60_000;
@@ -103,23 +113,24 @@ export async function unbindRemoved(
 export async function declareDeadQueue(session: Session, { queue, dead }: Topology): Promise<void> {
   if (await exists(session, dead)) return;
   const quorum = await queueTypeOf(session, queue) === "quorum";
-  await create(session, dead, queueDeclarer(dead), quorum ? OWN_QUORUM : OWN_CLASSIC);
+  await declareOwnQueue(session, dead, quorum ? OWN_QUORUM : OWN_CLASSIC);
 }
 
+/** One that exists is used as it is, since an earlier release gave it other arguments. */
 export async function declareOwnQueue(
   session: Session,
   name: string,
   traits: Arguments,
 ): Promise<void> {
-  await session.borrow((channel) => queueDeclarer(name)(channel, traits));
+  if (await exists(session, name)) return;
+  await create(session, name, queueDeclarer(name), { ...traits, ...REFUSE_WHEN_FULL });
 }
 
 /** That of a broadcast goes with its host, as its source does. */
 export async function declareHeldQueue(session: Session, source: SourceQueue): Promise<void> {
-  const name = heldQueue(source.name);
   const expiry = source.name === source.copiesFor ? undefined : source.arguments["x-expires"];
-  const traits = statedIn({ ...OWN_QUORUM, "x-overflow": "reject-publish", "x-expires": expiry });
-  if (!await exists(session, name)) await create(session, name, queueDeclarer(name), traits);
+  const traits = statedIn({ ...OWN_QUORUM, "x-expires": expiry });
+  await declareOwnQueue(session, heldQueue(source.name), traits);
 }
 
 /** Only for a queue of Warren's own. */
@@ -177,10 +188,11 @@ async function create(
   declare: Declare,
   traits: Arguments,
 ): Promise<boolean> {
-  // RabbitMQ 4.3 refuses a queue that is not durable by closing the whole connection.
-  const borrow = traits.durable === false ? "borrowConnection" : "borrow";
+  const { durable = true, ...others } = traits;
+  const ordinary = typeof target !== "string" ||
+    (!!durable && Object.keys(others).every((name) => ORDINARY.has(name)));
   try {
-    await session[borrow]((channel) => declare(channel, traits));
+    await session.declare((channel) => declare(channel, traits), ordinary);
     return true;
   } catch (error) {
     if (replyCode(error) === undefined) throw error;
