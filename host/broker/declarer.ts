@@ -4,12 +4,25 @@
 
 import type { Channel, ChannelModel } from "amqplib";
 import pLimit from "p-limit";
+import type { Arguments } from "../contract/config.ts";
 import type { Address } from "./address.ts";
 import { closeChannel, connect, openChannel } from "./connect.ts";
 import { destroy } from "./wire.ts";
 
 /** How long the connection waits for another declaration, in milliseconds. */
 const LINGER = 300;
+
+const ORDINARY = new Set([
+  ...["type", "durable", "x-queue-type", "x-message-ttl", "x-expires", "x-max-priority"],
+  ...["x-max-length", "x-max-length-bytes", "x-overflow", "x-single-active-consumer"],
+  ...["x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy"],
+  "x-delivery-limit",
+]);
+
+/** Whether there are only traits that no broker has deprecated. */
+export function isOrdinary(traits: Arguments): boolean {
+  return Object.keys(traits).every((name) => ORDINARY.has(name));
+}
 
 export type ChannelWork<Result> = (channel: Channel) => Promise<Result>;
 

@@ -5,16 +5,17 @@
 // It travels wrapped, with its own properties as bytes in a header, so that nothing the broker
 // adds to a dead-lettered message reaches it, and its expiration and priority have no effect yet.
 
+import { createHash } from "node:crypto";
 import { HEADER } from "../contract/header_names.ts";
 import type { Content, Target } from "../contract/message.ts";
 import { decodeProperties, encodeProperties, PERSISTENT } from "../contract/properties.ts";
 import { checkTarget } from "../contract/outgoing.ts";
 import { countIn, encodeTable, scalarIn, splitTable } from "../contract/table.ts";
 import { isLogin } from "./copy.ts";
-import { keep } from "./keep.ts";
+import { declareDelayQueue, declareDueQueue, delayQueuesOf, WAITS } from "./delay_queues.ts";
+import { keep, offer } from "./keep.ts";
 import { delayQueue, DUE_QUEUE } from "./names.ts";
 import type { Session } from "./session.ts";
-import { declareOwnQueue, OWN_QUORUM } from "./topology.ts";
 
 export interface Delayed {
   target: Target;
@@ -23,11 +24,14 @@ export interface Delayed {
   due: number;
   /** How often delivering it has failed. */
   tries: number;
+  /** The login that delayed it, as `senderOf` names it. The first release did not say. */
+  sender?: string;
+  /** How often the broker has refused to take it from another login. */
+  refusals?: number;
 }
 
-/** 64 ms and 199 days. A longer delay passes through the longest queue more than once. */
-const SHORTEST = 2 ** 6;
-const LONGEST = 2 ** 34;
+/** A longer delay passes through the longest queue more than once. */
+const [SHORTEST, LONGEST] = [WAITS[0], WAITS.at(-1)!];
 
 /** A message may be made this late, to save it a stay in another queue. */
 const SLACK = 64;
@@ -39,42 +43,63 @@ export function nextWait(remaining: number): number {
   return wait;
 }
 
+/** Names a session's login without showing it to the vhost's other users. */
+export function senderOf({ login, address }: Session): string {
+  return createHash("sha256").update(login ?? address.tls.cert ?? "").digest("hex").slice(0, 12);
+}
+
 /** Resolves once the broker has the message. Throws `TooLarge` if it cannot be wrapped. */
-export function postpone(session: Session, delayed: Delayed, signal: AbortSignal): Promise<void> {
+export async function postpone(
+  session: Session,
+  message: Delayed,
+  signal: AbortSignal,
+): Promise<void> {
+  const delayed = { ...message, sender: senderOf(session) };
+  const queues = delayQueuesOf(session);
+  // A host takes it from there to a delay queue.
+  if (!queues) {
+    return await keep(session, DUE_QUEUE, wrap(delayed), () => declareDueQueue(session), signal);
+  }
   const wait = nextWait(delayed.due - Date.now());
-  const queue = delayQueue(wait);
-  const declare = async (): Promise<void> => {
-    await declareDueQueue(session);
-    await declareOwnQueue(session, queue, {
-      ...OWN_QUORUM,
-      "x-message-ttl": wait,
-      "x-dead-letter-exchange": "",
-      "x-dead-letter-routing-key": DUE_QUEUE,
-      // Without this, the broker may lose a message between the two queues.
-      "x-dead-letter-strategy": "at-least-once",
-    });
-  };
-  const wrapper = wrap(delayed);
-  // RabbitMQ 3.10 takes messages into a new quorum queue before it applies the queue's TTL. One that
-  // had none of its own would never expire, and nor would any behind it.
-  wrapper.properties.expiration = String(wait);
-  return keep(session, queue, wrapper, declare, signal);
+  const declare = (): Promise<void> => declareDelayQueue(session, wait);
+  await keep(session, delayQueue(wait), wrap(delayed, wait), declare, signal);
+  queues.known.add(delayQueue(wait));
 }
 
-export function declareDueQueue(session: Session): Promise<void> {
-  return declareOwnQueue(session, DUE_QUEUE, OWN_QUORUM);
+/**
+ * As `postpone`, for a message from `warren.due`. It never waits for a full delay queue, which may
+ * itself be waiting for room in `warren.due`. It takes a shorter one, and throws if there is none.
+ */
+export async function postponeAgain(session: Session, delayed: Delayed): Promise<void> {
+  for (let wait = nextWait(delayed.due - Date.now());; wait /= 2) {
+    const queue = delayQueue(wait);
+    const declare = (): Promise<void> => declareDelayQueue(session, wait);
+    const cause = await offer(session, queue, wrap(delayed, wait), declare);
+    if (cause === undefined) return void delayQueuesOf(session)?.known.add(queue);
+    if (wait === SHORTEST) throw new Error(`no delay queue takes it: ${cause}`);
+  }
 }
 
-export function wrap({ target, content, due, tries }: Delayed): Content {
+/** `wait` is the TTL of the delay queue that it is for. */
+export function wrap(
+  { target, content, due, tries, sender, refusals }: Delayed,
+  wait?: number,
+): Content {
   const headers = encodeTable({
     [HEADER.due]: due,
     [HEADER.toExchange]: typeof target === "string" ? undefined : target.exchange,
     [HEADER.toKey]: typeof target === "string" ? target : target.routingKey ?? "",
     [HEADER.properties]: encodeProperties(content.properties),
     [HEADER.tries]: tries || undefined,
+    [HEADER.sender]: sender,
+    [HEADER.refusals]: refusals,
   });
   const { userId } = content.properties;
-  return { properties: { deliveryMode: PERSISTENT, headers, userId }, body: content.body };
+  // RabbitMQ 3.10 takes messages into a new quorum queue before it applies the queue's TTL. One that
+  // had none of its own would never expire, and nor would any behind it.
+  const expiration = wait?.toString();
+  const properties = { deliveryMode: PERSISTENT, headers, userId, expiration };
+  return { properties, body: content.body };
 }
 
 /** Throws if `wrapper` is not what `wrap` makes. */
@@ -94,5 +119,7 @@ export function unwrap(wrapper: Content, login: string | undefined): Delayed {
   // The broker checked the wrapper's userId, and will accept only this login's.
   properties.userId = isLogin(wrapper.properties.userId, login) ? login : undefined;
   const tries = countIn(fields, HEADER.tries) ?? 0;
-  return { target, due, tries, content: { properties, body: wrapper.body } };
+  const sender = scalarIn(fields, HEADER.sender)?.toString();
+  const refusals = countIn(fields, HEADER.refusals);
+  return { target, due, tries, sender, refusals, content: { properties, body: wrapper.body } };
 }

@@ -12,13 +12,12 @@ import type { Arguments } from "../contract/config.ts";
 import { HEADER } from "../contract/header_names.ts";
 import type { Content } from "../contract/message.ts";
 import { countIn, splitTable } from "../contract/table.ts";
-import { Consumer, type Delivery } from "./consumer.ts";
-import { replacementOf, republish, returnsOf, unlessBlocked } from "./delivery_limit.ts";
+import type { Consumer, Delivery } from "./consumer.ts";
+import { replacementOf, returnsOf, unlessBlocked } from "./delivery_limit.ts";
 import { depthOf } from "./inspect.ts";
 import { keep } from "./keep.ts";
 import { heldQueue } from "./names.ts";
 import { sendTo } from "./send.ts";
-import type { Session } from "./session.ts";
 import { declareHeldQueue, type SourceQueue } from "./topology.ts";
 
 /** The largest prefetch. The held queue has no more than a few consumers' worth of messages. */
@@ -229,27 +228,6 @@ export class HeldQueue {
     await this.#consumer.sendAcks();
     return copy;
   }
-}
-
-/**
- * For a function that is no longer ordered: sends what its held queue has to the back of its own.
- * Resolves with whether there is a held queue.
- */
-export async function emptyHeldQueue(session: Session, source: SourceQueue): Promise<boolean> {
-  const name = heldQueue(source.name);
-  const depth = await depthOf(session, name);
-  if (!depth?.messageCount || depth.consumerCount > 0) return !!depth;
-  const consumer = await Consumer.open(session, { source });
-  try {
-    await consumer.consume(name, ALL, async (delivery) => {
-      if (await republish(delivery, source)) delivery.ack();
-      else await delivery.requeue();
-    });
-  } finally {
-    await consumer.cancel();
-    await consumer.drain();
-  }
-  return true;
 }
 
 function isSame([position, { message }]: Placed, [other, { message: its }]: Placed): boolean {

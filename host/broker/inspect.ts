@@ -3,14 +3,16 @@
 import type { Channel } from "amqplib";
 import type { Arguments } from "../contract/config.ts";
 import type { Target } from "../contract/message.ts";
+import type { Lender } from "./channel_pool.ts";
 import { replyCode, replyText } from "./connect.ts";
+import { isOrdinary } from "./declarer.ts";
 import { ACCESS_REFUSED, NOT_FOUND, PRECONDITION_FAILED, RESOURCE_LOCKED } from "./reply_codes.ts";
 import type { Session } from "./session.ts";
 
-export async function exists(session: Session, target: Target): Promise<boolean> {
+export async function exists(channels: Lender, target: Target): Promise<boolean> {
   if (typeof target !== "string" && target.exchange === "") return true;
   try {
-    await session.borrow<unknown>((channel) =>
+    await channels.borrow<unknown>((channel) =>
       typeof target === "string"
         ? channel.checkQueue(target)
         : channel.checkExchange(target.exchange)
@@ -35,11 +37,11 @@ export function saysNodeIsDown(refusal: unknown): boolean {
 
 /** How many messages are ready in a queue, and how many consumers it has. Undefined if missing. */
 export async function depthOf(
-  session: Session,
+  channels: Lender,
   queue: string,
 ): Promise<{ messageCount: number; consumerCount: number } | undefined> {
   try {
-    return await session.borrow((channel) => channel.checkQueue(queue));
+    return await channels.borrow((channel) => channel.checkQueue(queue));
   } catch (error) {
     if (replyCode(error) === NOT_FOUND) return undefined;
     throw error;
@@ -65,9 +67,11 @@ export async function compare(
   stated: Arguments,
 ): Promise<Comparison> {
   const learned: Arguments = {};
+  // Nothing is created, and a throttled function asks often, so a connection is seldom worth it.
+  const lend = isOrdinary(stated) ? "borrow" : "declare";
   while (true) {
     try {
-      await session.declare((channel) => declare(channel, { ...learned, ...stated }));
+      await session[lend]((channel) => declare(channel, { ...learned, ...stated }));
       return { kind: "agrees" };
     } catch (error) {
       const code = replyCode(error);

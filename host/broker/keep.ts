@@ -27,24 +27,34 @@ export async function keep(
   declare: () => Promise<void>,
   signal: AbortSignal,
 ): Promise<void> {
-  const send = (): Promise<Receipt> => session.publisher.send("", queue, content, true);
   await retry(signal, async (failures) => {
-    let cause = "the queue is full or not available";
-    let receipt = await send();
-    if (receipt.status === "returned") {
-      await declareOnce(session, queue, declare).catch((error) => cause = replyText(error));
-      receipt = await send();
-    }
-    if (receipt.status === "confirmed") return;
-    if (receipt.status === "refused") {
-      if (receipt.code === TOO_LARGE) throw new TooLarge(receipt.reason);
-      cause = receipt.reason;
-    }
+    const cause = await offer(session, queue, content, declare);
+    if (cause === undefined) return;
     if (failures % 16 === 4) {
       log.error("Cannot put a message in {queue}: {cause}. Holding it", { queue, cause });
     }
     return AGAIN;
   });
+}
+
+/** One attempt of `keep`. Resolves with the cause if it fails. */
+export async function offer(
+  session: Session,
+  queue: string,
+  content: Content,
+  declare: () => Promise<void>,
+): Promise<string | undefined> {
+  const send = (): Promise<Receipt> => session.publisher.send("", queue, content, true);
+  let cause = "the queue is full or not available";
+  let receipt = await send();
+  if (receipt.status === "returned") {
+    await declareOnce(session, queue, declare).catch((error) => cause = replyText(error));
+    receipt = await send();
+  }
+  if (receipt.status === "confirmed") return undefined;
+  if (receipt.status !== "refused") return cause;
+  if (receipt.code === TOO_LARGE) throw new TooLarge(receipt.reason);
+  return receipt.reason;
 }
 
 /** All messages that were on their way to a missing queue come back, and one declaration serves all. */

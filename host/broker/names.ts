@@ -32,6 +32,11 @@ export function markerQueue(queue: string): string {
   return `warren.store.${queue}`;
 }
 
+/** See exchange_watch.ts. */
+export function watchExchange(exchange: string): string {
+  return `warren.watch.${exchange}`;
+}
+
 export function deadQueue(queue: string): string {
   return `${queue}.dead`;
 }

@@ -11,10 +11,12 @@ import type { Broker } from "./broker.ts";
 import type { Delivery } from "./consumer.ts";
 import { asFirstPublished, type Original } from "./copy.ts";
 import { deadLetterOf, newId, type Verdict } from "./dead_letter.ts";
-import { declareDueQueue, type Delayed, unwrap } from "./delay.ts";
-import { keep } from "./keep.ts";
+import { type Delayed, postponeAgain, senderOf, unwrap } from "./delay.ts";
+import { adoptDelayQueues, declareDueQueue } from "./delay_queues.ts";
+import { offer } from "./keep.ts";
 import { broadcastQueue, deadQueue, DUE_QUEUE } from "./names.ts";
-import { type Obstacle, sendLater, sendTo } from "./send.ts";
+import { type Obstacle, sendTo, unlessTooLarge } from "./send.ts";
+import type { Session } from "./session.ts";
 import { Subscription } from "./subscription.ts";
 import { declareOwnQueue, OWN_QUORUM } from "./topology.ts";
 
@@ -26,11 +28,22 @@ const PREFETCH = 64;
 const MORE_TRIES = 3;
 const LONGEST_PAUSE = 16_000;
 
+/**
+ * Projects that share a vhost share these queues, and their logins may write to different exchanges.
+ * So a host that is refused another login's message leaves it for the next host: at once at first,
+ * and then ever more slowly, for about a day, in case that login's hosts are down.
+ */
+const MOST_REFUSALS = 5400;
+const FIRST_HANDOVER = 50;
+
 export function startRelay(broker: Broker, host: string): Subscription {
   return new Subscription(broker, {
     queue: DUE_QUEUE,
     prefetch: PREFETCH,
-    prepare: declareDueQueue,
+    prepare: (session) => {
+      adoptDelayQueues(session);
+      return declareDueQueue(session);
+    },
     log,
     handle: (delivery) =>
       retry(
@@ -50,7 +63,7 @@ export function startRelay(broker: Broker, host: string): Subscription {
 }
 
 async function relay(delivery: Delivery, host: string): Promise<void> {
-  const { message, session, signal } = delivery;
+  const { message, session } = delivery;
   let delayed: Delayed;
   try {
     delayed = unwrap(message, session.login);
@@ -58,12 +71,12 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     const text = `This is not a message that Warren delayed: ${messageOf(error)}`;
     const verdict = { code: "bad_input", message: text, id: newId(), attempts: 1, host };
     const original = { message, fields: splitTable(message.properties.headers) };
-    return await giveUp(delivery, original, DUE_QUEUE, verdict);
+    return await giveUp(session, original, DUE_QUEUE, verdict);
   }
   const { target, content, due, tries } = delayed;
   const obstacle = due > Date.now()
-    ? await sendLater(session, delayed, signal)
-    : await deliver(delivery, delayed);
+    ? await unlessTooLarge(postponeAgain(session, delayed))
+    : await deliver(session, delayed);
   if (!obstacle) return;
   // An empty name says that it is no retry, and that a replay sends it to its target as it is.
   const queue = retriedIn(delayed) ?? "";
@@ -78,7 +91,19 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     const copy = deadLetterOf(original, queue, last, session);
     if (!await sendTo(session, deadQueue(queue), copy)) return announce(deadQueue(queue), last);
   }
-  await giveUp(delivery, original, queue, { ...verdict, attempts: tries + 1 });
+  await giveUp(session, original, queue, { ...verdict, attempts: tries + 1 }).catch((error) => {
+    // In hand, enough of these would hold up every other delayed message.
+    if (tries % 16 === MORE_TRIES) {
+      log.error("Cannot set a delayed message aside: {cause}. It goes on waiting", {
+        cause: messageOf(error),
+      });
+    }
+    return postponeAgain(session, {
+      ...delayed,
+      due: Date.now() + LONGEST_PAUSE,
+      tries: tries + 1,
+    });
+  });
 }
 
 /** If the message is a retry, the queue of its function. */
@@ -89,26 +114,38 @@ function retriedIn({ target, content }: Delayed): string | undefined {
 }
 
 /** Resolves with an obstacle only if there will be no further try. */
-async function deliver(
-  { session, signal }: Delivery,
-  delayed: Delayed,
-): Promise<Obstacle | undefined> {
-  const { target, content, tries } = delayed;
+async function deliver(session: Session, delayed: Delayed): Promise<Obstacle | undefined> {
+  const { target, content, tries, sender, refusals = 0 } = delayed;
   const obstacle = await sendTo(session, target, content);
-  if (!obstacle || (obstacle.kind !== "full" && tries >= MORE_TRIES)) return obstacle;
-  const due = Date.now() + Math.min(LONGEST_PAUSE, 1000 * 2 ** tries);
-  return await sendLater(session, { ...delayed, due, tries: tries + 1 }, signal) && obstacle;
+  if (!obstacle) return undefined;
+  const again = async (pause: number, counts: Partial<Delayed>): Promise<Obstacle | undefined> => {
+    const due = Date.now() + Math.min(LONGEST_PAUSE, Math.round(pause));
+    return await unlessTooLarge(postponeAgain(session, { ...delayed, ...counts, due })) && obstacle;
+  };
+  if (obstacle.kind === "refused" && sender !== senderOf(session) && refusals < MOST_REFUSALS) {
+    if (refusals % 256 === 32) {
+      log.warn("A delayed message is waiting for a host whose login may send it. {cause}", {
+        cause: obstacle.message,
+      });
+    }
+    return await again(FIRST_HANDOVER * 2 ** (refusals / 4), { refusals: refusals + 1 });
+  }
+  if (obstacle.kind !== "full" && tries >= MORE_TRIES) return obstacle;
+  return await again(1000 * 2 ** tries, { tries: tries + 1 });
 }
 
+/** Throws if `warren.due.dead` does not take the message. */
 async function giveUp(
-  { session, signal }: Delivery,
+  session: Session,
   original: Pick<Original, "message" | "fields">,
   queue: string,
   verdict: Verdict,
 ): Promise<void> {
   const dead = deadQueue(DUE_QUEUE);
   const copy = deadLetterOf(original, queue, verdict, session);
-  await keep(session, dead, copy, () => declareOwnQueue(session, dead, OWN_QUORUM), signal);
+  const cause = await offer(session, dead, copy, () => declareOwnQueue(session, dead, OWN_QUORUM));
+  if (cause !== undefined) throw new Error(`${dead} does not take it: ${cause}`);
+  adoptDelayQueues(session).known.add(dead);
   announce(dead, verdict);
 }
 

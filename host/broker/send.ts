@@ -9,7 +9,7 @@ import {
   type Target,
 } from "../contract/message.ts";
 import { replyCode } from "./connect.ts";
-import { type Delayed, postpone } from "./delay.ts";
+import { postpone } from "./delay.ts";
 import { DIRECT_REPLY, isBrokenAddress, provedHarmless } from "./direct_reply.ts";
 import { exists, saysNodeIsDown } from "./inspect.ts";
 import { TooLarge } from "./keep.ts";
@@ -87,17 +87,14 @@ export async function publish(
   signal: AbortSignal,
 ): Promise<Obstacle | undefined> {
   if (delay === 0) return await sendTo(session, target, content);
-  return await sendLater(session, { target, content, due: Date.now() + delay, tries: 0 }, signal);
+  const delayed = { target, content, due: Date.now() + delay, tries: 0 };
+  return await unlessTooLarge(postpone(session, delayed, signal));
 }
 
-/** The only obstacle is a message that is too large for the delay queues. */
-export async function sendLater(
-  session: Session,
-  delayed: Delayed,
-  signal: AbortSignal,
-): Promise<Obstacle | undefined> {
+/** The only obstacle to postponing a message is that it is too large for the delay queues. */
+export async function unlessTooLarge(postponing: Promise<void>): Promise<Obstacle | undefined> {
   try {
-    await postpone(session, delayed, signal);
+    await postponing;
   } catch (error) {
     if (!(error instanceof TooLarge)) throw error;
     return { kind: "too_large", message: `The broker refused the message: ${error.message}` };

@@ -77,6 +77,10 @@ export class Session {
     return this.#alarm.signal;
   }
 
+  get isRabbitMq(): boolean {
+    return this.#consuming.connection.serverProperties.product === "RabbitMQ";
+  }
+
   /** Whether the broker says that it is this version or a later one. */
   isAtLeast(major: number, minor: number): boolean {
     const { version } = this.#consuming.connection.serverProperties;

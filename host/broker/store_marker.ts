@@ -21,8 +21,9 @@ export async function declareMarker(
     // The broker compares only arguments that it knows. No message ever comes here to use this one.
     "x-dead-letter-exchange": `warren.${storeId}`,
   };
+  const lend = await exists(session, marker) ? "borrow" : "declare";
   try {
-    await session.declare((channel) => channel.assertQueue(marker, { arguments: traits }));
+    await session[lend]((channel) => channel.assertQueue(marker, { arguments: traits }));
   } catch (error) {
     // A vhost that has reached its `max-queues` refuses with the same code.
     if (replyCode(error) !== PRECONDITION_FAILED || !await exists(session, marker)) throw error;

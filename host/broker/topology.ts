@@ -11,7 +11,10 @@ import type {
   Settings,
 } from "../contract/config.ts";
 import { describeTarget, type Target } from "../contract/message.ts";
+import type { Lender } from "./channel_pool.ts";
 import { replyCode, replyText } from "./connect.ts";
+import { isOrdinary } from "./declarer.ts";
+import { watch } from "./exchange_watch.ts";
 import { compare, type Declare, exists } from "./inspect.ts";
 import { BROADCAST_EXCHANGE, broadcastQueue, deadQueue, heldQueue } from "./names.ts";
 import type { Session } from "./session.ts";
@@ -24,17 +27,10 @@ const log = getLogger(["warren", "broker"]);
  */
 export const OWN_QUORUM = { "x-queue-type": "quorum", "x-delivery-limit": 2 ** 31 - 1 };
 
-export const OWN_CLASSIC = { "x-queue-type": "classic" };
+const OWN_CLASSIC = { "x-queue-type": "classic" };
 
 /** Without this, a `max-length` policy makes a queue drop its oldest message. */
-export const REFUSE_WHEN_FULL = { "x-overflow": "reject-publish" };
-
-/** The arguments that every broker takes, or refuses by closing no more than the channel. */
-const ORDINARY = new Set([
-  ...["x-queue-type", "x-message-ttl", "x-expires", "x-max-priority", "x-delivery-limit"],
-  ...["x-max-length", "x-max-length-bytes", "x-overflow", "x-single-active-consumer"],
-  ...["x-dead-letter-exchange", "x-dead-letter-routing-key", "x-dead-letter-strategy"],
-]);
+const REFUSE_WHEN_FULL = { "x-overflow": "reject-publish" };
 
 /** How long the broker keeps a broadcast queue whose host has gone without deleting it. */
 const BROADCAST_EXPIRY = 10 * 60_000;
@@ -69,20 +65,32 @@ export function topologyOf({ queue, bindings, broadcast }: Settings, host: strin
   };
 }
 
-/** What `others` state of a missing exchange holds where this function states nothing. */
 export async function declareTopology(
   session: Session,
   topology: Topology,
   others: readonly ExchangeSpec[],
 ): Promise<void> {
-  const { queue, bindings } = topology;
+  await declareExchanges(session, topology, others);
+  await declareQueue(session, topology.queue);
+  await declareDeadQueue(session, topology);
+  await bind(session, topology);
+}
+
+/** What `others` state of a missing exchange holds where this function states nothing. */
+export async function declareExchanges(
+  session: Session,
+  { bindings }: Topology,
+  others: readonly ExchangeSpec[],
+): Promise<void> {
   for (const exchange of new Set(bindings.map(({ exchange }) => exchange))) {
     await declareExchange(session, exchange, others.filter(({ name }) => name === exchange.name));
+    await watch(session, exchange.name);
   }
-  await declareQueue(session, queue);
-  await declareDeadQueue(session, topology);
+}
+
+export async function bind(channels: Lender, { queue, bindings }: Topology): Promise<void> {
   if (bindings.length === 0) return;
-  await session.borrow(async (channel) => {
+  await channels.borrow(async (channel) => {
     for (const { exchange, routingKey, arguments: match } of bindings) {
       await channel.bindQueue(queue.name, exchange.name, routingKey, match);
     }
@@ -133,15 +141,28 @@ export async function declareHeldQueue(session: Session, source: SourceQueue): P
   await declareOwnQueue(session, heldQueue(source.name), traits);
 }
 
-/** Only for a queue of Warren's own. */
-export async function deleteOwnQueue(session: Session, name: string): Promise<void> {
-  await session.borrow((channel) => channel.deleteQueue(name));
+/** Only for a queue of Warren's own. Resolves with how many messages it had. */
+export async function deleteOwnQueue(session: Session, name: string): Promise<number> {
+  return (await session.borrow((channel) => channel.deleteQueue(name))).messageCount;
+}
+
+/** Undefined if the queue is missing. "quorum" if the broker does not tell. */
+export async function deadQueueTypeOf(
+  session: Session,
+  { queue, dead }: Topology,
+): Promise<QueueType | undefined> {
+  if (queue.type === "quorum") return "quorum";
+  if (!await exists(session, dead)) return undefined;
+  // The likeliest answer is asked for, since the broker logs any other as an error.
+  const usual = { ...OWN_CLASSIC, ...REFUSE_WHEN_FULL };
+  const { kind } = await compare(session, queueDeclarer(dead), usual);
+  return kind === "agrees" ? "classic" : await queueTypeOf(session, { name: dead }) ?? "quorum";
 }
 
 /** Undefined if the queue is missing, or the broker does not tell. */
 export async function queueTypeOf(
   session: Session,
-  { name, type }: QueueSpec,
+  { name, type }: Pick<QueueSpec, "name" | "type">,
 ): Promise<QueueType | undefined> {
   // The question is a declaration, which would create a queue that is missing.
   if (type || !await exists(session, name)) return type;
@@ -188,9 +209,7 @@ async function create(
   declare: Declare,
   traits: Arguments,
 ): Promise<boolean> {
-  const { durable = true, ...others } = traits;
-  const ordinary = typeof target !== "string" ||
-    (!!durable && Object.keys(others).every((name) => ORDINARY.has(name)));
+  const ordinary = typeof target !== "string" || (traits.durable !== false && isOrdinary(traits));
   try {
     await session.declare((channel) => declare(channel, traits), ordinary);
     return true;

@@ -44,6 +44,8 @@ export const HEADER = {
   toKey: "warren-to-key",
   properties: "warren-properties",
   tries: "warren-tries",
+  sender: "warren-sender",
+  refusals: "warren-refusals",
 } as const;
 
 /** On a copy, this goes before the name of a header that could not be carried over as it was. */

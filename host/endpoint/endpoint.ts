@@ -2,10 +2,8 @@
 
 import { getLogger } from "@logtape/logtape";
 import { AGAIN, retry } from "../async/retry.ts";
-import { sleep } from "../async/sleep.ts";
 import type { OpenCall } from "../broker/caller.ts";
-import { heldQueue } from "../broker/names.ts";
-import { declareTopology, deleteOwnQueue, topologyOf, unbindRemoved } from "../broker/topology.ts";
+import { declareTopology, topologyOf } from "../broker/topology.ts";
 import type { Settings } from "../contract/config.ts";
 import { messageOf } from "../contract/errors.ts";
 import type { Content } from "../contract/message.ts";
@@ -17,15 +15,14 @@ import type { Program } from "../workers/program.ts";
 import { Intake, type IntakeState } from "./intake.ts";
 import { callLocally } from "./local_call.ts";
 import { nestedCall } from "./nested_call.ts";
+import { QueueUpkeep } from "./queue_upkeep.ts";
 import { StoreDuties } from "./store_duties.ts";
 
 export type EndpointState = IntakeState;
 
-/** How often a function looks after its queue, in milliseconds. */
-const UPKEEP = 5000;
-
 export class Endpoint implements Callee {
   readonly stats: Stats = new Stats();
+  readonly upkeep: QueueUpkeep;
   readonly #host: Host;
   readonly #stopped = new AbortController();
   readonly #duties = new StoreDuties();
@@ -38,9 +35,9 @@ export class Endpoint implements Callee {
     this.#host = host;
     this.#version = this.#versionOf(program, settings);
     this.#intake = new Intake(() => this.#version, this.#duties);
+    this.upkeep = new QueueUpkeep(() => this.#version, this.#intake);
     this.#duties.update(this.#version);
     if (settings.idle === false) this.#warm();
-    this.#keepUp();
   }
 
   get version(): Version {
@@ -107,7 +104,7 @@ export class Endpoint implements Callee {
     this.#duties.update(after);
     try {
       await broker.withSession(
-        (session) => unbindRemoved(session, before.topology, after.topology),
+        (session) => this.upkeep.succeed(session, before),
         signal,
       );
     } catch (error) {
@@ -131,15 +128,6 @@ export class Endpoint implements Callee {
     await Promise.all([this.#duties.stop(), ...[...this.#pools].map((pool) => pool.close())]);
   }
 
-  /** For a host that is going: no one will ever read its copy of a broadcast. */
-  async leave(): Promise<void> {
-    const { settings, topology: { queue: { name } } } = this.#version;
-    const session = this.#host.broker.current;
-    if (!settings.broadcast || !session) return;
-    const queues = settings.ordered ? [name, heldQueue(name)] : [name];
-    await Promise.allSettled(queues.map((queue) => deleteOwnQueue(session, queue)));
-  }
-
   /** Gives the broker back whatever has not finished. */
   abandon(): Promise<void> {
     return this.#intake.abandon();
@@ -158,17 +146,6 @@ export class Endpoint implements Callee {
     const topology = topologyOf(settings, host.name);
     const version = { host, file: program.file, settings, pool, log, topology, stats: this.stats };
     return version;
-  }
-
-  async #keepUp(): Promise<void> {
-    const { signal } = this.#stopped;
-    while (true) {
-      await sleep(UPKEEP, signal);
-      if (signal.aborted) return;
-      const session = this.#host.broker.current;
-      // What is wrong is reported when the function next tries to consume.
-      if (session) await this.#intake.upkeep(session).catch(() => {});
-    }
   }
 
   #warm(): void {

@@ -2,10 +2,9 @@
 
 import { replyText } from "../broker/connect.ts";
 import type { Consumer } from "../broker/consumer.ts";
-import { emptyHeldQueue } from "../broker/held_queue.ts";
 import { depthOf } from "../broker/inspect.ts";
 import type { Session } from "../broker/session.ts";
-import { type Plan, Subscription } from "../broker/subscription.ts";
+import { Subscription } from "../broker/subscription.ts";
 import { declareTopology } from "../broker/topology.ts";
 import type { Settings } from "../contract/config.ts";
 import type { Source } from "../dispatch/context.ts";
@@ -80,9 +79,6 @@ export class Intake {
   #local?: AbortController;
   /** While the host stops, an ordered function's consumer is kept for the calls of others. */
   #retained?: { consumer: Consumer; release(): void };
-  #mayHaveHeldQueue = true;
-  /** When the queue's expiry was last put off, by `performance.now()`. */
-  #renewed = 0;
 
   constructor(current: () => Version, duties: StoreDuties) {
     this.#current = current;
@@ -174,33 +170,9 @@ export class Intake {
     await Promise.all([...this.#subscriptions].map((subscription) => subscription.abandon()));
   }
 
-  /** Does what no consumer of the function is doing at the moment. Call every few seconds. */
-  async upkeep(session: Session): Promise<void> {
-    const version = this.#current();
-    const { topology: { queue }, settings: { ordered, broadcast } } = version;
-    const { kind } = this.state;
-    this.#mayHaveHeldQueue ||= ordered;
-    if (kind === "serving" && !ordered && this.#mayHaveHeldQueue && queue.type !== "classic") {
-      this.#mayHaveHeldQueue = await emptyHeldQueue(session, queue);
-    }
-    if (!["paused", "throttled", "failing"].includes(kind)) return;
-    // Keeps the queue and the schedule alive. An open subscription keeps trying by itself.
-    if (!this.#open) await this.#prepare(session, version).catch(() => {});
-    const due = performance.now() - this.#renewed >= Number(queue.arguments["x-expires"]) / 4;
-    if (broadcast && due) await this.#putOffExpiry(version);
-  }
-
-  /** Declaring a quorum queue again does not count as using it. Consuming for a moment does. */
-  async #putOffExpiry(version: Version): Promise<void> {
-    const subscription = new Subscription(version.host.broker, {
-      ...planOf(version),
-      prefetch: 1,
-      prepare: () => Promise.resolve(),
-      handle: (delivery) => delivery.requeue(),
-    });
-    await subscription.started;
-    await subscription.drain();
-    this.#renewed = performance.now();
+  /** Keeps the topology and the schedule in place. An open subscription does that by itself. */
+  async prepareIfClosed(session: Session): Promise<void> {
+    if (!this.#open) await this.#prepare(session, this.#current());
   }
 
   /** After a change that needs another subscription, what still arrives keeps to the old version. */
@@ -242,10 +214,14 @@ export class Intake {
 
   #subscribe(prefetch: number): Subscription {
     const { version } = this.#pinned;
-    const { host, settings } = version();
+    const { host, settings, topology: { queue: source }, log } = version();
     const waits = settings.ordered && this.#subscriptions.size > 0;
     const subscription: Subscription = new Subscription(host.broker, {
-      ...planOf(version()),
+      queue: source.name,
+      source,
+      ordered: settings.ordered,
+      ackTimeout: ackTimeoutOf(settings),
+      log,
       prefetch,
       after: waits ? this.#drainSubscriptions() : undefined,
       prepare: async (session) => {
@@ -291,12 +267,4 @@ export class Intake {
     this.#local?.abort();
     this.#local = undefined;
   }
-}
-
-function planOf(
-  { topology, settings, log }: Version,
-): Omit<Plan, "prefetch" | "prepare" | "handle"> {
-  const { queue: source } = topology;
-  const ackTimeout = ackTimeoutOf(settings);
-  return { queue: source.name, source, ordered: settings.ordered, ackTimeout, log };
 }

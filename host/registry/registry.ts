@@ -10,7 +10,9 @@ import { messageOf } from "../contract/errors.ts";
 import type { Target } from "../contract/message.ts";
 import type { Host } from "../dispatch/version.ts";
 import { WaitGraph } from "../dispatch/wait_graph.ts";
+import type { Endpoint } from "../endpoint/endpoint.ts";
 import { finishStarted } from "../endpoint/shutdown.ts";
+import { runUpkeep } from "../endpoint/upkeep.ts";
 import { sharedQueueError } from "./definition.ts";
 import { LiveProject } from "./live_project.ts";
 import { Pace } from "./pace.ts";
@@ -53,8 +55,7 @@ export class Registry {
       ...host,
       waits: new WaitGraph(),
       calleesOf: (publication) =>
-        [...this.slots.values()].flatMap(({ serving }) => serving?.endpoint ?? [])
-          .filter(({ version }) => leadsTo(publication, version.topology)),
+        this.#endpoints.filter(({ version }) => leadsTo(publication, version.topology)),
       resolve: (target) => this.resolve(target),
       exchanges: () =>
         [...this.slots.values()].flatMap(({ settings }) => settings?.bindings ?? [])
@@ -65,6 +66,10 @@ export class Registry {
 
   get #project(): Project {
     return this.#live.current;
+  }
+
+  get #endpoints(): Endpoint[] {
+    return [...this.slots.values()].flatMap(({ serving }) => serving?.endpoint ?? []);
   }
 
   /** The settings of each function's last good version. */
@@ -93,6 +98,7 @@ export class Registry {
     await this.#deploy();
     this.#started.resolve();
     this.#follow(watch);
+    runUpkeep(this.#host.broker, () => this.#endpoints, this.#stopped.signal);
   }
 
   async resolve(target: Target): Promise<Target> {
@@ -115,7 +121,8 @@ export class Registry {
     await finishStarted(endpoints, gateway);
     await Promise.all(slots.map(async (slot) => {
       await slot.stop();
-      await slot.serving?.endpoint.leave();
+      const session = this.#host.broker.current;
+      if (session) await slot.serving?.endpoint.upkeep.leave(session);
     }));
   }
 

@@ -1,0 +1,95 @@
+// The rounds in which a host looks after what the broker may take away unannounced: queues that
+// expire, and bindings whose exchange is deleted. A step that fails is made again in the next round.
+
+import { whenAborted } from "../async/abort.ts";
+import { sleep } from "../async/sleep.ts";
+import type { Broker } from "../broker/broker.ts";
+import { ChannelPool } from "../broker/channel_pool.ts";
+import { adoptDelayQueues } from "../broker/delay_queues.ts";
+import { wasDeleted } from "../broker/exchange_watch.ts";
+import { exists } from "../broker/inspect.ts";
+import { KeepAlive } from "../broker/keep_alive/mod.ts";
+import type { Endpoint } from "./endpoint.ts";
+import type { Round } from "./queue_upkeep.ts";
+
+/** In milliseconds. Under an `expires` of 30 s, one round may fail. */
+const ROUND = 10_000;
+
+type Duty = (round: Round, endpoints: Endpoint[]) => Promise<unknown>;
+
+/** Each has rounds of its own, so that a slow one holds up no other. */
+const DUTIES: [Duty, number][] = [
+  [keepOwnQueues, ROUND],
+  [({ session, channels }) => adoptDelayQueues(session).update(channels), ROUND / 5],
+  [rebind, ROUND],
+  [(round, all) => forEach(all, ({ upkeep }) => upkeep.standIn(round)), ROUND / 2],
+  [(round, all) => forEach(all, ({ upkeep }) => upkeep.collectLeftovers(round)), ROUND / 2],
+];
+
+/** Goes on until `stop` aborts. Never rejects. */
+export async function runUpkeep(
+  broker: Broker,
+  endpoints: () => Endpoint[],
+  stop: AbortSignal,
+): Promise<void> {
+  while (!stop.aborted) {
+    const session = await broker.session(stop).catch(() => undefined);
+    if (!session) return;
+    const keepAlive = new KeepAlive(session);
+    const ended = AbortSignal.any([stop, session.signal]);
+    DUTIES.forEach(async ([duty, interval]) => {
+      while (!ended.aborted) {
+        const due = sleep(interval, ended);
+        {
+          await using channels = new ChannelPool(session);
+          await duty({ session, channels, keepAlive }, endpoints()).catch(() => {});
+        }
+        await due;
+      }
+    });
+    await whenAborted(ended);
+  }
+}
+
+async function keepOwnQueues(round: Round, endpoints: Endpoint[]): Promise<void> {
+  // A queue that a function reads is left to that function.
+  const sources = new Set(endpoints.map(({ version }) => version.topology.queue.name));
+  const unconsumed = endpoints.filter(({ version }) => !sources.has(version.topology.dead));
+  await Promise.allSettled([
+    keepDelayQueues(round, sources),
+    forEach(unconsumed, ({ upkeep }) => upkeep.keepDeadQueue(round)),
+  ]);
+  await round.keepAlive.releaseOthers();
+}
+
+async function keepDelayQueues(
+  { session, channels, keepAlive }: Round,
+  sources: ReadonlySet<string>,
+): Promise<void> {
+  const queues = adoptDelayQueues(session);
+  await queues.update(channels).catch(() => {});
+  await forEach(queues.known.difference(sources), async (queue) => {
+    if (await keepAlive.hold(channels, queue, "quorum")) return;
+    // It is looked for after it is forgotten, since a message may be creating it again just now.
+    queues.known.delete(queue);
+    if (await exists(channels, queue)) queues.known.add(queue);
+  });
+}
+
+async function rebind(round: Round, endpoints: Endpoint[]): Promise<void> {
+  // One that is failing, or has yet to start, declares all that it needs at its next attempt.
+  const serving = endpoints.filter(({ state }) => !["failing", "waiting"].includes(state.kind));
+  const bindings = serving.flatMap(({ version }) => version.topology.bindings);
+  const deleted = new Set<string>();
+  await forEach(new Set(bindings.map(({ exchange }) => exchange.name)), async (exchange) => {
+    if (await wasDeleted(round.session, round.channels, exchange)) deleted.add(exchange);
+  });
+  await forEach(serving, ({ upkeep }) => upkeep.rebind(round, deleted));
+}
+
+function forEach<Item>(
+  items: Iterable<Item>,
+  step: (item: Item) => Promise<void>,
+): Promise<unknown> {
+  return Promise.allSettled([...items].map(step));
+}
