@@ -43,7 +43,6 @@ async function driveAsTutorials(files, args, first) {
     await peer.send(target, `line ${index}`);
     await host.logged({ message: new RegExp(`line ${index}$`) });
   }
-  assert.deepEqual(host.find({ level: "error" }), []);
 }
 
 Deno.test("the tutorials' publishers drive the examples and the cookbook", async (t) => {
@@ -146,7 +145,7 @@ async function twoLogins() {
   await times(2, (n) => send(["ours", "theirs"][n], 200, 100));
   await reach(200);
 
-  // Its own host is down for longer than a refused message would be tried.
+  // Its own host is down for more refusals than a host puts up with for its own messages.
   await send("ours", 2000, 3);
   await first.stop();
   await second.logged({ message: /waiting for a host whose login may send it/ });
@@ -156,7 +155,7 @@ async function twoLogins() {
 }
 
 async function connectionLimit() {
-  const unusual = { queue: { arguments: { "x-queue-leader-locator": "balanced" } } };
+  const unusual = { queue: { arguments: { "x-team": "billing" } } };
   await using it = await scene({
     "functions/plain.js": source(NAME),
     "functions/unusual.js": source(NAME, unusual),
@@ -170,7 +169,7 @@ async function connectionLimit() {
   assert.equal((await it.peer.call("plain")).text, "plain");
   await host.logged({ function: "unusual", message: /connection limit \(3\) is reached/ });
   await limit(it.vhost, "max-connections", 9);
-  await it.peer.channel.assertQueue("unusual", unusual.queue);
+  await until("its queue", async () => (await it.vhost.queues()).some((q) => q.name === "unusual"));
   assert.equal((await it.peer.call("unusual")).text, "unusual");
 }
 

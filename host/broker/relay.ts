@@ -123,7 +123,7 @@ async function deliver(session: Session, delayed: Delayed): Promise<Obstacle | u
     return await unlessTooLarge(postponeAgain(session, { ...delayed, ...counts, due })) && obstacle;
   };
   if (obstacle.kind === "refused" && sender !== senderOf(session) && refusals < MOST_REFUSALS) {
-    if (refusals % 256 === 32) {
+    if (refusals % 256 === 16) {
       log.warn("A delayed message is waiting for a host whose login may send it. {cause}", {
         cause: obstacle.message,
       });
