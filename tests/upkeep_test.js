@@ -2,7 +2,10 @@
 // waits for the host's rounds, so the cases run side by side.
 
 import assert from "node:assert/strict";
-import { privateBroker } from "./support/broker.js";
+import { parseAddresses } from "../host/broker/address.ts";
+import { KeepAlive } from "../host/broker/keep_alive/mod.ts";
+import { Session } from "../host/broker/session.ts";
+import { freshVhost, privateBroker } from "./support/broker.js";
 import { source, times, together } from "./support/function_source.js";
 import { startHost } from "./support/host.js";
 import { peer } from "./support/peer.js";
@@ -85,6 +88,36 @@ async function underExpires() {
     }
   }
   assert.deepEqual(host.find({ message: /expiring/ }), []);
+}
+
+async function manyQueuesHeld() {
+  await using vhost = await freshVhost();
+  await using client = await peer(vhost.url);
+  // More than one session of AMQP 1.0 takes. Classic queues are cheaper to make, and take links too.
+  const names = upTo(140).map((n) => `é/${n}`);
+  for (const name of ["forbidden", ...names]) await client.channel.assertQueue(name);
+  const { url } = await vhost.addUser({ read: "^(?!forbidden)" });
+  const session = await Session.open(parseAddresses(url)[0], "test");
+  try {
+    const keepAlive = new KeepAlive(session);
+    const round = async (queues) => {
+      await Promise.all(queues.map((queue) => keepAlive.hold(session, queue, "quorum")));
+      await keepAlive.releaseOthers();
+    };
+    const consumed = async () =>
+      (await vhost.queues()).filter(({ consumers }) => consumers).map(({ name }) => name).sort();
+    await round(["forbidden"]);
+    await round(names);
+    assert.deepEqual(await consumed(), names.toSorted());
+    await client.channel.deleteQueue(names[0]);
+    await client.channel.assertQueue(names[0]);
+    await until("the new queue to be held, and the others let go", async () => {
+      await round(names.slice(0, 2));
+      return (await consumed()).join() === names.slice(0, 2).join();
+    });
+  } finally {
+    await session.close();
+  }
 }
 
 async function deadLettersUnderMaxLength() {
@@ -186,6 +219,7 @@ async function broadcastEnds() {
 Deno.test("a running host", (t) =>
   together(t, {
     "keeps its queues from expiring, at the cost of no delivery": underExpires,
+    "holds many queues, though one is forbidden and one deleted": manyQueuesHeld,
     "has inputs wait for room in a dead-letter queue": deadLettersUnderMaxLength,
     "finds every delay that came due under max-length while it was down": delaysUnderMaxLength,
     "binds again to an exchange that was deleted": exchangeDeleted,
