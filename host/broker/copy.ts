@@ -22,8 +22,6 @@ export interface Original {
   fields: Field[];
   /** The attempt that is about to be made, from 1. */
   attempt: number;
-  /** How often a quorum queue has delivered this copy before. */
-  deliveries: number;
 }
 
 /** Who makes or reads a copy. */
@@ -66,12 +64,11 @@ export function isLogin(userId: Text | undefined, login: string | undefined): bo
 
 export function asFirstPublished(arrived: Received, queue: string, { login }: Copier): Original {
   const all = splitTable(arrived.properties.headers);
-  const deliveries = arrived.redelivered ? countIn(all, "x-delivery-count") ?? 0 : 0;
   let fields = all.filter(({ name }) => !COUNTERS.has(name));
   // Marks that name another queue are just headers: a function may well consume dead letters.
   if (scalarIn(all, HEADER.queue) !== queue) {
     const message = fields.length === all.length ? arrived : withHeaders(arrived, fields);
-    return { message, fields, attempt: 1, deliveries };
+    return { message, fields, attempt: 1 };
   }
 
   const mark = (name: string): string | undefined => {
@@ -101,7 +98,7 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
     },
   };
   const attempt = countIn(all, HEADER.nextAttempt) || 1;
-  return { message: withHeaders(restored, fields), fields, attempt, deliveries };
+  return { message: withHeaders(restored, fields), fields, attempt };
 }
 
 /**

@@ -111,7 +111,7 @@ export class Dispatcher {
 function contextOf(source: Source, current: () => Version): MessageContext {
   const version = current();
   const { queue, reply } = version.settings;
-  const { message, fields, attempt, deliveries } = asFirstPublished(
+  const { message, fields, attempt } = asFirstPublished(
     source.message,
     queue.name,
     source.session,
@@ -123,7 +123,6 @@ function contextOf(source: Source, current: () => Version): MessageContext {
     message,
     fields,
     attempt,
-    deliveries,
     source,
     request,
     deadline,
