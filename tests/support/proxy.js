@@ -1,14 +1,24 @@
+import { Buffer } from "node:buffer";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { LOOPBACK } from "../../host/cli/local_broker/mod.ts";
 
 const DIRECTIONS = ["toBroker", "toClient"];
 
+/** What a client sends before its first frame: "AMQP" and four bytes of version. */
+const GREETING = 8;
+const METHOD_FRAME = 1;
+const FRAME_END = 0xce;
+
 /**
  * A network that misbehaves on request, in front of a vhost, a broker or a cluster's node. What the
  * broker sends takes `latency` milliseconds.
+ *
+ * `intercept(inject)` is called for each connection, and returns a function that sees each of its
+ * AMQP methods as `{ direction, channel, payload }`. That may return another payload, or `null` to
+ * drop the frame. `inject` takes the same fields, and sends a method of the test's own.
  */
-export async function proxy(target, { latency = 0 } = {}) {
+export async function proxy(target, { latency = 0, intercept } = {}) {
   const links = new Set();
   const frozen = new Set();
   let refusing = false;
@@ -21,12 +31,18 @@ export async function proxy(target, { latency = 0 } = {}) {
       noDelay: true,
       allowHalfOpen: true,
     });
+    const onMethod = intercept?.(({ direction, channel, payload }) => {
+      const socket = direction === "toBroker" ? broker : client;
+      if (socket.writable) socket.write(methodFrame(channel, payload));
+    });
+    const open = (direction, from, to, latency) =>
+      valve(from, to, () => frozen.has(direction), {
+        latency,
+        rewrite: onMethod && rewriter(direction, onMethod),
+      });
     const link = {
       sockets: [client, broker],
-      valves: [
-        valve(client, broker, () => frozen.has("toBroker")),
-        valve(broker, client, () => frozen.has("toClient"), latency),
-      ],
+      valves: [open("toBroker", client, broker), open("toClient", broker, client, latency)],
     };
     links.add(link);
     for (const socket of link.sockets) {
@@ -73,7 +89,7 @@ function chosen(direction) {
 }
 
 // Forwards one direction. A silent network hides a close as well as data, so both queue here.
-function valve(from, to, isFrozen, latency) {
+function valve(from, to, isFrozen, { latency, rewrite = (bytes) => bytes }) {
   const held = [];
   const release = () => {
     if (isFrozen()) return from.pause();
@@ -86,9 +102,44 @@ function valve(from, to, isFrozen, latency) {
     release();
   };
   const forward = latency ? (step) => setTimeout(arrive, latency, step) : arrive;
-  from.on("data", (bytes) => forward(() => to.write(bytes)));
+  from.on("data", (bytes) => forward(() => to.write(rewrite(bytes))));
   from.on("end", () => forward(() => to.end()));
   from.on("error", () => forward(() => to.destroy()));
   to.on("drain", release);
   return release;
+}
+
+// Passes on whole frames only, so that an injected one never lands inside another.
+function rewriter(direction, onMethod) {
+  let unread = Buffer.alloc(0);
+  let greeted = direction === "toClient";
+  const take = (count) => {
+    const bytes = unread.subarray(0, count);
+    unread = unread.subarray(count);
+    return bytes;
+  };
+  return (bytes) => {
+    unread = Buffer.concat([unread, bytes]);
+    const passed = [];
+    if (!greeted && unread.length >= GREETING) {
+      passed.push(take(GREETING));
+      greeted = true;
+    }
+    while (unread.length >= 8 && unread.length >= 8 + unread.readUInt32BE(3)) {
+      const frame = take(8 + unread.readUInt32BE(3));
+      const channel = frame.readUInt16BE(1);
+      const payload = frame[0] === METHOD_FRAME
+        ? onMethod({ direction, channel, payload: frame.subarray(7, -1) })
+        : undefined;
+      if (payload !== null) passed.push(payload ? methodFrame(channel, payload) : frame);
+    }
+    return Buffer.concat(passed);
+  };
+}
+
+function methodFrame(channel, payload) {
+  const head = Buffer.alloc(7, METHOD_FRAME);
+  head.writeUInt16BE(channel, 1);
+  head.writeUInt32BE(payload.length, 3);
+  return Buffer.concat([head, payload, Buffer.of(FRAME_END)]);
 }
