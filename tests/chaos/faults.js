@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { tell } from "../support/controls.js";
 import { until } from "../support/wait.js";
+import { FUNCTIONS } from "./messages.js";
 
 /** Each does its harm and then mends it. `pick` chooses from a list, by the seed. */
 export const FAULTS = {
@@ -21,11 +23,12 @@ export const FAULTS = {
     await hosts[index].kill();
     hosts[index] = await start(index);
   },
-  async node({ nodes }, pick) {
+  async node({ nodes, withOrderedIdle }, pick) {
     const node = pick(nodes);
     await node.kill();
     await sleep(pick([200, 1000, 2000]));
-    await node.start();
+    // The broker itself can reorder a backlog at the moment that a dead node returns.
+    await withOrderedIdle(node.start);
   },
   async cut({ proxies }, pick) {
     // What the freeze holds back is destroyed: publishes and acks, or deliveries and confirms.
@@ -42,6 +45,24 @@ export const FAULTS = {
     await node.alarm(true);
     await sleep(pick([500, 1500]));
     await node.alarm(false);
+  },
+  async pause({ hosts }, pick) {
+    const paused = pick([[hosts[0]], [hosts[1]], hosts]);
+    const all = (action) =>
+      Promise.all(paused.flatMap((host) => FUNCTIONS.map((name) => tell(host, action, name))));
+    // More often than the delivery limit allows a message to go back.
+    for (let count = 0; count < 5; count++) {
+      await all("pause");
+      await sleep(pick([0, 50, 300]));
+      await all("resume");
+      await sleep(pick([20, 100, 200]));
+    }
+  },
+  async edit(world) {
+    const reloads = (host) => host.find({ function: "job", event: "reloaded" }).length;
+    const before = world.hosts.map(reloads);
+    world.files.write("functions/_edition.js", `export const edition = ${++world.edition};`);
+    await until("the edit", () => world.hosts.every((host, n) => reloads(host) > before[n]));
   },
 };
 

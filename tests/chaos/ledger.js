@@ -1,62 +1,149 @@
-// What was sent, and what came of it.
+// What was sent, and what came of it. It keeps one byte for each plain message.
 
-/** Out of every hundred messages. */
-const MIX = {
-  "event": 44,
-  "request": 44,
-  "flaky event": 2,
-  "flaky request": 2,
-  "delayed": 4,
-  "slow": 2,
-  "doomed": 2,
-};
-const KINDS = Object.entries(MIX).flatMap(([kind, share]) => Array(share).fill(kind));
+import { HELD, RATE } from "./functions/_rate.js";
+import {
+  functionOf,
+  FUNCTIONS,
+  idempotencyKeyOf,
+  kindOf,
+  messageOf,
+  orderKeyOf,
+} from "./messages.js";
 
 /** Each message must leave its trace in one of these queues. */
-export const TRACES = ["results", "replies", "job.dead"];
+export const TRACES = ["results", "replies", ...FUNCTIONS.map((name) => `${name}.dead`)];
 
-export const kindOf = (n) => KINDS[n * 37 % 100];
+const [SENT, CONFIRMED, TRACED, SEQUENCED] = [1, 2, 4, 8];
+
+/** A message that each of the two hosts holds may have taken its token long before it begins. */
+const LARGEST_BURST = RATE.burst + 2 * HELD;
 
 export class Ledger {
-  #confirmed = new Set();
-  #traced = new Set();
+  #marks = new Uint8Array(1024);
+  #confirmed = 0;
   #wrong = [];
   #duplicates = 0;
+  /** For each function, how many confirmed messages have left no trace yet. */
+  #outstanding = Object.fromEntries(FUNCTIONS.map((name) => [name, 0]));
+  /** The first reply for each idempotency key. */
+  #tokens = new Map();
+  /** When each rate-limited message began. */
+  #starts = [];
+  /** The highest number so far for each order key. */
+  #latest = new Map();
+  #sequenced = 0;
+  #outOfOrder = [];
+  /** When a message last left its first trace. */
+  progressed = Date.now();
+
+  /** A trace may come before the confirm does. */
+  send(n) {
+    this.#mark(n, SENT);
+  }
 
   confirm(n) {
-    this.#confirmed.add(n);
+    this.send(n);
+    if (!this.#mark(n, CONFIRMED)) return;
+    this.#confirmed++;
+    if (!this.#has(n, TRACED)) this.#outstanding[functionOf(n)]++;
   }
 
   trace(queue, { content, properties }) {
-    const { n } = JSON.parse(content);
-    if (!this.#confirmed.has(n) || !isRight(n, queue, `${content}`, properties)) {
-      this.#wrong.push(`${queue}: ${content}`);
-    } else if (this.#traced.has(n)) this.#duplicates++;
-    else this.#traced.add(n);
+    const text = `${content}`;
+    const n = queue === "replies" ? Number(properties.correlationId?.slice(1)) : parse(text)?.n;
+    if (!this.#has(n, SENT) || !this.#isRight(n, queue, text, properties)) {
+      return void this.#wrong.push(`${queue}: ${text}`);
+    }
+    if (!this.#mark(n, TRACED)) return void this.#duplicates++;
+    this.progressed = Date.now();
+    if (this.#has(n, CONFIRMED)) this.#outstanding[functionOf(n)]--;
+    if (functionOf(n) === "limited") this.#starts.push(Number(properties.headers?.began));
   }
 
-  get outstanding() {
-    return this.#confirmed.size - this.#traced.size;
+  /**
+   * Takes the ordered function's results in the order of their queue. Only a message's first counts,
+   * since a rerun or the sender's repeat may come at any time. A dead letter leaves a gap.
+   */
+  sequence(n) {
+    if (!this.#mark(n, SEQUENCED)) return;
+    this.#sequenced++;
+    const latest = this.#latest.get(orderKeyOf(n));
+    if (n < latest) this.#outOfOrder.push(`${n} after ${latest}`);
+    else this.#latest.set(orderKeyOf(n), n);
+  }
+
+  /** How many confirmed messages of the named functions have left no trace yet. */
+  outstanding(names = FUNCTIONS) {
+    return names.reduce((sum, name) => sum + this.#outstanding[name], 0);
   }
 
   report() {
+    const lost = [];
+    for (let n = 0; n < this.#marks.length; n++) {
+      if (this.#has(n, CONFIRMED) && !this.#has(n, TRACED)) lost.push(n);
+    }
+    const burst = largestBurst(this.#starts);
+    const tooFast = burst <= LARGEST_BURST ? [] : [`limited: ${burst} runs ahead of its rate`];
     return {
-      confirmed: this.#confirmed.size,
-      lost: [...this.#confirmed.difference(this.#traced)],
-      wrong: this.#wrong,
+      confirmed: this.#confirmed,
+      lost,
+      wrong: [...this.#wrong, ...tooFast],
+      sequenced: this.#sequenced,
+      outOfOrder: this.#outOfOrder,
       duplicates: this.#duplicates,
     };
   }
+
+  #isRight(n, queue, text, { correlationId, headers = {} }) {
+    const kind = kindOf(n);
+    if (kind.endsWith("doomed")) {
+      return queue === `${functionOf(n)}.dead` && headers["warren-error"] === "doomed" &&
+        text === messageOf(n).text;
+    }
+    const inPlace = kind.endsWith("request")
+      ? queue === "replies" && correlationId === `c${n}`
+      : queue === "results";
+    if (!inPlace) return false;
+    if (functionOf(n) !== "once") return text === JSON.stringify({ n, value: n * 7 + 1 });
+
+    const { key, token } = parse(text) ?? {};
+    if (key !== idempotencyKeyOf(n) || !token) return false;
+    if (!this.#tokens.has(key)) this.#tokens.set(key, token);
+    return this.#tokens.get(key) === token;
+  }
+
+  #has(n, mark) {
+    return (this.#marks[n] & mark) !== 0;
+  }
+
+  /** False if it had that mark already. */
+  #mark(n, mark) {
+    if (this.#has(n, mark)) return false;
+    if (n >= this.#marks.length) {
+      const larger = new Uint8Array(2 * n);
+      larger.set(this.#marks);
+      this.#marks = larger;
+    }
+    this.#marks[n] |= mark;
+    return true;
+  }
 }
 
-function isRight(n, queue, text, { correlationId, headers = {} }) {
-  const kind = kindOf(n);
-  if (kind === "doomed") {
-    return queue === "job.dead" && headers["warren-error"] === "doomed" &&
-      text === JSON.stringify({ n, kind });
+/** The smallest token bucket, filled at `RATE`, that would have allowed runs at these times. */
+function largestBurst(times) {
+  let [owed, largest, before] = [0, 0, -Infinity];
+  for (const time of times.toSorted((a, b) => a - b)) {
+    owed = Math.max(0, owed - (time - before) * RATE.limit / RATE.per) + 1;
+    largest = Math.max(largest, owed);
+    before = time;
   }
-  return text === JSON.stringify({ n, value: n * 7 + 1 }) &&
-    (kind.endsWith("request")
-      ? queue === "replies" && correlationId === `c${n}`
-      : queue === "results");
+  return Math.floor(largest);
+}
+
+function parse(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }

@@ -2,12 +2,13 @@
 
 import { parseArgs } from "node:util";
 import { cluster } from "../support/cluster.js";
+import { functionOf } from "./messages.js";
 import { ACKS_EARLY, chaos, CLUSTER } from "./run.js";
 
 const { values } = parseArgs({
   options: {
     "seed": { type: "string", default: `${Date.now() % 1e6}` },
-    "messages": { type: "string", default: "100000" },
+    "messages": { type: "string", default: "1000000" },
     "rounds": { type: "string", default: "4" },
     "ack-early": { type: "boolean" },
   },
@@ -18,17 +19,26 @@ const [seed, messages, rounds] = ["seed", "messages", "rounds"].map((name) => {
 });
 
 console.log(`Seed ${seed}`);
-await using brokers = await cluster(CLUSTER);
-const started = performance.now();
-const { confirmed, lost, wrong, duplicates, repeated, faults } = await chaos(brokers.nodes, {
-  ...{ seed, messages, rounds, say: console.log },
-  ...values["ack-early"] && { warren: ACKS_EARLY },
-});
+const report = await run();
+const { confirmed, lost, wrong, sequenced, outOfOrder, duplicates, repeated, faults } = report;
 console.log(
-  `${confirmed} confirmed, ${lost.length} lost, ${wrong.length} wrong, ${duplicates} duplicates ` +
-    `(the sender repeated ${repeated}), ${faults.length} faults, ` +
-    `${Math.round((performance.now() - started) / 1000)} s`,
+  `${confirmed} confirmed, ${lost.length} lost, ${wrong.length} wrong, ` +
+    `${outOfOrder.length} of ${sequenced} out of order, ${duplicates} duplicates ` +
+    `(the sender repeated ${repeated}), ${faults.length} faults, ${report.seconds} s`,
 );
-if (lost.length > 0) console.log("Lost:", lost);
+if (lost.length > 0) console.log("Lost:", Object.groupBy(lost, functionOf));
 if (wrong.length > 0) console.log("Wrong:", wrong);
-Deno.exitCode = lost.length + wrong.length > 0 ? 1 : 0;
+if (outOfOrder.length > 0) console.log("Out of order:", outOfOrder);
+if (report.trouble) console.log(report.trouble);
+// After a stall, something may still be waiting for the broker.
+Deno.exit(report.trouble || lost.length + wrong.length + outOfOrder.length > 0 ? 1 : 0);
+
+async function run() {
+  await using brokers = await cluster(CLUSTER);
+  const started = performance.now();
+  const report = await chaos(brokers.nodes, {
+    ...{ seed, messages, rounds, say: console.log },
+    ...values["ack-early"] && { warren: ACKS_EARLY },
+  });
+  return { ...report, seconds: Math.round((performance.now() - started) / 1000) };
+}

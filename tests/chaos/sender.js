@@ -1,35 +1,10 @@
 import { Buffer } from "node:buffer";
-import { setTimeout as sleep } from "node:timers/promises";
-import amqp from "amqplib";
-import { until } from "../support/wait.js";
-import { kindOf } from "./ledger.js";
+import { link } from "./link.js";
+import { messageOf } from "./messages.js";
 
-/** A plain amqplib publisher that moves on to the next node when its own fails. */
-export function sender(nodes, ledger) {
-  let turn = 0;
-  let link;
-  const open = async () => {
-    const connection = await amqp.connect(nodes[turn++ % nodes.length].url, { noDelay: true });
-    connection.on("error", () => {});
-    return { connection, channel: (await connection.createConfirmChannel()).on("error", () => {}) };
-  };
-  const close = () => link?.connection.close().catch(() => {});
-
-  /** Does `work` until it succeeds. */
-  const insist = async (work) => {
-    let cause;
-    await until(() => `the broker: ${cause}`, async () => {
-      try {
-        return await work((link ??= await open()).channel);
-      } catch (error) {
-        cause = error;
-        close();
-        link = undefined;
-        await sleep(100);
-      }
-    }, 120_000);
-  };
-
+/** A publisher that repeats whatever the broker has not confirmed. */
+export function sender(nodes, ledger, signal) {
+  const broker = link(nodes, signal);
   const it = {
     /** How many publishes were repeated for want of a confirm. Each may cause a duplicate. */
     repeated: 0,
@@ -37,25 +12,26 @@ export function sender(nodes, ledger) {
     async send(numbers) {
       const unconfirmed = new Set(numbers);
       let tries = 0;
-      await insist(async (channel) => {
+      await broker.retry((channel) => {
         if (tries++ > 0) it.repeated += unconfirmed.size;
         for (const n of unconfirmed) {
-          const kind = kindOf(n);
-          const request = kind.endsWith("request") &&
-            { replyTo: "replies", correlationId: `c${n}` };
-          const body = Buffer.from(JSON.stringify({ n, kind }));
-          channel.sendToQueue("job", body, { persistent: true, ...request }, (error) => {
+          const { queue, text, properties } = messageOf(n);
+          ledger.send(n);
+          channel.sendToQueue(queue, Buffer.from(text), properties, (error) => {
             if (!error && unconfirmed.delete(n)) ledger.confirm(n);
           });
         }
-        await channel.waitForConfirms();
-        return true;
+        return channel.waitForConfirms();
       });
     },
-    /** Waits until at most `most` messages are ready for the hosts. */
-    backlogBelow: (most) =>
-      insist(async (channel) => (await channel.checkQueue("job")).messageCount <= most),
-    [Symbol.asyncDispose]: async () => void await close(),
+    /** How many messages are ready in all of `queues`. */
+    backlog: (queues) =>
+      broker.retry(async (channel) => {
+        let sum = 0;
+        for (const queue of queues) sum += (await channel.checkQueue(queue)).messageCount;
+        return sum;
+      }),
+    [Symbol.asyncDispose]: broker[Symbol.asyncDispose],
   };
   return it;
 }
