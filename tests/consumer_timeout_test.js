@@ -1,7 +1,7 @@
 // A broker takes back a message that goes unacked for too long, whatever the function's timeout.
 
 import assert from "node:assert/strict";
-import { privateBroker } from "./support/broker.js";
+import { isAtLeast, privateBroker } from "./support/broker.js";
 import { together } from "./support/function_source.js";
 import { startHost } from "./support/host.js";
 import { functions, numberOf, sendNumbered } from "./support/numbered.js";
@@ -56,12 +56,13 @@ Deno.test("a run that outlasts the broker's consumer_timeout", async (t) => {
   await using peer = await connect(broker.url);
   await using seen = witness();
 
-  /** Each has a host of its own, which has yet to learn the timeout. */
-  const onBroker = async (name, settings, check) => {
-    await using files = await project(functions({ [name]: seen.source(settings, ENDLESS) }));
-    await using _host = await startHost(files, broker.url);
-    await check(peer, seen, name);
-  };
+  await using files = await project(functions({
+    classic: seen.source(config("classic"), ENDLESS),
+    quorum: seen.source(config("quorum"), ENDLESS),
+    ordered: seen.source(config("quorum", `orderBy: () => "one"`), ENDLESS),
+  }));
+  await using _host = await startHost(files, broker.url);
+
   const on43 = async (sources, queues, check) => {
     await using it = await scene(functions(sources), { start: false });
     const plan = { quorum: [], classic: [], timeout: TIMEOUT, ...queues };
@@ -69,29 +70,22 @@ Deno.test("a run that outlasts the broker's consumer_timeout", async (t) => {
     await check({ ...it, newer, host: await it.startHost({ url: newer.url }) });
   };
 
+  const beforeItCouldBeRaised = {
+    "spends an attempt, on a classic queue": () => spendsAttempts(peer, seen, "classic"),
+    "spends an attempt, on a quorum queue": () => spendsAttempts(peer, seen, "quorum"),
+    "is a dead letter at once if it is ordered, and its key moves on": async () => {
+      await sendNumbered(peer, "ordered", 3);
+      await attemptsUntilDead(peer, seen, "ordered", 1);
+      await seen.saw("ordered 2");
+      const others = seen.of(/^ordered [12]/);
+      assert.deepEqual(others.map((run) => [numberOf(run), run.attempt]), [[1, 1], [2, 1]]);
+      assert.ok(seen.of("ordered 0").at(-1).began < others[0].began);
+      assert.equal(await peer.depth("ordered.dead"), 0);
+    },
+  };
   await together(t, {
-    "spends an attempt, on a classic queue": () =>
-      onBroker("classic", config("classic"), spendsAttempts),
-    "spends an attempt, on a quorum queue": () =>
-      onBroker("quorum", config("quorum"), spendsAttempts),
-    "is a dead letter at once if it is ordered, and its key moves on": () =>
-      onBroker("ordered", config("quorum", `orderBy: () => "one"`), async () => {
-        await sendNumbered(peer, "ordered", 3);
-        await attemptsUntilDead(peer, seen, "ordered", 1);
-        await seen.saw("ordered 2");
-        const others = seen.of(/^ordered [12]/);
-        assert.deepEqual(others.map((run) => [numberOf(run), run.attempt]), [[1, 1], [2, 1]]);
-        assert.ok(seen.of("ordered 0").at(-1).began < others[0].began);
-        assert.equal(await peer.depth("ordered.dead"), 0);
-      }),
-
-    "spends an attempt on 4.3, where it arrives as a cancel": () =>
-      on43(
-        { cancelled: seen.source(config("quorum"), ENDLESS) },
-        { quorum: ["cancelled"] },
-        ({ peer }) => spendsAttempts(peer, seen, "cancelled"),
-      ),
-    "is aborted by that cancel, and publishes nothing": () => {
+    ...!await isAtLeast("4.3", broker.url) && beforeItCouldBeRaised,
+    "is aborted by the cancel that 4.3 sends, and publishes nothing": () => {
       const handler = `async ({ id }, ctx) => {
         ctx.publish("out", { again: ctx.message.redelivered });
         ctx.signal.onabort = () => ctx.log.info("aborted");

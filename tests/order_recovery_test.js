@@ -169,7 +169,7 @@ Deno.test("an ordered function resumes, in order, after its host's node is kille
   release();
   await allOf("f", COUNT, () => runs("before"));
   assertNoneOvertook(runs("before"));
-  await host.logged({ function: "f", message: /stand(s|ing)? ?by/i });
+  await host.logged({ function: "f", event: "standby", message: /node that is down/ });
 
   // Only now, since the broker itself may reorder a backlog as the node returns.
   await own.start();

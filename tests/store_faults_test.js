@@ -101,9 +101,12 @@ async function refusedResult() {
 
 async function noDriver() {
   await using server = await redis();
-  const own = Object.entries(manifest.imports).map((
-    [name, to],
-  ) => [name, to.startsWith(".") ? pathToFileURL(join(CHECKOUT, to)).href : to]);
+  // Unlike deno.json, a plain import map needs an entry of its own for a package's subpaths.
+  const own = Object.entries(manifest.imports).flatMap(([name, to]) =>
+    to.startsWith(".")
+      ? [[name, pathToFileURL(join(CHECKOUT, to)).href]]
+      : [[name, to], [`${name}/`, `${to.replace(":", ":/")}/`]]
+  );
   await using it = await scene({
     ...functions({ once: source("() => {}", { idempotency: true }), free: source(`() => "free"`) }),
     "host/imports.json": {
