@@ -1,6 +1,7 @@
 // Trouble with one key, the driver or a worker, while the store itself is up.
 
 import assert from "node:assert/strict";
+import { hash } from "node:crypto";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { pathToFileURL } from "node:url";
@@ -16,6 +17,10 @@ import { witness } from "./support/witness.js";
 
 const RETRY = "retry: { attempts: 2, delay: 30 }";
 const ONCE = `{ idempotency: true, ${RETRY} }`;
+
+/** How the name of an idempotency key's entry ends. */
+const storedAs = (id) => `#${hash("sha256", id, "base64url")}`;
+const redisKey = ({ vhost }, id) => `warren:entry:${vhost.name}:once:${storedAs(id)}`;
 
 const send = (peer, queue, id) => peer.send(queue, { id }, { messageId: id });
 const call = (peer, queue, id) => peer.call(queue, { id }, { messageId: id });
@@ -40,7 +45,7 @@ async function wrongType() {
     limited: seen.source(`{ rateLimit: { limit: 100, per: "1s" }, ${RETRY} }`),
   };
   await using it = await scene(functions(sources), { env: { WARREN_STORE: server.url } });
-  await server.ask("SET", `warren:entry:${it.vhost.name}:once:=bad`, "not a hash");
+  await server.ask("SET", redisKey(it, "bad"), "not a hash");
   await server.ask("SET", `warren:bucket:${it.vhost.name}:limited`, "not a hash");
   for (const queue of Object.keys(sources)) await failsAlone(it, it.host, seen, queue);
 }
@@ -55,7 +60,7 @@ async function takeover() {
   await send(it.peer, "once", "orphan");
   await seen.saw("orphan");
   await it.host.kill();
-  await server.ask("SET", `warren:entry:${it.vhost.name}:once:=bad`, "not a hash");
+  await server.ask("SET", redisKey(it, "bad"), "not a hash");
   await send(it.peer, "once", "bad");
   await it.startHost({ env });
   await seen.saw("orphan", 2);
@@ -75,7 +80,9 @@ async function refusing(condition, sources) {
 
 async function refusedClaim() {
   await using seen = witness();
-  await using it = await refusing("NEW.key LIKE '%=bad'", { once: seen.source(ONCE) });
+  await using it = await refusing(`NEW.key LIKE '%${storedAs("bad")}'`, {
+    once: seen.source(ONCE),
+  });
   await failsAlone(it, it.host, seen, "once");
 }
 
@@ -157,7 +164,7 @@ async function mendedDuringClaim() {
   await send(peer, "once", "claims");
   await until(
     "the claim",
-    () => server.ask("EXISTS", `warren:entry:${it.vhost.name}:once:=claims`),
+    () => server.ask("EXISTS", redisKey(it, "claims")),
   );
   fail();
   await host.logged({ event: "down" });
