@@ -51,7 +51,6 @@ async function restarts(signal, limited, configs) {
       for (const name of names) await sendNumbered(peer, name, COUNT, `${name} slow`);
     }
     await Promise.all(next.map((id) => seen.saw(id)));
-    await peer.call("ping");
     for (const name of names) assertNoneOvertook(runs(name));
 
     if (round < 4) {
