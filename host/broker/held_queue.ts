@@ -96,6 +96,7 @@ export class HeldQueue {
     const complete = (): boolean => this.#gathered!.length >= this.#counted || Date.now() > late;
     await retry(consumer.signal, () => complete() || AGAIN, SOON);
 
+    const copies: (Delivery | Promise<Delivery>)[] = [];
     let last: Placed | undefined;
     for (const placed of this.#takeGathered()) {
       const [position, delivery] = placed;
@@ -106,10 +107,13 @@ export class HeldQueue {
       }
       last = placed;
       this.#position = Math.max(this.#position, position);
-      const copy = delivery.message.redelivered && this.#move(delivery, position);
-      this.#inTurn(position, async () => await copy || delivery);
+      const { redelivered } = delivery.message;
+      copies.push(
+        redelivered ? this.#move(delivery, position).then((copy) => copy ?? delivery) : delivery,
+      );
     }
-    await this.#tail;
+    // None starts until all are safe, in case the first ends its host each time that it runs.
+    await (this.#tail = Promise.all(copies).then((all) => all.forEach((one) => this.#handle(one))));
   }
 
   /**
