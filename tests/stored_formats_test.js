@@ -87,3 +87,18 @@ Deno.test("a host reads what the first release stored", async (t) => {
     assert.deepEqual(await seen(), { ...FIRST_PUBLISHED, attempt: 1 });
   });
 });
+
+Deno.test("a host does not share a store's function with the first release, whose keys differ", async () => {
+  await using it = await scene({
+    "functions/once.js": `export const config = { idempotency: true }; export default () => 1;`,
+  });
+  const { arguments: own } = (await it.vhost.queues()).find(({ name }) =>
+    name === "warren.store.once"
+  );
+  // The first release declared its marker with the store's id alone.
+  const [id] = /^warren\.sqlite-[\da-f]+-\d+/.exec(own["x-dead-letter-exchange"]);
+  const theirs = { ...own, "x-dead-letter-exchange": id };
+  await assert.rejects(it.peer.channel.assertQueue("warren.store.once", { arguments: theirs }), {
+    code: 406,
+  });
+});

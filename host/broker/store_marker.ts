@@ -9,6 +9,9 @@ import type { Session } from "./session.ts";
 /** The marker goes this long after its last host, so that all can move to another store. */
 const LINGER = 5000;
 
+/** How entries are keyed. Hosts that key them differently would not see each other's either. */
+const KEYS = "hashed";
+
 /** The marker stays for as long as it has a consumer. Throws if it names another store. */
 export async function declareMarker(
   session: Session,
@@ -19,7 +22,7 @@ export async function declareMarker(
     "x-queue-type": "quorum",
     "x-expires": LINGER,
     // The broker compares only arguments that it knows. No message ever comes here to use this one.
-    "x-dead-letter-exchange": `warren.${storeId}`,
+    "x-dead-letter-exchange": `warren.${storeId}.${KEYS}`,
   };
   const lend = await exists(session, marker) ? "borrow" : "declare";
   try {
@@ -29,7 +32,8 @@ export async function declareMarker(
     if (replyCode(error) !== PRECONDITION_FAILED || !await exists(session, marker)) throw error;
     throw new Error(
       "another host serves this function with a different store, so idempotency, rate limits and " +
-        "schedules would not hold. Set WARREN_STORE to the same redis://... on every host",
+        "schedules would not hold. Set WARREN_STORE to the same redis://... on every host. During an " +
+        "upgrade from 0.1.0, this lasts until the old hosts have stopped",
     );
   }
 }
