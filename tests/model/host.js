@@ -62,7 +62,7 @@ export function startHost({ name, config, connect, store: location, random, onRu
         await sleep(50, signal);
         if (stopped || (session && !session.signal.aborted)) continue;
         session = new Session({ vhost: "/", username: "guest" }, connect(), connect());
-        session.borrowConnection = session.borrow;
+        session.declare = session.borrowConnection = session.borrow;
       }
       return session;
     },
