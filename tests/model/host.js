@@ -2,6 +2,7 @@
 
 import { getLogger } from "@logtape/logtape";
 import { sleep } from "../../host/async/sleep.ts";
+import { adoptDelayQueues } from "../../host/broker/delay_queues.ts";
 import { Session } from "../../host/broker/session.ts";
 import { topologyOf } from "../../host/broker/topology.ts";
 import { readable, utf8 } from "../../host/contract/bytes.ts";
@@ -63,6 +64,7 @@ export function startHost({ name, config, connect, store: location, random, onRu
         if (stopped || (session && !session.signal.aborted)) continue;
         session = new Session({ vhost: "/", username: "guest" }, connect(), connect());
         session.declare = session.borrowConnection = session.borrow;
+        adoptDelayQueues(session);
       }
       return session;
     },
