@@ -157,6 +157,26 @@ async function delaysUnderMaxLength() {
   await until(() => `36 delayed messages, and not ${count()}`, () => count() === 36);
 }
 
+async function relayMeetsFullQueues() {
+  await using it = await scene({ "functions/later.js": LATER });
+  const { peer, host } = it;
+  const full = { arguments: { "x-max-length": 0, "x-overflow": "reject-publish" } };
+  for (const queue of ["warren.delay.1024", "warren.due.dead"]) {
+    await peer.channel.assertQueue(queue, full);
+  }
+  const arrived = await peer.collect("target");
+  await peer.channel.assertQueue("gone", full);
+  // More than a host takes from warren.due at once.
+  await times(70, (body) => peer.call("later", { to: "gone", delay: 100, body }));
+  await peer.channel.deleteQueue("gone");
+  await host.logged({ message: /Cannot set a delayed message aside/ });
+  // After 2048 ms, the rest of its wait is best spent in the queue that is full.
+  await peer.call("later", { to: "target", delay: 3800, body: "" });
+  await until("the delayed message", () => arrived.length === 1);
+  await peer.channel.deleteQueue("warren.due.dead");
+  await host.logged({ message: /Moved a delayed message/ }, 70);
+}
+
 async function exchangeDeleted() {
   const echo = (exchange) => source("(_, { name }) => name", { exchange, routingKey: "key" });
   await using it = await scene({
@@ -222,6 +242,7 @@ Deno.test("a running host", (t) =>
     "holds many queues, though one is forbidden and one deleted": manyQueuesHeld,
     "has inputs wait for room in a dead-letter queue": deadLettersUnderMaxLength,
     "finds every delay that came due under max-length while it was down": delaysUnderMaxLength,
+    "holds up no delay for a queue of its own that is full": relayMeetsFullQueues,
     "binds again to an exchange that was deleted": exchangeDeleted,
     "runs a former broadcast's backlog, and counts what it discards": broadcastEnds,
   }));
