@@ -51,7 +51,7 @@ Deno.test("the shipped examples", onlyWith("java-client"), async (t) => {
   const tool = (name, ...args) => run(`amqp-${name}`, ["--url", url, ...args]);
 
   // From 4.3 the broker refuses a transient queue.
-  await tool("declare-queue", "-q", "task_queue", ...await isAtLeast("4.3", url) ? ["-d"] : []);
+  await tool("declare-queue", "-q", "shop.price", ...await isAtLeast("4.3", url) ? ["-d"] : []);
   const early = Promise.all([pika("named"), java()]);
   const waiting = async () => (await it.vhost.queues()).find(({ name }) => name === "rpc_queue");
   await until("both requests", async () => (await waiting())?.messages === 2);
@@ -79,7 +79,7 @@ Deno.test("the shipped examples", onlyWith("java-client"), async (t) => {
   });
 
   await t.step("amqp-tools declare a queue that the host created, and call", async () => {
-    for (const queue of ["hello", "answers"]) await tool("declare-queue", "-d", "-q", queue);
+    for (const queue of ["shop.stock", "answers"]) await tool("declare-queue", "-d", "-q", queue);
     await tool("publish", "-r", "hello", "-t", "answers", "-b", "Zoë");
     await until("the reply", () => it.peer.depth("answers"));
     assert.equal(await tool("get", "-q", "answers"), "Hello, Zoë!");
