@@ -1,13 +1,13 @@
 // The `warren` command.
 
 import manifest from "../deno.json" with { type: "json" };
+import { CallError } from "./api/call_error.ts";
+import { messageOf } from "./api/errors.ts";
 import { columns, type Command, helpFor, parse, UsageError } from "./cli/command.ts";
 import { stopWithNpm } from "./cli/npm_parent.ts";
 import { complain, print } from "./cli/terminal.ts";
-import { CallError } from "./contract/call_error.ts";
-import { messageOf } from "./contract/errors.ts";
-import { nearest } from "./contract/explain.ts";
-import { redact } from "./contract/log_entry.ts";
+import { nearest } from "./config/explain.ts";
+import { redact } from "./log/entry.ts";
 
 /** Each is loaded on demand, so that a short command does not pay for the host. */
 const COMMANDS = new Map<string, [summary: string, load: () => Promise<{ command: Command }>]>([

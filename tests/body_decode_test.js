@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { deflateRawSync, deflateSync, gzipSync } from "node:zlib";
 import * as fc from "fast-check";
-import { decodeBody, isJsonType } from "../host/contract/body/mod.ts";
+import { decodeBody, isJsonType } from "../host/message/body/mod.ts";
 
 const JSON_TYPE = "application/json";
 const bytesOf = (body) => new Uint8Array(Buffer.from(body));

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import * as fc from "fast-check";
-import { decodeBody, encodeBody } from "../host/contract/body/mod.ts";
+import { decodeBody, encodeBody } from "../host/message/body/mod.ts";
 
 const JSON_TYPE = "application/json";
 const maxBody = 2 ** 16;

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { Readable } from "node:stream";
 import * as fc from "fast-check";
-import { parseJson, stringifyJson } from "../host/contract/body/mod.ts";
+import { parseJson, stringifyJson } from "../host/message/body/mod.ts";
 
 const RUNS = { seed: 1, numRuns: 300 };
 const badInput = (message) => ({ name: "Refusal", code: "bad_input", message });

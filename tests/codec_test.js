@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { createRequire } from "node:module";
 import * as fc from "fast-check";
-import { describeAddress, parseAddresses } from "../host/broker/address.ts";
-import { exact, Reader, truncate, utf8, Writer } from "../host/contract/bytes.ts";
-import { decodeProperties, encodeProperties } from "../host/contract/properties.ts";
-import { decodeTable, encodeTable, joinTable, splitTable } from "../host/contract/table.ts";
-import { formatDuration, formatSize, parseDuration, parseSize } from "../host/contract/units.ts";
+import { describeAddress, parseAddresses } from "../host/broker/connection/address.ts";
+import { formatDuration, formatSize, parseDuration, parseSize } from "../host/config/units.ts";
+import { exact, Reader, truncate, utf8, Writer } from "../host/message/bytes.ts";
+import { decodeProperties, encodeProperties } from "../host/message/properties.ts";
+import { decodeTable, encodeTable, joinTable, splitTable } from "../host/message/table.ts";
 
 // amqplib's codec is the second opinion. The package does not export it.
 const require = createRequire(import.meta.url);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { z } from "zod";
-import { fromPortable, toPortable } from "../host/contract/portable.ts";
-import { toSettings } from "../host/contract/settings.ts";
+import { fromPortable, toPortable } from "../host/config/portable.ts";
+import { toSettings } from "../host/config/to_settings.ts";
 import { project } from "./support/project.js";
 import { scene } from "./support/scene.js";
 

@@ -2,12 +2,12 @@
 
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
-import { Broker } from "../host/broker/broker.ts";
-import { listDead, purgeDead, replayDead } from "../host/broker/dead_queue.ts";
-import { Pages } from "../host/broker/pages.ts";
-import { takeTurn } from "../host/broker/reader_turn.ts";
-import { OWN_QUORUM } from "../host/broker/topology.ts";
-import { showMessage } from "../host/contract/show_message.ts";
+import { Broker } from "../host/broker/connection/broker.ts";
+import { listDead, purgeDead, replayDead } from "../host/broker/dead/dead_queue.ts";
+import { Pages } from "../host/broker/dead/pages.ts";
+import { takeTurn } from "../host/broker/dead/reader_turn.ts";
+import { OWN_QUORUM } from "../host/broker/topology/topology.ts";
+import { showMessage } from "../host/message/show_message.ts";
 import { privateBroker } from "./support/broker.js";
 import { source, times } from "./support/function_source.js";
 import { peer as connectPeer } from "./support/peer.js";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
+import { Broker } from "../host/broker/connection/broker.ts";
+import { listDead } from "../host/broker/dead/dead_queue.ts";
 import { need, PYTHON, run } from "./support/programs.js";
 import { environment, WARREN } from "./support/project.js";
-import { Broker } from "../host/broker/broker.ts";
-import { listDead } from "../host/broker/dead_queue.ts";
 import { proxy } from "./support/proxy.js";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";

@@ -3,10 +3,10 @@
 
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { Consumer } from "../host/broker/consumer.ts";
-import { utf8 } from "../host/contract/bytes.ts";
-import { A_FUNCTION } from "../host/contract/portable.ts";
-import { joinTable, splitTable } from "../host/contract/table.ts";
+import { Consumer } from "../host/broker/consume/consumer.ts";
+import { A_FUNCTION } from "../host/config/portable.ts";
+import { utf8 } from "../host/message/bytes.ts";
+import { joinTable, splitTable } from "../host/message/table.ts";
 import { locateStore } from "../host/store/location.ts";
 import { virtualClock } from "./model/clock.js";
 import { connection } from "./model/connection.js";

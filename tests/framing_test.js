@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import * as fc from "fast-check";
-import { FRAME, Framing } from "../host/broker/framing.ts";
-import { Traffic } from "../host/broker/traffic.ts";
+import { FRAME, Framing } from "../host/broker/amqp/framing.ts";
+import { Traffic } from "../host/broker/amqp/traffic.ts";
 import { hex, packProperties, short } from "./support/broker_frames.js";
 
 function frame(type, channel, payload) {

@@ -8,10 +8,10 @@ import { localBroker, speaksAmqp, which } from "../host/cli/local_broker/mod.ts"
 import { brokerMajor, freePort, freshVhost, privateBroker } from "./support/broker.js";
 import { tempFolder } from "./support/broker_folder.js";
 import { listenersOf, processesIn } from "./support/broker_processes.js";
-import { BY_PROC, BY_PS, LINUX_ONLY } from "./support/processes.js";
 import { testInstallation, wantedVersion } from "./support/broker_version.js";
 import { certificates } from "./support/certificates.js";
 import { cluster } from "./support/cluster.js";
+import { BY_PROC, BY_PS, LINUX_ONLY } from "./support/processes.js";
 import { proxy } from "./support/proxy.js";
 
 const MODULE = import.meta.resolve("../host/cli/local_broker/mod.ts");

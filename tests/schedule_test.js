@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { cronOf } from "../host/contract/cron.ts";
-import { toSettings } from "../host/contract/settings.ts";
+import { cronOf } from "../host/config/cron.ts";
+import { toSettings } from "../host/config/to_settings.ts";
 import { times } from "./support/function_source.js";
 import { scene } from "./support/scene.js";
 import { witness } from "./support/witness.js";

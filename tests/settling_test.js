@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { asFirstPublished, copyOf } from "../host/broker/copy.ts";
-import { nextWait, unwrap, wrap } from "../host/broker/delay.ts";
-import { Unsettled } from "../host/broker/unsettled.ts";
-import { encodeProperties } from "../host/contract/properties.ts";
-import { decodeTable, encodeTable, splitTable } from "../host/contract/table.ts";
+import { Unsettled } from "../host/broker/consume/unsettled.ts";
+import { nextWait, unwrap, wrap } from "../host/broker/delay/delay.ts";
+import { asFirstPublished, copyOf } from "../host/broker/publish/copy.ts";
 import { backoff } from "../host/dispatch/backoff.ts";
+import { encodeProperties } from "../host/message/properties.ts";
+import { decodeTable, encodeTable, splitTable } from "../host/message/table.ts";
 
 const holds = (...parts) => fc.assert(fc.property(...parts), { seed: 3, numRuns: 300 });
 const maybe = (arbitrary) => fc.option(arbitrary, { nil: undefined });

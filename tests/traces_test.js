@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { formatTraceparent, parseTraceparent } from "../host/contract/traceparent.ts";
+import { formatTraceparent, parseTraceparent } from "../host/message/traceparent.ts";
 import { scene } from "./support/scene.js";
 import { until } from "./support/wait.js";
 

@@ -2,9 +2,9 @@
 // waits for the host's rounds, so the cases run side by side.
 
 import assert from "node:assert/strict";
-import { parseAddresses } from "../host/broker/address.ts";
-import { KeepAlive } from "../host/broker/keep_alive/mod.ts";
-import { Session } from "../host/broker/session.ts";
+import { parseAddresses } from "../host/broker/connection/address.ts";
+import { Session } from "../host/broker/connection/session.ts";
+import { KeepAlive } from "../host/broker/topology/keep_alive/mod.ts";
 import { freshVhost, privateBroker } from "./support/broker.js";
 import { source, times, together } from "./support/function_source.js";
 import { startHost } from "./support/host.js";

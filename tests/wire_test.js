@@ -1,11 +1,11 @@
-// host/broker/wire.ts reaches into amqplib. This fails if an upgrade moves what it reaches for.
+// host/broker/amqp/wire.ts reaches into amqplib. This fails if an upgrade moves what it reaches for.
 
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
-import { parseAddresses } from "../host/broker/address.ts";
-import { connect, openChannel } from "../host/broker/connect.ts";
-import { destroy, listen, Outbox, propertyRoom } from "../host/broker/wire.ts";
-import { encodeProperties } from "../host/contract/properties.ts";
+import { destroy, listen, Outbox, propertyRoom } from "../host/broker/amqp/wire.ts";
+import { parseAddresses } from "../host/broker/connection/address.ts";
+import { connect, openChannel } from "../host/broker/connection/connect.ts";
+import { encodeProperties } from "../host/message/properties.ts";
 import { freshVhost } from "./support/broker.js";
 import { entries, hex, long, packProperties, typed } from "./support/broker_frames.js";
 import { proxy } from "./support/proxy.js";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { Reader, Writer } from "../host/contract/bytes.ts";
-import { readPublication, readTask, writePublication, writeTask } from "../host/contract/frames.ts";
-import { Link } from "../host/contract/link.ts";
+import { Link } from "../host/ipc/link.ts";
+import { readPublication, readTask, writePublication, writeTask } from "../host/ipc/protocol.ts";
+import { Reader, Writer } from "../host/message/bytes.ts";
 import { Clock, TICK } from "../host/runtime/clock.ts";
 import { couldShrink, shouldGrow } from "../host/workers/scaling.ts";
 

@@ -1,13 +1,14 @@
 // What the commands that talk to a broker share: finding a function's queue, and building a message.
 
-import { Broker } from "../broker/broker.ts";
-import { targetOf } from "../broker/names.ts";
-import { NO_BYTES, utf8 } from "../contract/bytes.ts";
-import type { Settings } from "../contract/config.ts";
-import type { Publication } from "../contract/message.ts";
-import { type PublishOptions, toPublication } from "../contract/outgoing.ts";
+import type { PublishOptions } from "../api/message.ts";
+import { Broker } from "../broker/connection/broker.ts";
+import { targetOf } from "../broker/topology/names.ts";
+import type { Settings } from "../config/settings.ts";
+import { NO_BYTES, utf8 } from "../message/bytes.ts";
+import type { Publication } from "../message/message.ts";
+import { toPublication } from "../message/outgoing.ts";
+import { survey } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
-import { survey } from "../registry/survey.ts";
 import { type Invocation, type Options, UsageError } from "./command.ts";
 import { showWarnings } from "./logging.ts";
 import { DEFAULT_URL, FUNCTIONS_OPTION, optionsFor, placeOf, setting } from "./settings.ts";

@@ -1,8 +1,8 @@
 import { basename } from "node:path";
-import { toAsyncApi } from "../contract/asyncapi.ts";
-import { redact } from "../contract/log_entry.ts";
+import { redact } from "../log/entry.ts";
+import { survey } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
-import { survey } from "../registry/survey.ts";
+import { toAsyncApi } from "./asyncapi_document.ts";
 import type { Command } from "./command.ts";
 import { FUNCTIONS_OPTION, placeOf, requireFolder } from "./settings.ts";
 import { complain, print } from "./terminal.ts";

@@ -1,6 +1,6 @@
-import { Caller } from "../broker/caller.ts";
-import { readable } from "../contract/bytes.ts";
-import { errorIn } from "../contract/call_error.ts";
+import { Caller } from "../broker/rpc/caller.ts";
+import { readable } from "../message/bytes.ts";
+import { errorIn } from "../message/read_reply.ts";
 import { ABOUT_MESSAGE, MESSAGE_OPTIONS, publicationOf, withBroker } from "./addressing.ts";
 import type { Command } from "./command.ts";
 import { duration } from "./settings.ts";

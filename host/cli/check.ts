@@ -1,7 +1,7 @@
-import { parseAddresses } from "../broker/address.ts";
-import { redact } from "../contract/log_entry.ts";
+import { parseAddresses } from "../broker/connection/address.ts";
+import { redact } from "../log/entry.ts";
+import { exchangeConflicts, strayPermissions, survey } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
-import { exchangeConflicts, strayPermissions, survey } from "../registry/survey.ts";
 import { warningsAbout } from "../registry/warnings.ts";
 import type { Command } from "./command.ts";
 import {

@@ -1,6 +1,6 @@
 import { parseArgs } from "node:util";
-import { messageOf } from "../contract/errors.ts";
-import { nearest } from "../contract/explain.ts";
+import { messageOf } from "../api/errors.ts";
+import { nearest } from "../config/explain.ts";
 
 export interface Option {
   /** What its value is called in the help. A switch has none. */

@@ -1,4 +1,5 @@
-import type { Reading } from "../broker/browse.ts";
+import type { Session } from "../broker/connection/session.ts";
+import type { Reading } from "../broker/dead/browse.ts";
 import {
   choosesAll,
   type Filter,
@@ -6,14 +7,13 @@ import {
   purgeDead,
   replayDead,
   type Source,
-} from "../broker/dead_queue.ts";
-import { exists } from "../broker/inspect.ts";
-import { deadQueue } from "../broker/names.ts";
-import type { Session } from "../broker/session.ts";
-import type { DeadLetter } from "../broker/stored_letter.ts";
-import { stringifyJson } from "../contract/body/mod.ts";
-import { showMessage } from "../contract/show_message.ts";
-import { parseDuration } from "../contract/units.ts";
+} from "../broker/dead/dead_queue.ts";
+import type { DeadLetter } from "../broker/dead/stored_letter.ts";
+import { exists } from "../broker/topology/inspect.ts";
+import { deadQueue } from "../broker/topology/names.ts";
+import { parseDuration } from "../config/units.ts";
+import { stringifyJson } from "../message/body/mod.ts";
+import { showMessage } from "../message/show_message.ts";
 import { bodyOf, BROKER_OPTIONS, settingsOf, withBroker } from "./addressing.ts";
 import { columns, type Command, type Invocation, UsageError } from "./command.ts";
 import { stopSignal } from "./signals.ts";

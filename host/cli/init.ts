@@ -1,5 +1,5 @@
 import { join, relative, resolve } from "node:path";
-import { readable } from "../contract/bytes.ts";
+import { readable } from "../message/bytes.ts";
 import { readIfThere, scan } from "../registry/scan.ts";
 import { columns, type Command } from "./command.ts";
 import { create, isTaken, report } from "./scaffold/files.ts";

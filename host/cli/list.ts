@@ -1,6 +1,6 @@
-import { describeBinding } from "../contract/describe.ts";
+import { describeBinding } from "../config/describe.ts";
+import { survey } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
-import { survey } from "../registry/survey.ts";
 import { columns, type Command } from "./command.ts";
 import { FUNCTIONS_OPTION, placeOf, requireFolder } from "./settings.ts";
 import { oneLine, print } from "./terminal.ts";

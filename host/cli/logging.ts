@@ -1,6 +1,6 @@
 import { configureSync, getLogger, type LogRecord } from "@logtape/logtape";
-import type { LogLevel } from "../contract/context.ts";
-import { type Entry, toEntry } from "../contract/log_entry.ts";
+import type { LogLevel } from "../api/context.ts";
+import { type Entry, toEntry } from "../log/entry.ts";
 import type { Journal } from "../web/admin/journal.ts";
 import { LogWriter } from "./log_writer.ts";
 import { complain, oneLine, paint, plain } from "./terminal.ts";

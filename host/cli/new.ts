@@ -1,6 +1,6 @@
 import { join, relative } from "node:path";
-import { messageOf } from "../contract/errors.ts";
-import { toSettings } from "../contract/settings.ts";
+import { messageOf } from "../api/errors.ts";
+import { toSettings } from "../config/to_settings.ts";
 import { scan } from "../registry/scan.ts";
 import { type Command, UsageError } from "./command.ts";
 import { create, isTaken } from "./scaffold/files.ts";

@@ -1,6 +1,6 @@
-import { Caller } from "../broker/caller.ts";
-import { describeTarget } from "../contract/message.ts";
-import { formatDuration } from "../contract/units.ts";
+import { Caller } from "../broker/rpc/caller.ts";
+import { formatDuration } from "../config/units.ts";
+import { describeTarget } from "../message/message.ts";
 import { ABOUT_MESSAGE, MESSAGE_OPTIONS, publicationOf, withBroker } from "./addressing.ts";
 import type { Command } from "./command.ts";
 import { duration } from "./settings.ts";

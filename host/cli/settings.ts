@@ -1,8 +1,8 @@
 // The host's settings. Each comes from its flag, or else the environment, or else `.env`.
 
 import { join, resolve } from "node:path";
-import { messageOf } from "../contract/errors.ts";
-import { requireDuration } from "../contract/units.ts";
+import { messageOf } from "../api/errors.ts";
+import { requireDuration } from "../config/units.ts";
 import type { Place } from "../registry/project.ts";
 import { stampOf } from "../registry/scan.ts";
 import { readEnvFile } from "../registry/text_files.ts";

@@ -1,4 +1,4 @@
-import { utf8 } from "../contract/bytes.ts";
+import { utf8 } from "../message/bytes.ts";
 
 type Stream = typeof Deno.stdout | typeof Deno.stderr;
 

@@ -1,26 +1,18 @@
 /** Calls Warren's functions, or any RabbitMQ RPC server, from Deno or Node. */
 
 import process from "node:process";
-import { Broker } from "../broker/broker.ts";
-import { Caller } from "../broker/caller.ts";
-import { CallError, resultOf } from "../contract/call_error.ts";
-import { messageOf, Refusal } from "../contract/errors.ts";
-import { HEADER } from "../contract/header_names.ts";
-import type { FunctionFile, InputOf, ResultOf, Untyped } from "../contract/inference.ts";
-import type { Publication, Target } from "../contract/message.ts";
-import {
-  type CallOptions,
-  checkBodyMode,
-  type PublishOptions,
-  toPublication,
-} from "../contract/outgoing.ts";
-import {
-  type Duration,
-  parseSize,
-  requireDuration,
-  type Size,
-  SIZE_RULE,
-} from "../contract/units.ts";
+import { CallError } from "../api/call_error.ts";
+import { messageOf, Refusal } from "../api/errors.ts";
+import type { FunctionFile, InputOf, ResultOf, Untyped } from "../api/inference.ts";
+import type { CallOptions, PublishOptions, Target } from "../api/message.ts";
+import type { Duration, Size } from "../api/units.ts";
+import { Broker } from "../broker/connection/broker.ts";
+import { Caller } from "../broker/rpc/caller.ts";
+import { parseSize, requireDuration, SIZE_RULE } from "../config/units.ts";
+import { HEADER } from "../message/header_names.ts";
+import type { Publication } from "../message/message.ts";
+import { checkBodyMode, toPublication } from "../message/outgoing.ts";
+import { resultOf } from "../message/read_reply.ts";
 
 export { CallError };
 export type { CallOptions, InputOf, PublishOptions, ResultOf, Target };

@@ -1,4 +1,4 @@
-import type { RetryPolicy } from "../contract/config.ts";
+import type { RetryPolicy } from "../config/settings.ts";
 
 const JITTER = 0.25;
 

@@ -1,8 +1,8 @@
 // What is to become of a message, given how its attempt ended. This does no I/O and reads no clock.
 
-import { MAX_ORDERED_WAIT, type Settings } from "../contract/config.ts";
-import type { Content, Publication } from "../contract/message.ts";
-import type { Failure, Outcome } from "../contract/outcome.ts";
+import { MAX_ORDERED_WAIT, type Settings } from "../config/settings.ts";
+import type { Content, Publication } from "../message/message.ts";
+import type { Failure, Outcome } from "../message/outcome.ts";
 import { backoff } from "./backoff.ts";
 
 /** What matters about the message, besides its outcome. Times are milliseconds from now. */

@@ -3,10 +3,10 @@
 import { Semaphore } from "../async/semaphore.ts";
 import { sleep } from "../async/sleep.ts";
 import { WaitQueue } from "../async/wait_queue.ts";
-import { asFirstPublished } from "../broker/copy.ts";
-import { free } from "../contract/bytes.ts";
-import { isRequest } from "../contract/message.ts";
-import type { Outcome } from "../contract/outcome.ts";
+import { asFirstPublished } from "../broker/publish/copy.ts";
+import { free } from "../message/bytes.ts";
+import { isRequest } from "../message/message.ts";
+import type { Outcome } from "../message/outcome.ts";
 import {
   deadlineIn,
   type MessageContext,

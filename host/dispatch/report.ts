@@ -1,11 +1,11 @@
 // What failures, logs and traces say about an attempt.
 
-import type { Obstacle } from "../broker/send.ts";
-import { carrierIn, isTracing, type MessageSpan, processSpan } from "../broker/tracing.ts";
-import { readable } from "../contract/bytes.ts";
-import { messageOf } from "../contract/errors.ts";
-import { type Failure, finalFailure } from "../contract/outcome.ts";
-import { parseTraceparent } from "../contract/traceparent.ts";
+import { messageOf } from "../api/errors.ts";
+import type { Obstacle } from "../broker/publish/send.ts";
+import { carrierIn, isTracing, type MessageSpan, processSpan } from "../broker/publish/tracing.ts";
+import { readable } from "../message/bytes.ts";
+import { type Failure, finalFailure } from "../message/outcome.ts";
+import { parseTraceparent } from "../message/traceparent.ts";
 import type { MessageContext } from "./context.ts";
 
 /** Final, because another attempt would repeat the work of a function that has succeeded. */

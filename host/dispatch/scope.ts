@@ -1,4 +1,4 @@
-import type { Session } from "../broker/session.ts";
+import type { Session } from "../broker/connection/session.ts";
 
 /** What a queue's keys start with in the store, which may serve several vhosts. */
 export function scopeOf({ address }: Session, queue: string): string {

@@ -1,13 +1,13 @@
 // A `ctx.call` through an exchange may be served inside its host, and other queues may be bound to
 // the same key. So the request is published all the same, marked for the one queue that has had it.
 
-import { withMarks } from "../broker/caller.ts";
-import type { Original } from "../broker/copy.ts";
-import type { Topology } from "../broker/topology.ts";
-import { readable } from "../contract/bytes.ts";
-import { HEADER } from "../contract/header_names.ts";
-import type { Content, Publication } from "../contract/message.ts";
-import { scalarIn } from "../contract/table.ts";
+import type { Original } from "../broker/publish/copy.ts";
+import { withMarks } from "../broker/rpc/caller.ts";
+import type { Topology } from "../broker/topology/topology.ts";
+import { readable } from "../message/bytes.ts";
+import { HEADER } from "../message/header_names.ts";
+import type { Content, Publication } from "../message/message.ts";
+import { scalarIn } from "../message/table.ts";
 
 export function markServed(request: Publication, topology: Topology): Publication {
   return withMarks(request, { [HEADER.served]: markOf(request, topology) });

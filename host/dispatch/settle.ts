@@ -1,10 +1,10 @@
 // The only code that has a message's effects confirmed, and acks it.
 
+import { messageOf } from "../api/errors.ts";
 import { AGAIN, retry } from "../async/retry.ts";
 import { sleep } from "../async/sleep.ts";
-import { messageOf } from "../contract/errors.ts";
-import type { Failure, Outcome } from "../contract/outcome.ts";
-import { PERSISTENT } from "../contract/properties.ts";
+import type { Failure, Outcome } from "../message/outcome.ts";
+import { PERSISTENT } from "../message/properties.ts";
 import type { MessageContext } from "./context.ts";
 import { decide, type Effect, type Facts } from "./decide.ts";
 import { deadLetter } from "./effects/dead_letter.ts";

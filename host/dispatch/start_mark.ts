@@ -2,8 +2,8 @@
 // rate-limited HTTP request leaves a mark in the store: it empties a bucket of its own.
 
 import { hash } from "node:crypto";
-import type { Bucket, Settings } from "../contract/config.ts";
-import type { Content } from "../contract/message.ts";
+import type { Bucket, Settings } from "../config/settings.ts";
+import type { Content } from "../message/message.ts";
 
 /** A mark outlasts its function's timeout by this many milliseconds, and so its request. */
 const MARGIN = 60_000;

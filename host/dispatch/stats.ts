@@ -1,9 +1,9 @@
 // What one function has done on this host since it started. It is kept for every message, so it is
 // plain counters and bounded lists.
 
-import type { Text } from "../contract/bytes.ts";
-import type { Content } from "../contract/message.ts";
-import type { Failure } from "../contract/outcome.ts";
+import type { Text } from "../api/message.ts";
+import type { Content } from "../message/message.ts";
+import type { Failure } from "../message/outcome.ts";
 
 /** The bounds that Prometheus is given, in milliseconds. */
 export const MARKS: readonly number[] = [

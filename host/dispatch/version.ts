@@ -1,10 +1,11 @@
 import type { Logger } from "@logtape/logtape";
-import type { Broker } from "../broker/broker.ts";
-import type { Caller, OpenCall } from "../broker/caller.ts";
-import type { Topology } from "../broker/topology.ts";
-import type { ExchangeSpec, Settings } from "../contract/config.ts";
-import type { Content, Publication, Target } from "../contract/message.ts";
-import type { Keeper } from "../store/keeper.ts";
+import type { Target } from "../api/message.ts";
+import type { Broker } from "../broker/connection/broker.ts";
+import type { Caller, OpenCall } from "../broker/rpc/caller.ts";
+import type { Topology } from "../broker/topology/topology.ts";
+import type { ExchangeSpec, Settings } from "../config/settings.ts";
+import type { Content, Publication } from "../message/message.ts";
+import type { Keeper } from "../store/store_session.ts";
 import type { Launcher } from "../workers/launcher.ts";
 import type { Pool } from "../workers/pool.ts";
 import type { Stats } from "./stats.ts";

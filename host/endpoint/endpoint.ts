@@ -1,14 +1,14 @@
 // One function on one host: the version that new deliveries go to, and those that are draining.
 
 import { getLogger } from "@logtape/logtape";
+import { messageOf } from "../api/errors.ts";
 import { AGAIN, retry } from "../async/retry.ts";
-import type { OpenCall } from "../broker/caller.ts";
-import { declareTopology, topologyOf } from "../broker/topology.ts";
-import type { Settings } from "../contract/config.ts";
-import { messageOf } from "../contract/errors.ts";
-import type { Content } from "../contract/message.ts";
+import type { OpenCall } from "../broker/rpc/caller.ts";
+import { declareTopology, topologyOf } from "../broker/topology/topology.ts";
+import type { Settings } from "../config/settings.ts";
 import { Stats } from "../dispatch/stats.ts";
 import type { Callee, Host, Version } from "../dispatch/version.ts";
+import type { Content } from "../message/message.ts";
 import type { LoadError } from "../workers/launcher.ts";
 import { Pool } from "../workers/pool.ts";
 import type { Program } from "../workers/program.ts";

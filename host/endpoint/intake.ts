@@ -1,12 +1,12 @@
 // Whether and how fast one function takes messages from its queue.
 
-import { replyText } from "../broker/connect.ts";
-import type { Consumer } from "../broker/consumer.ts";
-import { depthOf } from "../broker/inspect.ts";
-import type { Session } from "../broker/session.ts";
-import { Subscription } from "../broker/subscription.ts";
-import { declareTopology } from "../broker/topology.ts";
-import type { Settings } from "../contract/config.ts";
+import { replyText } from "../broker/connection/connect.ts";
+import type { Session } from "../broker/connection/session.ts";
+import type { Consumer } from "../broker/consume/consumer.ts";
+import { Subscription } from "../broker/consume/subscription.ts";
+import { depthOf } from "../broker/topology/inspect.ts";
+import { declareTopology } from "../broker/topology/topology.ts";
+import type { Settings } from "../config/settings.ts";
 import type { Source } from "../dispatch/context.ts";
 import { Dispatcher } from "../dispatch/dispatch.ts";
 import { Reasons } from "../dispatch/reasons.ts";

@@ -3,13 +3,13 @@
 // functions can call each other although each one's queue is full of waiting callers.
 
 import { onAbort } from "../async/abort.ts";
-import { type OpenCall, sendRequest } from "../broker/caller.ts";
-import { copyOf } from "../broker/copy.ts";
-import { sendTo } from "../broker/send.ts";
-import type { Content, Received } from "../contract/message.ts";
-import { splitTable } from "../contract/table.ts";
+import { copyOf } from "../broker/publish/copy.ts";
+import { sendTo } from "../broker/publish/send.ts";
+import { type OpenCall, sendRequest } from "../broker/rpc/caller.ts";
 import { markServed } from "../dispatch/served.ts";
 import type { Version } from "../dispatch/version.ts";
+import type { Content, Received } from "../message/message.ts";
+import { splitTable } from "../message/table.ts";
 import type { LocalScope } from "./intake.ts";
 
 /** Resolves with the reply, or with nothing if the request has gone to the broker after all. */

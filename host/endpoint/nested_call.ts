@@ -1,9 +1,9 @@
-import { MAX_TIMEOUT, type Route } from "../broker/caller.ts";
-import { CallError } from "../contract/call_error.ts";
-import { HEADER } from "../contract/header_names.ts";
-import { type Content, isRequest, type Publication } from "../contract/message.ts";
-import { decodeTable, joinTable, splitTable } from "../contract/table.ts";
+import { CallError } from "../api/call_error.ts";
+import { MAX_TIMEOUT, type Route } from "../broker/rpc/caller.ts";
 import type { Version } from "../dispatch/version.ts";
+import { HEADER } from "../message/header_names.ts";
+import { type Content, isRequest, type Publication } from "../message/message.ts";
+import { decodeTable, joinTable, splitTable } from "../message/table.ts";
 import type { Job } from "../workers/worker.ts";
 
 /** Ends a cycle that passes through an exchange, where the queue at its end is not known. */

@@ -1,11 +1,13 @@
 // What one function's queues and bindings need apart from a consumer. upkeep.ts says when.
 
 import pLimit from "p-limit";
-import type { Lender } from "../broker/channel_pool.ts";
-import { depthOf, exists } from "../broker/inspect.ts";
-import type { KeepAlive } from "../broker/keep_alive/mod.ts";
-import { heldQueue } from "../broker/names.ts";
-import type { Session } from "../broker/session.ts";
+import type { QueueType } from "../api/config.ts";
+import type { Lender } from "../broker/connection/channel_pool.ts";
+import type { Session } from "../broker/connection/session.ts";
+import { transfer } from "../broker/consume/transfer.ts";
+import { depthOf, exists } from "../broker/topology/inspect.ts";
+import type { KeepAlive } from "../broker/topology/keep_alive/mod.ts";
+import { heldQueue } from "../broker/topology/names.ts";
 import {
   bind,
   deadQueueTypeOf,
@@ -15,9 +17,7 @@ import {
   queueTypeOf,
   type Topology,
   unbindRemoved,
-} from "../broker/topology.ts";
-import { transfer } from "../broker/transfer.ts";
-import type { QueueType } from "../contract/config.ts";
+} from "../broker/topology/topology.ts";
 import type { Version } from "../dispatch/version.ts";
 import type { Intake } from "./intake.ts";
 

@@ -4,14 +4,14 @@
 import { unlessAborted } from "../async/abort.ts";
 import { AGAIN, retry } from "../async/retry.ts";
 import { sleep } from "../async/sleep.ts";
-import { sendTo } from "../broker/send.ts";
-import type { Session } from "../broker/session.ts";
-import { NO_BYTES } from "../contract/bytes.ts";
-import { cronOf } from "../contract/cron.ts";
-import { PERSISTENT } from "../contract/properties.ts";
+import type { Session } from "../broker/connection/session.ts";
+import { sendTo } from "../broker/publish/send.ts";
+import { cronOf } from "../config/cron.ts";
 import { claim } from "../dispatch/idempotency/claims.ts";
 import { scopeOf } from "../dispatch/scope.ts";
 import type { Version } from "../dispatch/version.ts";
+import { NO_BYTES } from "../message/bytes.ts";
+import { PERSISTENT } from "../message/properties.ts";
 
 /** How long a tick is remembered, for hosts whose clocks or connections made them late. */
 const REMEMBERED = 864e5;

@@ -2,10 +2,10 @@
 // which store that is, and it follows the function's schedule.
 
 import { sleep } from "../async/sleep.ts";
-import { markerQueue } from "../broker/names.ts";
-import type { Session } from "../broker/session.ts";
-import { declareMarker } from "../broker/store_marker.ts";
-import { Subscription } from "../broker/subscription.ts";
+import type { Session } from "../broker/connection/session.ts";
+import { Subscription } from "../broker/consume/subscription.ts";
+import { markerQueue } from "../broker/topology/names.ts";
+import { declareMarker } from "../broker/topology/store_marker.ts";
 import type { Version } from "../dispatch/version.ts";
 import { followSchedule } from "./schedule.ts";
 

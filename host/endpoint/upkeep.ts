@@ -3,12 +3,12 @@
 
 import { whenAborted } from "../async/abort.ts";
 import { sleep } from "../async/sleep.ts";
-import type { Broker } from "../broker/broker.ts";
-import { ChannelPool } from "../broker/channel_pool.ts";
-import { adoptDelayQueues } from "../broker/delay_queues.ts";
-import { wasDeleted } from "../broker/exchange_watch.ts";
-import { exists } from "../broker/inspect.ts";
-import { KeepAlive } from "../broker/keep_alive/mod.ts";
+import type { Broker } from "../broker/connection/broker.ts";
+import { ChannelPool } from "../broker/connection/channel_pool.ts";
+import { adoptDelayQueues } from "../broker/delay/delay_queues.ts";
+import { wasDeleted } from "../broker/topology/exchange_watch.ts";
+import { exists } from "../broker/topology/inspect.ts";
+import { KeepAlive } from "../broker/topology/keep_alive/mod.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { Round } from "./queue_upkeep.ts";
 

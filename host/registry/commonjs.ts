@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { compileFunction } from "node:vm";
 import { parse } from "jsonc-parser";
-import { readable } from "../contract/bytes.ts";
+import { readable } from "../message/bytes.ts";
 import { runDeno } from "./run_deno.ts";
 import { readIfThere } from "./scan.ts";
 

@@ -1,7 +1,7 @@
 import { join, resolve } from "node:path";
 import { z } from "zod";
-import { messageOf } from "../contract/errors.ts";
-import { parseOrExplain } from "../contract/explain.ts";
+import { messageOf } from "../api/errors.ts";
+import { parseOrExplain } from "../config/explain.ts";
 import { type PermissionSet, permissionSetSchema } from "../workers/permissions.ts";
 import type { Assignment, Variables } from "../workers/variables.ts";
 import { readIfThere, stampOf } from "./scan.ts";

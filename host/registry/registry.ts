@@ -1,26 +1,26 @@
 // The functions folder as a live set.
 
 import { getLogger } from "@logtape/logtape";
+import { CallError } from "../api/call_error.ts";
+import { messageOf } from "../api/errors.ts";
+import type { Target } from "../api/message.ts";
 import { sleep } from "../async/sleep.ts";
-import { targetOf } from "../broker/names.ts";
-import { leadsTo } from "../broker/routing.ts";
-import { CallError } from "../contract/call_error.ts";
-import type { Settings } from "../contract/config.ts";
-import { messageOf } from "../contract/errors.ts";
-import type { Target } from "../contract/message.ts";
+import { targetOf } from "../broker/topology/names.ts";
+import { leadsTo } from "../broker/topology/routing.ts";
+import type { Settings } from "../config/settings.ts";
 import type { Host } from "../dispatch/version.ts";
 import { WaitGraph } from "../dispatch/wait_graph.ts";
 import type { Endpoint } from "../endpoint/endpoint.ts";
 import { finishStarted } from "../endpoint/shutdown.ts";
 import { runUpkeep } from "../endpoint/upkeep.ts";
+import { rivalsOf, routeConflictOf } from "./conflicts.ts";
 import { sharedQueueError } from "./definition.ts";
+import { Slot } from "./deployment.ts";
 import { LiveProject } from "./live_project.ts";
+import { strayPermissions } from "./load_all.ts";
 import { Pace } from "./pace.ts";
 import { type Project, projectFiles } from "./project.ts";
-import { rivalsOf, routeConflictOf } from "./rivals.ts";
 import { scan, stampOf } from "./scan.ts";
-import { Slot } from "./slot.ts";
-import { strayPermissions } from "./survey.ts";
 
 const log = getLogger(["warren", "registry"]);
 

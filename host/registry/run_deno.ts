@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { readable } from "../contract/bytes.ts";
+import { readable } from "../message/bytes.ts";
 import { CORES, LoadError } from "../workers/launcher.ts";
 
 /** Long enough to download a large package. */

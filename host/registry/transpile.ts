@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { readable } from "../contract/bytes.ts";
+import { readable } from "../message/bytes.ts";
 import { runDeno } from "./run_deno.ts";
 
 const SOURCE_MAP = /(?<=\/\/# sourceMappingURL=data:application\/json;base64,)\S+(?=\s*$)/;

@@ -1,5 +1,5 @@
-import { deadQueue } from "../broker/names.ts";
-import type { Settings } from "../contract/config.ts";
+import { deadQueue } from "../broker/topology/names.ts";
+import type { Settings } from "../config/settings.ts";
 
 /** What a valid `config` does that its author is unlikely to expect. */
 export function warningsAbout({ queue }: Settings): string[] {

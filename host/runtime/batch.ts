@@ -1,14 +1,14 @@
-import { Writer } from "../contract/bytes.ts";
-import { Refusal } from "../contract/errors.ts";
+import { Refusal } from "../api/errors.ts";
 import {
   type Limits,
   type Task,
   writeContent,
   writeJson,
   writePublication,
-} from "../contract/frames.ts";
-import type { Content } from "../contract/message.ts";
-import { expiredFailure, type Outcome } from "../contract/outcome.ts";
+} from "../ipc/protocol.ts";
+import { Writer } from "../message/bytes.ts";
+import type { Content } from "../message/message.ts";
+import { expiredFailure, type Outcome } from "../message/outcome.ts";
 import type { CallContext } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import { type FunctionModule, inputOf, needsResult, replyOf } from "./invoke.ts";

@@ -1,15 +1,9 @@
 // The calls in one worker: starting them, timing them and reporting how they end.
 
-import {
-  type Task,
-  TO_HOST,
-  writeContent,
-  writeJson,
-  writePublication,
-} from "../contract/frames.ts";
-import type { Link } from "../contract/link.ts";
-import type { Content } from "../contract/message.ts";
-import { expiredFailure, type Failure, timeoutFailure } from "../contract/outcome.ts";
+import type { Link } from "../ipc/link.ts";
+import { type Task, TO_HOST, writeContent, writeJson, writePublication } from "../ipc/protocol.ts";
+import type { Content } from "../message/message.ts";
+import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome.ts";
 import { asCall, type Call } from "./ambient.ts";
 import { Clock, TICK } from "./clock.ts";
 import { CallContext, type Surroundings } from "./context.ts";

@@ -1,15 +1,17 @@
-import { readable } from "../contract/bytes.ts";
-import { CallError, resultOf } from "../contract/call_error.ts";
-import type { Context, Log, LogLevel } from "../contract/context.ts";
-import { PermanentError } from "../contract/errors.ts";
-import type { Limits, Task } from "../contract/frames.ts";
-import { credentialsIn, httpOf, type HttpRequest, withoutCredentials } from "../contract/http.ts";
-import { type Content, type Message, type Publication, toMessage } from "../contract/message.ts";
-import type { Envelope } from "../contract/nestjs.ts";
-import type { Failure } from "../contract/outcome.ts";
-import { checkBodyMode, toPublication } from "../contract/outgoing.ts";
-import { parseTraceparent } from "../contract/traceparent.ts";
-import { requireDuration } from "../contract/units.ts";
+import { CallError } from "../api/call_error.ts";
+import type { Context, Log, LogLevel } from "../api/context.ts";
+import { PermanentError } from "../api/errors.ts";
+import type { HttpRequest, Message } from "../api/message.ts";
+import { requireDuration } from "../config/units.ts";
+import type { Limits, Task } from "../ipc/protocol.ts";
+import { readable } from "../message/bytes.ts";
+import type { Envelope } from "../message/envelopes/nestjs.ts";
+import { credentialsIn, httpOf, withoutCredentials } from "../message/http.ts";
+import { type Content, type Publication, toMessage } from "../message/message.ts";
+import type { Failure } from "../message/outcome.ts";
+import { checkBodyMode, toPublication } from "../message/outgoing.ts";
+import { resultOf } from "../message/read_reply.ts";
+import { parseTraceparent } from "../message/traceparent.ts";
 import { viewOf } from "./context_view.ts";
 
 /** What a call can reach outside itself. */

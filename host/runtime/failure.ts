@@ -1,7 +1,7 @@
-import { truncate } from "../contract/bytes.ts";
-import { kindOf, Refusal } from "../contract/errors.ts";
-import type { Failure } from "../contract/outcome.ts";
-import { MAX_DELAY, parseDuration } from "../contract/units.ts";
+import { kindOf, Refusal } from "../api/errors.ts";
+import { MAX_DELAY, parseDuration } from "../config/units.ts";
+import { truncate } from "../message/bytes.ts";
+import type { Failure } from "../message/outcome.ts";
 import { inspect } from "./log_value.ts";
 
 const MAX_CODE = 128;

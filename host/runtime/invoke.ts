@@ -1,15 +1,15 @@
 // One call: decode, validate, run, validate, encode.
 
-import { decodeBody, isJsonType } from "../contract/body/mod.ts";
-import { readable } from "../contract/bytes.ts";
-import type { Config } from "../contract/config.ts";
-import type { Context } from "../contract/context.ts";
-import { Refusal } from "../contract/errors.ts";
-import type { Limits, Task } from "../contract/frames.ts";
-import type { Content } from "../contract/message.ts";
-import { openEnvelope, sealEnvelope } from "../contract/nestjs.ts";
-import { toReply } from "../contract/outgoing.ts";
-import { isReply, reply } from "../contract/reply.ts";
+import type { Config } from "../api/config.ts";
+import type { Context } from "../api/context.ts";
+import { Refusal } from "../api/errors.ts";
+import { isReply, reply } from "../api/reply.ts";
+import type { Limits, Task } from "../ipc/protocol.ts";
+import { decodeBody, isJsonType } from "../message/body/mod.ts";
+import { readable } from "../message/bytes.ts";
+import { openEnvelope, sealEnvelope } from "../message/envelopes/nestjs.ts";
+import type { Content } from "../message/message.ts";
+import { toReply } from "../message/outgoing.ts";
 import type { CallContext } from "./context.ts";
 import { andThen, type Eventually } from "./eventually.ts";
 import { validate } from "./schemas.ts";

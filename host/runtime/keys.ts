@@ -1,8 +1,8 @@
-import { utf8 } from "../contract/bytes.ts";
-import type { KeyOf } from "../contract/config.ts";
-import { Refusal } from "../contract/errors.ts";
-import type { Limits, Task } from "../contract/frames.ts";
-import type { Content } from "../contract/message.ts";
+import type { KeyOf } from "../api/config.ts";
+import { Refusal } from "../api/errors.ts";
+import type { Limits, Task } from "../ipc/protocol.ts";
+import { utf8 } from "../message/bytes.ts";
+import type { Content } from "../message/message.ts";
 import type { CallContext } from "./context.ts";
 import { andThen, type Eventually } from "./eventually.ts";
 import { type FunctionModule, inputOf } from "./invoke.ts";

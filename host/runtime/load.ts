@@ -1,4 +1,4 @@
-import type { Load } from "../contract/frames.ts";
+import type { Load } from "../ipc/protocol.ts";
 import { functionOf } from "./exports.ts";
 import type { FunctionModule } from "./invoke.ts";
 import { applyOverlay } from "./overlay.ts";

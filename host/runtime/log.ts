@@ -1,11 +1,11 @@
 // Log records leave by stdout, written at once, so that they survive a crash or an endless loop.
 
-import { truncate, utf8 } from "../contract/bytes.ts";
-import type { LogLevel } from "../contract/context.ts";
-import { LOG_MARK, MAX_LOG_LINE } from "../contract/frames.ts";
-import { readLibraryLine } from "../contract/library_line.ts";
-import { maskStrings } from "../contract/log_entry.ts";
-import { isRecord } from "../contract/table.ts";
+import type { LogLevel } from "../api/context.ts";
+import { LOG_MARK, MAX_LOG_LINE } from "../ipc/protocol.ts";
+import { maskStrings } from "../log/entry.ts";
+import { readLibraryLine } from "../log/library_line.ts";
+import { truncate, utf8 } from "../message/bytes.ts";
+import { isRecord } from "../message/table.ts";
 import type { CallContext } from "./context.ts";
 import { inspect, toLogValue } from "./log_value.ts";
 

@@ -1,7 +1,8 @@
 // A worker: it loads one function, and runs the calls that the host sends over a Unix socket.
 
-import type { Reader } from "../contract/bytes.ts";
-import { CallError } from "../contract/call_error.ts";
+import { CallError } from "../api/call_error.ts";
+import { toPortable } from "../config/portable.ts";
+import { Link } from "../ipc/link.ts";
 import {
   type Load,
   readContent,
@@ -11,10 +12,9 @@ import {
   TO_HOST,
   TO_WORKER,
   writeJson,
-} from "../contract/frames.ts";
-import { Link } from "../contract/link.ts";
-import { isRequest } from "../contract/message.ts";
-import { toPortable } from "../contract/portable.ts";
+} from "../ipc/protocol.ts";
+import type { Reader } from "../message/bytes.ts";
+import { isRequest } from "../message/message.ts";
 import { currentCall } from "./ambient.ts";
 import { Calls } from "./calls.ts";
 import { failureOf } from "./failure.ts";

@@ -1,7 +1,7 @@
-import { CallError } from "../contract/call_error.ts";
-import { TO_HOST, writePublication } from "../contract/frames.ts";
-import type { Link } from "../contract/link.ts";
-import type { Content, Publication } from "../contract/message.ts";
+import { CallError } from "../api/call_error.ts";
+import type { Link } from "../ipc/link.ts";
+import { TO_HOST, writePublication } from "../ipc/protocol.ts";
+import type { Content, Publication } from "../message/message.ts";
 
 /** `ctx.call`s that wait for their replies. The host makes them, since a worker has no broker. */
 export class NestedCalls {

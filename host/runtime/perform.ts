@@ -1,5 +1,5 @@
-import type { Limits, Task } from "../contract/frames.ts";
-import type { Content } from "../contract/message.ts";
+import type { Limits, Task } from "../ipc/protocol.ts";
+import type { Content } from "../message/message.ts";
 import { invokeBatch, packOutcomes } from "./batch.ts";
 import type { CallContext } from "./context.ts";
 import type { Eventually } from "./eventually.ts";

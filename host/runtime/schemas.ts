@@ -1,8 +1,8 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import { truncate } from "../contract/bytes.ts";
-import type { Config } from "../contract/config.ts";
-import { type Issue, MAX_ISSUES, Refusal } from "../contract/errors.ts";
-import type { JsonSchemas } from "../contract/frames.ts";
+import type { Config } from "../api/config.ts";
+import { type Issue, MAX_ISSUES, Refusal } from "../api/errors.ts";
+import type { JsonSchemas } from "../ipc/protocol.ts";
+import { truncate } from "../message/bytes.ts";
 import { andThen, type Eventually } from "./eventually.ts";
 
 const MAX_TEXT = 200;

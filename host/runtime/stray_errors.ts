@@ -1,7 +1,7 @@
 // Errors that no call catches. Deno would end the process, and with it calls that did no wrong.
 
-import { TO_HOST } from "../contract/frames.ts";
-import type { Link } from "../contract/link.ts";
+import type { Link } from "../ipc/link.ts";
+import { TO_HOST } from "../ipc/protocol.ts";
 import { currentCall } from "./ambient.ts";
 import type { Calls } from "./calls.ts";
 import { failureOf } from "./failure.ts";

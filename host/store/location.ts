@@ -1,5 +1,5 @@
 import { join, resolve } from "node:path";
-import { messageOf } from "../contract/errors.ts";
+import { messageOf } from "../api/errors.ts";
 import type { Store } from "./store.ts";
 
 export interface Location {

@@ -2,7 +2,7 @@
 
 import { Buffer } from "node:buffer";
 import { createClient, RESP_TYPES } from "@redis/client";
-import type { Bucket } from "../contract/config.ts";
+import type { Bucket } from "../config/settings.ts";
 import {
   type Claim,
   type Entry,

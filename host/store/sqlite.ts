@@ -5,7 +5,7 @@ import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import { setImmediate } from "node:timers/promises";
 import { sleep } from "../async/sleep.ts";
-import type { Bucket } from "../contract/config.ts";
+import type { Bucket } from "../config/settings.ts";
 import {
   type Claim,
   type Entry,

@@ -1,4 +1,4 @@
-import type { Bucket } from "../contract/config.ts";
+import type { Bucket } from "../config/settings.ts";
 
 /** The layout of both stores, and of what `saved` holds. */
 export const SCHEMA_VERSION = 1;

@@ -3,21 +3,22 @@
  * validation and encoding as the host. Permissions, memory and flow control do not apply.
  */
 
+import { CallError } from "../api/call_error.ts";
+import type { LogLevel } from "../api/context.ts";
+import { type Issue, messageOf } from "../api/errors.ts";
+import type { FunctionFile, ResultOf } from "../api/inference.ts";
+import type { Headers, HttpRequest, MessageOptions, Target } from "../api/message.ts";
 import { unlessAborted } from "../async/abort.ts";
-import { decodeBody } from "../contract/body/mod.ts";
-import { readable } from "../contract/bytes.ts";
-import { CallError } from "../contract/call_error.ts";
-import type { LogLevel } from "../contract/context.ts";
-import { type Issue, messageOf } from "../contract/errors.ts";
-import type { Task } from "../contract/frames.ts";
-import { httpMarks, type HttpRequest } from "../contract/http.ts";
-import type { FunctionFile, ResultOf } from "../contract/inference.ts";
-import type { Content, Publication, Target } from "../contract/message.ts";
-import { type Outcome, timeoutFailure } from "../contract/outcome.ts";
-import { type MessageOptions, toPublication, toReply } from "../contract/outgoing.ts";
-import { fromPortable, toPortable } from "../contract/portable.ts";
-import { toSettings } from "../contract/settings.ts";
-import { decodeTable, type Headers } from "../contract/table.ts";
+import { fromPortable, toPortable } from "../config/portable.ts";
+import { toSettings } from "../config/to_settings.ts";
+import type { Task } from "../ipc/protocol.ts";
+import { decodeBody } from "../message/body/mod.ts";
+import { readable } from "../message/bytes.ts";
+import { httpMarks } from "../message/http.ts";
+import type { Content, Publication } from "../message/message.ts";
+import { type Outcome, timeoutFailure } from "../message/outcome.ts";
+import { toPublication, toReply } from "../message/outgoing.ts";
+import { decodeTable } from "../message/table.ts";
 import { invokeBatch } from "../runtime/batch.ts";
 import { CallContext, type Surroundings } from "../runtime/context.ts";
 import { functionOf } from "../runtime/exports.ts";

@@ -1,9 +1,9 @@
 // What the gateway holds is bounded: so many requests, and so many bytes of their bodies.
 
+import { CallError } from "../api/call_error.ts";
 import { unlessAborted } from "../async/abort.ts";
-import type { Patience } from "../broker/caller.ts";
-import { CallError } from "../contract/call_error.ts";
-import { formatSize } from "../contract/units.ts";
+import type { Patience } from "../broker/rpc/caller.ts";
+import { formatSize } from "../config/units.ts";
 
 /** On its way through the HTTP server, the broker and a worker, a body takes several times its size. */
 const MAX_BYTES = 64 * 2 ** 20;

@@ -1,18 +1,19 @@
 // One HTTP request, sent through the broker to its function.
 
-import { targetOf } from "../broker/names.ts";
-import { carrierOf, underActiveSpan } from "../broker/tracing.ts";
-import { NO_BYTES, utf8 } from "../contract/bytes.ts";
-import { CallError } from "../contract/call_error.ts";
-import type { Settings } from "../contract/config.ts";
-import { messageOf } from "../contract/errors.ts";
-import { HEADER } from "../contract/header_names.ts";
-import { httpMarks, type HttpRequest } from "../contract/http.ts";
-import type { Publication } from "../contract/message.ts";
-import { toPublication } from "../contract/outgoing.ts";
+import { CallError } from "../api/call_error.ts";
+import { messageOf } from "../api/errors.ts";
+import type { HttpRequest } from "../api/message.ts";
+import { carrierOf, underActiveSpan } from "../broker/publish/tracing.ts";
+import { targetOf } from "../broker/topology/names.ts";
+import type { Settings } from "../config/settings.ts";
 import { scopeOf } from "../dispatch/scope.ts";
 import { startMark } from "../dispatch/start_mark.ts";
 import type { Host } from "../dispatch/version.ts";
+import { NO_BYTES, utf8 } from "../message/bytes.ts";
+import { HEADER } from "../message/header_names.ts";
+import { httpMarks } from "../message/http.ts";
+import type { Publication } from "../message/message.ts";
+import { toPublication } from "../message/outgoing.ts";
 import type { Seat } from "./admission.ts";
 import { asksForJson, preferencesOf } from "./negotiation.ts";
 import { rateLimited, responseTo } from "./responses.ts";

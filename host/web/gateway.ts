@@ -2,11 +2,11 @@
 
 import { getLogger } from "@logtape/logtape";
 import { Hono } from "hono";
+import { CallError } from "../api/call_error.ts";
+import { messageOf } from "../api/errors.ts";
 import { sleep } from "../async/sleep.ts";
-import { CallError } from "../contract/call_error.ts";
-import type { Settings } from "../contract/config.ts";
-import { messageOf } from "../contract/errors.ts";
-import { METHODS } from "../contract/http.ts";
+import { METHODS } from "../config/route.ts";
+import type { Settings } from "../config/settings.ts";
 import type { Registry } from "../registry/registry.ts";
 import { Admission } from "./admission.ts";
 import { descriptorLimit } from "./connections.ts";

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getLogger } from "@logtape/logtape";
-import { messageOf } from "../contract/errors.ts";
+import { messageOf } from "../api/errors.ts";
 import { limitConnections } from "./connections.ts";
 import { type Handler, toListener } from "./fetch_adapter.ts";
 

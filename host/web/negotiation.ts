@@ -1,7 +1,7 @@
 // What a request's headers say about the answer that it wants.
 
 import { parseAccept } from "hono/utils/accept";
-import { isJsonType } from "../contract/body/mod.ts";
+import { isJsonType } from "../message/body/mod.ts";
 
 /** Whether `Accept` names JSON, and ranks no kind of text above it. A wildcard does not name it. */
 export function asksForJson(accept: string): boolean {

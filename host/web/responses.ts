@@ -2,11 +2,12 @@
 
 import { Buffer } from "node:buffer";
 import { getLogger } from "@logtape/logtape";
-import { readable } from "../contract/bytes.ts";
-import { CallError, errorIn } from "../contract/call_error.ts";
-import { HEADER } from "../contract/header_names.ts";
-import type { Content } from "../contract/message.ts";
-import { decodeTable } from "../contract/table.ts";
+import { CallError } from "../api/call_error.ts";
+import { readable } from "../message/bytes.ts";
+import { HEADER } from "../message/header_names.ts";
+import type { Content } from "../message/message.ts";
+import { errorIn } from "../message/read_reply.ts";
+import { decodeTable } from "../message/table.ts";
 
 const log = getLogger(["warren", "gateway"]);
 

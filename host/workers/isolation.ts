@@ -1,5 +1,5 @@
 import { WaitQueue } from "../async/wait_queue.ts";
-import type { Outcome } from "../contract/outcome.ts";
+import type { Outcome } from "../message/outcome.ts";
 import type { Job, Result, Worker } from "./worker.ts";
 
 /** A job that has no outcome yet. */

@@ -1,28 +1,22 @@
 // Starts workers, a few at a time, and sees each through to the point where its function is loaded.
 
 import pLimit from "p-limit";
+import { messageOf } from "../api/errors.ts";
 import { sleep } from "../async/sleep.ts";
-import type { Reader } from "../contract/bytes.ts";
-import { messageOf } from "../contract/errors.ts";
-import {
-  type JsonSchemas,
-  type Limits,
-  TO_HOST,
-  TO_WORKER,
-  writeJson,
-} from "../contract/frames.ts";
-import type { Link } from "../contract/link.ts";
-import { type Failure, passingFailure } from "../contract/outcome.ts";
-import { formatDuration, formatSize } from "../contract/units.ts";
+import { formatDuration, formatSize } from "../config/units.ts";
+import type { Link } from "../ipc/link.ts";
+import { type JsonSchemas, type Limits, TO_HOST, TO_WORKER, writeJson } from "../ipc/protocol.ts";
+import type { Reader } from "../message/bytes.ts";
+import { type Failure, passingFailure } from "../message/outcome.ts";
 import { explainDenial } from "./denial.ts";
 import { residentBytes } from "./memory.ts";
 import { hiddenVariables, lateVariables } from "./permissions.ts";
 import { WorkerProcess } from "./process.ts";
 import type { Location, Program } from "./program.ts";
-import { BEAT } from "./pulse.ts";
 import { Reaper } from "./reaper.ts";
 import type { RecentCredentials } from "./recent_credentials.ts";
 import { readFailure, readLoaded } from "./reports.ts";
+import { BEAT } from "./worker_load.ts";
 
 /** The cores that this process may use. Deno takes affinity and cgroup quotas into account. */
 export const CORES: number = navigator.hardwareConcurrency;

@@ -1,7 +1,7 @@
 // V8's heap limit ignores typed arrays, so the host watches each worker's resident memory too.
 
 import { sleep } from "../async/sleep.ts";
-import { readable } from "../contract/bytes.ts";
+import { readable } from "../message/bytes.ts";
 
 const MEGABYTE = 2 ** 20;
 

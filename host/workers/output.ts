@@ -2,10 +2,10 @@
 
 import { getLogger, type Logger } from "@logtape/logtape";
 import { z } from "zod";
-import { readable } from "../contract/bytes.ts";
-import { LOG_MARK, MAX_LOG_LINE } from "../contract/frames.ts";
-import { readLibraryLine, type WorkerRecord } from "../contract/library_line.ts";
-import { maskStrings } from "../contract/log_entry.ts";
+import { LOG_MARK, MAX_LOG_LINE } from "../ipc/protocol.ts";
+import { maskStrings } from "../log/entry.ts";
+import { readLibraryLine, type WorkerRecord } from "../log/library_line.ts";
+import { readable } from "../message/bytes.ts";
 import { explainWithheld } from "./denial.ts";
 import type { Program } from "./program.ts";
 import { RecentCredentials } from "./recent_credentials.ts";

@@ -3,14 +3,14 @@
 
 import { getLogger, type Logger } from "@logtape/logtape";
 import { WaitQueue } from "../async/wait_queue.ts";
-import type { Settings } from "../contract/config.ts";
-import type { Failure, Outcome } from "../contract/outcome.ts";
+import type { Settings } from "../config/settings.ts";
+import type { Failure, Outcome } from "../message/outcome.ts";
 import { type Backlog, enqueue, Isolation, type Pending } from "./isolation.ts";
 import { CORES, type Launcher, type LoadError } from "./launcher.ts";
 import type { Program } from "./program.ts";
-import { BEAT } from "./pulse.ts";
 import { couldShrink, shouldGrow } from "./scaling.ts";
 import { type Job, type Owner, Worker } from "./worker.ts";
+import { BEAT } from "./worker_load.ts";
 
 export interface PoolEvents {
   call: Owner["call"];

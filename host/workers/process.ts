@@ -1,6 +1,6 @@
 import { sleep } from "../async/sleep.ts";
-import { utf8 } from "../contract/bytes.ts";
-import { Link } from "../contract/link.ts";
+import { Link } from "../ipc/link.ts";
+import { utf8 } from "../message/bytes.ts";
 import { heapFlags } from "./memory.ts";
 import { Output } from "./output.ts";
 import { permissionFlags } from "./permission_flags.ts";

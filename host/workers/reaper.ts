@@ -2,7 +2,7 @@
 // session of its own, reads the workers' ids from the host and kills them when that pipe closes.
 
 import { join } from "node:path";
-import { utf8 } from "../contract/bytes.ts";
+import { utf8 } from "../message/bytes.ts";
 
 const SCRIPT = `
 trap '' HUP INT TERM

@@ -2,20 +2,20 @@
 // what the runtime would never have written.
 
 import { z } from "zod";
-import { Reader } from "../contract/bytes.ts";
-import { MAX_ISSUES } from "../contract/errors.ts";
+import { MAX_ISSUES } from "../api/errors.ts";
+import { fromPortable } from "../config/portable.ts";
+import { MAX_DELAY, requireDuration } from "../config/units.ts";
 import {
   type JsonSchemas,
   type Limits,
   readContent,
   readJson,
   readPublication,
-} from "../contract/frames.ts";
-import type { Content, Publication } from "../contract/message.ts";
-import type { Failure, Outcome } from "../contract/outcome.ts";
-import { checkProperties, checkTarget } from "../contract/outgoing.ts";
-import { fromPortable } from "../contract/portable.ts";
-import { MAX_DELAY, requireDuration } from "../contract/units.ts";
+} from "../ipc/protocol.ts";
+import { Reader } from "../message/bytes.ts";
+import type { Content, Publication } from "../message/message.ts";
+import type { Failure, Outcome } from "../message/outcome.ts";
+import { checkProperties, checkTarget } from "../message/outgoing.ts";
 
 const failureSchema = z.object({
   code: z.string().min(1).max(128).transform((code) => code.toWellFormed()),

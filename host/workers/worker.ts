@@ -1,9 +1,10 @@
 // The host's side of one worker: the calls in it, and the limits that it is held to.
 
+import { CallError } from "../api/call_error.ts";
+import { messageOf } from "../api/errors.ts";
 import { onAbort } from "../async/abort.ts";
-import type { Reader } from "../contract/bytes.ts";
-import { CallError } from "../contract/call_error.ts";
-import { messageOf } from "../contract/errors.ts";
+import type { Route } from "../config/route.ts";
+import type { Link } from "../ipc/link.ts";
 import {
   type Limits,
   type Task,
@@ -12,14 +13,13 @@ import {
   writeContent,
   writeJson,
   writeTask,
-} from "../contract/frames.ts";
-import type { Route } from "../contract/http.ts";
-import type { Link } from "../contract/link.ts";
-import type { Content, Publication } from "../contract/message.ts";
-import { type Failure, type Outcome, passingFailure, timeoutFailure } from "../contract/outcome.ts";
+} from "../ipc/protocol.ts";
+import type { Reader } from "../message/bytes.ts";
+import type { Content, Publication } from "../message/message.ts";
+import { type Failure, type Outcome, passingFailure, timeoutFailure } from "../message/outcome.ts";
 import type { Loaded } from "./launcher.ts";
-import { BEAT, Pulse } from "./pulse.ts";
 import { readOutgoing, readReturned } from "./reports.ts";
+import { BEAT, Pulse } from "./worker_load.ts";
 
 export interface Job extends Task {
   /** Aborts when the message has gone back to the broker. */

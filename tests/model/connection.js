@@ -3,11 +3,17 @@
 
 import assert from "node:assert/strict";
 import { EventEmitter } from "node:events";
-import { BASIC, FRAME, FRAME_HEAD, Framing, HEADER_PREFIX } from "../../host/broker/framing.ts";
-import { listenerOf } from "../../host/broker/wire.ts";
-import { readable, Reader } from "../../host/contract/bytes.ts";
-import { decodeProperties, encodeProperties } from "../../host/contract/properties.ts";
-import { fieldsOf, joinTable, splitTable } from "../../host/contract/table.ts";
+import {
+  BASIC,
+  FRAME,
+  FRAME_HEAD,
+  Framing,
+  HEADER_PREFIX,
+} from "../../host/broker/amqp/framing.ts";
+import { listenerOf } from "../../host/broker/amqp/wire.ts";
+import { readable, Reader } from "../../host/message/bytes.ts";
+import { decodeProperties, encodeProperties } from "../../host/message/properties.ts";
+import { fieldsOf, joinTable, splitTable } from "../../host/message/table.ts";
 
 const refusal = (code, text) => Object.assign(new Error(text), { code });
 

@@ -2,17 +2,17 @@
 
 import { getLogger } from "@logtape/logtape";
 import { sleep } from "../../host/async/sleep.ts";
-import { adoptDelayQueues } from "../../host/broker/delay_queues.ts";
-import { Session } from "../../host/broker/session.ts";
-import { topologyOf } from "../../host/broker/topology.ts";
-import { readable, utf8 } from "../../host/contract/bytes.ts";
-import { finalFailure, passingFailure } from "../../host/contract/outcome.ts";
-import { toSettings } from "../../host/contract/settings.ts";
+import { Session } from "../../host/broker/connection/session.ts";
+import { adoptDelayQueues } from "../../host/broker/delay/delay_queues.ts";
+import { topologyOf } from "../../host/broker/topology/topology.ts";
+import { toSettings } from "../../host/config/to_settings.ts";
 import { Stats } from "../../host/dispatch/stats.ts";
 import { WaitGraph } from "../../host/dispatch/wait_graph.ts";
 import { Intake } from "../../host/endpoint/intake.ts";
+import { readable, utf8 } from "../../host/message/bytes.ts";
+import { finalFailure, passingFailure } from "../../host/message/outcome.ts";
 import { packOutcomes } from "../../host/runtime/batch.ts";
-import { Keeper } from "../../host/store/keeper.ts";
+import { Keeper } from "../../host/store/store_session.ts";
 
 export const inputOf = ({ body }) => JSON.parse(readable(body));
 

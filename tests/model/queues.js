@@ -1,6 +1,6 @@
 // The rules by which RabbitMQ's queues hand out messages and take them back.
 
-import { unwrap } from "../../host/broker/delay.ts";
+import { unwrap } from "../../host/broker/delay/delay.ts";
 
 /** As a policy on all queues would set it. */
 const DELIVERY_LIMIT = 3;

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { createClient } from "@redis/client";
 import { LOOPBACK } from "../../host/cli/local_broker/mod.ts";
-import { tether } from "../../host/cli/local_broker/tether.ts";
+import { tether } from "../../host/cli/local_broker/supervised_process.ts";
 import { tempFolder } from "./broker_folder.js";
 import { freePort } from "./free_port.js";
 import { need } from "./programs.js";

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { freePort, speaksAmqp } from "./ports.ts";
 import { untilReady } from "./readiness.ts";
-import { tether } from "./tether.ts";
+import { tether } from "./supervised_process.ts";
 
 export interface ContainerOptions {
   /** Holds the log, and gives the Compose project and its volume their name. */

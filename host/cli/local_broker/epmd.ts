@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { Installation } from "./installation.ts";
 import { freePort, LOOPBACK } from "./ports.ts";
 import { untilReady } from "./readiness.ts";
-import { tether } from "./tether.ts";
+import { tether } from "./supervised_process.ts";
 
 /** Erlang's name server, through which nodes and rabbitmqctl find each other. */
 export interface Epmd {

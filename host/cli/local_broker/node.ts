@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { nodeEnvironment, type NodeSetup, writeSettings } from "./node_setup.ts";
 import { untilReady } from "./readiness.ts";
-import { tether, type Tethered } from "./tether.ts";
+import { tether, type Tethered } from "./supervised_process.ts";
 
 // Printed once every listener is open. The AMQP port alone can answer before that.
 const BOOTED = / completed with \d+ plugins/;

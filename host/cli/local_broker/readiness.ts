@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Tethered } from "./tether.ts";
+import type { Tethered } from "./supervised_process.ts";
 
 const EXCERPT_LINES = 12;
 

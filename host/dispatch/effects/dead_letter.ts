@@ -1,7 +1,7 @@
-import { deadLetterOf, newId } from "../../broker/dead_letter.ts";
-import { keep } from "../../broker/keep.ts";
-import { declareDeadQueue } from "../../broker/topology.ts";
-import type { Failure } from "../../contract/outcome.ts";
+import { deadLetterOf, newId } from "../../broker/dead/dead_letter.ts";
+import { keep } from "../../broker/publish/own_queue.ts";
+import { declareDeadQueue } from "../../broker/topology/topology.ts";
+import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
 import { fieldsFor } from "../report.ts";
 

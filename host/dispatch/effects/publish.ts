@@ -1,11 +1,11 @@
+import { messageOf } from "../../api/errors.ts";
 import { AGAIN, retry } from "../../async/retry.ts";
-import { SMALL_BODY } from "../../broker/publisher.ts";
-import { lookFor, type Obstacle, publish } from "../../broker/send.ts";
-import { sendInSpan } from "../../broker/tracing.ts";
-import { MAX_ORDERED_WAIT } from "../../contract/config.ts";
-import { messageOf } from "../../contract/errors.ts";
-import type { Publication } from "../../contract/message.ts";
-import { type Failure, passingFailure } from "../../contract/outcome.ts";
+import { SMALL_BODY } from "../../broker/publish/publisher.ts";
+import { lookFor, type Obstacle, publish } from "../../broker/publish/send.ts";
+import { sendInSpan } from "../../broker/publish/tracing.ts";
+import { MAX_ORDERED_WAIT } from "../../config/settings.ts";
+import type { Publication } from "../../message/message.ts";
+import { type Failure, passingFailure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
 import { failureAt } from "../report.ts";
 

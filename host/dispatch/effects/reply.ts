@@ -1,11 +1,11 @@
-import { newId } from "../../broker/dead_letter.ts";
-import { sendReply } from "../../broker/send.ts";
-import { readable, utf8 } from "../../contract/bytes.ts";
-import { HEADER } from "../../contract/header_names.ts";
-import type { Content } from "../../contract/message.ts";
-import { sealEnvelope } from "../../contract/nestjs.ts";
-import type { Failure } from "../../contract/outcome.ts";
-import { encodeTable } from "../../contract/table.ts";
+import { newId } from "../../broker/dead/dead_letter.ts";
+import { sendReply } from "../../broker/publish/send.ts";
+import { readable, utf8 } from "../../message/bytes.ts";
+import { sealEnvelope } from "../../message/envelopes/nestjs.ts";
+import { HEADER } from "../../message/header_names.ts";
+import type { Content } from "../../message/message.ts";
+import type { Failure } from "../../message/outcome.ts";
+import { encodeTable } from "../../message/table.ts";
 import type { MessageContext } from "../context.ts";
 import { failureAt, fieldsFor } from "../report.ts";
 

@@ -1,8 +1,8 @@
-import { copyOf } from "../../broker/copy.ts";
-import { publish } from "../../broker/send.ts";
-import { HEADER } from "../../contract/header_names.ts";
-import type { Failure } from "../../contract/outcome.ts";
-import { formatDuration } from "../../contract/units.ts";
+import { copyOf } from "../../broker/publish/copy.ts";
+import { publish } from "../../broker/publish/send.ts";
+import { formatDuration } from "../../config/units.ts";
+import { HEADER } from "../../message/header_names.ts";
+import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
 import { failureAt, fieldsFor } from "../report.ts";
 

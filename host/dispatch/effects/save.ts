@@ -1,4 +1,4 @@
-import { StoreError } from "../../store/keeper.ts";
+import { StoreError } from "../../store/store_session.ts";
 import type { MessageContext } from "../context.ts";
 import type { Result } from "../idempotency/saved_result.ts";
 import { fieldsFor, ownFailure } from "../report.ts";

@@ -1,8 +1,8 @@
 import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
 import { AGAIN, retry } from "../../async/retry.ts";
-import type { Content } from "../../contract/message.ts";
-import type { Keeper } from "../../store/keeper.ts";
+import type { Content } from "../../message/message.ts";
 import type { Claim, Entry } from "../../store/store.ts";
+import type { Keeper } from "../../store/store_session.ts";
 import { decodeResult, encodeResult, type Result } from "./saved_result.ts";
 
 /** A claim outlives any call, however short its function's `ttl`. Its host's lease is what ends it. */

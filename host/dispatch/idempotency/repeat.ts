@@ -1,12 +1,13 @@
 // What a repeat of an HTTP request is told. The function does not run for it, so nothing has
 // checked who is asking.
 
-import { newId } from "../../broker/dead_letter.ts";
-import { utf8 } from "../../contract/bytes.ts";
-import { HEADER } from "../../contract/header_names.ts";
-import { type HttpRequest, looksLikeCredential } from "../../contract/http.ts";
-import type { Content } from "../../contract/message.ts";
-import { encodeTable } from "../../contract/table.ts";
+import type { HttpRequest } from "../../api/message.ts";
+import { newId } from "../../broker/dead/dead_letter.ts";
+import { utf8 } from "../../message/bytes.ts";
+import { HEADER } from "../../message/header_names.ts";
+import { looksLikeCredential } from "../../message/http.ts";
+import type { Content } from "../../message/message.ts";
+import { encodeTable } from "../../message/table.ts";
 import type { MessageContext } from "../context.ts";
 
 /** Headers that describe the message or its way here. Clients and proxies change them at a retry. */

@@ -1,8 +1,8 @@
 // A function's result as the store keeps it. This is part of the store's schema.
 
-import { readable, Reader, Writer } from "../../contract/bytes.ts";
-import type { Content, Publication } from "../../contract/message.ts";
-import { decodeProperties, encodeProperties } from "../../contract/properties.ts";
+import { readable, Reader, Writer } from "../../message/bytes.ts";
+import type { Content, Publication } from "../../message/message.ts";
+import { decodeProperties, encodeProperties } from "../../message/properties.ts";
 
 export interface Result {
   reply: Content;

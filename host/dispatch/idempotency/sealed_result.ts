@@ -4,8 +4,9 @@
 
 import { Buffer } from "node:buffer";
 import { createCipheriv, createDecipheriv, hash, hkdfSync, randomBytes } from "node:crypto";
-import { NO_BYTES, readable, type Text } from "../../contract/bytes.ts";
-import type { Content } from "../../contract/message.ts";
+import type { Text } from "../../api/message.ts";
+import { NO_BYTES, readable } from "../../message/bytes.ts";
+import type { Content } from "../../message/message.ts";
 import { decodeResult, encodeResult, type Result } from "./saved_result.ts";
 
 /** The `type` of sealed content, and of such content that had no body. */

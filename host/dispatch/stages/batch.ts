@@ -1,7 +1,7 @@
 import { onAbort } from "../../async/abort.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
-import { NO_BYTES } from "../../contract/bytes.ts";
-import type { Outcome } from "../../contract/outcome.ts";
+import { NO_BYTES } from "../../message/bytes.ts";
+import type { Outcome } from "../../message/outcome.ts";
 import { readBatch } from "../../workers/reports.ts";
 import { jobOf, type MessageContext, type Stage } from "../context.ts";
 import { invoke, runUntil } from "./invoke.ts";

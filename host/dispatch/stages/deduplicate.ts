@@ -2,9 +2,10 @@
 // so that whoever meets the key next can finish the sending, or answer with the same reply.
 
 import { hash } from "node:crypto";
-import { exact, type Text } from "../../contract/bytes.ts";
-import { httpOf, type HttpRequest } from "../../contract/http.ts";
-import { finalFailure, type Outcome } from "../../contract/outcome.ts";
+import type { HttpRequest, Text } from "../../api/message.ts";
+import { exact } from "../../message/bytes.ts";
+import { httpOf } from "../../message/http.ts";
+import { finalFailure, type Outcome } from "../../message/outcome.ts";
 import type { Entry } from "../../store/store.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import { claim } from "../idempotency/claims.ts";

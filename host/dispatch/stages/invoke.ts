@@ -1,6 +1,6 @@
 import { onAbort } from "../../async/abort.ts";
 import { sleep } from "../../async/sleep.ts";
-import { type Outcome, passingFailure } from "../../contract/outcome.ts";
+import { type Outcome, passingFailure } from "../../message/outcome.ts";
 import type { Pool } from "../../workers/pool.ts";
 import type { Job } from "../../workers/worker.ts";
 import { jobOf, type Next } from "../context.ts";
@@ -15,7 +15,7 @@ const CUT_SHORT = passingFailure(
 export const invoke: Next = (context) =>
   runUntil(context.current().pool, jobOf(context), context.source.ackWindow?.to);
 
-/** Gives the job up at `end`, in milliseconds since 1970: see broker/ack_timeout.ts. */
+/** Gives the job up at `end`, in milliseconds since 1970: see broker/consume/ack_timeout.ts. */
 export function runUntil(pool: Pool, job: Job, end: number = Infinity): Promise<Outcome> {
   if (end === Infinity) return pool.run(job);
   if (end <= Date.now() || job.signal.aborted) return Promise.resolve({ kind: "withdrawn" });

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { readable } from "../../contract/bytes.ts";
-import type { Outcome } from "../../contract/outcome.ts";
+import { readable } from "../../message/bytes.ts";
+import type { Outcome } from "../../message/outcome.ts";
 import { jobOf, type MessageContext } from "../context.ts";
 
 const keysSchema = z.object({ order: z.string().optional(), idempotency: z.string().optional() });

@@ -3,9 +3,9 @@
 
 import { sleep } from "../../async/sleep.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
-import type { Bucket } from "../../contract/config.ts";
-import { finalFailure, type Outcome } from "../../contract/outcome.ts";
-import { formatDuration } from "../../contract/units.ts";
+import type { Bucket } from "../../config/settings.ts";
+import { formatDuration } from "../../config/units.ts";
+import { finalFailure, type Outcome } from "../../message/outcome.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import type { Reasons } from "../reasons.ts";
 import { ownFailure } from "../report.ts";

@@ -1,8 +1,8 @@
 // One key's messages run one at a time, in the order of their queue. Only one host consumes an
-// ordered queue at a time (see broker/order_lock.ts), so it is enough to keep order here.
+// ordered queue at a time (see broker/consume/order_lock.ts), so it is enough to keep order here.
 
 import { KeyedLock } from "../../async/keyed_lock.ts";
-import type { Outcome } from "../../contract/outcome.ts";
+import type { Outcome } from "../../message/outcome.ts";
 import { type MessageContext, type Next, refusalOf, type Stage } from "../context.ts";
 import { findKeys } from "./keys.ts";
 

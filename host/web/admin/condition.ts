@@ -1,10 +1,10 @@
 // What state the host and each of its functions is in.
 
-import type { Broker } from "../../broker/broker.ts";
+import type { Broker } from "../../broker/connection/broker.ts";
 import type { Host } from "../../dispatch/version.ts";
 import type { EndpointState } from "../../endpoint/endpoint.ts";
+import type { Slot } from "../../registry/deployment.ts";
 import type { Registry } from "../../registry/registry.ts";
-import type { Slot } from "../../registry/slot.ts";
 
 /** The host, as the admin server sees it. */
 export interface Subject extends Pick<Host, "name" | "broker" | "caller" | "store"> {

@@ -1,6 +1,6 @@
 // The end of each function's log, kept for the dashboard.
 
-import { type Entry, redact } from "../../contract/log_entry.ts";
+import { type Entry, redact } from "../../log/entry.ts";
 
 /** For each function, and for the host itself. */
 const MAX_LINES = 200;

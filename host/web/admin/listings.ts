@@ -1,8 +1,8 @@
 // Lists of dead letters. The host remembers which letters each list had, on all of its pages, so
 // that "Replay all" and "Purge all" touch those and no others.
 
-import { type Filter, listDead, type Source } from "../../broker/dead_queue.ts";
-import type { Session } from "../../broker/session.ts";
+import type { Session } from "../../broker/connection/session.ts";
+import { type Filter, listDead, type Source } from "../../broker/dead/dead_queue.ts";
 import { type Row, rowOf } from "./messages.ts";
 import { searchFor } from "./search.ts";
 

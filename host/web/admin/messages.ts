@@ -1,12 +1,12 @@
 // Dead letters and replies, as the dashboard shows them: all text, and of a bounded size.
 
-import type { DeadLetter } from "../../broker/stored_letter.ts";
-import { inflate } from "../../contract/body/inflate.ts";
-import { encodingsOf } from "../../contract/body/labels.ts";
-import { decodeBody, stringifyJson } from "../../contract/body/mod.ts";
-import { readable } from "../../contract/bytes.ts";
-import type { Content } from "../../contract/message.ts";
-import { showMessage } from "../../contract/show_message.ts";
+import type { DeadLetter } from "../../broker/dead/stored_letter.ts";
+import { inflate } from "../../message/body/inflate.ts";
+import { encodingsOf } from "../../message/body/labels.ts";
+import { decodeBody, stringifyJson } from "../../message/body/mod.ts";
+import { readable } from "../../message/bytes.ts";
+import type { Content } from "../../message/message.ts";
+import { showMessage } from "../../message/show_message.ts";
 import { excerpt } from "./journal.ts";
 
 /** In characters. */

@@ -2,7 +2,7 @@
 
 import { type Metric, Registry } from "prom-client";
 import { BUCKETS, MARKS, OUTCOMES, type Stats } from "../../dispatch/stats.ts";
-import type { Slot } from "../../registry/slot.ts";
+import type { Slot } from "../../registry/deployment.ts";
 import { readinessOf, stateOf, type Subject } from "./condition.ts";
 import type { Depths, Queues } from "./queues.ts";
 

@@ -3,10 +3,10 @@
 import pLimit from "p-limit";
 import { KeyedLock } from "../../async/keyed_lock.ts";
 import { sleep } from "../../async/sleep.ts";
-import type { Broker } from "../../broker/broker.ts";
-import { depthOf } from "../../broker/inspect.ts";
-import type { Session } from "../../broker/session.ts";
-import type { Topology } from "../../broker/topology.ts";
+import type { Broker } from "../../broker/connection/broker.ts";
+import type { Session } from "../../broker/connection/session.ts";
+import { depthOf } from "../../broker/topology/inspect.ts";
+import type { Topology } from "../../broker/topology/topology.ts";
 
 /** An answer is reused for this many milliseconds, and longer if there are many queues. */
 const FRESH = 1000;

@@ -3,7 +3,7 @@
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 import { dirname, join } from "node:path";
 import { getLogger } from "@logtape/logtape";
-import { messageOf } from "../../contract/errors.ts";
+import { messageOf } from "../../api/errors.ts";
 
 const log = getLogger(["warren", "admin"]);
 

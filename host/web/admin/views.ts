@@ -1,12 +1,12 @@
 // What the dashboard is told about the host and its functions.
 
-import { describeAddress } from "../../broker/address.ts";
-import { readable } from "../../contract/bytes.ts";
-import type { Binding, Settings } from "../../contract/config.ts";
-import { describeBinding } from "../../contract/describe.ts";
-import { formatDuration, formatSize } from "../../contract/units.ts";
+import { describeAddress } from "../../broker/connection/address.ts";
+import { describeBinding } from "../../config/describe.ts";
+import type { Binding, Settings } from "../../config/settings.ts";
+import { formatDuration, formatSize } from "../../config/units.ts";
 import type { RecentCall } from "../../dispatch/stats.ts";
-import type { Slot } from "../../registry/slot.ts";
+import { readable } from "../../message/bytes.ts";
+import type { Slot } from "../../registry/deployment.ts";
 import type { List, Sandbox } from "../../workers/permissions.ts";
 import {
   type FunctionState,

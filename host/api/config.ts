@@ -1,0 +1,93 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Context } from "./context.ts";
+import type { BodyMode } from "./message.ts";
+import type { Duration, Size } from "./units.ts";
+
+export type QueueType = "classic" | "quorum";
+export type ExchangeType = "direct" | "fanout" | "topic" | "headers";
+export type Arguments = Record<string, string | number | boolean>;
+
+// deno-lint-ignore no-explicit-any
+export type KeyOf = (input: any, context: Context) => string | number | bigint | Promise<string>;
+
+/** A function's `export const config`. */
+export interface Config {
+  /** The queue to consume. Default: the function's name. */
+  queue?: string | {
+    name?: string;
+    type?: QueueType;
+    durable?: boolean;
+    /** Such as `{ "x-message-ttl": 60000 }`. */
+    arguments?: Arguments;
+    /** `false` waits for someone else to create the queue. */
+    declare?: boolean;
+  };
+  /** Keys to bind. Default with `exchange`: the function's name. Without it, they bind on `warren`. */
+  routingKey?: string | readonly string[];
+  /** The exchange to bind to. A missing one is created as a durable topic exchange. */
+  exchange?: string | { name: string; type?: ExchangeType; durable?: boolean };
+  /** For a headers exchange: the headers that a message must have. */
+  match?: { all: Arguments } | { any: Arguments };
+  /** Every running host gets its own copy, instead of hosts sharing the work. Default: false. */
+  broadcast?: boolean;
+  /** `false`: every message is an event, even one with `replyTo`. Default: true. */
+  reply?: boolean;
+  /** How to read the body, whatever its content type says. */
+  body?: BodyMode;
+  /** Checks the input, and may transform it: any Standard Schema, as from Zod or Valibot. */
+  input?: StandardSchemaV1;
+  /** The same for the result. */
+  output?: StandardSchemaV1;
+  /** Most messages that one host holds at once. Default: 32, or a larger batch's size. */
+  concurrency?: number;
+  /** Counted from when the call starts to run. Default: "30s". */
+  timeout?: Duration;
+  /** For each worker, typed arrays included. Default: "256MB". */
+  memory?: Size;
+  /** For inputs, before and after decompression, and for results. Default: "16MB". */
+  maxBody?: Size;
+  /** Stop the last worker after this long without work; `false` keeps one warm. Default: "5m". */
+  idle?: Duration | false;
+  /** Events are retried unless this is `false`. Requests are retried only if it is set. */
+  retry?: false | {
+    /** Counts the first run. Default: 5. */
+    attempts?: number;
+    /** The wait before the second attempt. Default: "1s". */
+    delay?: Duration;
+    /** Each wait is this many times the last. Default: 5. */
+    factor?: number;
+    /** Default: "10m". */
+    maxDelay?: Duration;
+  };
+  /** Run once for each `messageId`, or for each result of `key`, and remember that for `ttl`. */
+  idempotency?: boolean | {
+    key?: KeyOf;
+    /** Default: "24h". */
+    ttl?: Duration;
+  };
+  /** A token bucket that all hosts share: `limit` starts in each `per`. */
+  rateLimit?: {
+    limit: number;
+    per: Duration;
+    /** How many may start at once after a quiet time. Default: `limit`. */
+    burst?: number;
+  };
+  /** Messages with the same key run one at a time, in the order of the queue. */
+  orderBy?: KeyOf;
+  /** The function takes up to `size` inputs in an array, and returns an array of results. */
+  batch?: {
+    size: number;
+    /** How long the first message waits for others. Default: "100ms". */
+    wait?: Duration;
+  };
+  /** A cron expression. The time zone is UTC unless it is named. */
+  schedule?: string | { cron: string; timezone?: string };
+  /** A route of the gateway, such as "POST /orders/:id". */
+  http?: string | {
+    route: string;
+    /** Answer `Prefer: respond-async` with 202, before the function has seen it. Default: false. */
+    async?: boolean;
+  };
+  /** Read and write the bodies of NestJS's RabbitMQ transport. */
+  envelope?: "nestjs";
+}

@@ -1,0 +1,45 @@
+import type { CallOptions, HttpRequest, Message, PublishOptions, Target } from "./message.ts";
+
+export type LogLevel = "debug" | "info" | "warn" | "error";
+
+/** Writes one record to the host's log, with the function, the message and the attempt. */
+export type Log = Record<LogLevel, (message: string, fields?: Record<string, unknown>) => void>;
+
+/** A function's second argument. */
+export interface Context {
+  /** The function's name, such as "orders.close". */
+  readonly name: string;
+  /** 1 for the first run. */
+  readonly attempt: number;
+  /** Aborts at the deadline, or when the message has gone back to the broker. */
+  readonly signal: AbortSignal;
+  /** When the call must end, in milliseconds since 1970: its timeout, or its caller's if sooner. */
+  readonly deadline: number;
+  readonly log: Log;
+  readonly message: Message;
+  /** The HTTP request, if the message came through the gateway. */
+  readonly http?: HttpRequest;
+  /** With `envelope: "nestjs"`, the pattern that the caller used. */
+  readonly pattern?: unknown;
+  /** Sends a message once the function has succeeded. A failed attempt publishes nothing. */
+  readonly publish: (target: Target, value?: unknown, options?: PublishOptions) => void;
+  /** Sends a request now, and waits for its reply until `deadline` at the latest. */
+  readonly call: <Result = unknown>(
+    target: Target,
+    value?: unknown,
+    options?: CallOptions,
+  ) => Promise<Result>;
+}
+
+/** One message of a batch. What it publishes is sent only if its own result is good. */
+export type BatchItem = Pick<
+  Context,
+  "attempt" | "message" | "http" | "pattern" | "log" | "publish"
+>;
+
+/** The second argument of a function that has `batch`. */
+export interface BatchContext
+  extends Pick<Context, "name" | "signal" | "deadline" | "log" | "call"> {
+  /** In the order of the inputs. */
+  readonly items: readonly BatchItem[];
+}

@@ -1,0 +1,24 @@
+import type { Headers } from "./message.ts";
+
+export interface ReplyOptions {
+  headers?: Headers;
+  contentType?: string;
+}
+
+// A registered symbol, so that two copies of the package agree.
+const MARK = Symbol.for("warren.reply");
+
+export interface Reply<Value = unknown> {
+  readonly [MARK]: true;
+  readonly value: Value;
+  readonly options: ReplyOptions;
+}
+
+/** Return this from a function to set the reply's headers or content type. */
+export function reply<Value>(value: Value, options: ReplyOptions = {}): Reply<Value> {
+  return { [MARK]: true, value, options };
+}
+
+export function isReply(result: unknown): result is Reply {
+  return typeof result === "object" && result !== null && MARK in result;
+}

@@ -1,0 +1,83 @@
+// The frames that carry messages and confirms, on their way to whoever listens on their channel.
+// amqplib would decode properties with loss: it rounds 64-bit integers, forgets each number's type
+// and replaces bytes that are not UTF-8.
+
+import { NO_BYTES, Reader } from "../../message/bytes.ts";
+import type { Received } from "../../message/message.ts";
+import { decodeProperties } from "../../message/properties.ts";
+import type { Sent } from "../publish/returns.ts";
+import { BASIC, bodySize, FRAME, type Frame, FRAME_HEAD, HEADER_PREFIX } from "./framing.ts";
+
+export interface Listener {
+  delivered?(message: Received, tag: number): void;
+  returned?(message: Sent): void;
+  confirmed?(tag: number, multiple: boolean, accepted: boolean): void;
+}
+
+/** What a message's first frames have said, until its body has come. */
+interface Head {
+  /** A returned message has none. */
+  tag?: number;
+  redelivered: boolean;
+  exchange: Uint8Array;
+  routingKey: Uint8Array;
+  properties: Uint8Array;
+}
+
+/** One connection's. What comes on a channel that has no listener is dropped. */
+export class Traffic {
+  readonly #listenerOf: (channel: number) => Listener | undefined;
+  readonly #heads = new Map<number, Head>();
+
+  constructor(listenerOf: (channel: number) => Listener | undefined) {
+    this.#listenerOf = listenerOf;
+  }
+
+  /** False if the frame is of some other kind. */
+  take({ type, channel, bytes }: Frame): boolean {
+    if (type === FRAME.method) return this.#takeMethod(channel, new Reader(bytes, FRAME_HEAD));
+    if (type !== FRAME.header && type !== FRAME.body) return false;
+    const head = this.#heads.get(channel);
+    if (!head) throw new Error("A message came without its method frame");
+    if (type === FRAME.body) this.#arrive(channel, head, bytes);
+    else {
+      head.properties = bytes.subarray(FRAME_HEAD + HEADER_PREFIX, -1);
+      if (bodySize(bytes) === 0) this.#arrive(channel, head, NO_BYTES);
+    }
+    return true;
+  }
+
+  #takeMethod(channel: number, reader: Reader): boolean {
+    const method = reader.u16() === BASIC.class && reader.u16();
+    if (method === BASIC.ack || method === BASIC.nack) {
+      const [tag, multiple] = [reader.u64(), (reader.u8() & 1) === 1];
+      this.#listenerOf(channel)?.confirmed?.(tag, multiple, method === BASIC.ack);
+    } else if (method === BASIC.deliver) {
+      // Past the consumer's tag, since a channel has one consumer at a time.
+      reader.short();
+      this.#heads.set(channel, readHead(reader, reader.u64(), (reader.u8() & 1) === 1));
+    } else if (method === BASIC.return) {
+      // Past the reply code and text.
+      reader.u16();
+      reader.short();
+      this.#heads.set(channel, readHead(reader, undefined, false));
+    } else return false;
+    return true;
+  }
+
+  #arrive(channel: number, head: Head, body: Uint8Array): void {
+    const { tag, redelivered, exchange, routingKey } = head;
+    const listener = this.#listenerOf(channel);
+    this.#heads.delete(channel);
+    if (tag === undefined) {
+      return listener?.returned?.({ routingKey, properties: head.properties, body });
+    }
+    const properties = decodeProperties(head.properties);
+    listener?.delivered?.({ exchange, routingKey, redelivered, properties, body }, tag);
+  }
+}
+
+function readHead(reader: Reader, tag: number | undefined, redelivered: boolean): Head {
+  const [exchange, routingKey] = [reader.short(), reader.short()];
+  return { tag, redelivered, exchange, routingKey, properties: NO_BYTES };
+}

@@ -1,0 +1,202 @@
+// Everything that reaches into amqplib, whose version is pinned for this file's sake.
+//
+// Messages pass it by in both directions, so that their properties keep every byte, and so that
+// one socket write can carry a whole tick's work.
+
+import { Buffer } from "node:buffer";
+import type { OnReadOpts, Socket } from "node:net";
+import type { Channel, ChannelModel } from "amqplib";
+import type { Text } from "../../api/message.ts";
+import { recycle, Writer } from "../../message/bytes.ts";
+import { BASIC, FRAME, FRAME_OVERHEAD, Framing, HEADER_PREFIX } from "./framing.ts";
+import { type Listener, Traffic } from "./traffic.ts";
+
+interface Internals {
+  stream: Socket;
+  channels: ({ channel: Channel } | null | undefined)[];
+  frameMax: number;
+  recvSinceLastCheck: boolean;
+  unparsed: { bytes: Uint8Array };
+  recvFrame(): unknown;
+}
+
+const listeners = new WeakMap<Channel, Listener>();
+
+function internals(owner: ChannelModel | Channel): Internals {
+  return owner.connection as unknown as Internals;
+}
+
+/** The reads of one socket. They go to amqplib for the handshake, and then past Node's streams. */
+export class Inflow {
+  readonly socketOptions: { onread: OnReadOpts };
+  /** All that the broker sent during the handshake. amqplib drops its reason for a refusal. */
+  readonly handshake: Uint8Array[] = [];
+  #take?: (chunk: Uint8Array) => void;
+
+  constructor() {
+    const arrived = (socket: Socket, chunk: Buffer): void => {
+      if (this.#take) return this.#take(chunk);
+      this.handshake.push(chunk);
+      socket.push(chunk);
+    };
+    const onread = {
+      buffer: new Uint8Array(64 * 1024),
+      callback(this: Socket, count: number, buffer: Uint8Array): true {
+        // A copy, since frames are views of it and the buffer is read into again.
+        arrived(this, Buffer.from(buffer.subarray(0, count)));
+        return true;
+      },
+    };
+    this.socketOptions = { onread };
+  }
+
+  /** From now on, frames are cut here, and messages and confirms go to `listen` and not to amqplib. */
+  takeOver(model: ChannelModel): void {
+    const connection = internals(model);
+    const decodeUnparsed = connection.recvFrame;
+    const traffic = new Traffic((number) => {
+      const slot = connection.channels[number];
+      return slot ? listenerOf(slot.channel) : undefined;
+    });
+    const framing = new Framing();
+    framing.feed(connection.unparsed.bytes);
+    // amqplib takes frames until there is none, whenever the socket is readable.
+    connection.recvFrame = () => {
+      for (let frame; (frame = framing.next());) {
+        if (traffic.take(frame)) continue;
+        const { buffer, byteOffset, length } = frame.bytes;
+        connection.unparsed.bytes = Buffer.from(buffer, byteOffset, length);
+        return decodeUnparsed.call(connection);
+      }
+      return false;
+    };
+    const [takeFrames] = connection.stream.listeners("readable");
+    this.#take = (chunk) => {
+      connection.recvSinceLastCheck = true;
+      framing.feed(chunk);
+      takeFrames();
+    };
+    // The stream may still hold what came just after the handshake, and must flow to report its end.
+    connection.stream.removeAllListeners("readable").on("data", this.#take).resume();
+  }
+}
+
+/** The most bytes of properties that one message can have: they must fit in one frame. */
+export function propertyRoom(model: ChannelModel): number {
+  return internals(model).frameMax - FRAME_OVERHEAD - HEADER_PREFIX;
+}
+
+/**
+ * The socket under a channel, to stop reading from it for a while. RabbitMQ has no prefetch in
+ * bytes, so TCP's backpressure is the only bound on them. A pause holds up the whole connection.
+ */
+export function inflowOf(channel: Channel): Pick<Socket, "pause" | "resume"> {
+  return internals(channel).stream;
+}
+
+/** amqplib only half-closes its socket, which a silent peer would keep open for ever. */
+export function destroy(model: ChannelModel): void {
+  internals(model).stream.destroy(new Error("Warren closed the connection"));
+}
+
+/** Takes the place of the channel's earlier listener. amqplib's `consume` hears only of a cancel. */
+export function listen(channel: Channel, listener: Listener): void {
+  listeners.set(channel, listener);
+}
+
+export function listenerOf(channel: Channel): Listener | undefined {
+  return listeners.get(channel);
+}
+
+/** Collects one channel's publishes and acks, and writes them to the socket once a tick. */
+export class Outbox {
+  readonly #connection: Internals;
+  readonly #channel: number;
+  readonly #writer = new Writer();
+  readonly #beforeFlush?: () => void;
+  #state: "idle" | "due" | "closed" = "idle";
+
+  /** `beforeFlush` may add what it has held back for this tick. */
+  constructor(channel: Channel, beforeFlush?: () => void) {
+    this.#connection = internals(channel);
+    this.#channel = (channel as unknown as { ch: number }).ch;
+    this.#beforeFlush = beforeFlush;
+    // A frame for a closed channel would end the connection, or reach the number's next owner.
+    channel.once("close", () => this.#state = "closed");
+  }
+
+  /** The names must be at most 255 bytes, and the properties must fit in `propertyRoom`. */
+  publish(
+    exchange: Text,
+    routingKey: Text,
+    mandatory: boolean,
+    properties: Uint8Array,
+    body: Uint8Array,
+  ): void {
+    const writer = this.#writer;
+    const piece = this.#connection.frameMax - FRAME_OVERHEAD;
+    const frames = 2 + Math.ceil(body.length / piece);
+    writer.reserve(2048 + properties.length + body.length + frames * FRAME_OVERHEAD);
+
+    const method = this.#begin(FRAME.method);
+    writer.u16(BASIC.class).u16(BASIC.publish).u16(0);
+    writer.short(exchange, "An exchange").short(routingKey, "A routing key").u8(Number(mandatory));
+    this.#end(method);
+
+    const header = this.#begin(FRAME.header);
+    writer.u16(BASIC.class).u16(0).u32(0).u32(body.length).bytes(properties);
+    this.#end(header);
+
+    for (let start = 0; start < body.length; start += piece) {
+      const frame = this.#begin(FRAME.body);
+      writer.bytes(body.length <= piece ? body : body.subarray(start, start + piece));
+      this.#end(frame);
+    }
+    this.schedule();
+  }
+
+  ack(tag: number, multiple: boolean): void {
+    this.#settle(BASIC.ack, tag, Number(multiple));
+  }
+
+  /** Uses nack, which from RabbitMQ 4.3 on is not counted as a failed delivery, as reject is. */
+  requeue(tag: number): void {
+    this.#settle(BASIC.nack, tag, 0b10);
+  }
+
+  schedule(): void {
+    if (this.#state !== "idle") return;
+    this.#state = "due";
+    queueMicrotask(() => this.#flush());
+  }
+
+  /** Writes what is due, and nothing after that. */
+  close(): void {
+    this.#flush();
+    this.#state = "closed";
+  }
+
+  #flush(): void {
+    if (this.#state !== "due") return;
+    this.#beforeFlush?.();
+    this.#state = "idle";
+    if (this.#writer.length === 0) return;
+    const bytes = this.#writer.take();
+    this.#connection.stream.write(bytes, () => recycle(bytes));
+  }
+
+  #settle(method: number, tag: number, flags: number): void {
+    const frame = this.#begin(FRAME.method);
+    this.#writer.u16(BASIC.class).u16(method).u32(tag / 2 ** 32).u32(tag).u8(flags);
+    this.#end(frame);
+    this.schedule();
+  }
+
+  #begin(type: number): number {
+    return this.#writer.u8(type).u16(this.#channel).open();
+  }
+
+  #end(mark: number): void {
+    this.#writer.close(mark).u8(FRAME.end);
+  }
+}

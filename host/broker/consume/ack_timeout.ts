@@ -1,0 +1,34 @@
+// A broker takes back a message that is not acked within its `consumer_timeout`, and leaves no mark
+// on it. A call that always takes longer would run for ever, each time as attempt 1. AMQP does not
+// show that timeout, but the broker names it when it strikes. From then on the host ends such a
+// call itself, just in time to spend an attempt.
+
+import type { Session } from "../connection/session.ts";
+
+/** From a delivery's arrival to the last moment for settling it, in milliseconds since 1970. */
+export interface AckWindow {
+  from: number;
+  to: number;
+}
+
+/** What was learned is dropped after this many timeouts, in case the setting has been raised. */
+const REMEMBERED = 10;
+
+const learned = new WeakMap<Session, Map<string, { timeout: number; until: number }>>();
+
+/** `reason` is the broker's for closing the channel of a consumer of `queue`. */
+export function learnAckTimeout(session: Session, queue: string, reason: string): void {
+  const timeout = Number(/timed out\. Timeout value used: (\d+) ms/.exec(reason)?.[1]);
+  if (!timeout) return;
+  const until = Date.now() + REMEMBERED * timeout;
+  learned.set(session, (learned.get(session) ?? new Map()).set(queue, { timeout, until }));
+}
+
+/** For a delivery that arrives now. Undefined while the broker's timeout is not known. */
+export function ackWindowOf(session: Session, queue: string): AckWindow | undefined {
+  const known = learned.get(session)?.get(queue);
+  if (!known || known.until < Date.now()) return undefined;
+  // A retry has to be confirmed, and the ack sent, in what is left.
+  const margin = Math.min(known.timeout / 2, Math.max(1000, known.timeout / 20));
+  return { from: Date.now(), to: Date.now() + known.timeout - margin };
+}

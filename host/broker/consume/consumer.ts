@@ -1,0 +1,301 @@
+import { setMaxListeners } from "node:events";
+import type { Channel } from "amqplib";
+import type { Arguments, QueueType } from "../../api/config.ts";
+import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
+import { sleep } from "../../async/sleep.ts";
+import { WaitQueue } from "../../async/wait_queue.ts";
+import type { Received } from "../../message/message.ts";
+import { listen, Outbox } from "../amqp/wire.ts";
+import { closeChannel, replyText } from "../connection/connect.ts";
+import type { Session } from "../connection/session.ts";
+import { Disconnected } from "../publish/confirm_channel.ts";
+import { depthOf } from "../topology/inspect.ts";
+import type { SourceQueue } from "../topology/topology.ts";
+import { type AckWindow, ackWindowOf } from "./ack_timeout.ts";
+import { type Copyable, renew } from "./delivery_limit.ts";
+import { Unsettled } from "./unsettled.ts";
+
+/** With this many acks on their way to a quorum queue, the broker's channel holds back the rest. */
+const ACKS_IN_FLIGHT = 32;
+
+/** How long held-back acks get to reach a queue that cannot be asked, in milliseconds. */
+const ACK_TIME = 500;
+
+/** The longest that an ack is put off, in milliseconds. */
+const LAZY_ACK = 2;
+
+/** A message in hand. Its tag means something only on the channel that it came by. */
+export class Delivery implements Copyable {
+  /** Set if later messages must not be acked until this one's ack has reached its queue. */
+  flushAck?: () => Promise<void>;
+
+  constructor(
+    readonly message: Received,
+    readonly tag: number,
+    readonly from: Consumer,
+    readonly ackWindow?: AckWindow,
+  ) {}
+
+  get session(): Session {
+    return this.from.session;
+  }
+
+  /** Aborts when the channel closes. The broker then has the message again, and acks do nothing. */
+  get signal(): AbortSignal {
+    return this.from.signal;
+  }
+
+  /** Aborts when its consumer takes no more. If it has not started by then, it should go back. */
+  get stopping(): AbortSignal {
+    return this.from.stopping;
+  }
+
+  get settled(): boolean {
+    return !this.from.holds(this.tag);
+  }
+
+  ack(): void {
+    this.from.ack(this.tag);
+  }
+
+  /** The one way to give a message back. It keeps the message from any delivery limit. */
+  requeue(): Promise<void> {
+    return this.from.requeue(this);
+  }
+}
+
+export interface ConsumerOptions {
+  /** For a function's queue, whose messages are replaced by copies before they are dropped. */
+  source?: SourceQueue;
+  /** The type of a queue whose messages must go back in their order. */
+  ordered?: QueueType;
+}
+
+/** One channel's deliveries, from `consume` until each has been settled. */
+export class Consumer {
+  readonly session: Session;
+  readonly #channel: Channel;
+  readonly #options: ConsumerOptions;
+  readonly #outbox: Outbox;
+  readonly #unsettled = new Unsettled();
+  readonly #closed = new AbortController();
+  readonly #stopping = new AbortController();
+  readonly #interrupted = new AbortController();
+  /** Woken whenever less is in hand. */
+  readonly #progress = new WaitQueue<void, void>();
+  /** A prefetch applies to the next consumer, so the two are set in one turn. */
+  readonly #turns = new KeyedLock();
+  /** Only for an ordered queue: the deliveries that go back when the channel closes. */
+  readonly #left = new Set<number>();
+  #consumerTags: string[] = [];
+  /** Until this resolves, a message that went back could come straight here again. */
+  #cancelled?: Promise<unknown>;
+  /** The queue, if it may have more than `ACKS_IN_FLIGHT` messages here at once. */
+  #crowded?: string;
+  #retained = 0;
+  #acks = 0;
+  #consumes = 0;
+  #prefetch = 0;
+  /** Acks up to this count go out at once, since the prefetch was lately half used. */
+  #promptUntil = 0;
+  #lazyAck?: ReturnType<typeof setTimeout>;
+
+  static async open(session: Session, options: ConsumerOptions = {}): Promise<Consumer> {
+    return new Consumer(session, await session.channel(), options);
+  }
+
+  private constructor(session: Session, channel: Channel, options: ConsumerOptions) {
+    this.session = session;
+    this.#channel = channel;
+    this.#options = options;
+    this.#outbox = new Outbox(channel, () => {
+      this.#unsettled.flush((tag, multiple) => this.#outbox.ack(tag, multiple));
+    });
+    setMaxListeners(0, this.signal, this.stopping);
+    channel.on("error", (error) => this.#interrupt(replyText(error)));
+    channel.on("close", () => this.#end());
+  }
+
+  get signal(): AbortSignal {
+    return this.#closed.signal;
+  }
+
+  get stopping(): AbortSignal {
+    return this.#stopping.signal;
+  }
+
+  /** Aborts, with the reason as text, if it stops without being cancelled. */
+  get interrupted(): AbortSignal {
+    return this.#interrupted.signal;
+  }
+
+  /** How many deliveries are still to be settled. */
+  get held(): number {
+    return this.#unsettled.size - this.#left.size;
+  }
+
+  /**
+   * `prefetch` counts from now: what an earlier `consume` left unsettled is not in it. `handle` takes
+   * over all of the channel's deliveries.
+   */
+  async consume(
+    queue: string,
+    prefetch: number,
+    handle: (delivery: Delivery) => void,
+    traits?: Arguments,
+  ): Promise<void> {
+    const { source } = this.#options;
+    listen(this.#channel, {
+      delivered: (message, tag) => {
+        this.#unsettled.add(tag);
+        handle(new Delivery(message, tag, this, source && ackWindowOf(this.session, source.name)));
+      },
+    });
+    this.#prefetch = prefetch;
+    if (prefetch > ACKS_IN_FLIGHT) this.#crowded = queue;
+    this.#consumerTags.push(await this.#subscribe(queue, prefetch, traits));
+  }
+
+  holds(tag: number): boolean {
+    return this.#unsettled.has(tag);
+  }
+
+  ack(tag: number): void {
+    this.#acks++;
+    this.#unsettled.finish(tag);
+    this.#progress.resolveAll();
+    if (this.#unsettled.unacked >= this.#prefetch / 2) {
+      this.#promptUntil = this.#acks + this.#prefetch;
+    }
+    if (this.#acks <= this.#promptUntil || this.stopping.aborted) return this.#outbox.schedule();
+    // The broker is not waiting for this slot, so the ack can wait for others to share its frame.
+    this.#lazyAck ??= setTimeout(() => {
+      this.#lazyAck = undefined;
+      this.#outbox.schedule();
+    }, LAZY_ACK);
+  }
+
+  async requeue(delivery: Delivery): Promise<void> {
+    const { source, ordered } = this.#options;
+    if (delivery.settled || this.signal.aborted) return;
+    if (ordered) {
+      // A nack may send it to the back, and later messages are in hand. Closing restores the order.
+      this.#left.add(delivery.tag);
+      if (!this.stopping.aborted) this.#interrupt("a message had to go back to its place");
+    } else {
+      await this.#cancelled;
+      if (source && await renew(delivery, source)) return delivery.ack();
+      if (this.#unsettled.remove(delivery.tag)) this.#outbox.requeue(delivery.tag);
+    }
+    this.#progress.resolveAll();
+  }
+
+  /** Keeps `drain` from closing the channel, as a delivery in hand would. */
+  retain(): Release {
+    let count = 1;
+    this.#retained++;
+    return () => {
+      this.#retained -= count;
+      count = 0;
+      this.#progress.resolveAll();
+    };
+  }
+
+  /** Resolves when fewer than `count` deliveries are in hand, or the channel has closed. */
+  async fewerThan(count: number): Promise<void> {
+    while (this.held >= count && !this.signal.aborted) await this.#progress.wait();
+  }
+
+  /** Resolves when the broker has read the acks so far, so that a lost connection cannot undo them. */
+  async sendAcks(): Promise<void> {
+    this.#outbox.schedule();
+    // Any request on the channel is answered in turn with them, and this one changes nothing.
+    await this.#turns.run("", () => this.#channel.prefetch(this.#prefetch)).catch(() => {});
+  }
+
+  /**
+   * Resolves when the acks so far have reached `queue`. Nothing confirms an ack, but a quorum queue
+   * answers `consume` and `cancel` in turn with them. This may bring one more delivery.
+   */
+  async flushAcks(queue: string): Promise<void> {
+    this.#outbox.schedule();
+    await this.#channel.cancel(await this.#subscribe(queue, 1));
+  }
+
+  /** Stops the deliveries. Those in hand can still be settled. */
+  async cancel(): Promise<void> {
+    // A quorum queue takes back the deliveries that are on their way to a cancelled consumer, and
+    // puts them before those that are in hand. So an ordered one goes on until its channel closes.
+    const tags = this.#options.ordered === "quorum" ? [] : this.#consumerTags.splice(0);
+    const cancels = tags.map((tag) => this.#channel.cancel(tag));
+    this.#cancelled = Promise.allSettled([this.#cancelled, ...cancels]);
+    this.#stopping.abort();
+    await this.#cancelled;
+  }
+
+  /** Closes the channel once every delivery has been settled. Call `cancel` first. */
+  async drain(): Promise<void> {
+    await this.#emptied();
+    const queue = !this.#options.ordered && this.#takeCrowded();
+    if (queue) {
+      await (this.#cancelled = this.flushAcks(queue).catch(() => {}));
+      await this.#emptied();
+    }
+    await this.close();
+  }
+
+  /** Sends the acks that are due. The broker takes back whatever else is in hand. */
+  async close(): Promise<void> {
+    listen(this.#channel, {});
+    clearTimeout(this.#lazyAck);
+    this.#outbox.schedule();
+    this.#outbox.close();
+    const queue = !this.signal.aborted && this.#takeCrowded();
+    this.#end();
+    // Acks that are held back would end with the channel. They only get time, since the message that
+    // a flush brings would go back unseen, and out of its order.
+    if (queue) await sleep(ACK_TIME, this.session.signal);
+    await closeChannel(this.#channel);
+  }
+
+  #subscribe(queue: string, prefetch: number, traits?: Arguments): Promise<string> {
+    return this.#turns.run("", async () => {
+      await this.#channel.prefetch(prefetch);
+      const options = { consumerTag: `w${this.#consumes++}`, arguments: traits };
+      const cancelled = (): void => void this.#onCancelled(queue);
+      return (await this.#channel.consume(queue, cancelled, options)).consumerTag;
+    });
+  }
+
+  async #onCancelled(queue: string): Promise<void> {
+    this.#interrupt("the broker cancelled the consumer");
+    // What came from a deleted queue will not come again, so it may finish. A queue that is still
+    // there has taken its messages back, as RabbitMQ 4.3 does at a consumer's timeout.
+    // Without its held queue, an ordered consumer cannot go on either.
+    const isHeldQueue = queue !== (this.#options.source?.name ?? queue);
+    if (isHeldQueue || await depthOf(this.session, queue).catch(() => undefined)) {
+      await this.close();
+    }
+  }
+
+  #takeCrowded(): string | undefined {
+    const queue = this.#crowded;
+    this.#crowded = undefined;
+    return this.#acks > ACKS_IN_FLIGHT ? queue : undefined;
+  }
+
+  async #emptied(): Promise<void> {
+    while (this.held + this.#retained > 0 && !this.signal.aborted) await this.#progress.wait();
+  }
+
+  #interrupt(reason: string): void {
+    this.#interrupted.abort(reason);
+    this.#stopping.abort();
+  }
+
+  #end(): void {
+    this.#closed.abort(new Disconnected("The message went back to the broker"));
+    this.#interrupt("the channel was closed");
+    this.#progress.resolveAll();
+  }
+}

@@ -1,0 +1,244 @@
+// How an ordered quorum queue is read. A message that has come back must be replaced by a copy (see
+// delivery_limit.ts), but at the back of its queue that copy would lose its place. So copies go to
+// `warren.held.<queue>`, each with its position in a header. A consumer first takes all that is
+// there, sorts it by position, and only then reads the function's own queue.
+
+import { Buffer } from "node:buffer";
+import type { Logger } from "@logtape/logtape";
+import type { Arguments } from "../../api/config.ts";
+import { unlessAborted } from "../../async/abort.ts";
+import { AGAIN, retry } from "../../async/retry.ts";
+import { readable } from "../../message/bytes.ts";
+import { HEADER } from "../../message/header_names.ts";
+import type { Content } from "../../message/message.ts";
+import { countIn, splitTable } from "../../message/table.ts";
+import { keep } from "../publish/own_queue.ts";
+import { sendTo } from "../publish/send.ts";
+import { depthOf } from "../topology/inspect.ts";
+import { heldQueue } from "../topology/names.ts";
+import { declareHeldQueue, type SourceQueue } from "../topology/topology.ts";
+import type { Consumer, Delivery } from "./consumer.ts";
+import { replacementOf, returnsOf, unlessBlocked } from "./delivery_limit.ts";
+
+/** The largest prefetch. The held queue has no more than a few consumers' worth of messages. */
+const ALL = 65_535;
+
+/** How long the messages that the broker has counted get to arrive, in milliseconds. */
+const ARRIVAL = 5000;
+
+const SOON = { first: 5, longest: 1000 };
+
+/** Positions for messages that have come back once, twice and so on, up to `MAX_RETURNS` times. */
+const BLOCK = 2 ** 17;
+const MAX_RETURNS = 15;
+
+/** A message, and its place in the order. */
+type Placed = [position: number, delivery: Delivery];
+
+/** Both queues of one ordered function, as one sequence of deliveries. */
+export class HeldQueue {
+  readonly #consumer: Consumer;
+  readonly #source: SourceQueue;
+  readonly #name: string;
+  readonly #handle: (delivery: Delivery) => void;
+  readonly #log: Logger;
+  /** Takes each copy that this consumer has published, by its position. */
+  readonly #expected = new Map<number, (copy: Delivery) => void>();
+  /** What has arrived, while a queue may still have messages that belong before those. */
+  #gathered?: Placed[] = [];
+  #counted = 0;
+  /** Resolves when every delivery so far has been gathered or handed on. */
+  #tail: Promise<void> = Promise.resolve();
+  /** From the clock, so that it is past those of a predecessor's copies that are still on their way. */
+  #position = Date.now() * 1000;
+  /** Whether the latest message of the function's queue had come back, and has been replaced. */
+  #moving = true;
+  /** Aborts at the next message of the function's queue. */
+  #overtaken?: AbortController;
+  #prefetch = 0;
+
+  constructor(
+    consumer: Consumer,
+    source: SourceQueue,
+    handle: (delivery: Delivery) => void,
+    log: Logger,
+  ) {
+    this.#consumer = consumer;
+    this.#source = source;
+    this.#name = heldQueue(source.name);
+    this.#handle = handle;
+    this.#log = log;
+  }
+
+  /** Starts to take what the held queue has. Call with the order lock in hand. */
+  async open(traits: Arguments): Promise<void> {
+    const { session } = this.#consumer;
+    await declareHeldQueue(session, this.#source);
+    this.#counted = (await depthOf(session, this.#name))?.messageCount ?? 0;
+    await this.#consumer.consume(this.#name, ALL, this.#arrive, traits);
+  }
+
+  /** How many other consumers the broker counts. With the lock in hand, none of them is alive. */
+  predecessors(signal: AbortSignal): Promise<number> {
+    return retry(signal, async () => {
+      this.#consumer.interrupted.throwIfAborted();
+      // A queue whose leader is slow answers zero, which cannot be, since it has this consumer.
+      const count = (await depthOf(this.#consumer.session, this.#name))?.consumerCount;
+      return count ? count - 1 : AGAIN;
+    });
+  }
+
+  /** Hands on, in order, all that the held queue had. */
+  async readHeld(): Promise<void> {
+    const consumer = this.#consumer;
+    await consumer.flushAcks(this.#name);
+    const late = Date.now() + ARRIVAL;
+    const complete = (): boolean => this.#gathered!.length >= this.#counted || Date.now() > late;
+    await retry(consumer.signal, () => complete() || AGAIN, SOON);
+
+    const copies: (Delivery | Promise<Delivery>)[] = [];
+    let last: Placed | undefined;
+    for (const placed of this.#takeGathered()) {
+      const [position, delivery] = placed;
+      // A host that died between a copy and its ack has left both.
+      if (last && isSame(last, placed)) {
+        delivery.ack();
+        continue;
+      }
+      last = placed;
+      this.#position = Math.max(this.#position, position);
+      const { redelivered } = delivery.message;
+      copies.push(
+        redelivered ? this.#move(delivery, position).then((copy) => copy ?? delivery) : delivery,
+      );
+    }
+    // None starts until all are safe, in case the first ends its host each time that it runs.
+    await (this.#tail = Promise.all(copies).then((all) => all.forEach((one) => this.#handle(one))));
+  }
+
+  /**
+   * Starts to read the function's own queue. The messages that have come back are at its front, and
+   * all of them are moved before any is handed on, however few the prefetch allows at once.
+   */
+  async readSource(prefetch: number, traits: Arguments): Promise<void> {
+    const { session, signal } = this.#consumer;
+    this.#gathered = [];
+    this.#prefetch = prefetch;
+    await this.#consumer.consume(this.#source.name, prefetch, this.#arrive, traits);
+    await retry(signal, async () => {
+      const depth = this.#moving ? await depthOf(session, this.#source.name) : undefined;
+      const tail = this.#tail;
+      await tail;
+      const more = depth && (depth.messageCount > 0 || depth.consumerCount === 0);
+      return this.#moving && (more || tail !== this.#tail) ? AGAIN : undefined;
+    }, SOON);
+    for (const [, delivery] of this.#takeGathered()) this.#handle(delivery);
+  }
+
+  /** Call before the consumer drains, which it cannot while anything is gathered. */
+  async finish(): Promise<void> {
+    if (!this.#gathered) return;
+    // Reading the held queue replaces what it had, which would otherwise go back a second time.
+    if (this.#prefetch === 0) await this.readHeld().catch(() => this.#consumer.close());
+    else await this.#consumer.close();
+  }
+
+  #takeGathered(): Placed[] {
+    const gathered = this.#gathered!.sort(([a], [b]) => a - b);
+    this.#gathered = undefined;
+    return gathered;
+  }
+
+  readonly #arrive = (delivery: Delivery): void => {
+    const { exchange, routingKey } = delivery.message;
+    const isHeld = exchange.length === 0 && readable(routingKey) === this.#name;
+    // If this ack were lost and a later message's were not, this one would run again after that.
+    if (isHeld) delivery.flushAck = () => this.#consumer.flushAcks(this.#name).catch(() => {});
+    const position = this.#expected.size > 0 ? positionOf(delivery) : 0;
+    const take = this.#expected.get(position);
+    this.#expected.delete(position);
+    if (take) take(delivery);
+    else if (!isHeld) this.#arriveFromSource(delivery);
+    else this.#inTurn(positionOf(delivery), () => delivery);
+  };
+
+  #arriveFromSource(delivery: Delivery): void {
+    const { redelivered } = delivery.message;
+    if (redelivered && !this.#gathered) {
+      this.#log.warn("The broker has given back a message of {queue} out of its order", {
+        event: "out_of_order",
+        queue: this.#source.name,
+      });
+    }
+    // Messages that come back go behind those that came back earlier. So if a consumer took only
+    // the first of those, and died, the first are now last. But they have come back more often.
+    const returns = this.#gathered ? Math.min(returnsOf(delivery.message), MAX_RETURNS) : 0;
+    const position = ++this.#position + (MAX_RETURNS - returns) * BLOCK;
+    this.#overtaken?.abort();
+    // One at a time, so that what has moved is always the front of what has arrived.
+    this.#inTurn(position, async () => {
+      const copy = redelivered &&
+        (await this.#republishIfAlone(delivery) ?? await this.#move(delivery, position));
+      this.#moving = !!copy;
+      return copy || delivery;
+    });
+  }
+
+  #inTurn(position: number, next: () => Delivery | Promise<Delivery>): void {
+    this.#tail = this.#tail.then(next).then((delivery) => {
+      if (this.#gathered) this.#gathered.push([position, delivery]);
+      else this.#handle(delivery);
+    });
+  }
+
+  /** A message with none behind it stays in the function's own queue, where operators look for it. */
+  async #republishIfAlone(original: Delivery): Promise<Delivery | undefined> {
+    const { session, signal } = original;
+    const { name } = this.#source;
+    // The copy has to arrive while the original is still in hand.
+    if (this.#prefetch < 2 || this.#consumer.held > 1) return undefined;
+    const overtaken = this.#overtaken = new AbortController();
+    const depth = await depthOf(session, name).catch(() => undefined);
+    if (depth?.messageCount !== 0 || overtaken.signal.aborted) return undefined;
+    const send = async (copy: Content): Promise<void> => {
+      if (await sendTo(session, name, copy)) overtaken.abort();
+    };
+    const giveUp = AbortSignal.any([signal, overtaken.signal, this.#consumer.interrupted]);
+    return await this.#replace(original, ++this.#position, send, giveUp);
+  }
+
+  #move(original: Delivery, position: number): Promise<Delivery | undefined> {
+    const { session, signal } = original;
+    const declare = (): Promise<void> => declareHeldQueue(session, this.#source);
+    const send = (copy: Content): Promise<void> => keep(session, this.#name, copy, declare, signal);
+    return this.#replace(original, position, send, signal);
+  }
+
+  /** Resolves with a copy that has arrived, and acks `original`. Or with nothing, and keeps it. */
+  async #replace(
+    original: Delivery,
+    position: number,
+    send: (copy: Content) => Promise<void>,
+    giveUp: AbortSignal,
+  ): Promise<Delivery | undefined> {
+    const { promise: arrived, resolve } = Promise.withResolvers<Delivery>();
+    const copy = await unlessBlocked(original.session, async () => {
+      this.#expected.set(position, resolve);
+      await send(replacementOf(original, this.#source, { [HEADER.position]: position }));
+      return await unlessAborted(arrived, giveUp);
+    });
+    if (!copy) return void arrived.then((late) => late.ack());
+    original.ack();
+    await this.#consumer.sendAcks();
+    return copy;
+  }
+}
+
+function isSame([position, { message }]: Placed, [other, { message: its }]: Placed): boolean {
+  return position > 0 && position === other && Buffer.compare(message.body, its.body) === 0;
+}
+
+/** Zero if its copy had no room for the header. */
+function positionOf({ message }: Delivery): number {
+  return countIn(splitTable(message.properties.headers), HEADER.position) ?? 0;
+}

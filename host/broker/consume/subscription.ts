@@ -1,0 +1,205 @@
+import type { Logger } from "@logtape/logtape";
+import type { Arguments } from "../../api/config.ts";
+import { unlessAborted, whenAborted } from "../../async/abort.ts";
+import { AGAIN, backoffDelay, retry } from "../../async/retry.ts";
+import { sleep } from "../../async/sleep.ts";
+import { formatDuration } from "../../config/units.ts";
+import type { Broker } from "../connection/broker.ts";
+import { replyText } from "../connection/connect.ts";
+import type { Session } from "../connection/session.ts";
+import { queueTypeOf, type SourceQueue } from "../topology/topology.ts";
+import { learnAckTimeout } from "./ack_timeout.ts";
+import { Consumer, type Delivery } from "./consumer.ts";
+import { republish, returnsOf } from "./delivery_limit.ts";
+import { HeldQueue } from "./held_queue.ts";
+import { lockOrder, outwaitPredecessors } from "./order_lock.ts";
+
+export interface Plan {
+  queue: string;
+  prefetch: number;
+  /** For a function's queue, whose messages are kept from its delivery limit. */
+  source?: SourceQueue;
+  /** Needs `source`. One consumer at a time, of all hosts, and nothing goes back out of order. */
+  ordered?: boolean;
+  /** The longest that a message may be in hand, in milliseconds, for a broker that can be told. */
+  ackTimeout?: number;
+  /** It stands by until this resolves, which may take as long as a call. */
+  after?: Promise<unknown>;
+  /** Declares what the queue needs. It runs before every attempt to consume. */
+  prepare(session: Session): Promise<void>;
+  handle(delivery: Delivery): void;
+  log: Logger;
+}
+
+export type SubscriptionState =
+  | { kind: "waiting" }
+  | { kind: "standby" }
+  | { kind: "consuming"; consumer: Consumer }
+  | { kind: "refused"; cause: string };
+
+const CONSUMER_TIMEOUT = "x-consumer-timeout";
+
+/** The default priority. Stating it changes nothing, except that a stream refuses the consumer. */
+const NO_STREAM = { "x-priority": 0 };
+
+const STREAM_REFUSAL = /invalid arg 'x-priority'|x-priority not supported on streams/;
+const IS_A_STREAM = "it is a stream, which keeps no place for a consumer that restarts, and " +
+  "would show each retry to all its readers. Give the function a classic or a quorum queue";
+
+/** Keeps a consumer on a queue through lost connections, closed channels and cancellations. */
+export class Subscription {
+  state: SubscriptionState = { kind: "waiting" };
+  readonly #plan: Plan;
+  readonly #started = Promise.withResolvers<void>();
+  readonly #cancelled = new AbortController();
+  /** Each consumer that is open, with the end of its draining once that has begun. */
+  readonly #consumers = new Map<Consumer, Promise<void> | undefined>();
+  readonly #running: Promise<void>;
+  /** The consumer's arguments. */
+  #traits: Arguments = NO_STREAM;
+
+  constructor(broker: Broker, plan: Plan) {
+    this.#plan = plan;
+    if (plan.ackTimeout && plan.source?.type !== "classic") {
+      this.#traits = { ...NO_STREAM, [CONSUMER_TIMEOUT]: plan.ackTimeout };
+    }
+    // It ends by throwing, when it is cancelled or the broker is closed.
+    this.#running = this.#run(broker).catch(this.#started.resolve);
+  }
+
+  /** Resolves when the first attempt to consume has succeeded or failed, or on `cancel`. */
+  get started(): Promise<void> {
+    return this.#started.promise;
+  }
+
+  /** Resolves when no more messages will start. */
+  cancel(): Promise<void> {
+    this.#cancelled.abort();
+    return this.#running;
+  }
+
+  /** Cancels, waits until every delivery has been settled, and closes. */
+  async drain(): Promise<void> {
+    await this.cancel();
+    await Promise.all(this.#consumers.values());
+  }
+
+  /** Closes now. Acks that are due go out, and the broker takes back the rest. */
+  async abandon(): Promise<void> {
+    this.#cancelled.abort();
+    await Promise.all([...this.#consumers.keys()].map((consumer) => consumer.close()));
+  }
+
+  async #run(broker: Broker): Promise<never> {
+    const { signal } = this.#cancelled;
+    while (true) {
+      await retry(signal, async () => this.#attempt(await broker.session(signal)));
+      await sleep(backoffDelay(0), signal);
+    }
+  }
+
+  /** Resolves when a consumer has ended, or with `AGAIN` if none could begin. */
+  async #attempt(session: Session): Promise<void | typeof AGAIN> {
+    const { queue, log } = this.#plan;
+    const { signal } = this.#cancelled;
+    try {
+      const reason = await this.#consume(session);
+      learnAckTimeout(session, queue, reason);
+      // A lost connection closes its channels first, and is reported once, by the broker module.
+      await sleep(0);
+      if (signal.aborted || session.signal.aborted) return;
+      log.warn("Consuming {queue} was interrupted: {reason}. Starting again", { queue, reason });
+    } catch (error) {
+      if (signal.aborted || session.signal.aborted) return AGAIN;
+      const cause = STREAM_REFUSAL.test(replyText(error)) ? IS_A_STREAM : replyText(error);
+      // On RabbitMQ 4.3 a classic queue refuses that argument. It has no timeout there.
+      if (cause.includes(CONSUMER_TIMEOUT) && CONSUMER_TIMEOUT in this.#traits) {
+        this.#traits = NO_STREAM;
+        return await this.#attempt(session);
+      }
+      if (this.state.kind !== "refused" || this.state.cause !== cause) {
+        log.error("Cannot consume {queue}: {cause}. Trying again until it works", { queue, cause });
+      }
+      this.#enter({ kind: "refused", cause });
+      return AGAIN;
+    }
+  }
+
+  /** Resolves with the reason when the consumer has been interrupted. */
+  async #consume(session: Session): Promise<string> {
+    const { queue, prefetch, source, prepare, handle, after, log } = this.#plan;
+    const { signal } = this.#cancelled;
+    const standBy = (): void => this.#enter({ kind: "standby" });
+    await unlessAborted(prepare(session), signal);
+    const ordered = this.#plan.ordered
+      // What is done for a quorum queue is safe for a classic one too.
+      ? await unlessAborted(queueTypeOf(session, source!), signal) ?? "quorum"
+      : undefined;
+    if (after) {
+      standBy();
+      await unlessAborted(after, signal);
+    }
+    const lock = ordered && await lockOrder(session, queue, ordered, standBy, signal);
+    const consumer = await Consumer.open(session, { source, ordered }).catch(async (error) => {
+      await lock?.release();
+      throw error;
+    });
+    const held = ordered === "quorum" ? new HeldQueue(consumer, source!, handle, log) : undefined;
+    this.#consumers.set(consumer, undefined);
+    // At once, so that no message starts while this is still waiting for the broker.
+    const stop = (): void => void consumer.cancel();
+    signal.addEventListener("abort", stop);
+    try {
+      signal.throwIfAborted();
+      if (held) await this.#takeOver(consumer, held);
+      else await consumer.consume(queue, prefetch, ordered ? handle : this.#renew, this.#traits);
+      this.#enter({ kind: "consuming", consumer });
+      const lost = lock?.lost.then(() => "the lock that keeps its order was lost");
+      const interrupted = whenAborted(consumer.interrupted).then(() => consumer.interrupted.reason);
+      return await unlessAborted(Promise.race([interrupted, lost ?? interrupted]), signal);
+    } finally {
+      signal.removeEventListener("abort", stop);
+      if (this.state.kind === "consuming") this.state = { kind: "waiting" };
+      await consumer.cancel();
+      // What is in hand may finish: if its queue was deleted, the broker will not send it again.
+      const drained = Promise.resolve(held?.finish()).then(() => consumer.drain())
+        .then(lock?.release).then(() => void this.#consumers.delete(consumer));
+      this.#consumers.set(consumer, drained);
+    }
+  }
+
+  async #takeOver(consumer: Consumer, held: HeldQueue): Promise<void> {
+    const { queue, prefetch, log } = this.#plan;
+    const { signal } = this.#cancelled;
+    await held.open(this.#traits);
+    const dead = await outwaitPredecessors(consumer.session, held, (longest) => {
+      this.#enter({ kind: "standby" });
+      log.warn("{queue} still has a consumer on a node that is down. Taking over in {wait}", {
+        event: "standby",
+        queue,
+        wait: formatDuration(longest),
+      });
+    }, signal);
+    await held.readHeld();
+    // Otherwise each restart would add to what is held, for as long as one key is slow.
+    if (consumer.held >= prefetch) this.#enter({ kind: "consuming", consumer });
+    await unlessAborted(consumer.fewerThan(prefetch), signal);
+    signal.throwIfAborted();
+    if (consumer.signal.aborted) return;
+    // When its node returns, the broker revives a dead consumer for a moment. With a higher
+    // priority than any of those, this one gets the next messages, as long as it has room for them.
+    await held.readSource(prefetch, { ...this.#traits, ...dead > 0 && { "x-priority": dead } });
+  }
+
+  /** Hands a delivery on, unless it has come back before and a copy can take its place. */
+  readonly #renew = (delivery: Delivery): void => {
+    const { source, handle } = this.#plan;
+    if (!source || returnsOf(delivery.message) === 0) return handle(delivery);
+    republish(delivery, source).then((copied) => copied ? delivery.ack() : handle(delivery));
+  };
+
+  #enter(state: SubscriptionState): void {
+    this.state = state;
+    this.#started.resolve();
+  }
+}

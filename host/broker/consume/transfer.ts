@@ -1,0 +1,38 @@
+import { AGAIN, retry } from "../../async/retry.ts";
+import type { Session } from "../connection/session.ts";
+import { depthOf } from "../topology/inspect.ts";
+import type { SourceQueue } from "../topology/topology.ts";
+import { Consumer, type Delivery } from "./consumer.ts";
+import { republish } from "./delivery_limit.ts";
+
+const PREFETCH = 64;
+
+/**
+ * Sends what waits in `queue` to the back of a function's queue, unless someone consumes it. Stops
+ * at a message that the broker does not take. Resolves with how many have moved.
+ */
+export async function transfer(
+  session: Session,
+  queue: string,
+  source: SourceQueue,
+): Promise<number> {
+  const depth = await depthOf(session, queue);
+  if (!depth?.messageCount || depth.consumerCount > 0 || session.blocked) return 0;
+  const consumer = await Consumer.open(session, { source });
+  let moved = 0;
+  const move = async (delivery: Delivery): Promise<void> => {
+    if (!await republish(delivery, source)) return consumer.cancel().then(() => delivery.requeue());
+    delivery.ack();
+    moved++;
+  };
+  const untilEmpty = async (): Promise<typeof AGAIN | undefined> =>
+    (await depthOf(session, queue))?.messageCount || consumer.held > 0 ? AGAIN : undefined;
+  try {
+    await consumer.consume(queue, PREFETCH, move);
+    await retry(consumer.stopping, untilEmpty, { first: 10, longest: 500 }).catch(() => {});
+  } finally {
+    await consumer.cancel();
+    await consumer.drain();
+  }
+  return moved;
+}

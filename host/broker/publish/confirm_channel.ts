@@ -1,0 +1,113 @@
+import type { Channel, ChannelModel } from "amqplib";
+import type { Text } from "../../api/message.ts";
+import { listen, Outbox } from "../amqp/wire.ts";
+import { closeChannel, openChannel, replyCode, replyText } from "../connection/connect.ts";
+import { Returns, type Unconfirmed } from "./returns.ts";
+
+/** What became of a publish. */
+export type Receipt =
+  /** The broker has it, or no one subscribes and the publish was not mandatory. */
+  | { status: "confirmed" }
+  /** No queue took a mandatory publish. */
+  | { status: "returned" }
+  /** A queue is full or failing. */
+  | { status: "nacked" }
+  /** The broker closed the channel. `alone`: no other publish can have been the cause. */
+  | { status: "refused"; code: number; reason: string; alone: boolean };
+
+/** The connection or channel ended, so nothing is known of what was under way on it. */
+export class Disconnected extends Error {
+  override name = "Disconnected";
+}
+
+export interface Packet {
+  exchange: Text;
+  routingKey: Text;
+  mandatory: boolean;
+  properties: Uint8Array;
+  body: Uint8Array;
+}
+
+interface Pending extends Unconfirmed {
+  packet: Packet;
+  resolve(receipt: Receipt): void;
+  reject(error: Error): void;
+}
+
+const CONFIRMED: Receipt = { status: "confirmed" };
+
+/** One confirm channel. It takes publishes at once, and sends them in order when it has opened. */
+export class Lane {
+  readonly #pending = new Map<number, Pending>();
+  readonly #returns = new Returns();
+  #nextTag = 1;
+  #state:
+    | { kind: "opening" }
+    | { kind: "open"; channel: Channel; outbox: Outbox }
+    | { kind: "closed" } = { kind: "opening" };
+
+  constructor(model: ChannelModel) {
+    openChannel(model, true).then((channel) => this.#opened(channel), () => this.#closed());
+  }
+
+  get closed(): boolean {
+    return this.#state.kind === "closed";
+  }
+
+  get idle(): boolean {
+    return this.#pending.size === 0;
+  }
+
+  send(packet: Packet): Promise<Receipt> {
+    return new Promise((resolve, reject) => {
+      this.#pending.set(this.#nextTag++, { packet, returned: false, resolve, reject });
+      this.#write(packet);
+    });
+  }
+
+  /** Only for an idle lane. */
+  close(): void {
+    if (this.#state.kind === "open") closeChannel(this.#state.channel);
+    this.#state = { kind: "closed" };
+  }
+
+  #opened(channel: Channel): void {
+    let refusal: unknown;
+    channel.on("error", (error) => refusal = error);
+    channel.on("close", () => this.#closed(refusal));
+    listen(channel, {
+      returned: (message) => this.#returns.mark(message, this.#pending, this.#nextTag),
+      confirmed: (tag, multiple, accepted) => this.#confirmed(tag, multiple, accepted),
+    });
+    this.#state = { kind: "open", channel, outbox: new Outbox(channel) };
+    for (const { packet } of this.#pending.values()) this.#write(packet);
+  }
+
+  #write({ exchange, routingKey, mandatory, properties, body }: Packet): void {
+    if (this.#state.kind !== "open") return;
+    this.#state.outbox.publish(exchange, routingKey, mandatory, properties, body);
+  }
+
+  #confirmed(upTo: number, multiple: boolean, accepted: boolean): void {
+    for (const tag of multiple ? this.#pending.keys() : [upTo]) {
+      if (tag > upTo) break;
+      const pending = this.#pending.get(tag);
+      if (!pending) continue;
+      this.#pending.delete(tag);
+      this.#returns.forget(pending);
+      if (!accepted) pending.resolve({ status: "nacked" });
+      else pending.resolve(pending.returned ? { status: "returned" } : CONFIRMED);
+    }
+  }
+
+  #closed(refusal?: unknown): void {
+    this.#state = { kind: "closed" };
+    const code = replyCode(refusal);
+    const alone = this.#pending.size === 1;
+    for (const { resolve, reject } of this.#pending.values()) {
+      if (code) resolve({ status: "refused", code, reason: replyText(refusal), alone });
+      else reject(new Disconnected("The connection to the broker was lost"));
+    }
+    this.#pending.clear();
+  }
+}

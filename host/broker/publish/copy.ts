@@ -1,0 +1,161 @@
+// Every retry, dead letter and replay is built by `copyOf`, and read by `asFirstPublished`, which
+// undoes it. Headers pass through as bytes, so each keeps its wire type.
+
+import type { Headers, Text } from "../../api/message.ts";
+import { exact, readable, utf8 } from "../../message/bytes.ts";
+import { HEADER, SET_ASIDE } from "../../message/header_names.ts";
+import type { Content, Received } from "../../message/message.ts";
+import { encodeProperties, PERSISTENT } from "../../message/properties.ts";
+import {
+  countIn,
+  type Field,
+  fieldsOf,
+  joinTable,
+  scalarIn,
+  splitTable,
+} from "../../message/table.ts";
+
+/** A message as it was first published, and what has become of it since. */
+export interface Original {
+  message: Received;
+  /** `message`'s headers. */
+  fields: Field[];
+  /** The attempt that is about to be made, from 1. */
+  attempt: number;
+}
+
+/** Who makes or reads a copy. */
+export interface Copier {
+  /** The broker lets a connection use only this as a `userId`. */
+  login?: string;
+  publisher: { room: number };
+}
+
+/** A quorum queue adds these to a delivery. They describe that copy alone. */
+const COUNTERS = new Set<Text>(["x-delivery-count", "x-acquired-count"]);
+
+/** What a copy says of itself. */
+const MARKS = new Set<Text>([
+  HEADER.queue,
+  HEADER.exchange,
+  HEADER.routingKey,
+  HEADER.nextAttempt,
+  HEADER.redelivered,
+  HEADER.position,
+  HEADER.expiration,
+  HEADER.userId,
+  HEADER.deliveryMode,
+  HEADER.error,
+  HEADER.errorMessage,
+  HEADER.errorId,
+  HEADER.attempts,
+  HEADER.function,
+  HEADER.host,
+  HEADER.failedAt,
+  HEADER.reader,
+]);
+
+/** CC would route the copy to more queues, and a death record can get it dropped as a cycle. */
+const ACTED_ON = /^(B?CC$|x-death$|x-(first|last)-death-)/;
+
+export function isLogin(userId: Text | undefined, login: string | undefined): boolean {
+  return userId !== undefined && exact(userId) === login;
+}
+
+export function asFirstPublished(arrived: Received, queue: string, { login }: Copier): Original {
+  const all = splitTable(arrived.properties.headers);
+  let fields = all.filter(({ name }) => !COUNTERS.has(name));
+  // Marks that name another queue are just headers: a function may well consume dead letters.
+  if (scalarIn(all, HEADER.queue) !== queue) {
+    const message = fields.length === all.length ? arrived : withHeaders(arrived, fields);
+    return { message, fields, attempt: 1 };
+  }
+
+  const mark = (name: string): string | undefined => {
+    const value = scalarIn(all, name);
+    return typeof value === "string" ? value : undefined;
+  };
+  fields = fields.filter(({ name }) => !MARKS.has(name) && !ACTED_ON.test(readable(name)))
+    .map(({ name, value }) => ({
+      name: isSetAside(name) ? name.slice(SET_ASIDE.length) : name,
+      value,
+    }));
+  const { properties } = arrived;
+  const deliveryMode = countIn(all, HEADER.deliveryMode) ?? properties.deliveryMode;
+  // Anyone can write a header, so it stands in for userId only on a copy that this login made. On
+  // another login's copy, neither name can be shown as the publisher's.
+  const vouched = isLogin(properties.userId, login);
+  const restored = {
+    ...arrived,
+    exchange: mark(HEADER.exchange) ?? arrived.exchange,
+    routingKey: mark(HEADER.routingKey) ?? arrived.routingKey,
+    redelivered: arrived.redelivered || scalarIn(all, HEADER.redelivered) === true,
+    properties: {
+      ...properties,
+      expiration: /^\d{1,20}$/.exec(mark(HEADER.expiration) ?? "")?.[0],
+      userId: vouched ? short(mark(HEADER.userId)) : undefined,
+      deliveryMode: deliveryMode ? deliveryMode & 0xff : undefined,
+    },
+  };
+  const attempt = countIn(all, HEADER.nextAttempt) || 1;
+  return { message: withHeaders(restored, fields), fields, attempt };
+}
+
+/**
+ * A persistent copy that is safe to publish, with `marks` added. `queue` is the function's. If not
+ * all fits in a frame, the last of Warren's headers go first, and then the original's largest.
+ */
+export function copyOf(
+  { message, fields }: Pick<Original, "message" | "fields">,
+  queue: string,
+  marks: Headers,
+  { login, publisher }: Copier,
+): Content {
+  const { expiration, userId, deliveryMode = 0, ...others } = message.properties;
+  const inTheWay = (name: Text): name is string =>
+    typeof name === "string" && (MARKS.has(name) || ACTED_ON.test(name) || isSetAside(name));
+  const kept = fields.filter(({ name }) => !inTheWay(name));
+  const added = [
+    ...fieldsOf({
+      [HEADER.queue]: queue,
+      ...marks,
+      [HEADER.exchange]: readable(message.exchange),
+      [HEADER.routingKey]: readable(message.routingKey),
+      [HEADER.expiration]: readable(expiration),
+      [HEADER.userId]: readable(userId),
+      [HEADER.deliveryMode]: deliveryMode === PERSISTENT ? undefined : deliveryMode,
+    }),
+    ...fields.filter(({ name }) => inTheWay(name) && short(SET_ASIDE + name))
+      .map(({ name, value }) => ({ name: SET_ASIDE + name, value })),
+  ];
+  while (true) {
+    const properties = {
+      ...others,
+      deliveryMode: PERSISTENT,
+      // Without the header that names its publisher, it would pass for this login's own message.
+      userId: added.some(({ name }) => name === HEADER.userId) ? login : undefined,
+      headers: joinTable([...kept, ...added]),
+    };
+    const fits = encodeProperties(properties).length <= publisher.room;
+    if (fits || !(added.pop() ?? removeLargest(kept))) return { properties, body: message.body };
+  }
+}
+
+function removeLargest(fields: Field[]): Field | undefined {
+  const largest = fields.toSorted((a, b) => b.value.length - a.value.length)[0];
+  return fields.splice(fields.indexOf(largest), 1)[0];
+}
+
+function isSetAside(name: Text): name is string {
+  return typeof name === "string" && name.startsWith(SET_ASIDE);
+}
+
+/** `text`, if it fits in a short string. */
+function short(text: string | undefined): string | undefined {
+  return text !== undefined && utf8(text).length <= 255 ? text : undefined;
+}
+
+function withHeaders(message: Received, fields: Field[]): Received {
+  const headers = fields.length > 0 ? joinTable(fields) : undefined;
+  return { ...message, properties: { ...message.properties, headers } };
+}

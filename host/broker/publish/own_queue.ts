@@ -1,0 +1,66 @@
+import { getLogger } from "@logtape/logtape";
+import { AGAIN, retry } from "../../async/retry.ts";
+import type { Content } from "../../message/message.ts";
+import { replyText } from "../connection/connect.ts";
+import type { Session } from "../connection/session.ts";
+import type { Receipt } from "./confirm_channel.ts";
+import { TOO_LARGE } from "./publisher.ts";
+
+const log = getLogger(["warren", "broker"]);
+
+const declarations = new WeakMap<Session, Map<string, Promise<void>>>();
+
+/** The message can never be put in that queue. */
+export class TooLarge extends Error {
+  override name = "TooLarge";
+}
+
+/**
+ * Puts a message in a queue that Warren looks after, and resolves once the broker has it there. A
+ * missing queue is declared again. Any other trouble is waited out until `signal` aborts, because
+ * the alternative is to lose the message.
+ */
+export async function keep(
+  session: Session,
+  queue: string,
+  content: Content,
+  declare: () => Promise<void>,
+  signal: AbortSignal,
+): Promise<void> {
+  await retry(signal, async (failures) => {
+    const cause = await offer(session, queue, content, declare);
+    if (cause === undefined) return;
+    if (failures % 16 === 4) {
+      log.error("Cannot put a message in {queue}: {cause}. Holding it", { queue, cause });
+    }
+    return AGAIN;
+  });
+}
+
+/** One attempt of `keep`. Resolves with the cause if it fails. */
+export async function offer(
+  session: Session,
+  queue: string,
+  content: Content,
+  declare: () => Promise<void>,
+): Promise<string | undefined> {
+  const send = (): Promise<Receipt> => session.publisher.send("", queue, content, true);
+  let cause = "the queue is full or not available";
+  let receipt = await send();
+  if (receipt.status === "returned") {
+    await declareOnce(session, queue, declare).catch((error) => cause = replyText(error));
+    receipt = await send();
+  }
+  if (receipt.status === "confirmed") return undefined;
+  if (receipt.status !== "refused") return cause;
+  if (receipt.code === TOO_LARGE) throw new TooLarge(receipt.reason);
+  return receipt.reason;
+}
+
+/** All messages that were on their way to a missing queue come back, and one declaration serves all. */
+function declareOnce(session: Session, queue: string, declare: () => Promise<void>): Promise<void> {
+  const underWay = declarations.get(session) ?? new Map<string, Promise<void>>();
+  declarations.set(session, underWay);
+  if (!underWay.has(queue)) underWay.set(queue, declare().finally(() => underWay.delete(queue)));
+  return underWay.get(queue)!;
+}

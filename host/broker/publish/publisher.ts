@@ -1,0 +1,94 @@
+// One bad publish closes its channel and takes every unconfirmed publish there with it. So each
+// exchange has a lane of its own, and a publish that might be refused for its size goes alone.
+
+import type { ChannelModel } from "amqplib";
+import pLimit from "p-limit";
+import type { Text } from "../../api/message.ts";
+import { utf8 } from "../../message/bytes.ts";
+import type { Content } from "../../message/message.ts";
+import { encodeProperties } from "../../message/properties.ts";
+import { NOT_FOUND } from "../amqp/reply_codes.ts";
+import { propertyRoom } from "../amqp/wire.ts";
+import { Lane, type Packet, type Receipt } from "./confirm_channel.ts";
+
+/** A body up to this size is taken to be below any broker's `max_message_size`. */
+export const SMALL_BODY = 16 * 1024;
+
+/** Idle lanes are closed beyond this many, since callers choose exchanges too. */
+const MAX_LANES = 64;
+
+/** AMQP's "content too large". */
+export const TOO_LARGE = 311;
+
+export class Publisher {
+  /** The most bytes of properties that a message can have. */
+  readonly room: number;
+  readonly #model: ChannelModel;
+  readonly #lanes = new Map<string, Lane>();
+  readonly #soloLanes = pLimit(8);
+  #largestAccepted = SMALL_BODY;
+
+  constructor(model: ChannelModel) {
+    this.#model = model;
+    this.room = propertyRoom(model);
+  }
+
+  /** Resolves with the broker's answer. Rejects with `Disconnected` if there will be none. */
+  async send(
+    exchange: string,
+    routingKey: Text,
+    { properties, body }: Content,
+    mandatory: boolean,
+  ): Promise<Receipt> {
+    const packet = {
+      exchange,
+      routingKey,
+      mandatory,
+      properties: encodeProperties(properties),
+      body,
+    };
+    if (isTooLong(exchange) || isTooLong(routingKey)) {
+      return { status: "refused", code: NOT_FOUND, reason: "no name is that long", alone: true };
+    }
+    if (packet.properties.length > this.room) {
+      const reason = `its headers take ${packet.properties.length} bytes, and ${this.room} fit`;
+      return { status: "refused", code: TOO_LARGE, reason, alone: true };
+    }
+    if (body.length <= this.#largestAccepted) {
+      const receipt = await this.#lane(exchange).send(packet);
+      // A missing exchange is missing for the whole lane.
+      if (receipt.status !== "refused" || receipt.alone || receipt.code === NOT_FOUND) {
+        return receipt;
+      }
+    }
+    return await this.#soloLanes(() => this.#sendAlone(packet));
+  }
+
+  async #sendAlone(packet: Packet): Promise<Receipt> {
+    const lane = new Lane(this.#model);
+    const receipt = await lane.send(packet);
+    lane.close();
+    if (receipt.status !== "refused") {
+      this.#largestAccepted = Math.max(this.#largestAccepted, packet.body.length);
+    } else if (/message size/.test(receipt.reason)) return { ...receipt, code: TOO_LARGE };
+    return receipt;
+  }
+
+  #lane(exchange: string): Lane {
+    const known = this.#lanes.get(exchange);
+    if (known && !known.closed) return known;
+    for (const [name, lane] of this.#lanes) {
+      if (!lane.closed && !(lane.idle && this.#lanes.size >= MAX_LANES)) continue;
+      lane.close();
+      this.#lanes.delete(name);
+    }
+    const lane = new Lane(this.#model);
+    this.#lanes.set(exchange, lane);
+    return lane;
+  }
+}
+
+/** A name from a caller can grow past AMQP's 255 bytes when bytes that are not UTF-8 are replaced. */
+function isTooLong(name: Text): boolean {
+  return name.length > 85 && (typeof name === "string" ? utf8(name) : name).length > 255;
+}

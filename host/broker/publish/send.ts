@@ -1,0 +1,174 @@
+// Sending to places that a function or a caller chose, and that may be missing or full.
+
+import type { Target } from "../../api/message.ts";
+import { readable, utf8 } from "../../message/bytes.ts";
+import {
+  type Content,
+  describeTarget,
+  type Publication,
+  type Received,
+} from "../../message/message.ts";
+import { NOT_FOUND } from "../amqp/reply_codes.ts";
+import { replyCode } from "../connection/connect.ts";
+import type { Session } from "../connection/session.ts";
+import { postpone } from "../delay/delay.ts";
+import { DIRECT_REPLY, isBrokenAddress, provedHarmless } from "../rpc/direct_reply.ts";
+import { targetsOf } from "../rpc/reply_address.ts";
+import { exists, saysNodeIsDown } from "../topology/inspect.ts";
+import type { Receipt } from "./confirm_channel.ts";
+import { TooLarge } from "./own_queue.ts";
+import { TOO_LARGE } from "./publisher.ts";
+
+/** Why a message was not sent. */
+export interface Obstacle {
+  kind: "missing" | "full" | "too_large" | "refused";
+  message: string;
+}
+
+const DIRECT_BYTES = utf8(DIRECT_REPLY);
+const SLASH = 0x2f;
+
+/** For how long a target that was seen is taken to be there. */
+const SEEN_FOR = 1000;
+const seen = new WeakMap<Session, { since: number; targets: Map<string, Promise<boolean>> }>();
+
+/** An obstacle if `target` does not exist. Asks the broker at most once a second for each. */
+export async function lookFor(session: Session, target: Target): Promise<Obstacle | undefined> {
+  let recent = seen.get(session);
+  if (!recent || performance.now() - recent.since > SEEN_FOR) {
+    seen.set(session, recent = { since: performance.now(), targets: new Map() });
+  }
+  const queue = queueOf(target);
+  if (queue?.startsWith(DIRECT_REPLY)) return undefined;
+  const name = describeTarget(queue ?? target);
+  if (!recent.targets.has(name)) recent.targets.set(name, exists(session, queue ?? target));
+  if (await recent.targets.get(name)) return undefined;
+  recent.targets.delete(name);
+  return missing(queue ?? target);
+}
+
+/** Publishes now. A missing queue is an obstacle; an exchange without subscribers, if `needsTaker`. */
+export async function sendTo(
+  session: Session,
+  target: Target,
+  content: Content,
+  needsTaker: boolean = false,
+): Promise<Obstacle | undefined> {
+  const { exchange, routingKey = "" } = typeof target === "string"
+    ? { exchange: "", routingKey: target }
+    : target;
+  const direct = exchange === "" && routingKey.startsWith(DIRECT_REPLY);
+  if (direct && await isBrokenAddress(session, routingKey, true)) return missing(routingKey);
+  const mandatory = (needsTaker || exchange === "") && !direct;
+  const receipt = await session.publisher.send(exchange, routingKey, content, mandatory);
+  const down = receipt.status === "returned" && exchange === "" &&
+    await isDown(session, routingKey);
+  return obstacleIn(down ? { status: "nacked" } : receipt, target);
+}
+
+/** A classic queue whose node is down returns messages just as a missing one does. */
+async function isDown(session: Session, queue: string): Promise<boolean> {
+  // The broker would look up another name than the one that it routes by.
+  if (queue === "" || /[\r\n]/.test(queue)) return false;
+  try {
+    await session.borrow((channel) => channel.checkQueue(queue));
+    // It has come back, or been declared, since.
+    return true;
+  } catch (error) {
+    if (replyCode(error) === undefined) throw error;
+    return saysNodeIsDown(error);
+  }
+}
+
+/** Publishes now, or hands the message to the delay queues. */
+export async function publish(
+  session: Session,
+  { target, delay, ...content }: Publication,
+  signal: AbortSignal,
+): Promise<Obstacle | undefined> {
+  if (delay === 0) return await sendTo(session, target, content);
+  const delayed = { target, content, due: Date.now() + delay, tries: 0 };
+  return await unlessTooLarge(postpone(session, delayed, signal));
+}
+
+/** The only obstacle to postponing a message is that it is too large for the delay queues. */
+export async function unlessTooLarge(postponing: Promise<void>): Promise<Obstacle | undefined> {
+  try {
+    await postponing;
+  } catch (error) {
+    if (!(error instanceof TooLarge)) throw error;
+    return { kind: "too_large", message: `The broker refused the message: ${error.message}` };
+  }
+}
+
+/** Answers a request. A caller that has gone is an obstacle only if the reply `mustArrive`. */
+export async function sendReply(
+  session: Session,
+  { properties: request, redelivered }: Received,
+  reply: Content,
+  signal: AbortSignal,
+  mustArrive: boolean = false,
+): Promise<Obstacle | undefined> {
+  reply.properties.correlationId = request.correlationId ?? request.messageId;
+  reply.properties.deliveryMode = request.deliveryMode;
+  const address = typeof request.replyTo === "object" ? request.replyTo : utf8(request.replyTo!);
+  const direct = DIRECT_BYTES.every((byte, index) => address[index] === byte);
+  if (direct) {
+    const name = readable(address);
+    const gone = await isBrokenAddress(session, name, redelivered) ||
+      (mustArrive && !await exists(session, name));
+    if (gone) return mustArrive ? missing(name) : undefined;
+  }
+  // Up to RabbitMQ 4.1, a mandatory direct reply is delivered and returned too.
+  const mandatory = !direct && (mustArrive || address.includes(SLASH));
+  const receipt = await session.publisher.send("", address, reply, mandatory);
+  if (direct) provedHarmless(readable(address));
+  if (receipt.status === "confirmed") return undefined;
+
+  const replyTo = readable(address);
+  let target: Target = replyTo;
+  let obstacle = obstacleIn(receipt, target);
+  for (const other of receipt.status === "returned" ? targetsOf(replyTo) : []) {
+    if (obstacle?.kind !== "missing") break;
+    obstacle = await sendTo(session, target = other, reply, mustArrive);
+  }
+  // One caller's full queue must not hold a slot that others need.
+  if (obstacle?.kind === "full") return publish(session, { ...reply, target, delay: 1000 }, signal);
+  return obstacle?.kind === "missing" && !mustArrive ? undefined : obstacle;
+}
+
+function queueOf(target: Target): string | undefined {
+  if (typeof target === "string") return target;
+  return target.exchange === "" ? target.routingKey || undefined : undefined;
+}
+
+function obstacleIn(receipt: Receipt, target: Target): Obstacle | undefined {
+  switch (receipt.status) {
+    case "confirmed":
+      return undefined;
+    case "returned": {
+      const queue = queueOf(target);
+      if (queue !== undefined) return missing(queue);
+      return {
+        kind: "missing",
+        message: `No queue on the ${describeTarget(target)} takes this key`,
+      };
+    }
+    case "nacked":
+      return {
+        kind: "full",
+        message: `The ${describeTarget(target)} did not take the message: a queue is full or down`,
+      };
+    case "refused":
+      return receipt.code === NOT_FOUND ? missing(target) : {
+        kind: receipt.code === TOO_LARGE ? "too_large" : "refused",
+        message: `The broker refused a message for the ${
+          describeTarget(target)
+        }: ${receipt.reason}`,
+      };
+  }
+}
+
+function missing(target: Target): Obstacle {
+  return { kind: "missing", message: `The ${describeTarget(target)} does not exist` };
+}

@@ -1,0 +1,171 @@
+// Spans for messages, by OpenTelemetry's messaging conventions. With no exporter, nothing is
+// recorded, and a trace that a caller began still travels on in the headers.
+
+import {
+  type Attributes,
+  context,
+  isSpanContextValid,
+  ROOT_CONTEXT,
+  type Span,
+  SpanKind,
+  SpanStatusCode,
+  trace,
+} from "@opentelemetry/api";
+import { readable } from "../../message/bytes.ts";
+import { type Content, type Publication, type Received, routeOf } from "../../message/message.ts";
+import { type Field, fieldsOf, joinTable, scalarIn, splitTable } from "../../message/table.ts";
+import { formatTraceparent, parseTraceparent } from "../../message/traceparent.ts";
+
+/** The headers that carry a trace. Warren reads the first, and passes the others on. */
+export interface Carrier {
+  traceparent?: string;
+  tracestate?: string;
+  baggage?: string;
+}
+
+/** What the standards allow for each of the headers that are only passed on. */
+const MAX_PASSED_ON = 8192;
+
+const tracer = trace.getTracer("warren");
+
+/** Whether this process makes spans of its own. */
+export function isTracing(): boolean {
+  // A span that is never ended is never exported.
+  return isSpanContextValid(tracer.startSpan("", {}, ROOT_CONTEXT).spanContext());
+}
+
+/** `header` gives a header's value by its name. */
+export function carrierOf(header: (name: string) => unknown): Carrier {
+  const text = (name: keyof Carrier): string | undefined => {
+    const value = header(name);
+    const text = value instanceof Uint8Array ? readable(value) : value;
+    return typeof text === "string" && text.length <= MAX_PASSED_ON ? text : undefined;
+  };
+  return {
+    traceparent: text("traceparent"),
+    tracestate: text("tracestate"),
+    baggage: text("baggage"),
+  };
+}
+
+export function carrierIn(fields: readonly Field[]): Carrier {
+  return carrierOf((name) => scalarIn(fields, name));
+}
+
+/** `carrier` with the active span, if there is one, as the parent. */
+export function underActiveSpan(carrier: Carrier): Carrier {
+  const ids = trace.getActiveSpan()?.spanContext();
+  if (!ids || !isSpanContextValid(ids)) return carrier;
+  return { ...carrier, traceparent: formatTraceparent(ids) };
+}
+
+/** One operation on one message. */
+export class MessageSpan {
+  /** For whatever this operation causes. It has no `traceparent` if there is no trace. */
+  readonly carrier: Carrier;
+  readonly #span: Span;
+
+  constructor(
+    name: string,
+    kind: SpanKind,
+    attributes: Attributes,
+    parent: Carrier,
+    fallback = ROOT_CONTEXT,
+  ) {
+    const ids = parseTraceparent(parent.traceparent);
+    const within = ids ? trace.setSpanContext(ROOT_CONTEXT, { ...ids, isRemote: true }) : fallback;
+    const all = { "messaging.system": "rabbitmq", ...attributes };
+    this.#span = tracer.startSpan(name, { kind, attributes: all }, within);
+    const own = this.#span.spanContext();
+    this.carrier = isSpanContextValid(own)
+      ? { ...parent, traceparent: formatTraceparent(own) }
+      : {};
+  }
+
+  /** Only an error's code is recorded, since its text can hold secrets. */
+  end(errorCode?: string): void {
+    if (!this.#span.isRecording()) return;
+    if (errorCode !== undefined) {
+      this.#span.setAttribute("error.type", errorCode).setStatus({ code: SpanStatusCode.ERROR });
+    }
+    this.#span.end();
+  }
+}
+
+export function processSpan(
+  message: Received,
+  queue: string,
+  parent: Carrier,
+  more: Attributes,
+): MessageSpan {
+  return new MessageSpan(`process ${queue}`, SpanKind.CONSUMER, {
+    ...describe(message, "process", { ...routeOf(message), queue }),
+    ...more,
+  }, parent);
+}
+
+/**
+ * Runs `send` in a span, with that span's ids in the message. Its parent is the message's own
+ * `traceparent`, or else `parent`'s, or else the active span. `codeOf` names a result's error.
+ */
+export async function sendInSpan<Result>(
+  publication: Publication,
+  kind: "call" | "event",
+  parent: Carrier | undefined,
+  send: (publication: Publication) => Promise<Result>,
+  codeOf: (result: Result) => string | undefined = () => undefined,
+): Promise<Result> {
+  const { target, properties } = publication;
+  const fields = splitTable(properties.headers);
+  const own = carrierIn(fields);
+  const destination = typeof target === "string" ? { exchange: "", routingKey: target } : target;
+  const span = new MessageSpan(
+    // A span's name must have few values, and a key on an exchange can hold an id.
+    `send ${destination.exchange || destinationName(destination)}`,
+    kind === "call" ? SpanKind.CLIENT : SpanKind.PRODUCER,
+    describe(publication, "send", destination),
+    own.traceparent ? own : parent ?? {},
+    context.active(),
+  );
+  const added = fieldsOf({ ...span.carrier });
+  const kept = fields.filter((field) => !added.some(({ name }) => name === field.name));
+  const headers = added.length > 0 ? joinTable([...kept, ...added]) : properties.headers;
+  try {
+    const result = await send({ ...publication, properties: { ...properties, headers } });
+    span.end(codeOf(result));
+    return result;
+  } catch (error) {
+    span.end(String(Object(error).code ?? Object(error).name));
+    throw error;
+  }
+}
+
+/** Only a consumer knows the queue. */
+interface Destination {
+  exchange: string;
+  routingKey?: string;
+  queue?: string;
+}
+
+/** The convention for RabbitMQ: `exchange:key:queue`, without empty parts or a repeat of the key. */
+function destinationName({ exchange, routingKey, queue }: Destination): string {
+  const parts = [exchange, routingKey, queue === routingKey ? "" : queue];
+  return parts.filter(Boolean).join(":") || "amq.default";
+}
+
+function describe(
+  { properties, body }: Content,
+  operation: string,
+  destination: Destination,
+): Attributes {
+  const attributes = {
+    "messaging.operation.name": operation,
+    "messaging.operation.type": operation,
+    "messaging.destination.name": destinationName(destination),
+    "messaging.rabbitmq.destination.routing_key": destination.routingKey || undefined,
+    "messaging.message.id": readable(properties.messageId),
+    "messaging.message.conversation_id": readable(properties.correlationId),
+    "messaging.message.body.size": body.length,
+  };
+  return Object.fromEntries(Object.entries(attributes).filter(([, value]) => value !== undefined));
+}

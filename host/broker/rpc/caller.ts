@@ -1,0 +1,220 @@
+// The calling side of RPC, shared by `warren/client`, the commands, the gateway and `ctx.call`.
+
+import { CallError } from "../../api/call_error.ts";
+import { messageOf } from "../../api/errors.ts";
+import type { Headers } from "../../api/message.ts";
+import { unlessAborted } from "../../async/abort.ts";
+import { formatDuration } from "../../config/units.ts";
+import { readable } from "../../message/bytes.ts";
+import { HEADER } from "../../message/header_names.ts";
+import { type Content, describeTarget, type Publication } from "../../message/message.ts";
+import { fieldsOf, joinTable, scalarIn, splitTable } from "../../message/table.ts";
+import { listen } from "../amqp/wire.ts";
+import type { Broker } from "../connection/broker.ts";
+import { closeChannel } from "../connection/connect.ts";
+import type { Session } from "../connection/session.ts";
+import { lookFor, type Obstacle, publish, sendTo } from "../publish/send.ts";
+import { type Carrier, sendInSpan } from "../publish/tracing.ts";
+import { replyQueue } from "../topology/names.ts";
+import { Skew } from "./clock_skew.ts";
+
+export interface Patience {
+  /** Milliseconds, which include any wait for a connection. */
+  timeout: number;
+  signal?: AbortSignal;
+  /** The trace that the message belongs to, in place of the active span. */
+  trace?: Carrier;
+}
+
+/** A request that is ready to be sent. `signal` aborts at the end, with `null` if a reply came. */
+export interface OpenCall {
+  request: Publication;
+  session: Session;
+  signal: AbortSignal;
+}
+
+/** Gets a request to its server. It resolves with the reply if that will not come by the broker. */
+export type Route = (call: OpenCall) => Promise<Content | undefined>;
+
+export const sendRequest = async ({ session, request }: OpenCall): Promise<undefined> =>
+  // With no queue to take it, a request to an exchange would only time out.
+  void refuseAt(await sendTo(session, request.target, request, true));
+
+/** The longest that a timer can wait. */
+export const MAX_TIMEOUT = 2 ** 31 - 1;
+
+const CODES = {
+  missing: "unroutable",
+  refused: "unroutable",
+  full: "unavailable",
+  too_large: "too_large",
+};
+
+/**
+ * A queue for replies, and the calls that wait on it. Direct reply-to would tie every call to one
+ * publishing channel, which any one call to a missing exchange could close.
+ */
+interface Inbox {
+  queue: string;
+  waiting: Map<unknown, { resolve(reply: Content): void; reject(error: Error): void }>;
+}
+
+export class Caller {
+  readonly #broker: Broker;
+  readonly #inboxes = new WeakMap<Session, Promise<Inbox>>();
+  readonly #skew = new Skew();
+
+  constructor(broker: Broker) {
+    this.#broker = broker;
+  }
+
+  /** Resolves with the reply, which may be an error reply. `marks` are added as headers. */
+  call(
+    request: Publication,
+    patience: Patience,
+    marks: Headers,
+    route: Route = sendRequest,
+  ): Promise<Content> {
+    const send = (traced: Publication): Promise<Content> =>
+      this.#call(traced, patience, marks, route);
+    return sendInSpan(request, "call", patience.trace, send, errorCodeOf);
+  }
+
+  /** Resolves once the broker has confirmed the message. */
+  send(event: Publication, patience: Patience, marks?: Headers): Promise<void> {
+    return sendInSpan(
+      marks ? withMarks(event, marks) : event,
+      "event",
+      patience.trace,
+      (traced) => this.#send(traced, patience),
+    );
+  }
+
+  #call(
+    request: Publication,
+    patience: Patience,
+    marks: Headers,
+    route: Route,
+  ): Promise<Content> {
+    const { target, delay, properties: { replyTo, correlationId } } = request;
+    if (delay > 0 || replyTo !== undefined || correlationId !== undefined) {
+      const text = "A call cannot set delay, replyTo or correlationId. Those are for events";
+      return Promise.reject(new CallError("bad_input", text));
+    }
+    const end = performance.now() + patience.timeout;
+    const late = `No reply came from the ${describeTarget(target)}`;
+    return this.#within(patience, late, async (session, signal) => {
+      const inbox = await this.#inbox(session);
+      for (let first = true;; first = false) {
+        signal.throwIfAborted();
+        const deadline = this.#skew.deadline(target, end - performance.now());
+        const marked = withMarks(request, { ...marks, [HEADER.deadline]: deadline });
+        const reply = await ask(inbox, { request: marked, session, signal }, route);
+        const expired = this.#skew.learn(target, deadline, reply);
+        // With time left by our own count, only the clocks were at odds.
+        if (!(expired && first && performance.now() < end)) return reply;
+      }
+    });
+  }
+
+  #send(publication: Publication, patience: Patience): Promise<void> {
+    return this.#within(
+      patience,
+      "The broker did not confirm the message",
+      async (session, signal) => {
+        if (publication.delay > 0) refuseAt(await lookFor(session, publication.target));
+        refuseAt(await publish(session, publication, signal));
+      },
+    );
+  }
+
+  /** `work`'s signal aborts when it has ended, one way or another. */
+  async #within<Result>(
+    { timeout, signal }: Patience,
+    late: string,
+    work: (session: Session, signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result> {
+    signal?.throwIfAborted();
+    const over = new AbortController();
+    const cancel = (): void => over.abort(signal?.reason);
+    signal?.addEventListener("abort", cancel);
+    let session: Session | undefined;
+    const timer = setTimeout(() => {
+      const [code, what] = session
+        ? ["timeout", late]
+        : ["unavailable", "The broker was not reached"];
+      const why = session?.blocked ? `. The broker accepts no messages: ${session.blocked}` : "";
+      over.abort(new CallError(code, `${what} within ${formatDuration(timeout)}${why}`));
+    }, Math.min(timeout, MAX_TIMEOUT));
+    try {
+      session = await this.#broker.session(over.signal);
+      // amqplib would buffer without limit for as long as the alarm lasts.
+      if (session.blocked) throw new Error(`it accepts no messages: ${session.blocked}`);
+      return await unlessAborted(work(session, over.signal), over.signal);
+    } catch (error) {
+      if (over.signal.aborted) throw over.signal.reason;
+      if (error instanceof CallError) throw error;
+      throw new CallError("unavailable", `The broker is not available: ${messageOf(error)}`);
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", cancel);
+      over.abort(null);
+    }
+  }
+
+  #inbox(session: Session): Promise<Inbox> {
+    let inbox = this.#inboxes.get(session);
+    if (!inbox) {
+      inbox = openInbox(session, () => this.#inboxes.delete(session));
+      this.#inboxes.set(session, inbox);
+      inbox.catch(() => this.#inboxes.delete(session));
+    }
+    return inbox;
+  }
+}
+
+export function withMarks(request: Publication, marks: Headers): Publication {
+  const added = fieldsOf(marks);
+  const others = splitTable(request.properties.headers)
+    .filter(({ name }) => !added.some((field) => field.name === name));
+  const headers = joinTable([...others, ...added]);
+  return { ...request, properties: { ...request.properties, headers } };
+}
+
+function ask({ queue, waiting }: Inbox, call: OpenCall, route: Route): Promise<Content> {
+  const correlationId = crypto.randomUUID();
+  const properties = { ...call.request.properties, correlationId, replyTo: queue };
+  return new Promise((resolve, reject) => {
+    waiting.set(correlationId, { resolve, reject });
+    call.signal.addEventListener("abort", () => waiting.delete(correlationId));
+    route({ ...call, request: { ...call.request, properties } })
+      .then((reply) => reply && resolve(reply), reject);
+  });
+}
+
+async function openInbox(session: Session, onClose: () => void): Promise<Inbox> {
+  const inbox: Inbox = { queue: replyQueue(crypto.randomUUID()), waiting: new Map() };
+  const channel = await session.channel();
+  channel.on("close", () => {
+    onClose();
+    const error = new Error("the connection was lost before the reply came");
+    for (const { reject } of inbox.waiting.values()) reject(error);
+  });
+  await channel.assertQueue(inbox.queue, { exclusive: true, autoDelete: true, durable: false });
+  listen(channel, {
+    // A late or duplicate reply finds no one waiting.
+    delivered: (reply) =>
+      inbox.waiting.get(readable(reply.properties.correlationId))?.resolve(reply),
+  });
+  await channel.consume(inbox.queue, () => closeChannel(channel), { noAck: true });
+  return inbox;
+}
+
+function errorCodeOf({ properties }: Content): string | undefined {
+  const code = scalarIn(splitTable(properties.headers), HEADER.error);
+  return typeof code === "string" ? code : undefined;
+}
+
+function refuseAt(obstacle: Obstacle | undefined): void {
+  if (obstacle) throw new CallError(CODES[obstacle.kind], obstacle.message);
+}

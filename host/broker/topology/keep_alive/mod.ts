@@ -1,0 +1,112 @@
+// An `expires` policy deletes a queue that goes unused, with its messages, and AMQP does not show
+// policies. Publishing is no use of a queue. For a classic one, a passive declaration is. A quorum
+// queue counts only a get or a consumer, and each message that those take and give back comes nearer
+// to its delivery limit. So a quorum queue gets a consumer that has no credit.
+
+import { getLogger } from "@logtape/logtape";
+import pLimit from "p-limit";
+import type { QueueType } from "../../../api/config.ts";
+import type { Lender } from "../../connection/channel_pool.ts";
+import { replyText } from "../../connection/connect.ts";
+import type { Session } from "../../connection/session.ts";
+import { depthOf } from "../inspect.ts";
+import { IdleChannel, type IdleConsumers } from "./idle_consumers.ts";
+import { IdleLinks } from "./idle_links.ts";
+
+const log = getLogger(["warren", "broker"]);
+
+/** Keeps queues from expiring, for as long as one session lasts. */
+export class KeepAlive {
+  readonly #session: Session;
+  readonly #inTurn = pLimit(1);
+  #consumers?: IdleConsumers;
+  /** The queues that `hold` has been called for since the last `releaseOthers`, and before it. */
+  #held = new Set<string>();
+  #heldBefore = new Set<string>();
+  #used = false;
+  /** Set when consumers cannot be had at all, so that not every queue tries in the same round. */
+  #unavailable?: unknown;
+  readonly #reported = new Set<string>();
+
+  constructor(session: Session) {
+    this.#session = session;
+    session.signal.addEventListener("abort", () => this.#consumers?.close());
+  }
+
+  /**
+   * For a queue of Warren's own. A quorum queue keeps its consumer, because each one that comes and
+   * goes adds to a log that the queue cannot shorten while it has a message. False if it is missing.
+   */
+  async hold(channels: Lender, queue: string, type: QueueType): Promise<boolean> {
+    this.#held.add(queue);
+    if (this.#consumers?.has(queue)) return true;
+    return await this.#use(channels, queue, type, (consumers) => consumers.add(queue));
+  }
+
+  /** For a function's queue, where a consumer that stayed would be in others' way. False if missing. */
+  renew(channels: Lender, queue: string, type: QueueType): Promise<boolean> {
+    return this.#use(channels, queue, type, async (consumers) => {
+      await consumers.add(queue);
+      await consumers.remove(queue);
+    });
+  }
+
+  /** Ends a round: lets go of the queues that were not held in it. */
+  releaseOthers(): Promise<void> {
+    const [others, unused] = [this.#heldBefore.difference(this.#held), !this.#used];
+    [this.#heldBefore, this.#held] = [this.#held, new Set()];
+    this.#used = false;
+    this.#unavailable = undefined;
+    return this.#inTurn(async () => {
+      const consumers = this.#consumers;
+      if (!consumers || consumers.ended) return;
+      for (const queue of others) await consumers.remove(queue);
+      if (unused && ![...this.#heldBefore].some((queue) => consumers.has(queue))) consumers.close();
+    });
+  }
+
+  async #use(
+    channels: Lender,
+    queue: string,
+    type: QueueType,
+    consume: (consumers: IdleConsumers) => Promise<void>,
+  ): Promise<boolean> {
+    if (!await depthOf(channels, queue)) return false;
+    // Another broker would ignore the lack of credit, and deliver.
+    if (type === "classic" || !this.#session.isRabbitMq) return true;
+    this.#used = true;
+    const attempt = async (): Promise<void> => {
+      const consumers = await this.#open();
+      if (!consumers.has(queue)) await consume(consumers);
+    };
+    // The first attempt may meet the end that another queue's refusal or deletion has caused.
+    await this.#inTurn(() => attempt().catch(attempt)).catch((error) => this.#report(queue, error));
+    return true;
+  }
+
+  async #open(): Promise<IdleConsumers> {
+    const session = this.#session;
+    if (this.#consumers && !this.#consumers.ended) return this.#consumers;
+    if (this.#unavailable) throw this.#unavailable;
+    session.signal.throwIfAborted();
+    try {
+      this.#consumers = await (session.isAtLeast(4, 0)
+        ? IdleLinks.open(session.address)
+        : IdleChannel.open(session));
+    } catch (error) {
+      throw this.#unavailable = error;
+    }
+    if (session.signal.aborted) this.#consumers.close();
+    return this.#consumers;
+  }
+
+  #report(queue: string, error: unknown): void {
+    const cause = replyText(error);
+    if (this.#session.signal.aborted || this.#reported.has(cause)) return;
+    this.#reported.add(cause);
+    log.warn("Cannot keep {queue} from expiring, if a policy says that it does: {cause}", {
+      queue,
+      cause,
+    });
+  }
+}

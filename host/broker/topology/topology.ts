@@ -1,0 +1,260 @@
+// Queues belong to the user. What is missing is created as `config` says, what exists is used as
+// it is, and only a difference from something that `config` states is an error.
+
+import { getLogger } from "@logtape/logtape";
+import type { Arguments, QueueType } from "../../api/config.ts";
+import type { Target } from "../../api/message.ts";
+import type { Binding, ExchangeSpec, QueueSpec, Settings } from "../../config/settings.ts";
+import { describeTarget } from "../../message/message.ts";
+import type { Lender } from "../connection/channel_pool.ts";
+import { replyCode, replyText } from "../connection/connect.ts";
+import { isOrdinary } from "../connection/declarer.ts";
+import type { Session } from "../connection/session.ts";
+import { watch } from "./exchange_watch.ts";
+import { compare, type Declare, exists } from "./inspect.ts";
+import { BROADCAST_EXCHANGE, broadcastQueue, deadQueue, heldQueue } from "./names.ts";
+
+const log = getLogger(["warren", "broker"]);
+
+/**
+ * For Warren's own quorum queues. RabbitMQ 4 drops a message after 20 deliveries unless told
+ * otherwise, and 3.10 does not know -1 for "no limit".
+ */
+export const OWN_QUORUM = { "x-queue-type": "quorum", "x-delivery-limit": 2 ** 31 - 1 };
+
+const OWN_CLASSIC = { "x-queue-type": "classic" };
+
+/** Without this, a `max-length` policy makes a queue drop its oldest message. */
+const REFUSE_WHEN_FULL = { "x-overflow": "reject-publish" };
+
+/** How long the broker keeps a broadcast queue whose host has gone without deleting it. */
+const BROADCAST_EXPIRY = 10 * 60_000;
+
+/** The queue that a function's messages come from on this host. */
+export interface SourceQueue extends QueueSpec {
+  /** The name that copies are marked with. For a broadcast it is not this host's own queue's. */
+  copiesFor: string;
+}
+
+/** What one function needs on the broker. It is declared again for every new consumer. */
+export interface Topology {
+  queue: SourceQueue;
+  bindings: Binding[];
+  dead: string;
+}
+
+export function topologyOf({ queue, bindings, broadcast }: Settings, host: string): Topology {
+  const dead = deadQueue(queue.name);
+  const copiesFor = queue.name;
+  if (!broadcast) return { queue: { ...queue, copiesFor }, bindings, dead };
+  // An exclusive queue would lose its messages at every reconnection, and a classic one cannot be
+  // reached while its node is down.
+  const type = queue.type ?? "quorum";
+  const own = { "x-expires": BROADCAST_EXPIRY, ...type === "quorum" ? OWN_QUORUM : {} };
+  const name = broadcastQueue(queue.name, host);
+  const exchange = { name: BROADCAST_EXCHANGE, type: "direct" } as const;
+  return {
+    queue: { ...queue, name, copiesFor, type, arguments: { ...own, ...queue.arguments } },
+    bindings: [...bindings, { exchange, routingKey: queue.name }],
+    dead,
+  };
+}
+
+export async function declareTopology(
+  session: Session,
+  topology: Topology,
+  others: readonly ExchangeSpec[],
+): Promise<void> {
+  await declareExchanges(session, topology, others);
+  await declareQueue(session, topology.queue);
+  await declareDeadQueue(session, topology);
+  await bind(session, topology);
+}
+
+/** What `others` state of a missing exchange holds where this function states nothing. */
+export async function declareExchanges(
+  session: Session,
+  { bindings }: Topology,
+  others: readonly ExchangeSpec[],
+): Promise<void> {
+  for (const exchange of new Set(bindings.map(({ exchange }) => exchange))) {
+    await declareExchange(session, exchange, others.filter(({ name }) => name === exchange.name));
+    await watch(session, exchange.name);
+  }
+}
+
+export async function bind(channels: Lender, { queue, bindings }: Topology): Promise<void> {
+  if (bindings.length === 0) return;
+  await channels.borrow(async (channel) => {
+    for (const { exchange, routingKey, arguments: match } of bindings) {
+      await channel.bindQueue(queue.name, exchange.name, routingKey, match);
+    }
+  });
+}
+
+/** Removes the bindings of `before` that `after` does not have. Others' bindings stay. */
+export async function unbindRemoved(
+  session: Session,
+  before: Topology,
+  after: Topology,
+): Promise<void> {
+  const identify = ({ queue }: Topology, binding: Binding): string => {
+    const match = Object.entries(binding.arguments ?? {}).sort();
+    return JSON.stringify([queue.name, binding.exchange.name, binding.routingKey, match]);
+  };
+  const kept = new Set(after.bindings.map((binding) => identify(after, binding)));
+  for (const binding of before.bindings) {
+    if (kept.has(identify(before, binding))) continue;
+    const { exchange, routingKey, arguments: match } = binding;
+    await session.borrow((channel) =>
+      channel.unbindQueue(before.queue.name, exchange.name, routingKey, match)
+    );
+  }
+}
+
+/** A missing dead-letter queue is created as a quorum queue if its source is one. */
+export async function declareDeadQueue(session: Session, { queue, dead }: Topology): Promise<void> {
+  if (await exists(session, dead)) return;
+  const quorum = await queueTypeOf(session, queue) === "quorum";
+  await declareOwnQueue(session, dead, quorum ? OWN_QUORUM : OWN_CLASSIC);
+}
+
+/** One that exists is used as it is, since an earlier release gave it other arguments. */
+export async function declareOwnQueue(
+  session: Session,
+  name: string,
+  traits: Arguments,
+): Promise<void> {
+  if (await exists(session, name)) return;
+  await create(session, name, queueDeclarer(name), { ...traits, ...REFUSE_WHEN_FULL });
+}
+
+/** That of a broadcast goes with its host, as its source does. */
+export async function declareHeldQueue(session: Session, source: SourceQueue): Promise<void> {
+  const expiry = source.name === source.copiesFor ? undefined : source.arguments["x-expires"];
+  const traits = statedIn({ ...OWN_QUORUM, "x-expires": expiry });
+  await declareOwnQueue(session, heldQueue(source.name), traits);
+}
+
+/** Only for a queue of Warren's own. Resolves with how many messages it had. */
+export async function deleteOwnQueue(session: Session, name: string): Promise<number> {
+  return (await session.borrow((channel) => channel.deleteQueue(name))).messageCount;
+}
+
+/** Undefined if the queue is missing. "quorum" if the broker does not tell. */
+export async function deadQueueTypeOf(
+  session: Session,
+  { queue, dead }: Topology,
+): Promise<QueueType | undefined> {
+  if (queue.type === "quorum") return "quorum";
+  if (!await exists(session, dead)) return undefined;
+  // The likeliest answer is asked for, since the broker logs any other as an error.
+  const usual = { ...OWN_CLASSIC, ...REFUSE_WHEN_FULL };
+  const { kind } = await compare(session, queueDeclarer(dead), usual);
+  return kind === "agrees" ? "classic" : await queueTypeOf(session, { name: dead }) ?? "quorum";
+}
+
+/** Undefined if the queue is missing, or the broker does not tell. */
+export async function queueTypeOf(
+  session: Session,
+  { name, type }: Pick<QueueSpec, "name" | "type">,
+): Promise<QueueType | undefined> {
+  // The question is a declaration, which would create a queue that is missing.
+  if (type || !await exists(session, name)) return type;
+  const { kind } = await compare(session, queueDeclarer(name), { "x-queue-type": "quorum" });
+  return kind === "unknown" ? undefined : kind === "agrees" ? "quorum" : "classic";
+}
+
+async function declareQueue(session: Session, queue: QueueSpec): Promise<void> {
+  const { name, type, durable } = queue;
+  const stated = statedIn({ ...queue.arguments, "x-queue-type": type, durable });
+  const declare = queueDeclarer(name);
+  if (!queue.declare && !await exists(session, name)) {
+    throw new Error(`the queue "${name}" does not exist, and config.queue.declare is false`);
+  }
+  await createOrCompare(session, name, declare, stated);
+}
+
+async function declareExchange(
+  session: Session,
+  exchange: ExchangeSpec,
+  namesakes: readonly ExchangeSpec[],
+): Promise<void> {
+  const usual = {
+    type: namesakes.find(({ type }) => type)?.type ?? "topic",
+    durable: namesakes.every(({ durable }) => durable !== false),
+  };
+  const declare: Declare = (channel, traits) => {
+    const { type = usual.type, durable = usual.durable, auto_delete, internal, ...others } = traits;
+    return channel.assertExchange(exchange.name, String(type), {
+      durable: !!durable,
+      autoDelete: !!auto_delete,
+      internal: !!internal,
+      arguments: others,
+    });
+  };
+  const stated = statedIn({ type: exchange.type, durable: exchange.durable });
+  await createOrCompare(session, { exchange: exchange.name }, declare, stated);
+}
+
+/** False if someone else has created it in the meantime, in another way. */
+async function create(
+  session: Session,
+  target: Target,
+  declare: Declare,
+  traits: Arguments,
+): Promise<boolean> {
+  const ordinary = typeof target !== "string" || (traits.durable !== false && isOrdinary(traits));
+  try {
+    await session.declare((channel) => declare(channel, traits), ordinary);
+    return true;
+  } catch (error) {
+    if (replyCode(error) === undefined) throw error;
+    if (await exists(session, target)) return false;
+    const what = describeTarget(target);
+    throw new Error(`the broker refused to create the ${what}: ${replyText(error)}`);
+  }
+}
+
+async function createOrCompare(
+  session: Session,
+  target: Target,
+  declare: Declare,
+  stated: Arguments,
+): Promise<void> {
+  const what = describeTarget(target);
+  if (!await exists(session, target) && await create(session, target, declare, stated)) return;
+  if (Object.keys(stated).length === 0) return;
+  const comparison = await compare(session, declare, stated);
+  if (comparison.kind === "unknown") {
+    log.warn("Cannot tell whether the {what} agrees with config: {reason}", {
+      what,
+      ...comparison,
+    });
+  } else if (comparison.kind === "conflicts") {
+    const { trait } = comparison;
+    // Before 3.13, a classic queue that was declared without a type has none.
+    const untyped = trait === "x-queue-type" && comparison.current === "none";
+    const current = untyped ? "classic" : comparison.current;
+    if (untyped && stated[trait] === "classic") {
+      const { "x-queue-type": _classic, ...others } = stated;
+      return await createOrCompare(session, target, declare, others);
+    }
+    const found = current === undefined ? `another ${trait}` : `${trait} = ${current}`;
+    throw new Error(
+      `the ${what} exists with ${found}, but config says ${stated[trait]}. ` +
+        "Change config to match, leave that setting out, or use another name",
+    );
+  }
+}
+
+function queueDeclarer(name: string): Declare {
+  return (channel, { durable = true, auto_delete, ...others }) =>
+    channel.assertQueue(name, { durable: !!durable, autoDelete: !!auto_delete, arguments: others });
+}
+
+function statedIn(traits: Record<string, Arguments[string] | undefined>): Arguments {
+  return Object.fromEntries(
+    Object.entries(traits).filter(([, value]) => value !== undefined),
+  ) as Arguments;
+}

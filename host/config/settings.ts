@@ -1,0 +1,78 @@
+// A function's `config` as the host uses it.
+
+import type { Arguments, ExchangeType, QueueType } from "../api/config.ts";
+import type { BodyMode } from "../api/message.ts";
+import type { Route } from "./route.ts";
+
+/** What is undefined here was not stated, so a queue that exists may differ in it. */
+export interface QueueSpec {
+  name: string;
+  type?: QueueType;
+  durable?: boolean;
+  arguments: Arguments;
+  declare: boolean;
+}
+
+export interface ExchangeSpec {
+  name: string;
+  type?: ExchangeType;
+  durable?: boolean;
+}
+
+export interface Binding {
+  exchange: ExchangeSpec;
+  routingKey: string;
+  arguments?: Arguments;
+}
+
+export interface RetryPolicy {
+  attempts: number;
+  delay: number;
+  factor: number;
+  maxDelay: number;
+  /** Whether requests are retried too. */
+  requests: boolean;
+}
+
+export interface Bucket {
+  limit: number;
+  per: number;
+  burst: number;
+}
+
+/**
+ * An ordered message waits for its retries in the host, for this long in all at most. The broker
+ * closes a channel that holds a message for 30 minutes.
+ */
+export const MAX_ORDERED_WAIT = 20 * 60_000;
+
+export interface HttpSettings extends Route {
+  async: boolean;
+}
+
+/** A valid `Config` with its defaults filled in. Times are milliseconds and sizes are bytes. */
+export interface Settings {
+  name: string;
+  queue: QueueSpec;
+  bindings: Binding[];
+  broadcast: boolean;
+  reply: boolean;
+  body?: BodyMode;
+  concurrency: number;
+  timeout: number;
+  memory: number;
+  maxBody: number;
+  idle: number | false;
+  retry: RetryPolicy;
+  /** Which schemas it has. They themselves stay in its workers. */
+  validates: { input: boolean; output: boolean };
+  /** `computed`: by the function's own `key`. */
+  idempotency?: { computed: boolean; ttl: number };
+  rateLimit?: Bucket;
+  ordered: boolean;
+  batch?: { size: number; wait: number };
+  schedule?: { cron: string; timezone: string };
+  usesStore: boolean;
+  http?: HttpSettings;
+  envelope?: "nestjs";
+}

@@ -1,0 +1,90 @@
+// Frames between the host and one worker. All that is sent in one tick goes out in one write.
+
+import { Reader, recycle, Writer } from "../message/bytes.ts";
+
+export interface Stream {
+  read(into: Uint8Array): Promise<number | null>;
+  write(bytes: Uint8Array): Promise<number>;
+}
+
+const CHUNK = 64 * 1024;
+const EAGER = 8 * 1024;
+
+/** A frame is its length, its kind, a number such as a call's id, and a payload. */
+export class Link {
+  /** False once `receive` has found that the other side has gone. */
+  open = true;
+  readonly #stream: Stream;
+  readonly #writer = new Writer();
+  #writing?: Promise<void>;
+  #due = false;
+
+  constructor(stream: Stream) {
+    this.#stream = stream;
+  }
+
+  send(kind: number, id: number, fill?: (writer: Writer) => void): void {
+    const mark = this.#writer.open();
+    this.#writer.u8(kind).u32(id);
+    fill?.(this.#writer);
+    this.#writer.close(mark);
+    // The other side can start on this much while the rest of the burst is still being made.
+    if (this.#writer.length >= EAGER && !this.#writing) return void this.flush();
+    if (this.#due) return;
+    this.#due = true;
+    queueMicrotask(this.flush);
+  }
+
+  /** Resolves when all is written, or the other side has gone. */
+  readonly flush = (): Promise<void> | undefined => {
+    this.#due = false;
+    if (this.#writer.length > 0) this.#writing ??= this.#writeAll();
+    return this.#writing;
+  };
+
+  /**
+   * Reads until the other side closes. Payloads stay valid. `afterBurst` runs, and is awaited,
+   * after the frames of each read. Throws at a frame longer than `limit`, or if `onFrame` does.
+   */
+  async receive(
+    limit: number,
+    onFrame: (kind: number, id: number, payload: Reader) => void,
+    afterBurst: () => void | Promise<void>,
+  ): Promise<void> {
+    let buffer = new Uint8Array(CHUNK);
+    let start = 0;
+    let end = 0;
+    while (true) {
+      const count = await this.#stream.read(buffer.subarray(end)).catch(() => null);
+      if (count === null) return void (this.open = false);
+      end += count;
+      let wanted = 4;
+      while (end - start >= 4) {
+        wanted = 4 + new Reader(buffer, start).u32();
+        if (wanted > limit) throw new RangeError(`a frame of ${wanted} bytes is too long`);
+        if (end - start < wanted) break;
+        const frame = new Reader(buffer.subarray(start + 4, start += wanted));
+        wanted = 4;
+        onFrame(frame.u8(), frame.u32(), frame);
+      }
+      if (start + wanted > buffer.length || (start === end && buffer.length - end < CHUNK / 8)) {
+        const next = new Uint8Array(Math.max(CHUNK, wanted));
+        next.set(buffer.subarray(start, end));
+        [buffer, start, end] = [next, 0, end - start];
+      }
+      await afterBurst();
+    }
+  }
+
+  async #writeAll(): Promise<void> {
+    while (this.#writer.length > 0) {
+      let bytes = this.#writer.take();
+      while (bytes.length > 0) {
+        // If the other side has gone, `receive` finds out.
+        bytes = bytes.subarray(await this.#stream.write(bytes).catch(() => Infinity));
+      }
+      recycle(bytes);
+    }
+    this.#writing = undefined;
+  }
+}

@@ -1,0 +1,56 @@
+import type { ErrorCode, Issue } from "../api/errors.ts";
+import { formatDuration } from "../config/units.ts";
+import type { Content, Publication } from "./message.ts";
+
+export interface Failure {
+  /** An `ErrorCode`, or a `PermanentError`'s own. */
+  code: string;
+  message: string;
+  /** Another attempt cannot help. */
+  permanent: boolean;
+  /** `message` was written for the caller. Any other text may hold secrets. */
+  public: boolean;
+  /** The stack trace, with its causes. */
+  stack?: string;
+  /** Milliseconds to wait before trying again, as a `RetryError` or a rate limit says. */
+  after?: number;
+  /** Where the code alone does not tell: the input was at fault, or the function chose to refuse. */
+  source?: "input" | "function";
+  issues?: Issue[];
+}
+
+export type Outcome =
+  | { kind: "returned"; reply: Content; publications: Publication[] }
+  | {
+    kind: "failed";
+    failure: Failure;
+    /** Set while the call's code may still be running. Resolves once its worker has ended. */
+    stopped?: Promise<void>;
+  }
+  /** The call was taken back, and is not charged an attempt. */
+  | { kind: "withdrawn" };
+
+/** A failure that the same message would meet again. */
+export function finalFailure(code: ErrorCode, message: string): Failure {
+  return { code, message, permanent: true, public: true };
+}
+
+/** A failure that Warren itself saw, and that may pass. */
+export function passingFailure(code: ErrorCode, message: string): Failure {
+  return { code, message, permanent: false, public: true };
+}
+
+export function timeoutFailure(timeout: number): Failure {
+  return passingFailure(
+    "timeout",
+    `The function ran past its timeout of ${formatDuration(timeout)}`,
+  );
+}
+
+export function expiredFailure(deadline: number): Failure {
+  const ago = formatDuration(Math.max(0, Date.now() - deadline));
+  return finalFailure(
+    "expired",
+    `The caller's deadline had passed ${ago} before, by the host's clock`,
+  );
+}

@@ -1,0 +1,158 @@
+// Turns a value and a user's options into a message. Whatever would make the broker close a
+// channel is refused here, where the error can still point at the line that caused it.
+
+import { messageOf, Refusal } from "../api/errors.ts";
+import type { MessageOptions, PublishOptions, Target, Text } from "../api/message.ts";
+import { isReply } from "../api/reply.ts";
+import { requireDuration } from "../config/units.ts";
+import { encodeBody } from "./body/encode.ts";
+import { readable, utf8 } from "./bytes.ts";
+import type { Content, Publication } from "./message.ts";
+import { encodeProperties, PERSISTENT, type Properties } from "./properties.ts";
+import { decodeTable, encodeTable, isRecord } from "./table.ts";
+
+/** Half of the broker's default frame, which must also hold what Warren and the broker add. */
+const MAX_HEADER_BYTES = 64 * 1024;
+
+const OPTIONS = [
+  "headers",
+  "contentType",
+  "messageId",
+  "priority",
+  "persistent",
+  "type",
+  "appId",
+  "timestamp",
+  "delay",
+  "expiration",
+  "correlationId",
+  "replyTo",
+];
+
+/** A function's result as a reply. `json` says whether the caller reads JSON. */
+export function toReply(result: unknown, json: boolean, maxBody: number): Content {
+  if (!isReply(result)) {
+    const { body, contentType } = encodeBody(result, { json, maxBody });
+    return { body, properties: { contentType } };
+  }
+  return refusing("reply", () => {
+    const { headers, contentType, ...others } = result.options;
+    refuseUnknown(others, ["headers", "contentType"]);
+    return toContent(result.value, json, maxBody, { headers, contentType }, {});
+  });
+}
+
+export function toPublication(
+  target: Target,
+  value: unknown,
+  options: PublishOptions,
+  maxBody: number,
+): Publication {
+  return refusing("publish", () => {
+    refuseUnknown(options, OPTIONS);
+    checkTarget(target);
+    if (isReply(value)) {
+      throw new TypeError("reply() is for a result. Pass its options here instead");
+    }
+    const { expiration, priority, timestamp } = options;
+    if (priority !== undefined && priority !== (priority & 0xff)) {
+      throw new RangeError(`priority must be a whole number from 0 to 255; got ${priority}`);
+    }
+    if (timestamp !== undefined && !(timestamp instanceof Date && timestamp.getTime() >= 0)) {
+      throw new TypeError(`timestamp must be a Date from 1970 on; got ${timestamp}`);
+    }
+    const content = toContent(value, typeof value !== "string", maxBody, options, {
+      deliveryMode: options.persistent === false ? undefined : PERSISTENT,
+      priority,
+      timestamp: timestamp && BigInt(Math.floor(timestamp.getTime() / 1000)),
+      expiration: expiration === undefined
+        ? undefined
+        : String(requireDuration("expiration", expiration)),
+      messageId: text(options, "messageId") ?? crypto.randomUUID(),
+      correlationId: text(options, "correlationId"),
+      replyTo: text(options, "replyTo"),
+      type: text(options, "type"),
+      appId: text(options, "appId"),
+    });
+    return { ...content, target, delay: requireDuration("delay", options.delay ?? 0) };
+  });
+}
+
+export function checkBodyMode(body: unknown): void {
+  if (body === undefined || body === "json" || body === "text" || body === "bytes") return;
+  throw new Refusal("bad_output", 'Cannot call: body must be "json", "text" or "bytes"');
+}
+
+export function checkTarget(target: unknown): asserts target is Target {
+  if (isRecord(target)) refuseUnknown(target, ["exchange", "routingKey"], "a target has no key");
+  const names = isRecord(target) ? [target.exchange, target.routingKey ?? ""] : [target || null];
+  for (const name of names) {
+    if (typeof name !== "string") {
+      throw new TypeError("the target must be a queue's name, or { exchange, routingKey }");
+    }
+    const { length } = utf8(name);
+    if (length > 255) throw new RangeError(`a name must be at most 255 bytes; got ${length}`);
+  }
+}
+
+/** Throws unless the broker would accept these properties. */
+export function checkProperties({ headers, expiration, replyTo, userId }: Properties): void {
+  if (userId !== undefined) throw new TypeError("userId cannot be set");
+  if (expiration !== undefined) requireDuration("expiration", `${readable(expiration)}ms`);
+  if (readable(replyTo) === "amq.rabbitmq.reply-to") {
+    throw new TypeError("replyTo cannot be amq.rabbitmq.reply-to: use call to wait for a reply");
+  }
+  if (!headers) return;
+  if (headers.length > MAX_HEADER_BYTES) {
+    throw new RangeError(`headers must fit in ${MAX_HEADER_BYTES} bytes; got ${headers.length}`);
+  }
+  const { CC = [], BCC = [] } = decodeTable(headers);
+  if (!Array.isArray(CC) || !Array.isArray(BCC)) {
+    throw new TypeError("the headers CC and BCC must be lists of routing keys");
+  }
+}
+
+function toContent(
+  value: unknown,
+  json: boolean,
+  maxBody: number,
+  options: MessageOptions,
+  properties: Properties,
+): Content {
+  const label = readable(text(options, "contentType"));
+  const { body, contentType } = encodeBody(value, { json, maxBody, contentType: label });
+  if (options.headers !== undefined && !isRecord(options.headers)) {
+    throw new TypeError("headers must be a plain object");
+  }
+  properties.contentType = contentType;
+  properties.headers = options.headers && encodeTable(options.headers);
+  checkProperties(properties);
+  // For its check of each property's length.
+  encodeProperties(properties);
+  return { properties, body };
+}
+
+function text(options: PublishOptions, name: keyof PublishOptions): Text | undefined {
+  const value = options[name];
+  if (value === undefined || typeof value === "string" || value instanceof Uint8Array) return value;
+  throw new TypeError(`${name} must be a string; got ${typeof value}`);
+}
+
+function refuseUnknown(
+  options: object,
+  known: readonly string[],
+  complaint: string = "there is no option",
+): void {
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown === undefined) return;
+  throw new TypeError(`${complaint} ${JSON.stringify(unknown)}; use ${known.join(", ")}`);
+}
+
+function refusing<Value>(action: string, build: () => Value): Value {
+  try {
+    return build();
+  } catch (error) {
+    const code = error instanceof Refusal ? error.code : "bad_output";
+    throw new Refusal(code, `Cannot ${action}: ${messageOf(error)}`);
+  }
+}

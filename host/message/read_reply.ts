@@ -1,0 +1,39 @@
+import { CallError } from "../api/call_error.ts";
+import { messageOf } from "../api/errors.ts";
+import type { BodyMode } from "../api/message.ts";
+import { reply } from "../api/reply.ts";
+import { decodeBody } from "./body/decode.ts";
+import { readable } from "./bytes.ts";
+import { HEADER } from "./header_names.ts";
+import type { Content } from "./message.ts";
+import { scalarIn, splitTable } from "./table.ts";
+
+/** An error reply is small. One that claims to be more is not inflated to find out. */
+const MAX_ERROR_BODY = 2 ** 20;
+
+/** The error that a reply carries, if it is an error reply. */
+export function errorIn(reply: Content): CallError | undefined {
+  const code = scalarIn(splitTable(reply.properties.headers), HEADER.error);
+  if (typeof code !== "string") return undefined;
+  // NestJS's envelope calls it `err`.
+  const { error, err } = Object(valueOf(reply, MAX_ERROR_BODY));
+  const { message = code, id, issues } = Object(error ?? err);
+  return new CallError(code, String(message), { id, issues });
+}
+
+/** The value of a reply. An error reply is thrown as a `CallError`. */
+export function resultOf(reply: Content, maxBody: number, mode?: BodyMode): unknown {
+  const error = errorIn(reply);
+  if (error) throw error;
+  return valueOf(reply, maxBody, mode);
+}
+
+function valueOf({ body, properties }: Content, maxBody: number, mode?: BodyMode): unknown {
+  const contentType = readable(properties.contentType);
+  const contentEncoding = readable(properties.contentEncoding);
+  try {
+    return decodeBody(body, { contentType, contentEncoding }, { body: mode, maxBody });
+  } catch (error) {
+    throw new CallError("bad_output", `Cannot read the reply: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,183 @@
+// AMQP field tables, with the type tags that RabbitMQ uses. Headers travel through Warren as
+// `Field`s, whose values are never decoded on the way, so a copy keeps each one's bytes and type.
+
+import type { Headers, HeaderValue, Text } from "../api/message.ts";
+import { exact, readable, Reader, Writer } from "./bytes.ts";
+
+/** One entry of a table. `value` is its type tag and payload, as on the wire. */
+export interface Field {
+  name: Text;
+  value: Uint8Array;
+}
+
+const MAX_DEPTH = 64;
+
+const WIDTHS: Record<string, number | undefined> = {
+  V: 0,
+  t: 1,
+  b: 1,
+  B: 1,
+  s: 2,
+  u: 2,
+  I: 4,
+  i: 4,
+  f: 4,
+  D: 5,
+  d: 8,
+  l: 8,
+  L: 8,
+  T: 8,
+};
+
+const scratch = new Writer();
+
+export function splitTable(table: Uint8Array | undefined): Field[] {
+  const fields: Field[] = [];
+  for (const reader = table && new Reader(table); reader && !reader.done;) {
+    const name = exact(reader.short());
+    const start = reader.offset;
+    reader.skip(WIDTHS[String.fromCharCode(reader.u8())] ?? reader.u32());
+    fields.push({ name, value: reader.source.subarray(start, reader.offset) });
+  }
+  return fields;
+}
+
+export function joinTable(fields: readonly Field[]): Uint8Array {
+  scratch.reset();
+  for (const { name, value } of fields) scratch.short(name, "A header's name").bytes(value);
+  return scratch.take();
+}
+
+/** The value of one header, without decoding the others. A nested value reads as undefined. */
+export function scalarIn(fields: readonly Field[], name: string): HeaderValue | undefined {
+  const value = fields.find((field) => field.name === name)?.value;
+  if (!value || "AF".includes(String.fromCharCode(value[0]))) return undefined;
+  return readValue(new Reader(value), 0);
+}
+
+/** A header that holds a whole number of any width, or undefined for anything else. */
+export function countIn(fields: readonly Field[], name: string): number | undefined {
+  const value = scalarIn(fields, name);
+  const count = typeof value === "bigint" ? Number(value) : value;
+  return typeof count === "number" && Number.isSafeInteger(count) && count >= 0 ? count : undefined;
+}
+
+export function decodeTable(table: Uint8Array | undefined, depth: number = 0): Headers {
+  return Object.fromEntries(
+    splitTable(table).map(({ name, value }) => [
+      readable(name),
+      readValue(new Reader(value), depth),
+    ]),
+  );
+}
+
+/** Entries whose value is undefined are left out. */
+export function encodeTable(headers: Headers): Uint8Array {
+  writeEntries(scratch.reset(), headers, "headers", 0);
+  return scratch.take();
+}
+
+export function fieldsOf(headers: Headers): Field[] {
+  return splitTable(encodeTable(headers));
+}
+
+function readValue(reader: Reader, depth: number): HeaderValue {
+  if (depth > MAX_DEPTH) throw new RangeError(`headers nest deeper than ${MAX_DEPTH} levels`);
+  const tag = String.fromCharCode(reader.u8());
+  switch (tag) {
+    case "S":
+      return exact(reader.long());
+    case "x":
+      return new Uint8Array(reader.bytes(reader.u32()));
+    case "V":
+      return null;
+    case "t":
+      return reader.u8() !== 0;
+    case "B":
+      return reader.u8();
+    case "u":
+      return reader.u16();
+    case "i":
+      return reader.u32();
+    case "b":
+      return reader.view(1).getInt8(0);
+    case "s":
+      return reader.view(2).getInt16(0);
+    case "I":
+      return reader.view(4).getInt32(0);
+    case "l":
+    case "L":
+      return reader.view(8).getBigInt64(0);
+    case "f":
+      return reader.view(4).getFloat32(0);
+    case "d":
+      return reader.view(8).getFloat64(0);
+    case "D": {
+      const places = reader.u8();
+      return Number(`${reader.view(4).getInt32(0)}e-${places}`);
+    }
+    case "T": {
+      const seconds = reader.view(8).getBigUint64(0);
+      const date = new Date(Number(seconds) * 1000);
+      return Number.isNaN(date.getTime()) ? seconds : date;
+    }
+    case "F":
+      return decodeTable(reader.bytes(reader.u32()), depth + 1);
+    case "A": {
+      const items: HeaderValue[] = [];
+      const inner = new Reader(reader.bytes(reader.u32()));
+      while (!inner.done) items.push(readValue(inner, depth + 1));
+      return items;
+    }
+    default:
+      throw new RangeError(`a header has the unknown type ${JSON.stringify(tag)}`);
+  }
+}
+
+function writeEntries(writer: Writer, headers: Headers, path: string, depth: number): void {
+  for (const [name, value] of Object.entries(headers)) {
+    if (value === undefined) continue;
+    writeValue(writer.short(name, "A header's name"), value, `${path}.${name}`, depth);
+  }
+}
+
+function writeValue(writer: Writer, value: unknown, path: string, depth: number): void {
+  if (depth > MAX_DEPTH) throw new RangeError(`headers nest deeper than ${MAX_DEPTH} levels`);
+  const tagged = (tag: string): Writer => writer.u8(tag.charCodeAt(0));
+  if (typeof value === "string") {
+    if (!value.isWellFormed()) throw new TypeError(`${path} has a lone surrogate`);
+    tagged("S").long(value);
+  } else if (typeof value === "boolean") tagged("t").u8(Number(value));
+  else if (value === null) tagged("V");
+  else if (value instanceof Uint8Array) tagged("x").long(value);
+  else if (typeof value === "number" && Number.isFinite(value)) {
+    if (Object.is(value, value | 0)) tagged("I").u32(value);
+    else if (value !== 0 && Number.isSafeInteger(value)) {
+      tagged("l").view(8).setBigInt64(0, BigInt(value));
+    } else tagged("d").view(8).setFloat64(0, value);
+  } else if (typeof value === "bigint" && BigInt.asIntN(64, value) === value) {
+    tagged("l").view(8).setBigInt64(0, value);
+  } else if (value instanceof Date && value.getTime() >= 0) {
+    tagged("T").view(8).setBigUint64(0, BigInt(Math.floor(value.getTime() / 1000)));
+  } else if (Array.isArray(value)) {
+    const mark = tagged("A").open();
+    for (const [index, item] of value.entries()) {
+      writeValue(writer, item, `${path}[${index}]`, depth + 1);
+    }
+    writer.close(mark);
+  } else if (isRecord(value)) {
+    const mark = tagged("F").open();
+    writeEntries(writer, value as Headers, path, depth + 1);
+    writer.close(mark);
+  } else {
+    const shown = typeof value === "object" ? `a ${value.constructor?.name}` : String(value);
+    throw new TypeError(`${path} is ${shown}, which a header cannot hold`);
+  }
+}
+
+/** Whether `value` is a plain object. */
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || prototype === Object.prototype;
+}

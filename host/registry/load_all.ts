@@ -1,0 +1,80 @@
+// The project's functions as they are on disk, for the commands that do not serve them.
+
+import { relative } from "node:path";
+import { nearest } from "../config/explain.ts";
+import { Launcher } from "../workers/launcher.ts";
+import {
+  define,
+  type Definition,
+  onlyFile,
+  type Problem,
+  problemOf,
+  sharedQueueError,
+  sharedRouteError,
+} from "./definition.ts";
+import type { Project } from "./project.ts";
+import { scan } from "./scan.ts";
+import { readSource } from "./source.ts";
+
+export type Finding =
+  & { name: string; file: string }
+  & ({ definition: Definition; problem?: undefined } | {
+    definition?: undefined;
+    problem: Problem;
+  });
+
+/** Loads every function, or the one named `only`. */
+export async function survey(project: Project, only?: string): Promise<Finding[]> {
+  const files = [...scan(project.folder)].filter(([name]) => (only ?? name) === name);
+  if (files.length === 0) return [];
+  const launcher = new Launcher();
+  const findings = await Promise.all(files.map(async ([name, paths]): Promise<Finding> => {
+    const file = relative(project.root, paths[0]);
+    try {
+      const source = await readSource(project, name, onlyFile(project, name, paths), () => {});
+      return { name, file, definition: await define(launcher, source) };
+    } catch (error) {
+      return { name, file, problem: problemOf(project, paths[0], error) };
+    }
+  }));
+  await launcher.close();
+
+  const byQueue = Map.groupBy(findings, ({ definition }) => definition?.settings.queue.name);
+  const exposed = findings.map(({ file, definition }) => ({ file, settings: definition?.settings }))
+    .filter(({ settings }) => settings?.http);
+  return findings.map((finding) => {
+    const { name, file, definition } = finding;
+    const queue = definition?.settings.queue.name;
+    const others = byQueue.get(queue)!.filter((other) => other !== finding).map(({ file }) => file);
+    if (!definition) return finding;
+    const error = others.length > 0
+      ? sharedQueueError(queue!, others)
+      : sharedRouteError(definition.settings, exposed.filter((other) => other.file !== file));
+    const path = `${project.root}/${file}`;
+    return error ? { name, file, problem: problemOf(project, path, error) } : finding;
+  });
+}
+
+/** Of two functions that state different types for one exchange, only one could serve. */
+export function exchangeConflicts(findings: readonly Finding[]): string[] {
+  const typed = findings.flatMap(({ file, definition }) => {
+    const exchange = definition?.settings.bindings[0]?.exchange;
+    return exchange?.type ? [{ file, ...exchange }] : [];
+  });
+  return [...Map.groupBy(typed, ({ name }) => name)].flatMap(([name, [first, ...others]]) =>
+    others.filter(({ type }) => type !== first.type).map(({ file, type }) =>
+      `${file}: config says the exchange "${name}" is ${type}, but ${first.file} says ${first.type}`
+    )
+  );
+}
+
+/** A mistyped name in `permissions` would leave its function with the default ones. */
+export function strayPermissions(project: Project, names: readonly string[]): string[] {
+  const strays = Object.keys(project.permissions).filter((key) =>
+    key !== "*" && !names.includes(key)
+  );
+  return strays.map((key) =>
+    `${project.configFile}: warren.permissions names "${key}", which is no function` +
+    (names.length > 0 ? `. Did you mean "${nearest(key, names)}"?` : "")
+  );
+}
