@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
-import { destroy, listen, Outbox, propertyRoom } from "../host/broker/amqp/wire.ts";
+import { destroy, FrameWriter, listen, propertyRoom } from "../host/broker/amqp/wire.ts";
 import { parseAddresses } from "../host/broker/connection/address.ts";
 import { connect, openChannel } from "../host/broker/connection/connect.ts";
 import { encodeProperties } from "../host/message/properties.ts";
@@ -28,7 +28,7 @@ Deno.test("amqplib's internals are where wire.ts expects them", async () => {
     delivered: (message) => arrived.push(message),
     returned: (message) => returned.push(message),
   });
-  const outbox = new Outbox(channel);
+  const frameWriter = new FrameWriter(channel);
   // The large ones arrive in several reads from the socket.
   const sent = [0, 1, 131_000, 70_000, 5].map((size) => ({
     properties: packProperties({
@@ -39,10 +39,12 @@ Deno.test("amqplib's internals are where wire.ts expects them", async () => {
     }),
     content: Buffer.alloc(3 * size, "abc"),
   }));
-  for (const { properties, content } of sent) outbox.publish("", "q", true, properties, content);
+  for (const { properties, content } of sent) {
+    frameWriter.publish("", "q", true, properties, content);
+  }
   await until("every confirm", () => confirmed === sent.length);
 
-  outbox.publish("", "nowhere", true, sent[1].properties, sent[1].content);
+  frameWriter.publish("", "nowhere", true, sent[1].properties, sent[1].content);
   await until("a return", () => returned.length === 1);
   assert.deepEqual(
     [returned[0].routingKey, returned[0].body].map((bytes) => Buffer.from(bytes).toString()),
@@ -59,8 +61,8 @@ Deno.test("amqplib's internals are where wire.ts expects them", async () => {
     })),
     sent,
   );
-  outbox.requeue(1);
-  outbox.ack(5, true);
+  frameWriter.requeue(1);
+  frameWriter.ack(5, true);
   await until("the one handed back", () => arrived[5]?.redelivered);
   await channel.deleteQueue("q");
   await until("the cancel", () => heardByAmqplib.length > 0);

@@ -7,7 +7,7 @@ import type { Settings } from "../config/settings.ts";
 import { NO_BYTES, utf8 } from "../message/bytes.ts";
 import type { Publication } from "../message/message.ts";
 import { toPublication } from "../message/outgoing.ts";
-import { survey } from "../registry/load_all.ts";
+import { loadAll } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
 import { type Invocation, type Options, UsageError } from "./command.ts";
 import { showWarnings } from "./logging.ts";
@@ -50,7 +50,7 @@ export async function settingsOf(
   invocation: Invocation,
   name: string,
 ): Promise<Settings | undefined> {
-  const [finding] = await survey(readProject(placeOf(invocation)), name);
+  const [finding] = await loadAll(readProject(placeOf(invocation)), name);
   // A host may well be serving its last good version.
   if (finding?.problem) complain(`${finding.problem.message}\nTaking "${name}" as a queue's name.`);
   return finding?.definition?.settings;

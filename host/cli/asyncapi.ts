@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { redact } from "../log/entry.ts";
-import { survey } from "../registry/load_all.ts";
+import { loadAll } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
 import { toAsyncApi } from "./asyncapi_document.ts";
 import type { Command } from "./command.ts";
@@ -17,7 +17,7 @@ export const command: Command = {
   },
   async run(invocation) {
     const project = readProject(requireFolder(placeOf(invocation)));
-    const findings = await survey(project);
+    const findings = await loadAll(project);
     const problems = findings.flatMap(({ problem }) => problem ?? []);
     // A document that quietly lacked a function would be taken for the whole.
     for (const { message } of problems) complain(redact(message));

@@ -1,13 +1,13 @@
 import { parseAddresses } from "../broker/connection/address.ts";
 import { redact } from "../log/entry.ts";
-import { exchangeConflicts, strayPermissions, survey } from "../registry/load_all.ts";
+import { exchangeConflicts, loadAll, strayPermissions } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
 import { warningsAbout } from "../registry/warnings.ts";
 import type { Command } from "./command.ts";
 import {
-  conductOf,
   DEFAULT_URL,
   FUNCTIONS_OPTION,
+  hostOptionsOf,
   optionsFor,
   placeOf,
   requireFolder,
@@ -22,9 +22,9 @@ export const command: Command = {
   options: { ...FUNCTIONS_OPTION, ...optionsFor("amqp-url") },
   async run(invocation) {
     parseAddresses(setting(invocation, "amqp-url") ?? DEFAULT_URL);
-    conductOf(invocation);
+    hostOptionsOf(invocation);
     const project = readProject(requireFolder(placeOf(invocation)));
-    const findings = await survey(project);
+    const findings = await loadAll(project);
     const problems = [
       ...findings.flatMap(({ problem }) =>
         problem ? [withLines(problem.message, problem.stack)] : []

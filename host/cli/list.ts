@@ -1,5 +1,5 @@
 import { describeBinding } from "../config/describe.ts";
-import { survey } from "../registry/load_all.ts";
+import { loadAll } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
 import { columns, type Command } from "./command.ts";
 import { FUNCTIONS_OPTION, placeOf, requireFolder } from "./settings.ts";
@@ -13,7 +13,7 @@ export const command: Command = {
     json: { help: "Print JSON, with each function's full settings" },
   },
   async run(invocation) {
-    const findings = await survey(readProject(requireFolder(placeOf(invocation))));
+    const findings = await loadAll(readProject(requireFolder(placeOf(invocation))));
     if (invocation.has("json")) {
       const all = findings.map(({ name, file, definition, problem }) => (
         { name, file, ...definition?.settings, error: problem?.message }

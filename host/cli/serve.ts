@@ -12,7 +12,7 @@ import { Caller } from "../broker/rpc/caller.ts";
 import { formatDuration } from "../config/units.ts";
 import { type Project, readProject } from "../registry/project.ts";
 import { Registry } from "../registry/registry.ts";
-import { Keeper } from "../store/store_session.ts";
+import { StoreSession } from "../store/store_session.ts";
 import type { Phase } from "../web/admin/condition.ts";
 import { Journal } from "../web/admin/journal.ts";
 import { startAdmin } from "../web/admin/server.ts";
@@ -21,9 +21,9 @@ import { Launcher } from "../workers/launcher.ts";
 import type { Invocation, Options } from "./command.ts";
 import { flushLog, startLogging } from "./logging.ts";
 import {
-  type Conduct,
-  conductOf,
   FUNCTIONS_OPTION,
+  type HostOptions,
+  hostOptionsOf,
   optionsFor,
   placeOf,
   requireFolder,
@@ -39,7 +39,7 @@ export const HOST_OPTIONS: Options = {
   ...optionsFor("shutdown-timeout", "log-level", "log-format"),
 };
 
-export interface HostSettings extends Conduct {
+export interface HostSettings extends HostOptions {
   project: Project;
   watch: boolean;
   dev: boolean;
@@ -49,8 +49,8 @@ export interface HostSettings extends Conduct {
 /** Reads what `dev` and `start` share, and starts the log. Throws if anything is not valid. */
 export function prepare(invocation: Invocation, dev: boolean): HostSettings {
   const readable = dev || Deno.stdout.isTerminal();
-  const conduct = conductOf(invocation);
-  const { level = "info", format } = conduct;
+  const options = hostOptionsOf(invocation);
+  const { level = "info", format } = options;
   const journal = new Journal();
   startLogging({ level, format: format ?? (readable ? "text" : "json") }, journal);
   const project = readProject(requireFolder(placeOf(invocation)));
@@ -65,7 +65,7 @@ export function prepare(invocation: Invocation, dev: boolean): HostSettings {
   return {
     project,
     watch: !invocation.has("no-watch"),
-    ...conduct,
+    ...options,
     dev,
     journal,
   };
@@ -82,13 +82,17 @@ export async function serve(
   const name = `${Deno.hostname()}.${newId()}`;
   const broker = new Broker(url, `warren ${name}`);
   const launcher = new Launcher();
-  const store = new Keeper(settings.store, name);
+  const store = new StoreSession(settings.store, name);
   const host = { name, broker, launcher, store, caller: new Caller(broker), showErrors: dev };
   const registry = new Registry(host, project);
   let phase: Phase = "starting";
   // Before the broker, so that probes are answered while the host waits for it.
-  await using admin = await startAdmin({ ...host, slots: registry.slots, phase: () => phase }, {
-    door: { ...settings.admin, flexible: dev || settings.admin.flexible },
+  await using admin = await startAdmin({
+    ...host,
+    deployments: registry.deployments,
+    phase: () => phase,
+  }, {
+    listenOptions: { ...settings.admin, flexible: dev || settings.admin.flexible },
     root: project.root,
     token,
     journal,
@@ -123,13 +127,13 @@ export async function serve(
   return drained ? 0 : 1;
 }
 
-function announce({ slots }: Registry): void {
-  const failing = [...slots.values()]
+function announce({ deployments }: Registry): void {
+  const failing = [...deployments.values()]
     .filter(({ serving }) => (serving?.endpoint.state.kind ?? "failing") === "failing");
   log.info("Ready: {serving} of {functions} functions are serving", {
     event: "ready",
-    serving: slots.size - failing.length,
-    functions: slots.size,
+    serving: deployments.size - failing.length,
+    functions: deployments.size,
     pid: Deno.pid,
   });
 }

@@ -8,7 +8,7 @@ import { stampOf } from "../registry/scan.ts";
 import { readEnvFile } from "../registry/text_files.ts";
 import { locateStore, type Location } from "../store/location.ts";
 import { TOKEN_SHAPE } from "../web/admin/token.ts";
-import type { Door } from "../web/listen.ts";
+import type { ListenOptions } from "../web/listen.ts";
 import { type Invocation, type Option, type Options, UsageError } from "./command.ts";
 import type { LogSettings } from "./logging.ts";
 
@@ -82,17 +82,17 @@ export function setting(invocation: Invocation, name: Setting): string | undefin
   return (invocation.text(name) || Deno.env.get(variable) || inFile())?.trim() || undefined;
 }
 
-export interface Conduct extends Partial<LogSettings> {
+export interface HostOptions extends Partial<LogSettings> {
   shutdownTimeout: number;
-  admin: Door;
+  admin: ListenOptions;
   token?: string;
-  gateway: Omit<Door, "flexible">;
+  gateway: Omit<ListenOptions, "flexible">;
   maxWaiting: number;
   store: Location;
 }
 
 /** How a host logs, listens and stops. Throws if any of it is not valid. */
-export function conductOf(invocation: Invocation): Conduct {
+export function hostOptionsOf(invocation: Invocation): HostOptions {
   const timeout = setting(invocation, "shutdown-timeout") ?? "25s";
   const adminPort = whole(invocation, "admin-port", 0, 65535);
   const token = setting(invocation, "token");

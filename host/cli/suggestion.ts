@@ -14,11 +14,11 @@ export function suggestDashboard(link: string): void {
 }
 
 /** `url` is the broker's, if the user has set one. */
-export function suggestCall({ slots }: Registry, project: Project, url?: string): void {
-  if (slots.size === 0) {
+export function suggestCall({ deployments }: Registry, project: Project, url?: string): void {
+  if (deployments.size === 0) {
     return void print("\nAdd a file to the functions folder, and it serves at once.\n");
   }
-  const names = [...slots.values()]
+  const names = [...deployments.values()]
     .filter(({ serving }) => serving?.endpoint.state.kind === "serving").map(({ name }) => name);
   const name = names.includes("hello") ? "hello" : names[0];
   if (!name) return;

@@ -5,7 +5,7 @@ import type { Caller, OpenCall } from "../broker/rpc/caller.ts";
 import type { Topology } from "../broker/topology/topology.ts";
 import type { ExchangeSpec, Settings } from "../config/settings.ts";
 import type { Content, Publication } from "../message/message.ts";
-import type { Keeper } from "../store/store_session.ts";
+import type { StoreSession } from "../store/store_session.ts";
 import type { Launcher } from "../workers/launcher.ts";
 import type { Pool } from "../workers/pool.ts";
 import type { Stats } from "./stats.ts";
@@ -18,7 +18,7 @@ export interface Host {
   broker: Broker;
   caller: Caller;
   launcher: Launcher;
-  store: Keeper;
+  store: StoreSession;
   /** Callers may see the text of unexpected errors. */
   showErrors: boolean;
   waits: WaitGraph;

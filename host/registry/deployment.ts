@@ -23,7 +23,7 @@ type Latest =
   | { kind: "deployed" }
   | { kind: "failed"; retryAt: number };
 
-export class Slot {
+export class Deployment {
   readonly name: string;
   paths: readonly string[] = [];
   /** Why the latest version does not serve. */

@@ -24,7 +24,7 @@ export type Finding =
   });
 
 /** Loads every function, or the one named `only`. */
-export async function survey(project: Project, only?: string): Promise<Finding[]> {
+export async function loadAll(project: Project, only?: string): Promise<Finding[]> {
   const files = [...scan(project.folder)].filter(([name]) => (only ?? name) === name);
   if (files.length === 0) return [];
   const launcher = new Launcher();

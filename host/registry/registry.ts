@@ -13,9 +13,9 @@ import { WaitGraph } from "../dispatch/wait_graph.ts";
 import type { Endpoint } from "../endpoint/endpoint.ts";
 import { finishStarted } from "../endpoint/shutdown.ts";
 import { runUpkeep } from "../endpoint/upkeep.ts";
-import { rivalsOf, routeConflictOf } from "./conflicts.ts";
+import { queueConflicts, routeConflictOf } from "./conflicts.ts";
 import { sharedQueueError } from "./definition.ts";
-import { Slot } from "./deployment.ts";
+import { Deployment } from "./deployment.ts";
 import { LiveProject } from "./live_project.ts";
 import { strayPermissions } from "./load_all.ts";
 import { Pace } from "./pace.ts";
@@ -40,13 +40,13 @@ interface Look {
 }
 
 export class Registry {
-  readonly slots: Map<string, Slot> = new Map();
+  readonly deployments: Map<string, Deployment> = new Map();
   /** Fires "change" when `serving` may have changed. */
   readonly changes: EventTarget = new EventTarget();
   readonly #host: Host;
   readonly #stopped = new AbortController();
   /** Those whose files have gone, until they have drained. */
-  readonly #leaving = new Set<Slot>();
+  readonly #leaving = new Set<Deployment>();
   readonly #started = Promise.withResolvers<void>();
   readonly #live: LiveProject;
 
@@ -58,7 +58,7 @@ export class Registry {
         this.#endpoints.filter(({ version }) => leadsTo(publication, version.topology)),
       resolve: (target) => this.resolve(target),
       exchanges: () =>
-        [...this.slots.values()].flatMap(({ settings }) => settings?.bindings ?? [])
+        [...this.deployments.values()].flatMap(({ settings }) => settings?.bindings ?? [])
           .map(({ exchange }) => exchange),
     };
     this.#live = new LiveProject(project);
@@ -69,12 +69,14 @@ export class Registry {
   }
 
   get #endpoints(): Endpoint[] {
-    return [...this.slots.values()].flatMap(({ serving }) => serving?.endpoint ?? []);
+    return [...this.deployments.values()].flatMap(({ serving }) => serving?.endpoint ?? []);
   }
 
   /** The settings of each function's last good version. */
   get serving(): Settings[] {
-    return [...this.slots.values()].flatMap(({ serving }) => serving?.definition.settings ?? []);
+    return [...this.deployments.values()].flatMap(({ serving }) =>
+      serving?.definition.settings ?? []
+    );
   }
 
   /** Resolves when each function serves or has said why not, except any that are slow to load. */
@@ -82,7 +84,7 @@ export class Registry {
     const files = scan(this.#project.folder);
     this.#warnOfStrays(files);
     const loads = new Set(
-      [...files].map(([name, paths]) => this.#slot(name).load(this.#project, paths)),
+      [...files].map(([name, paths]) => this.#deployment(name).load(this.#project, paths)),
     );
     // All at once, so that of two functions on one queue, neither gets its messages.
     for (const load of loads) load.then(() => loads.delete(load));
@@ -103,33 +105,33 @@ export class Registry {
 
   async resolve(target: Target): Promise<Target> {
     await this.#started.promise;
-    const slot = typeof target === "string" ? this.slots.get(target) : undefined;
-    await slot?.settled();
-    if (!slot) return target;
-    if (slot.serving) return targetOf(slot.serving.definition.settings);
+    const deployment = typeof target === "string" ? this.deployments.get(target) : undefined;
+    await deployment?.settled();
+    if (!deployment) return target;
+    if (deployment.serving) return targetOf(deployment.serving.definition.settings);
     throw new CallError(
       "unavailable",
-      `The function "${slot.name}" has not loaded, so its queue is not known`,
+      `The function "${deployment.name}" has not loaded, so its queue is not known`,
     );
   }
 
   /** Stops consuming, and resolves when all that had started is settled and `gateway` has closed. */
   async stop(gateway: Promise<unknown>): Promise<void> {
     this.#stopped.abort();
-    const slots = [...this.slots.values(), ...this.#leaving];
-    const endpoints = slots.flatMap(({ serving }) => serving?.endpoint ?? []);
+    const deployments = [...this.deployments.values(), ...this.#leaving];
+    const endpoints = deployments.flatMap(({ serving }) => serving?.endpoint ?? []);
     await finishStarted(endpoints, gateway);
-    await Promise.all(slots.map(async (slot) => {
-      await slot.stop();
+    await Promise.all(deployments.map(async (deployment) => {
+      await deployment.stop();
       const session = this.#host.broker.current;
-      if (session) await slot.serving?.endpoint.upkeep.leave(session);
+      if (session) await deployment.serving?.endpoint.upkeep.leave(session);
     }));
   }
 
   /** Gives the broker back whatever has not finished. */
   async abandon(): Promise<void> {
-    const slots = [...this.slots.values(), ...this.#leaving];
-    await Promise.all(slots.map((slot) => slot.serving?.endpoint.abandon()));
+    const deployments = [...this.deployments.values(), ...this.#leaving];
+    await Promise.all(deployments.map((deployment) => deployment.serving?.endpoint.abandon()));
   }
 
   async #follow(watch: boolean): Promise<void> {
@@ -140,7 +142,7 @@ export class Registry {
       await sleep(POLL, signal);
       if (signal.aborted) return;
       try {
-        if (watch && pace.isDue(this.slots.size)) {
+        if (watch && pace.isDue(this.deployments.size)) {
           if (this.#hasChanged(this.#look())) this.#apply(await this.#lookWhenStill());
           complaint = "";
         }
@@ -154,15 +156,17 @@ export class Registry {
         }
         complaint = cause;
       }
-      for (const slot of this.slots.values()) {
-        if (slot.dueForRetry) slot.load().then(() => this.#deploy());
+      for (const deployment of this.deployments.values()) {
+        if (deployment.dueForRetry) deployment.load().then(() => this.#deploy());
       }
     }
   }
 
   #look(): Look {
     const paths = new Set(projectFiles(this.#project));
-    for (const slot of this.slots.values()) for (const path of slot.watched) paths.add(path);
+    for (const deployment of this.deployments.values()) {
+      for (const path of deployment.watched) paths.add(path);
+    }
     const stamps = new Map([...paths].map((path) => [path, stampOf(path)]));
     return { files: scan(this.#project.folder), stamps };
   }
@@ -180,9 +184,9 @@ export class Registry {
   }
 
   #hasChanged({ files, stamps }: Look): boolean {
-    return this.#live.hasChanged || files.size !== this.slots.size ||
+    return this.#live.hasChanged || files.size !== this.deployments.size ||
       [...files].some(([name, paths]) =>
-        this.slots.get(name)?.isStale(this.#project, paths, stamps) ?? true
+        this.deployments.get(name)?.isStale(this.#project, paths, stamps) ?? true
       );
   }
 
@@ -190,13 +194,13 @@ export class Registry {
     const before = this.#project;
     if (this.#stopped.signal.aborted || !this.#live.refresh()) return;
     if (this.#project !== before) this.#warnOfStrays(files);
-    for (const [name, slot] of this.slots) {
-      if (!files.has(name)) this.#remove(slot);
+    for (const [name, deployment] of this.deployments) {
+      if (!files.has(name)) this.#remove(deployment);
     }
     for (const [name, paths] of files) {
-      const slot = this.#slot(name);
-      if (!slot.isStale(this.#project, paths, stamps)) continue;
-      slot.load(this.#project, paths).then(() => this.#deploy());
+      const deployment = this.#deployment(name);
+      if (!deployment.isStale(this.#project, paths, stamps)) continue;
+      deployment.load(this.#project, paths).then(() => this.#deploy());
     }
     this.#deploy();
   }
@@ -204,32 +208,34 @@ export class Registry {
   /** Deploys each candidate, unless another function wants its queue. One that has it keeps it. */
   async #deploy(): Promise<void> {
     if (this.#stopped.signal.aborted) return;
-    const slots = [...this.slots.values()];
-    const rivals = rivalsOf(slots);
-    await Promise.all(slots.map((slot) => {
-      const { candidate, queue } = slot;
+    const deployments = [...this.deployments.values()];
+    const rivals = queueConflicts(deployments);
+    await Promise.all(deployments.map((deployment) => {
+      const { candidate, queue } = deployment;
       if (!candidate) return;
-      const others = rivals.get(slot)?.map(({ file }) => file);
-      const error = others ? sharedQueueError(queue!, others) : routeConflictOf(slot, slots);
-      if (error) return void slot.complain(error);
-      return slot.deploy(candidate).then(() => this.#announceChange());
+      const others = rivals.get(deployment)?.map(({ file }) => file);
+      const error = others
+        ? sharedQueueError(queue!, others)
+        : routeConflictOf(deployment, deployments);
+      if (error) return void deployment.complain(error);
+      return deployment.deploy(candidate).then(() => this.#announceChange());
     }));
   }
 
-  #slot(name: string): Slot {
-    if (!this.slots.has(name)) this.slots.set(name, new Slot(this.#host, name));
-    return this.slots.get(name)!;
+  #deployment(name: string): Deployment {
+    if (!this.deployments.has(name)) this.deployments.set(name, new Deployment(this.#host, name));
+    return this.deployments.get(name)!;
   }
 
-  async #remove(slot: Slot): Promise<void> {
-    this.slots.delete(slot.name);
-    this.#leaving.add(slot);
+  async #remove(deployment: Deployment): Promise<void> {
+    this.deployments.delete(deployment.name);
+    this.#leaving.add(deployment);
     this.#announceChange();
-    await slot.stop();
-    this.#leaving.delete(slot);
+    await deployment.stop();
+    this.#leaving.delete(deployment);
     log.info("Its file has gone. Its queue and messages stay", {
       event: "removed",
-      function: slot.name,
+      function: deployment.name,
     });
   }
 

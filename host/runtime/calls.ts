@@ -6,7 +6,7 @@ import type { Content } from "../message/message.ts";
 import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome.ts";
 import { asCall, type Call } from "./ambient.ts";
 import { Clock, TICK } from "./clock.ts";
-import { CallContext, type Surroundings } from "./context.ts";
+import { CallContext, type CallEnvironment } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import type { FunctionModule } from "./invoke.ts";
 import { perform } from "./perform.ts";
@@ -14,17 +14,17 @@ import { perform } from "./perform.ts";
 export class Calls {
   readonly #module: FunctionModule;
   readonly #link: Link;
-  readonly #surroundings: Surroundings;
+  readonly #environment: CallEnvironment;
   readonly #running = new Map<number, Call>();
   readonly #clock = new Clock();
   #ticker?: ReturnType<typeof setInterval>;
   /** Whether a function has had the clock read, by asking for its deadline, since the last tick. */
   #glanced = false;
 
-  constructor(module: FunctionModule, link: Link, surroundings: Surroundings) {
+  constructor(module: FunctionModule, link: Link, environment: CallEnvironment) {
     this.#module = module;
     this.#link = link;
-    this.#surroundings = { ...surroundings, excused: (id) => this.#excused(id) };
+    this.#environment = { ...environment, excused: (id) => this.#excused(id) };
   }
 
   get size(): number {
@@ -36,19 +36,19 @@ export class Calls {
     if (task.deadline !== undefined && task.deadline <= Date.now()) {
       return this.#report(TO_HOST.failed, id, expiredFailure(task.deadline));
     }
-    const context = new CallContext(id, task, this.#surroundings);
+    const context = new CallContext(id, task, this.#environment);
     const call: Call = { id, task, context, started: performance.now(), due: Infinity };
     this.#running.set(id, call);
     let result: Content | Promise<Content> | undefined;
     let failure: Failure | undefined;
     try {
-      result = asCall(call, () => perform(this.#module, task, context, this.#surroundings));
+      result = asCall(call, () => perform(this.#module, task, context, this.#environment));
     } catch (thrown) {
       failure = failureOf(thrown);
     }
     // So far the thread was this call's alone, so that time is charged in full.
     const now = performance.now();
-    call.due = this.#read(now) + this.#surroundings.timeout - (now - call.started);
+    call.due = this.#read(now) + this.#environment.timeout - (now - call.started);
     if (!(result instanceof Promise)) return this.#end(call, now, result, failure);
 
     call.stalled = this.#clock.stalled;
@@ -86,7 +86,7 @@ export class Calls {
     if (!this.#running.delete(id)) return this.#link.send(TO_HOST.stopped, id);
     const publications = context.close();
     if (late || gaveUp) {
-      const timeout = timeoutFailure(this.#surroundings.timeout);
+      const timeout = timeoutFailure(this.#environment.timeout);
       const callers = !late && task.deadline === deadline;
       failure = callers ? { ...timeout, message: "The caller's deadline passed" } : timeout;
     }
@@ -98,7 +98,7 @@ export class Calls {
   }
 
   #tick(): void {
-    const { timeout } = this.#surroundings;
+    const { timeout } = this.#environment;
     const now = performance.now();
     const charged = this.#read(now);
     this.#glanced = false;

@@ -15,7 +15,7 @@ import { parseTraceparent } from "../message/traceparent.ts";
 import { viewOf } from "./context_view.ts";
 
 /** What a call can reach outside itself. */
-export interface Surroundings extends Limits {
+export interface CallEnvironment extends Limits {
   name: string;
   /** Whether anyone waits for the reply to `message`. */
   isRequest(message: Content): boolean;
@@ -47,17 +47,17 @@ export class CallContext implements Context {
   items?: Context[];
   readonly #id: number;
   readonly #task: Task;
-  readonly #surroundings: Surroundings;
+  readonly #environment: CallEnvironment;
   readonly #started = Date.now();
   #publications: Publication[] | "closed" = [];
   #controller?: AbortController;
   #message?: Message;
   #credentials?: string[];
 
-  constructor(id: number, task: Task, surroundings: Surroundings) {
+  constructor(id: number, task: Task, environment: CallEnvironment) {
     this.#id = id;
     this.#task = task;
-    this.#surroundings = surroundings;
+    this.#environment = environment;
   }
 
   /** The function's second argument. */
@@ -66,7 +66,7 @@ export class CallContext implements Context {
   }
 
   isRequest(): boolean {
-    return this.#surroundings.isRequest(this.#task.message);
+    return this.#environment.isRequest(this.#task.message);
   }
 
   abort(reason: Error): void {
@@ -97,7 +97,7 @@ export class CallContext implements Context {
 
   /** The context of one message of this batch. */
   forItem(task: Task): CallContext {
-    const item = new CallContext(this.#id, task, this.#surroundings);
+    const item = new CallContext(this.#id, task, this.#environment);
     item.#controller = this.#controller ??= new AbortController();
     return item;
   }
@@ -117,7 +117,7 @@ export class CallContext implements Context {
   }
 
   get name(): string {
-    return this.#surroundings.name;
+    return this.#environment.name;
   }
 
   get attempt(): number {
@@ -129,7 +129,7 @@ export class CallContext implements Context {
   }
 
   get deadline(): number {
-    const { timeout, excused } = this.#surroundings;
+    const { timeout, excused } = this.#environment;
     const own = this.#started + timeout + (excused?.(this.#id) ?? 0);
     return Math.min(own, this.#task.deadline ?? Infinity);
   }
@@ -151,7 +151,7 @@ export class CallContext implements Context {
 
   get log(): Log {
     const writer = (level: LogLevel): Log[LogLevel] => (text, fields) =>
-      this.#surroundings.log(level, text, fields ?? {}, this);
+      this.#environment.log(level, text, fields ?? {}, this);
     return Object.fromEntries(LEVELS.map((level) => [level, writer(level)])) as Log;
   }
 
@@ -161,13 +161,13 @@ export class CallContext implements Context {
       if (this.#publications === "closed") {
         throw new Error("ctx.publish came after the call had ended; await the code that calls it");
       }
-      this.#publications.push(toPublication(target, value, options, this.#surroundings.maxBody));
+      this.#publications.push(toPublication(target, value, options, this.#environment.maxBody));
     };
   }
 
   get call(): Context["call"] {
     return async <Result>(...[target, value, options = {}]: Parameters<Context["call"]>) => {
-      const { maxBody } = this.#surroundings;
+      const { maxBody } = this.#environment;
       const { timeout = Infinity, body, ...others } = options;
       checkBodyMode(body);
       const request = toPublication(target, value, { persistent: false, ...others }, maxBody);
@@ -176,7 +176,7 @@ export class CallContext implements Context {
       if (left <= 0 || this.#publications === "closed" || this.#controller?.signal.aborted) {
         throw new CallError("expired", "ctx.call came after the calling function's time was up");
       }
-      const reply = await this.#surroundings.call(this.#id, request, left);
+      const reply = await this.#environment.call(this.#id, request, left);
       return resultOf(reply, maxBody, body) as Result;
     };
   }

@@ -32,7 +32,7 @@ export class StoreError extends Error {
 
 export type StoreState = { kind: "unused" | "opening" } | Up | { kind: "down"; cause: string };
 
-export class Keeper {
+export class StoreSession {
   readonly owner: string;
   readonly #location: Location;
   readonly #closed = new AbortController();

@@ -20,7 +20,7 @@ import { type Outcome, timeoutFailure } from "../message/outcome.ts";
 import { toPublication, toReply } from "../message/outgoing.ts";
 import { decodeTable } from "../message/table.ts";
 import { invokeBatch } from "../runtime/batch.ts";
-import { CallContext, type Surroundings } from "../runtime/context.ts";
+import { CallContext, type CallEnvironment } from "../runtime/context.ts";
 import { functionOf } from "../runtime/exports.ts";
 import { failureOf } from "../runtime/failure.ts";
 import { type FunctionModule, invoke } from "../runtime/invoke.ts";
@@ -94,7 +94,7 @@ async function runAll(
   const settings = toSettings(name, fromPortable(toPortable(module.config)));
   const seen: Pick<Run, "called" | "logs"> = { called: [], logs: [] };
   const timers: ReturnType<typeof setTimeout>[] = [];
-  const surroundings: Surroundings = {
+  const environment: CallEnvironment = {
     ...settings,
     isRequest: () => settings.reply && !event,
     log: (level, message, fields) => void seen.logs.push({ level, message, fields }),
@@ -110,7 +110,7 @@ async function runAll(
     },
   };
   const tasks = inputs.map((input) => taskOf(input, message, settings.queue.name));
-  const context = new CallContext(0, { ...tasks[0], items: settings.batch && tasks }, surroundings);
+  const context = new CallContext(0, { ...tasks[0], items: settings.batch && tasks }, environment);
   const attempt = async (): Promise<Outcome[]> => {
     if (settings.batch) return await invokeBatch(module, tasks, context, settings);
     const reply = await invoke(module, tasks[0], context, settings);

@@ -2,7 +2,7 @@
 
 import { CallError } from "../api/call_error.ts";
 import { unlessAborted } from "../async/abort.ts";
-import type { Patience } from "../broker/rpc/caller.ts";
+import type { CallLimits } from "../broker/rpc/caller.ts";
 import { formatSize } from "../config/units.ts";
 
 /** On its way through the HTTP server, the broker and a worker, a body takes several times its size. */
@@ -11,7 +11,7 @@ const MAX_BYTES = 64 * 2 ** 20;
 /** What one request holds. Disposal frees it. */
 export interface Seat extends Disposable {
   /** Rejects with a `CallError` as soon as the body is known not to fit, or not to come. */
-  read(request: Request, maxBody: number, patience: Patience): Promise<Uint8Array>;
+  read(request: Request, maxBody: number, patience: CallLimits): Promise<Uint8Array>;
   /** Counts the request as waiting for the broker from now on. Throws if too many are. */
   startWaiting(): void;
 }
@@ -63,7 +63,7 @@ export class Admission {
 /** `count` hears of bytes before they are kept, and throws to refuse them. */
 async function readBody(
   request: Request,
-  { timeout, signal }: Patience,
+  { timeout, signal }: CallLimits,
   count: (length: number) => void,
 ): Promise<Uint8Array> {
   // AbortSignal.timeout would keep a timer for each request, long after its answer.

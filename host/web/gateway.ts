@@ -11,7 +11,7 @@ import type { Registry } from "../registry/registry.ts";
 import { Admission } from "./admission.ts";
 import { descriptorLimit } from "./connections.ts";
 import { forward, type Reach } from "./forward.ts";
-import { type Door, listen, type Listening } from "./listen.ts";
+import { listen, type Listening, type ListenOptions } from "./listen.ts";
 import { errorResponse, refusal } from "./responses.ts";
 
 const log = getLogger(["warren", "gateway"]);
@@ -26,16 +26,16 @@ type State =
 
 export class Gateway {
   readonly #host: Reach;
-  readonly #door: Door;
+  readonly #listenOptions: ListenOptions;
   readonly #maxConnections: number;
   readonly #admission: Admission;
   readonly #givenUp = new AbortController();
   #app = new Hono();
   #state: State = { kind: "shut" };
 
-  constructor(host: Reach, door: Door, maxWaiting: number) {
+  constructor(host: Reach, listenOptions: ListenOptions, maxWaiting: number) {
     this.#host = host;
-    this.#door = door;
+    this.#listenOptions = listenOptions;
     this.#maxConnections = Math.min(
       maxWaiting + SPARE_CONNECTIONS,
       Math.floor(descriptorLimit() / 2),
@@ -70,7 +70,7 @@ export class Gateway {
     this.#app = this.#route(exposed);
     if (this.#state.kind === "shut" && exposed.length > 0) {
       const listening = listen(
-        this.#door,
+        this.#listenOptions,
         this.#maxConnections,
         (request) => this.#app.fetch(request),
       );

@@ -10,7 +10,7 @@ import { type Handler, toListener } from "./fetch_adapter.ts";
 
 const log = getLogger(["warren", "host"]);
 
-export interface Door {
+export interface ListenOptions {
   /** What listens here, for messages. */
   purpose: string;
   hostname: string;
@@ -43,23 +43,23 @@ const BACKLOG = 4096;
 
 /** Rejects with a message for the user if it cannot listen. */
 export async function listen(
-  door: Door,
+  listenOptions: ListenOptions,
   maxConnections: number,
   handler: Handler,
 ): Promise<Listening> {
   const server = createServer(SERVER_OPTIONS);
-  const connections = limitConnections(server, maxConnections, door.purpose);
+  const connections = limitConnections(server, maxConnections, listenOptions.purpose);
   server.on("request", toListener(handler));
-  await bind(server, door);
+  await bind(server, listenOptions);
   // Without a listener, one failed accept would end the host.
   server.on("error", (error) => {
     log.warn("The {purpose} could not accept a connection: {cause}", {
-      purpose: door.purpose,
+      purpose: listenOptions.purpose,
       cause: messageOf(error),
     });
   });
   return {
-    origin: `http://${authority(door, (server.address() as AddressInfo).port)}`,
+    origin: `http://${authority(listenOptions, (server.address() as AddressInfo).port)}`,
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve());
@@ -68,19 +68,19 @@ export async function listen(
   };
 }
 
-async function bind(server: Server, door: Door): Promise<void> {
-  const { purpose, hostname, variable, flexible } = door;
-  const last = flexible ? Math.min(door.port + MAX_STEPS, 65535) : door.port;
-  for (let port = door.port;; port++) {
+async function bind(server: Server, listenOptions: ListenOptions): Promise<void> {
+  const { purpose, hostname, variable, flexible } = listenOptions;
+  const last = flexible ? Math.min(listenOptions.port + MAX_STEPS, 65535) : listenOptions.port;
+  for (let port = listenOptions.port;; port++) {
     try {
       await once(server.listen({ host: hostname, port, backlog: BACKLOG }), "listening");
     } catch (error) {
       if (isTaken(error) && port < last) continue;
-      throw cannotListen(door, port, error);
+      throw cannotListen(listenOptions, port, error);
     }
-    if (port === door.port) return;
+    if (port === listenOptions.port) return;
     log.warn("Port {taken} is in use, so the {purpose} takes {port}. Set {variable} to choose", {
-      taken: door.port,
+      taken: listenOptions.port,
       purpose,
       port,
       variable,
@@ -93,13 +93,15 @@ function isTaken(error: unknown): boolean {
   return Object(error).code === "EADDRINUSE";
 }
 
-function cannotListen(door: Door, port: number, error: unknown): Error {
+function cannotListen(listenOptions: ListenOptions, port: number, error: unknown): Error {
   const cause = isTaken(error)
-    ? `that port is in use. Set ${door.variable} to another`
+    ? `that port is in use. Set ${listenOptions.variable} to another`
     : messageOf(error);
-  return new Error(`The ${door.purpose} cannot listen on ${authority(door, port)}: ${cause}`);
+  return new Error(
+    `The ${listenOptions.purpose} cannot listen on ${authority(listenOptions, port)}: ${cause}`,
+  );
 }
 
-function authority({ hostname }: Door, port: number): string {
+function authority({ hostname }: ListenOptions, port: number): string {
   return `${hostname.includes(":") ? `[${hostname}]` : hostname}:${port}`;
 }

@@ -19,7 +19,7 @@ import type { Content, Publication } from "../message/message.ts";
 import { type Failure, type Outcome, passingFailure, timeoutFailure } from "../message/outcome.ts";
 import type { Loaded } from "./launcher.ts";
 import { readOutgoing, readReturned } from "./reports.ts";
-import { BEAT, Pulse } from "./worker_load.ts";
+import { BEAT, WorkerLoad } from "./worker_load.ts";
 
 export interface Job extends Task {
   /** Aborts when the message has gone back to the broker. */
@@ -68,7 +68,7 @@ function isOverdue(abandonedAt: number): boolean {
 }
 
 export class Worker {
-  readonly pulse: Pulse = new Pulse();
+  readonly pulse: WorkerLoad = new WorkerLoad();
   readonly ended: Promise<void>;
   readonly #loaded: Loaded;
   readonly #link: Link;

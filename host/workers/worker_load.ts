@@ -6,7 +6,7 @@ const QUEUED_WORK = 20;
 const MAX_WINDOW = 1024;
 
 /** What the host can tell of how busy a worker is, from its answers to pings and to calls. */
-export class Pulse {
+export class WorkerLoad {
   /** From 0 for idle to 1 for a thread that is never free, over the last few beats. */
   load = 0;
   /** Beats since the worker last said anything, while it owed an answer. Beats, and not time, so

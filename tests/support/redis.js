@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { createClient } from "@redis/client";
 import { LOOPBACK } from "../../host/cli/local_broker/mod.ts";
-import { tether } from "../../host/cli/local_broker/supervised_process.ts";
+import { supervise } from "../../host/cli/local_broker/supervised_process.ts";
 import { tempFolder } from "./broker_folder.js";
 import { freePort } from "./free_port.js";
 import { need } from "./programs.js";
@@ -31,7 +31,7 @@ export async function redis({ password = "", more = [] } = {}) {
       "--requirepass",
       password,
     ];
-    server = tether([program, ...flags, ...more], {
+    server = supervise([program, ...flags, ...more], {
       ...{ logFile: join(folder.path, "log"), cwd: folder.path, orphanSignal: "KILL" },
       env: { PATH: Deno.env.get("PATH") },
     });

@@ -109,7 +109,7 @@ export function listenerOf(channel: Channel): Listener | undefined {
 }
 
 /** Collects one channel's publishes and acks, and writes them to the socket once a tick. */
-export class Outbox {
+export class FrameWriter {
   readonly #connection: Internals;
   readonly #channel: number;
   readonly #writer = new Writer();

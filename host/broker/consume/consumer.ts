@@ -5,7 +5,7 @@ import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
 import { sleep } from "../../async/sleep.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
 import type { Received } from "../../message/message.ts";
-import { listen, Outbox } from "../amqp/wire.ts";
+import { FrameWriter, listen } from "../amqp/wire.ts";
 import { closeChannel, replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import { Disconnected } from "../publish/confirm_channel.ts";
@@ -76,7 +76,7 @@ export class Consumer {
   readonly session: Session;
   readonly #channel: Channel;
   readonly #options: ConsumerOptions;
-  readonly #outbox: Outbox;
+  readonly #frameWriter: FrameWriter;
   readonly #unsettled = new Unsettled();
   readonly #closed = new AbortController();
   readonly #stopping = new AbortController();
@@ -108,8 +108,8 @@ export class Consumer {
     this.session = session;
     this.#channel = channel;
     this.#options = options;
-    this.#outbox = new Outbox(channel, () => {
-      this.#unsettled.flush((tag, multiple) => this.#outbox.ack(tag, multiple));
+    this.#frameWriter = new FrameWriter(channel, () => {
+      this.#unsettled.flush((tag, multiple) => this.#frameWriter.ack(tag, multiple));
     });
     setMaxListeners(0, this.signal, this.stopping);
     channel.on("error", (error) => this.#interrupt(replyText(error)));
@@ -167,11 +167,13 @@ export class Consumer {
     if (this.#unsettled.unacked >= this.#prefetch / 2) {
       this.#promptUntil = this.#acks + this.#prefetch;
     }
-    if (this.#acks <= this.#promptUntil || this.stopping.aborted) return this.#outbox.schedule();
+    if (this.#acks <= this.#promptUntil || this.stopping.aborted) {
+      return this.#frameWriter.schedule();
+    }
     // The broker is not waiting for this slot, so the ack can wait for others to share its frame.
     this.#lazyAck ??= setTimeout(() => {
       this.#lazyAck = undefined;
-      this.#outbox.schedule();
+      this.#frameWriter.schedule();
     }, LAZY_ACK);
   }
 
@@ -185,7 +187,7 @@ export class Consumer {
     } else {
       await this.#cancelled;
       if (source && await renew(delivery, source)) return delivery.ack();
-      if (this.#unsettled.remove(delivery.tag)) this.#outbox.requeue(delivery.tag);
+      if (this.#unsettled.remove(delivery.tag)) this.#frameWriter.requeue(delivery.tag);
     }
     this.#progress.resolveAll();
   }
@@ -208,7 +210,7 @@ export class Consumer {
 
   /** Resolves when the broker has read the acks so far, so that a lost connection cannot undo them. */
   async sendAcks(): Promise<void> {
-    this.#outbox.schedule();
+    this.#frameWriter.schedule();
     // Any request on the channel is answered in turn with them, and this one changes nothing.
     await this.#turns.run("", () => this.#channel.prefetch(this.#prefetch)).catch(() => {});
   }
@@ -218,7 +220,7 @@ export class Consumer {
    * answers `consume` and `cancel` in turn with them. This may bring one more delivery.
    */
   async flushAcks(queue: string): Promise<void> {
-    this.#outbox.schedule();
+    this.#frameWriter.schedule();
     await this.#channel.cancel(await this.#subscribe(queue, 1));
   }
 
@@ -248,8 +250,8 @@ export class Consumer {
   async close(): Promise<void> {
     listen(this.#channel, {});
     clearTimeout(this.#lazyAck);
-    this.#outbox.schedule();
-    this.#outbox.close();
+    this.#frameWriter.schedule();
+    this.#frameWriter.close();
     const queue = !this.signal.aborted && this.#takeCrowded();
     this.#end();
     // Acks that are held back would end with the channel. They only get time, since the message that

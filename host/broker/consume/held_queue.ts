@@ -12,7 +12,7 @@ import { readable } from "../../message/bytes.ts";
 import { HEADER } from "../../message/header_names.ts";
 import type { Content } from "../../message/message.ts";
 import { countIn, splitTable } from "../../message/table.ts";
-import { keep } from "../publish/own_queue.ts";
+import { publishUntilConfirmed } from "../publish/own_queue.ts";
 import { sendTo } from "../publish/send.ts";
 import { depthOf } from "../topology/inspect.ts";
 import { heldQueue } from "../topology/names.ts";
@@ -210,7 +210,8 @@ export class HeldQueue {
   #move(original: Delivery, position: number): Promise<Delivery | undefined> {
     const { session, signal } = original;
     const declare = (): Promise<void> => declareHeldQueue(session, this.#source);
-    const send = (copy: Content): Promise<void> => keep(session, this.#name, copy, declare, signal);
+    const send = (copy: Content): Promise<void> =>
+      publishUntilConfirmed(session, this.#name, copy, declare, signal);
     return this.#replace(original, position, send, signal);
   }
 

@@ -14,7 +14,7 @@ import { decodeProperties, encodeProperties, PERSISTENT } from "../../message/pr
 import { countIn, encodeTable, scalarIn, splitTable } from "../../message/table.ts";
 import type { Session } from "../connection/session.ts";
 import { isLogin } from "../publish/copy.ts";
-import { keep, offer } from "../publish/own_queue.ts";
+import { publishOnce, publishUntilConfirmed } from "../publish/own_queue.ts";
 import { delayQueue, DUE_QUEUE } from "../topology/names.ts";
 import { declareDelayQueue, declareDueQueue, delayQueuesOf, WAITS } from "./delay_queues.ts";
 
@@ -59,11 +59,17 @@ export async function postpone(
   const queues = delayQueuesOf(session);
   // A host takes it from there to a delay queue.
   if (!queues) {
-    return await keep(session, DUE_QUEUE, wrap(delayed), () => declareDueQueue(session), signal);
+    return await publishUntilConfirmed(
+      session,
+      DUE_QUEUE,
+      wrap(delayed),
+      () => declareDueQueue(session),
+      signal,
+    );
   }
   const wait = nextWait(delayed.due - Date.now());
   const declare = (): Promise<void> => declareDelayQueue(session, wait);
-  await keep(session, delayQueue(wait), wrap(delayed, wait), declare, signal);
+  await publishUntilConfirmed(session, delayQueue(wait), wrap(delayed, wait), declare, signal);
   queues.known.add(delayQueue(wait));
 }
 
@@ -75,7 +81,7 @@ export async function postponeAgain(session: Session, delayed: Delayed): Promise
   for (let wait = nextWait(delayed.due - Date.now());; wait /= 2) {
     const queue = delayQueue(wait);
     const declare = (): Promise<void> => declareDelayQueue(session, wait);
-    const cause = await offer(session, queue, wrap(delayed, wait), declare);
+    const cause = await publishOnce(session, queue, wrap(delayed, wait), declare);
     if (cause === undefined) return void delayQueuesOf(session)?.known.add(queue);
     if (wait === SHORTEST) throw new Error(`no delay queue takes it: ${cause}`);
   }

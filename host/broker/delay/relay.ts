@@ -13,7 +13,7 @@ import type { Delivery } from "../consume/consumer.ts";
 import { Subscription } from "../consume/subscription.ts";
 import { deadLetterOf, newId, type Verdict } from "../dead/dead_letter.ts";
 import { asFirstPublished, type Original } from "../publish/copy.ts";
-import { offer } from "../publish/own_queue.ts";
+import { publishOnce } from "../publish/own_queue.ts";
 import { type Obstacle, sendTo, unlessTooLarge } from "../publish/send.ts";
 import { broadcastQueue, deadQueue, DUE_QUEUE } from "../topology/names.ts";
 import { declareOwnQueue, OWN_QUORUM } from "../topology/topology.ts";
@@ -143,7 +143,12 @@ async function giveUp(
 ): Promise<void> {
   const dead = deadQueue(DUE_QUEUE);
   const copy = deadLetterOf(original, queue, verdict, session);
-  const cause = await offer(session, dead, copy, () => declareOwnQueue(session, dead, OWN_QUORUM));
+  const cause = await publishOnce(
+    session,
+    dead,
+    copy,
+    () => declareOwnQueue(session, dead, OWN_QUORUM),
+  );
   if (cause !== undefined) throw new Error(`${dead} does not take it: ${cause}`);
   adoptDelayQueues(session).known.add(dead);
   announce(dead, verdict);

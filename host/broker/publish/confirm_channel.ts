@@ -1,6 +1,6 @@
 import type { Channel, ChannelModel } from "amqplib";
 import type { Text } from "../../api/message.ts";
-import { listen, Outbox } from "../amqp/wire.ts";
+import { FrameWriter, listen } from "../amqp/wire.ts";
 import { closeChannel, openChannel, replyCode, replyText } from "../connection/connect.ts";
 import { Returns, type Unconfirmed } from "./returns.ts";
 
@@ -37,13 +37,13 @@ interface Pending extends Unconfirmed {
 const CONFIRMED: Receipt = { status: "confirmed" };
 
 /** One confirm channel. It takes publishes at once, and sends them in order when it has opened. */
-export class Lane {
+export class ConfirmChannel {
   readonly #pending = new Map<number, Pending>();
   readonly #returns = new Returns();
   #nextTag = 1;
   #state:
     | { kind: "opening" }
-    | { kind: "open"; channel: Channel; outbox: Outbox }
+    | { kind: "open"; channel: Channel; frameWriter: FrameWriter }
     | { kind: "closed" } = { kind: "opening" };
 
   constructor(model: ChannelModel) {
@@ -79,13 +79,13 @@ export class Lane {
       returned: (message) => this.#returns.mark(message, this.#pending, this.#nextTag),
       confirmed: (tag, multiple, accepted) => this.#confirmed(tag, multiple, accepted),
     });
-    this.#state = { kind: "open", channel, outbox: new Outbox(channel) };
+    this.#state = { kind: "open", channel, frameWriter: new FrameWriter(channel) };
     for (const { packet } of this.#pending.values()) this.#write(packet);
   }
 
   #write({ exchange, routingKey, mandatory, properties, body }: Packet): void {
     if (this.#state.kind !== "open") return;
-    this.#state.outbox.publish(exchange, routingKey, mandatory, properties, body);
+    this.#state.frameWriter.publish(exchange, routingKey, mandatory, properties, body);
   }
 
   #confirmed(upTo: number, multiple: boolean, accepted: boolean): void {

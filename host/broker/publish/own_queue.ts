@@ -20,7 +20,7 @@ export class TooLarge extends Error {
  * missing queue is declared again. Any other trouble is waited out until `signal` aborts, because
  * the alternative is to lose the message.
  */
-export async function keep(
+export async function publishUntilConfirmed(
   session: Session,
   queue: string,
   content: Content,
@@ -28,7 +28,7 @@ export async function keep(
   signal: AbortSignal,
 ): Promise<void> {
   await retry(signal, async (failures) => {
-    const cause = await offer(session, queue, content, declare);
+    const cause = await publishOnce(session, queue, content, declare);
     if (cause === undefined) return;
     if (failures % 16 === 4) {
       log.error("Cannot put a message in {queue}: {cause}. Holding it", { queue, cause });
@@ -37,8 +37,8 @@ export async function keep(
   });
 }
 
-/** One attempt of `keep`. Resolves with the cause if it fails. */
-export async function offer(
+/** One attempt of `publishUntilConfirmed`. Resolves with the cause if it fails. */
+export async function publishOnce(
   session: Session,
   queue: string,
   content: Content,

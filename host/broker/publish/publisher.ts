@@ -9,7 +9,7 @@ import type { Content } from "../../message/message.ts";
 import { encodeProperties } from "../../message/properties.ts";
 import { NOT_FOUND } from "../amqp/reply_codes.ts";
 import { propertyRoom } from "../amqp/wire.ts";
-import { Lane, type Packet, type Receipt } from "./confirm_channel.ts";
+import { ConfirmChannel, type Packet, type Receipt } from "./confirm_channel.ts";
 
 /** A body up to this size is taken to be below any broker's `max_message_size`. */
 export const SMALL_BODY = 16 * 1024;
@@ -24,7 +24,7 @@ export class Publisher {
   /** The most bytes of properties that a message can have. */
   readonly room: number;
   readonly #model: ChannelModel;
-  readonly #lanes = new Map<string, Lane>();
+  readonly #lanes = new Map<string, ConfirmChannel>();
   readonly #soloLanes = pLimit(8);
   #largestAccepted = SMALL_BODY;
 
@@ -65,7 +65,7 @@ export class Publisher {
   }
 
   async #sendAlone(packet: Packet): Promise<Receipt> {
-    const lane = new Lane(this.#model);
+    const lane = new ConfirmChannel(this.#model);
     const receipt = await lane.send(packet);
     lane.close();
     if (receipt.status !== "refused") {
@@ -74,7 +74,7 @@ export class Publisher {
     return receipt;
   }
 
-  #lane(exchange: string): Lane {
+  #lane(exchange: string): ConfirmChannel {
     const known = this.#lanes.get(exchange);
     if (known && !known.closed) return known;
     for (const [name, lane] of this.#lanes) {
@@ -82,7 +82,7 @@ export class Publisher {
       lane.close();
       this.#lanes.delete(name);
     }
-    const lane = new Lane(this.#model);
+    const lane = new ConfirmChannel(this.#model);
     this.#lanes.set(exchange, lane);
     return lane;
   }

@@ -18,7 +18,7 @@ import { type Carrier, sendInSpan } from "../publish/tracing.ts";
 import { replyQueue } from "../topology/names.ts";
 import { Skew } from "./clock_skew.ts";
 
-export interface Patience {
+export interface CallLimits {
   /** Milliseconds, which include any wait for a connection. */
   timeout: number;
   signal?: AbortSignal;
@@ -54,14 +54,14 @@ const CODES = {
  * A queue for replies, and the calls that wait on it. Direct reply-to would tie every call to one
  * publishing channel, which any one call to a missing exchange could close.
  */
-interface Inbox {
+interface ReplyQueue {
   queue: string;
   waiting: Map<unknown, { resolve(reply: Content): void; reject(error: Error): void }>;
 }
 
 export class Caller {
   readonly #broker: Broker;
-  readonly #inboxes = new WeakMap<Session, Promise<Inbox>>();
+  readonly #inboxes = new WeakMap<Session, Promise<ReplyQueue>>();
   readonly #skew = new Skew();
 
   constructor(broker: Broker) {
@@ -71,7 +71,7 @@ export class Caller {
   /** Resolves with the reply, which may be an error reply. `marks` are added as headers. */
   call(
     request: Publication,
-    patience: Patience,
+    patience: CallLimits,
     marks: Headers,
     route: Route = sendRequest,
   ): Promise<Content> {
@@ -81,7 +81,7 @@ export class Caller {
   }
 
   /** Resolves once the broker has confirmed the message. */
-  send(event: Publication, patience: Patience, marks?: Headers): Promise<void> {
+  send(event: Publication, patience: CallLimits, marks?: Headers): Promise<void> {
     return sendInSpan(
       marks ? withMarks(event, marks) : event,
       "event",
@@ -92,7 +92,7 @@ export class Caller {
 
   #call(
     request: Publication,
-    patience: Patience,
+    patience: CallLimits,
     marks: Headers,
     route: Route,
   ): Promise<Content> {
@@ -117,7 +117,7 @@ export class Caller {
     });
   }
 
-  #send(publication: Publication, patience: Patience): Promise<void> {
+  #send(publication: Publication, patience: CallLimits): Promise<void> {
     return this.#within(
       patience,
       "The broker did not confirm the message",
@@ -130,7 +130,7 @@ export class Caller {
 
   /** `work`'s signal aborts when it has ended, one way or another. */
   async #within<Result>(
-    { timeout, signal }: Patience,
+    { timeout, signal }: CallLimits,
     late: string,
     work: (session: Session, signal: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
@@ -162,10 +162,10 @@ export class Caller {
     }
   }
 
-  #inbox(session: Session): Promise<Inbox> {
+  #inbox(session: Session): Promise<ReplyQueue> {
     let inbox = this.#inboxes.get(session);
     if (!inbox) {
-      inbox = openInbox(session, () => this.#inboxes.delete(session));
+      inbox = openReplyQueue(session, () => this.#inboxes.delete(session));
       this.#inboxes.set(session, inbox);
       inbox.catch(() => this.#inboxes.delete(session));
     }
@@ -181,7 +181,7 @@ export function withMarks(request: Publication, marks: Headers): Publication {
   return { ...request, properties: { ...request.properties, headers } };
 }
 
-function ask({ queue, waiting }: Inbox, call: OpenCall, route: Route): Promise<Content> {
+function ask({ queue, waiting }: ReplyQueue, call: OpenCall, route: Route): Promise<Content> {
   const correlationId = crypto.randomUUID();
   const properties = { ...call.request.properties, correlationId, replyTo: queue };
   return new Promise((resolve, reject) => {
@@ -192,8 +192,8 @@ function ask({ queue, waiting }: Inbox, call: OpenCall, route: Route): Promise<C
   });
 }
 
-async function openInbox(session: Session, onClose: () => void): Promise<Inbox> {
-  const inbox: Inbox = { queue: replyQueue(crypto.randomUUID()), waiting: new Map() };
+async function openReplyQueue(session: Session, onClose: () => void): Promise<ReplyQueue> {
+  const inbox: ReplyQueue = { queue: replyQueue(crypto.randomUUID()), waiting: new Map() };
   const channel = await session.channel();
   channel.on("close", () => {
     onClose();

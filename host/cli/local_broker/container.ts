@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { freePort, speaksAmqp } from "./ports.ts";
 import { untilReady } from "./readiness.ts";
-import { tether } from "./supervised_process.ts";
+import { supervise } from "./supervised_process.ts";
 
 export interface ContainerOptions {
   /** Holds the log, and gives the Compose project and its volume their name. */
@@ -36,7 +36,7 @@ export async function startContainer(options: ContainerOptions): Promise<Contain
     RABBITMQ_PORT: String(port),
     RABBITMQ_MANAGEMENT_PORT: String(options.managementPort ?? freePort()),
   };
-  const up = tether(["docker", ...compose, "up", "rabbitmq"], {
+  const up = supervise(["docker", ...compose, "up", "rabbitmq"], {
     logFile,
     env,
     cwd: folder,

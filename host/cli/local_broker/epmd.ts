@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { Installation } from "./installation.ts";
 import { freePort, LOOPBACK } from "./ports.ts";
 import { untilReady } from "./readiness.ts";
-import { tether } from "./supervised_process.ts";
+import { supervise } from "./supervised_process.ts";
 
 /** Erlang's name server, through which nodes and rabbitmqctl find each other. */
 export interface Epmd {
@@ -17,7 +17,7 @@ export interface Epmd {
 export async function startEpmd(installation: Installation, folder: string): Promise<Epmd> {
   const port = freePort();
   const logFile = join(folder, "epmd.log");
-  const epmd = tether(
+  const epmd = supervise(
     [join(installation.erlang, "epmd"), "-address", LOOPBACK, "-port", String(port)],
     { logFile, cwd: folder, env: {}, orphanSignal: "KILL" },
   );

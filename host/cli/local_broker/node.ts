@@ -1,17 +1,17 @@
 import { join } from "node:path";
 import { nodeEnvironment, type NodeSetup, writeSettings } from "./node_setup.ts";
 import { untilReady } from "./readiness.ts";
-import { tether, type Tethered } from "./supervised_process.ts";
+import { supervise, type Supervised } from "./supervised_process.ts";
 
 // Printed once every listener is open. The AMQP port alone can answer before that.
 const BOOTED = / completed with \d+ plugins/;
 
 /** Starts a node in an existing folder, and resolves when it has booted. */
-export async function startNode(setup: NodeSetup, signal?: AbortSignal): Promise<Tethered> {
+export async function startNode(setup: NodeSetup, signal?: AbortSignal): Promise<Supervised> {
   await writeSettings(setup);
   const logFile = join(setup.folder, "rabbitmq.log");
   await Deno.writeTextFile(logFile, "");
-  const node = tether([join(setup.installation.scripts, "rabbitmq-server")], {
+  const node = supervise([join(setup.installation.scripts, "rabbitmq-server")], {
     logFile,
     cwd: setup.folder,
     env: nodeEnvironment(setup),

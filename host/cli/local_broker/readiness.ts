@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Tethered } from "./supervised_process.ts";
+import type { Supervised } from "./supervised_process.ts";
 
 const EXCERPT_LINES = 12;
 
@@ -12,7 +12,7 @@ export interface Startup {
 }
 
 /** Waits for a program to serve. If it does not, ends it and quotes its log. */
-export async function untilReady(program: Tethered, startup: Startup): Promise<void> {
+export async function untilReady(program: Supervised, startup: Startup): Promise<void> {
   const deadline = Date.now() + startup.seconds * 1000;
   let hasExited = false;
   program.exited.then(() => hasExited = true);

@@ -1,5 +1,5 @@
 /** A program that cannot outlive the process that started it. */
-export interface Tethered {
+export interface Supervised {
   /** Resolves once the program has ended, for whatever reason. */
   readonly exited: Promise<void>;
   /** Signals the program and waits for it to end. Safe to call again. */
@@ -44,7 +44,7 @@ kill -s KILL -- "-$$"
 `;
 
 /** Starts `command` in a session of its own, out of reach of the terminal's Ctrl-C. */
-export function tether(command: string[], options: TetherOptions): Tethered {
+export function supervise(command: string[], options: TetherOptions): Supervised {
   const pause = options.repeatSignal ? 1 : GRACE_SECONDS;
   const settings = [options.logFile, options.orphanSignal, String(pause)];
   const supervisor = new Deno.Command("/bin/sh", {

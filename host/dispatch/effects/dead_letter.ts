@@ -1,5 +1,5 @@
 import { deadLetterOf, newId } from "../../broker/dead/dead_letter.ts";
-import { keep } from "../../broker/publish/own_queue.ts";
+import { publishUntilConfirmed } from "../../broker/publish/own_queue.ts";
 import { declareDeadQueue } from "../../broker/topology/topology.ts";
 import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
@@ -18,7 +18,13 @@ export async function deadLetter(context: MessageContext, failure: Failure): Pro
     host: host.name,
   };
   const copy = deadLetterOf(context, settings.queue.name, verdict, session);
-  await keep(session, topology.dead, copy, () => declareDeadQueue(session, topology), signal);
+  await publishUntilConfirmed(
+    session,
+    topology.dead,
+    copy,
+    () => declareDeadQueue(session, topology),
+    signal,
+  );
   stats.failed(context, failure, "dead_letter", id);
   log.error("Moved a message to {dead} ({code}): {cause}", {
     event: "dead_letter",

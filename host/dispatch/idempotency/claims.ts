@@ -2,28 +2,28 @@ import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
 import { AGAIN, retry } from "../../async/retry.ts";
 import type { Content } from "../../message/message.ts";
 import type { Claim, Entry } from "../../store/store.ts";
-import type { Keeper } from "../../store/store_session.ts";
+import type { StoreSession } from "../../store/store_session.ts";
 import { decodeResult, encodeResult, type Result } from "./saved_result.ts";
 
 /** A claim outlives any call, however short its function's `ttl`. Its host's lease is what ends it. */
 const CLAIM_TTL = 2 * 864e5;
 
 /** The store knows hosts, not messages, so two claims from one host have to take turns here. */
-const turns = new WeakMap<Keeper, KeyedLock>();
+const turns = new WeakMap<StoreSession, KeyedLock>();
 
 /** Gives the form in which a result is stored. */
 type ToStored = (result: Result) => Result;
 
 /** A key that this host has claimed. Other hosts wait for it until it is saved as done, or released. */
 export class HeldClaim {
-  readonly #keeper: Keeper;
+  readonly #keeper: StoreSession;
   readonly #entry: Entry;
   readonly #endTurn: Release;
   readonly #toStored: ToStored;
   #storedReply?: Content;
   #done = false;
 
-  constructor(keeper: Keeper, entry: Entry, endTurn: Release, toStored: ToStored) {
+  constructor(keeper: StoreSession, entry: Entry, endTurn: Release, toStored: ToStored) {
     this.#toStored = toStored;
     this.#keeper = keeper;
     this.#entry = entry;
@@ -62,7 +62,7 @@ export type Claimed =
 
 /** Waits while the key is in use on any host. Resolves with nothing if `signal` aborts first. */
 export async function claim(
-  keeper: Keeper,
+  keeper: StoreSession,
   entry: Entry,
   signal: AbortSignal,
   toStored: ToStored = (result) => result,

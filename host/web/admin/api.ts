@@ -13,7 +13,7 @@ import { parseOrExplain } from "../../config/explain.ts";
 import { utf8 } from "../../message/bytes.ts";
 import { toPublication } from "../../message/outgoing.ts";
 import { errorIn } from "../../message/read_reply.ts";
-import type { Slot } from "../../registry/deployment.ts";
+import type { Deployment } from "../../registry/deployment.ts";
 import { excerpt } from "./journal.ts";
 import { Listings } from "./listings.ts";
 import { rowOf, type Shown, shownOf } from "./messages.ts";
@@ -46,12 +46,14 @@ export interface Trial {
 
 /** A function is named in the query, since a path could not hold every name. */
 export function apiOf(sources: Sources): Hono {
-  const { subject: { slots, broker, caller }, queues, history, journal } = sources;
+  const { subject: { deployments, broker, caller }, queues, history, journal } = sources;
   const listings = new Listings();
 
-  const servingOf = ({ req }: Context): NonNullable<Slot["serving"]> => {
-    const slot = slots.get(req.query("name") ?? "") ?? refuse(404, "There is no such function");
-    return slot.serving ?? refuse(409, "This function has not loaded, so its queue is not known");
+  const servingOf = ({ req }: Context): NonNullable<Deployment["serving"]> => {
+    const deployment = deployments.get(req.query("name") ?? "") ??
+      refuse(404, "There is no such function");
+    return deployment.serving ??
+      refuse(409, "This function has not loaded, so its queue is not known");
   };
   const audit = ({ req }: Context, event: string, what: string): void =>
     log.info("{what} from the dashboard", { event, what, function: req.query("name") });

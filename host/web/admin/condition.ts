@@ -3,12 +3,12 @@
 import type { Broker } from "../../broker/connection/broker.ts";
 import type { Host } from "../../dispatch/version.ts";
 import type { EndpointState } from "../../endpoint/endpoint.ts";
-import type { Slot } from "../../registry/deployment.ts";
+import type { Deployment } from "../../registry/deployment.ts";
 import type { Registry } from "../../registry/registry.ts";
 
 /** The host, as the admin server sees it. */
 export interface Subject extends Pick<Host, "name" | "broker" | "caller" | "store"> {
-  slots: Registry["slots"];
+  deployments: Registry["deployments"];
   phase(): Phase;
 }
 
@@ -25,14 +25,16 @@ export function readinessOf(phase: Phase, { current }: Broker): Readiness {
   return phase === "running" ? "ready" : phase;
 }
 
-export function stateOf({ serving, problem }: Slot): FunctionState {
+export function stateOf({ serving, problem }: Deployment): FunctionState {
   return serving?.endpoint.state.kind ?? (problem ? "broken" : "loading");
 }
 
 /** Anyone may ask, so this holds no error's text. */
-export function readyResponse({ broker, slots, store, phase }: Subject): Response {
+export function readyResponse({ broker, deployments, store, phase }: Subject): Response {
   const status = readinessOf(phase(), broker);
-  const functions = Object.fromEntries([...slots].map(([name, slot]) => [name, stateOf(slot)]));
+  const functions = Object.fromEntries(
+    [...deployments].map(([name, deployment]) => [name, stateOf(deployment)]),
+  );
   return Response.json({ status, store: store.state.kind, functions }, {
     status: status === "ready" ? 200 : 503,
   });

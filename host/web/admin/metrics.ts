@@ -2,7 +2,7 @@
 
 import { type Metric, Registry } from "prom-client";
 import { BUCKETS, MARKS, OUTCOMES, type Stats } from "../../dispatch/stats.ts";
-import type { Slot } from "../../registry/deployment.ts";
+import type { Deployment } from "../../registry/deployment.ts";
 import { readinessOf, stateOf, type Subject } from "./condition.ts";
 import type { Depths, Queues } from "./queues.ts";
 
@@ -32,8 +32,12 @@ const OF_HOST: Family<Subject>[] = [
   ["process_start_time_seconds", "Since 1970.", () => [[performance.timeOrigin / 1000]]],
 ];
 
-const OF_SLOT: Family<Slot>[] = [
-  ["warren_function_state", "1 for the present state.", (slot) => [[1, { state: stateOf(slot) }]]],
+const OF_DEPLOYMENT: Family<Deployment>[] = [
+  [
+    "warren_function_state",
+    "1 for the present state.",
+    (deployment) => [[1, { state: stateOf(deployment) }]],
+  ],
   [
     "warren_function_load_failed",
     "1 if the latest version did not load.",
@@ -68,14 +72,21 @@ const OF_QUEUE: Family<Depths>[] = [
 ];
 
 export async function metricsResponse(subject: Subject, queues: Queues): Promise<Response> {
-  const slots = [...subject.slots.values()];
-  const depths = await queues.depths(slots.map((it) => it.serving?.endpoint.version.topology));
-  const each = <Source>(pick: (slot: Slot, index: number) => Source): Labelled<Source>[] =>
-    slots.map((slot, index) => [{ function: slot.name }, pick(slot, index)]);
+  const deployments = [...subject.deployments.values()];
+  const depths = await queues.depths(
+    deployments.map((it) => it.serving?.endpoint.version.topology),
+  );
+  const each = <Source>(
+    pick: (deployment: Deployment, index: number) => Source,
+  ): Labelled<Source>[] =>
+    deployments.map((
+      deployment,
+      index,
+    ) => [{ function: deployment.name }, pick(deployment, index)]);
   const registry = new Registry();
   register(registry, OF_HOST, [[{}, subject]]);
-  register(registry, OF_SLOT, each((slot) => slot));
-  register(registry, OF_STATS, each((slot) => slot.serving?.endpoint.stats));
+  register(registry, OF_DEPLOYMENT, each((deployment) => deployment));
+  register(registry, OF_STATS, each((deployment) => deployment.serving?.endpoint.stats));
   register(registry, OF_QUEUE, each((_, index) => depths[index]));
   const headers = { "content-type": registry.contentType };
   return new Response(await registry.metrics(), { headers });

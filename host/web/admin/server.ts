@@ -4,7 +4,7 @@ import { getLogger } from "@logtape/logtape";
 import { Hono } from "hono";
 import { sleep } from "../../async/sleep.ts";
 import { descriptorLimit } from "../connections.ts";
-import { type Door, listen } from "../listen.ts";
+import { listen, type ListenOptions } from "../listen.ts";
 import { readyResponse, type Subject } from "./condition.ts";
 import { isCrossSite, mayBeRebound, SAFETY_HEADERS } from "./guard.ts";
 import { History, STEP } from "./history.ts";
@@ -17,7 +17,7 @@ const log = getLogger(["warren", "admin"]);
 const MAX_CONNECTIONS = 256;
 
 export interface AdminSettings {
-  door: Door;
+  listenOptions: ListenOptions;
   /** The project's folder. */
   root: string;
   /** The user's own. */
@@ -32,7 +32,7 @@ export interface Admin extends AsyncDisposable {
 
 /** Throws if it cannot listen. */
 export async function startAdmin(subject: Subject, settings: AdminSettings): Promise<Admin> {
-  const { door, journal } = settings;
+  const { listenOptions, journal } = settings;
   const token = settings.token ?? await projectToken(settings.root);
   const queues = new Queues(subject.broker);
   const history = new History();
@@ -45,7 +45,7 @@ export async function startAdmin(subject: Subject, settings: AdminSettings): Pro
   });
   app.get("/healthz", () => Response.json({ status: "alive" }));
   app.on("GET", ["/readyz", "/metrics"], async ({ req: { raw } }, next) => {
-    if (!mayBeRebound(raw, door.hostname) || bearsToken(raw, token)) return await next();
+    if (!mayBeRebound(raw, listenOptions.hostname) || bearsToken(raw, token)) return await next();
     return refuse(403, "Under this host name the token is needed. Or use the IP address");
   });
   app.get("/readyz", () => readyResponse(subject));
@@ -62,15 +62,17 @@ export async function startAdmin(subject: Subject, settings: AdminSettings): Pro
   app.get("*", async ({ req }) => await (await import("./assets.ts")).assetResponse(req.path));
 
   const maxConnections = Math.min(MAX_CONNECTIONS, Math.floor(descriptorLimit() / 16));
-  const { origin, close } = await listen(door, maxConnections, async (request) => {
+  const { origin, close } = await listen(listenOptions, maxConnections, async (request) => {
     const response = await app.fetch(request);
     for (const header of Object.entries(SAFETY_HEADERS)) response.headers.set(...header);
     return response;
   });
   const sampling = setInterval(() => {
-    const { slots } = subject;
-    history.sample([...slots.values()].flatMap(({ serving }) => serving?.endpoint.stats ?? []));
-    journal.keepOnly(slots);
+    const { deployments } = subject;
+    history.sample(
+      [...deployments.values()].flatMap(({ serving }) => serving?.endpoint.stats ?? []),
+    );
+    journal.keepOnly(deployments);
   }, STEP);
   log.info("The dashboard, probes and metrics are on {origin}", { event: "admin", origin });
   const local = origin.replace(/\/\/(0\.0\.0\.0|\[::\]):/, "//localhost:");

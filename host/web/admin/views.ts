@@ -6,7 +6,7 @@ import type { Binding, Settings } from "../../config/settings.ts";
 import { formatDuration, formatSize } from "../../config/units.ts";
 import type { RecentCall } from "../../dispatch/stats.ts";
 import { readable } from "../../message/bytes.ts";
-import type { Slot } from "../../registry/deployment.ts";
+import type { Deployment } from "../../registry/deployment.ts";
 import type { List, Sandbox } from "../../workers/permissions.ts";
 import {
   type FunctionState,
@@ -74,8 +74,10 @@ const MINUTE = 60_000 / STEP;
 
 export async function overviewOf({ subject, queues, history }: Sources): Promise<Overview> {
   const { name, broker, store } = subject;
-  const slots = [...subject.slots.values()].sort((a, b) => a.name < b.name ? -1 : 1);
-  const depths = await queues.depths(slots.map((it) => it.serving?.endpoint.version.topology));
+  const deployments = [...subject.deployments.values()].sort((a, b) => a.name < b.name ? -1 : 1);
+  const depths = await queues.depths(
+    deployments.map((it) => it.serving?.endpoint.version.topology),
+  );
   return {
     name,
     now: Date.now(),
@@ -83,19 +85,22 @@ export async function overviewOf({ subject, queues, history }: Sources): Promise
     broker: broker.current && describeAddress(broker.current.address),
     blocked: broker.current?.blocked,
     storeDown: store.state.kind === "down" ? excerpt(store.state.cause) : undefined,
-    functions: slots.map((slot, index) => ({ ...summaryOf(slot, history), ...depths[index] })),
+    functions: deployments.map((deployment, index) => ({
+      ...summaryOf(deployment, history),
+      ...depths[index],
+    })),
   };
 }
 
-function summaryOf(slot: Slot, history: History): Summary {
-  const { name, file, problem, serving } = slot;
+function summaryOf(deployment: Deployment, history: History): Summary {
+  const { name, file, problem, serving } = deployment;
   const { stats, state, workers = 0 } = serving?.endpoint ?? {};
   const settings = serving?.definition.settings;
   const [lastFailure] = stats?.recentFailures.newestFirst() ?? [];
   return {
     name,
     file,
-    state: stateOf(slot),
+    state: stateOf(deployment),
     workers,
     inFlight: stats?.inFlight ?? 0,
     cause: state?.kind === "failing" ? excerpt(state.cause) : undefined,
@@ -124,7 +129,7 @@ function keyOf({ routingKey, arguments: match }: Binding): string {
   return match ? Object.entries(match).map((pair) => pair.join("=")).join(" ") : routingKey;
 }
 
-export function detailOf(serving: NonNullable<Slot["serving"]>, history: History): Detail {
+export function detailOf(serving: NonNullable<Deployment["serving"]>, history: History): Detail {
   const { definition: { settings, schemas, program }, endpoint: { stats } } = serving;
   const data = schemas.input && exampleOf(schemas.input);
   const example = settings.envelope ? { pattern: settings.name, data: data ?? {}, id: "1" } : data;
