@@ -1,0 +1,88 @@
+import assert from "node:assert/strict";
+import { connect } from "warren/client";
+import { source, times, together } from "../../support/function_source.js";
+import { need, PYTHON } from "../../support/programs.js";
+import { scene } from "../../support/scene.js";
+import { until } from "../../support/wait.js";
+
+/** Calls the first of `via` with the rest. Each adds its deadline, or the error that it met. */
+const HOP = `async ({ via: [next, ...via], options }, ctx) => [
+  { name: ctx.name, deadline: ctx.deadline },
+  ...next ? await ctx.call(next, { via }, options).catch(({ code, message }) => [{ code, message }]) : [],
+]`;
+
+const FILES = {
+  "functions/a.js": source(HOP, { timeout: "1h", concurrency: 1, routingKey: "to.a" }),
+  "functions/b.js": source(HOP, { timeout: "1h", queue: "queue_of_b" }),
+  "functions/c.js": source(HOP, { timeout: "1h", routingKey: "to.c" }),
+  "functions/fan.js": source(
+    `({ to, inputs }, { call }) => Promise.all(inputs.map((input) => call(to, input)))`,
+    { queue: "fan" },
+  ),
+  "functions/wait.js": source(
+    `(n, { signal }) => typeof n === "number" ? n * 2 : new Promise((resolve) =>
+      signal.onabort = () => resolve(console.log("aborted: " + signal.reason.name)))`,
+    { timeout: "1h" },
+  ),
+};
+
+const PIKA_SERVER = `
+import sys, pika
+channel = pika.BlockingConnection(pika.URLParameters(sys.argv[1])).channel()
+def serve(channel, method, request, body):
+    properties = pika.BasicProperties(correlation_id=request.correlation_id)
+    channel.basic_publish("", request.reply_to, body.upper(), properties)
+channel.basic_consume("shout", serve, auto_ack=True)
+channel.start_consuming()`;
+
+Deno.test("ctx.call", async (t) => {
+  await need("pika");
+  await using it = await scene(FILES);
+  await using client = await connect(it.vhost.url, { timeout: "2m" });
+  const last = async (input) => (await client.call("a", input)).at(-1);
+
+  await together(t, {
+    "goes three deep, by function name, within the first caller's deadline": async () => {
+      const hops = await client.call("a", { via: ["b", "c"] });
+      assert.deepEqual(hops.map(({ name }) => name), ["a", "b", "c"]);
+      // Each has a timeout of an hour.
+      for (const { deadline } of hops) assert.ok(deadline <= Date.now() + 120_005);
+      const [a, b] = await client.call("a", { via: ["b"], options: { timeout: "1m" } });
+      assert.ok(b.deadline < a.deadline);
+    },
+    "fans out beyond the callee's concurrency": async () => {
+      const inputs = await times(200, (n) => n);
+      assert.deepEqual(await client.call("fan", { to: "wait", inputs }), inputs.map((n) => n * 2));
+    },
+    "reaches a server that is not Warren": async () => {
+      await it.peer.channel.assertQueue("shout");
+      await using _server = new Deno.Command(PYTHON, { args: ["-c", PIKA_SERVER, it.vhost.url] })
+        .spawn();
+      assert.deepEqual(await client.call("fan", { to: "shout", inputs: ["a", "b"] }), ["A", "B"]);
+    },
+    "a cycle is an error that names its path": async () => {
+      const { code, message } = await last({ via: ["b", "c", "a"] });
+      assert.equal(code, "cycle");
+      assert.match(message, /a → queue_of_b → c → a$/);
+      assert.equal((await last({ via: ["a"] })).code, "cycle");
+    },
+    "a cycle through an exchange ends too": async () => {
+      const via = Array(40).fill({ exchange: "warren", routingKey: "to.c" });
+      assert.equal((await client.call("c", { via })).at(-1).code, "cycle");
+    },
+    "a missing queue and a silent one are errors that the function can catch": async () => {
+      await it.peer.channel.assertQueue("silent");
+      assert.equal((await last({ via: ["nowhere"] })).code, "unroutable");
+      assert.equal((await last({ via: ["silent"], options: { timeout: 50 } })).code, "timeout");
+    },
+    "the callee's signal aborts at the first caller's deadline": async () => {
+      // On a slow machine the request can expire before it runs.
+      await until("the abort", async () => {
+        await client.call("fan", { to: "wait", inputs: ["hold"] }, { timeout: 700 }).catch(
+          () => {},
+        );
+        return it.host.find({ message: "aborted: TimeoutError" }).length;
+      });
+    },
+  });
+});

@@ -1,0 +1,187 @@
+// Trouble with one key, the driver or a worker, while the store itself is up.
+
+import assert from "node:assert/strict";
+import { hash } from "node:crypto";
+import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
+import { pathToFileURL } from "node:url";
+import manifest from "../../../deno.json" with { type: "json" };
+import { source, times, together } from "../../support/function_source.js";
+import { functions } from "../../support/numbered.js";
+import { CHECKOUT, WARREN } from "../../support/project.js";
+import { proxy } from "../../support/proxy.js";
+import { redis } from "../../support/redis.js";
+import { scene } from "../../support/scene.js";
+import { until } from "../../support/wait.js";
+import { witness } from "../../support/witness.js";
+
+const RETRY = "retry: { attempts: 2, delay: 30 }";
+const ONCE = `{ idempotency: true, ${RETRY} }`;
+
+/** How the name of an idempotency key's entry ends. */
+const storedAs = (id) => `#${hash("sha256", id, "base64url")}`;
+const redisKey = ({ vhost }, id) => `warren:entry:${vhost.name}:once:${storedAs(id)}`;
+
+const send = (peer, queue, id) => peer.send(queue, { id }, { messageId: id });
+const call = (peer, queue, id) => peer.call(queue, { id }, { messageId: id });
+
+/** The message "bad" spends its attempts without running, amid calls to `once` that succeed. */
+async function failsAlone({ peer }, host, seen, queue) {
+  const good = (n) => call(peer, "once", `good ${queue} ${n}`);
+  const [replies] = await Promise.all([times(8, good), send(peer, queue, "bad")]);
+  assert.deepEqual(replies.filter(({ error }) => error), []);
+  const outages = () => host.find({ event: "store_down" }).map(({ message }) => message);
+  await until("a dead letter", async () => outages().length || await peer.depth(`${queue}.dead`));
+  assert.deepEqual(outages(), []);
+  const { json, headers } = await peer.take(`${queue}.dead`);
+  assert.deepEqual([json.id, headers["warren-attempts"], seen.of("bad")], ["bad", 2, []]);
+}
+
+async function wrongType() {
+  await using seen = witness();
+  await using server = await redis();
+  const sources = {
+    once: seen.source(ONCE),
+    limited: seen.source(`{ rateLimit: { limit: 100, per: "1s" }, ${RETRY} }`),
+  };
+  await using it = await scene(functions(sources), { env: { WARREN_STORE: server.url } });
+  await server.ask("SET", redisKey(it, "bad"), "not a hash");
+  await server.ask("SET", `warren:bucket:${it.vhost.name}:limited`, "not a hash");
+  for (const queue of Object.keys(sources)) await failsAlone(it, it.host, seen, queue);
+}
+
+async function takeover() {
+  await using seen = witness();
+  await using server = await redis();
+  const env = { WARREN_STORE: server.url };
+  const config = "{ idempotency: true, retry: { attempts: 1000, delay: 200, factor: 1 } }";
+  await using it = await scene(functions({ once: seen.source(config) }), { env });
+  seen.hold("orphan");
+  await send(it.peer, "once", "orphan");
+  await seen.saw("orphan");
+  await it.host.kill();
+  await server.ask("SET", redisKey(it, "bad"), "not a hash");
+  await send(it.peer, "once", "bad");
+  await it.startHost({ env });
+  await seen.saw("orphan", 2);
+}
+
+/** A scene whose SQLite store refuses to write the entries for which `condition` holds. */
+async function refusing(condition, sources) {
+  const it = await scene(functions(sources));
+  const database = new DatabaseSync(it.project.path(".warren/store.sqlite"));
+  database.exec(`
+    PRAGMA busy_timeout = 10000;
+    CREATE TRIGGER refuse BEFORE INSERT ON entries WHEN ${condition}
+    BEGIN SELECT RAISE(ABORT, 'not this one'); END`);
+  database.close();
+  return it;
+}
+
+async function refusedClaim() {
+  await using seen = witness();
+  await using it = await refusing(`NEW.key LIKE '%${storedAs("bad")}'`, {
+    once: seen.source(ONCE),
+  });
+  await failsAlone(it, it.host, seen, "once");
+}
+
+async function refusedResult() {
+  await using seen = witness();
+  const handler = `async ({ id }, ctx) => {
+    await report(id, ctx);
+    if (id === "publishes") ctx.publish("out", id);
+    return id;
+  }`;
+  await using it = await refusing("NEW.saved IS NOT NULL", { once: seen.source(ONCE, handler) });
+  const { peer, host } = it;
+  await peer.channel.assertQueue("out");
+  const ids = ["returns", "publishes"];
+  const replies = await Promise.all(ids.map((id) => call(peer, "once", id)));
+  assert.deepEqual(replies.map(({ error }) => error), [undefined, undefined]);
+  assert.equal((await host.stop()).code, 0);
+  assert.deepEqual(ids.map((id) => seen.of(id).length), [1, 1]);
+  assert.deepEqual(await Promise.all(["out", "once", "once.dead"].map(peer.depth)), [1, 0, 0]);
+  assert.deepEqual(host.find({ event: "store_down" }), []);
+  await host.logged({ level: /warn|error/, message: /not this one/ });
+}
+
+async function noDriver() {
+  await using server = await redis();
+  // Unlike deno.json, a plain import map needs an entry of its own for a package's subpaths.
+  const own = Object.entries(manifest.imports).flatMap(([name, to]) =>
+    to.startsWith(".")
+      ? [[name, pathToFileURL(join(CHECKOUT, to)).href]]
+      : [[name, to], [`${name}/`, `${to.replace(":", ":/")}/`]]
+  );
+  await using it = await scene({
+    ...functions({ once: source("() => {}", { idempotency: true }), free: source(`() => "free"`) }),
+    "host/imports.json": {
+      imports: { ...Object.fromEntries(own), "@redis/client": "./broken.js" },
+    },
+    "host/deno.lock": Deno.readFileSync(join(CHECKOUT, "deno.lock")),
+    "host/broken.js": `export const createClient = 0, RESP_TYPES = 0; throw new Error("Damaged");`,
+  }, { start: false });
+  const host = await it.startHost({
+    warren: WARREN.toSpliced(
+      1,
+      0,
+      "--no-config",
+      `--import-map=${it.project.path("host/imports.json")}`,
+      `--lock=${it.project.path("host/deno.lock")}`,
+    ),
+    env: { WARREN_STORE: server.url },
+  });
+  assert.match((await host.logged({ event: "store_down" })).message, /driver/i);
+  await send(it.peer, "once", "waits");
+  assert.equal((await it.peer.call("free")).text, "free");
+  assert.equal((await host.stop()).code, 0);
+  assert.equal(await it.peer.depth("once"), 1);
+}
+
+async function mendedDuringClaim() {
+  await using seen = witness();
+  await using server = await redis();
+  await using network = await proxy(server);
+  const breakable = `
+    if (await Deno.stat(new URL("_broken", import.meta.url)).catch(() => false)) {
+      await report("load", {});
+      throw new Error("Cannot load");
+    }`;
+  await using it = await scene(
+    functions({ once: seen.source(ONCE) + breakable, ping: source("() => {}") }),
+    { env: { WARREN_STORE: network.url } },
+  );
+  const { peer, host } = it;
+  await peer.call("ping");
+  it.project.write("functions/_broken", "");
+
+  // One message starts a worker, which fails while the store has yet to answer the other's claim.
+  const fail = seen.hold("load");
+  await send(peer, "once", "starts");
+  await seen.saw("load");
+  network.freeze("toClient");
+  await send(peer, "once", "claims");
+  await until(
+    "the claim",
+    () => server.ask("EXISTS", redisKey(it, "claims")),
+  );
+  fail();
+  await host.logged({ event: "down" });
+  network.thaw();
+  await peer.call("ping");
+
+  it.project.write("functions/once.js", seen.source(ONCE));
+  for (const id of ["starts", "claims"]) assert.equal((await seen.saw(id)).attempt, 1);
+  assert.equal((await host.stop()).code, 0);
+}
+
+Deno.test("a store that is up", (t) =>
+  together(t, {
+    "fails only the message whose key has the wrong type in Redis": wrongType,
+    "lets a dead host's claim be taken over meanwhile": takeover,
+    "fails only the message whose claim SQLite refuses": refusedClaim,
+    "and refuses a result causes no rerun, and holds up no reply": refusedResult,
+    "is reported as down if its driver cannot be imported, and other functions serve": noDriver,
+    "strands no message whose claim outlasts a worker that cannot start": mendedDuringClaim,
+  }));

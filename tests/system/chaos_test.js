@@ -1,0 +1,140 @@
+import assert from "node:assert/strict";
+import { freshVhost } from "../support/broker.js";
+import { cluster } from "../support/cluster.js";
+import { startHost } from "../support/host.js";
+import { peer } from "../support/peer.js";
+import { project } from "../support/project.js";
+import { Ledger } from "./chaos/ledger.js";
+import { functionOf, KEY_SPAN, kindOf, messageOf } from "./chaos/messages.js";
+import { ACKS_EARLY, chaos, CLUSTER } from "./chaos/run.js";
+
+Deno.test("a cluster", async (t) => {
+  await using brokers = await cluster(CLUSTER);
+
+  await t.step(
+    "loses no message to killed workers, hosts and nodes, cuts, an alarm, pauses or an edit",
+    async () => {
+      const report = await chaos(brokers.nodes, { messages: 3000, seed: 1, rounds: 1 });
+      assert.deepEqual([report.confirmed, report.lost, report.wrong], [3000, [], []]);
+      assert.deepEqual([report.outOfOrder, report.trouble], [[], undefined]);
+      assert.ok(report.sequenced > 100);
+    },
+  );
+
+  await t.step("is failed over, and a queue whose node is down is waited for", async () => {
+    const [first, , last] = brokers.nodes;
+    await using files = await project({
+      "functions/post.js": `export const config = { queue: { type: "quorum" } };
+        export default (text, ctx) => ctx.publish("classic", text);`,
+    });
+    await using onFirst = await peer(first.url);
+    await onFirst.channel.assertQueue("classic");
+    await using host = await startHost(files, brokers.url);
+    await first.stop();
+    await host.logged({ message: /Connected to/ }, 2);
+    await using onLast = await peer(last.url);
+    await onLast.send("post", "kept", { persistent: true });
+    const { message } = await host.logged({ message: /Waiting for room|Moved a message/ });
+    assert.match(message, /Waiting for room/);
+    await first.start();
+    assert.equal((await onLast.take("classic")).text, "kept");
+  });
+});
+
+Deno.test("the checker catches a host that acks early", async () => {
+  await using vhost = await freshVhost();
+  const { lost } = await chaos([vhost], {
+    ...{ messages: 1000, seed: 1, rounds: 2, faults: ["host"] },
+    ...{ warren: ACKS_EARLY, patience: 2000 },
+  });
+  assert.ok(lost.length > 0 && lost.length < 1000, `${lost.length} lost`);
+  // With so little patience, a message that waits for the dead host's claim looks lost too.
+  assert.ok(lost.some((n) => functionOf(n) === "job"));
+});
+
+Deno.test("the checker tells right traces from wrong, repeated and missing ones", () => {
+  const ledger = new Ledger();
+  // Message 0 is an event, and 2 a request.
+  for (const n of [0, 2]) ledger.confirm(n);
+  const trace = (queue, n, value, properties = {}) =>
+    ledger.trace(queue, { content: JSON.stringify({ n, value }), properties });
+  trace("results", 0, 1);
+  trace("results", 0, 1);
+  trace("replies", 2, 15, { correlationId: "c3" });
+  trace("replies", 2, 14, { correlationId: "c2" });
+  const { lost, wrong, duplicates } = ledger.report();
+  assert.deepEqual([lost, wrong.length, duplicates], [[2], 2, 1]);
+});
+
+/** The first `count` numbers of a kind, and a ledger in which they are confirmed. */
+function confirmed(kind, count, step = 1, from = 0) {
+  const [ledger, numbers] = [new Ledger(), []];
+  for (let n = from; numbers.length < count; n += step) if (kindOf(n) === kind) numbers.push(n);
+  for (const n of numbers) ledger.confirm(n);
+  return { ledger, numbers };
+}
+
+const result = (n, properties = {}) => ({
+  content: JSON.stringify({ n, value: n * 7 + 1 }),
+  properties,
+});
+
+Deno.test("the checker takes a trace before its confirm, but not for what was never sent", () => {
+  const ledger = new Ledger();
+  ledger.send(0);
+  ledger.trace("results", result(0));
+  ledger.confirm(0);
+  ledger.trace("results", result(100));
+  ledger.trace("results", { content: "not JSON", properties: {} });
+  const { lost, wrong } = ledger.report();
+  assert.deepEqual([ledger.outstanding(), lost, wrong.length], [0, [], 2]);
+});
+
+Deno.test("the checker finds a first result out of order, and allows repeats and gaps", () => {
+  const [first, other] = confirmed("ordered", 2).numbers;
+  const [a, b, c, d] = confirmed("ordered", 4, KEY_SPAN, first).numbers;
+  const disorderIn = (...numbers) => {
+    const ledger = new Ledger();
+    for (const n of numbers) ledger.sequence(n);
+    return ledger.report().outOfOrder;
+  };
+  assert.deepEqual(disorderIn(a, b, a, b, c, a, d), []);
+  assert.deepEqual(disorderIn(a, d, other), []);
+  assert.deepEqual(disorderIn(a, d, b, c, b), [`${b} after ${d}`, `${c} after ${d}`]);
+});
+
+Deno.test("the checker takes a dead letter only from a message that is doomed", () => {
+  const properties = { headers: { "warren-error": "doomed" } };
+  for (const [kind, faults] of [["ordered doomed", 0], ["ordered", 1]]) {
+    const { ledger, numbers: [n] } = confirmed(kind, 1);
+    ledger.trace("ordered.dead", { content: messageOf(n).text, properties });
+    const { lost, wrong } = ledger.report();
+    assert.deepEqual([lost.length, wrong.length], [faults, faults]);
+  }
+});
+
+Deno.test("the checker wants one stored result for an idempotent request and its duplicate", () => {
+  for (const [second, faults] of [["first", 0], ["second", 1]]) {
+    const { ledger, numbers } = confirmed("idempotent request", 2);
+    const [one, other] = numbers.map(messageOf);
+    assert.deepEqual([one.text, one.properties.messageId], [
+      other.text,
+      other.properties.messageId,
+    ]);
+    for (const [{ properties }, token] of [[one, "first"], [other, second]]) {
+      ledger.trace("replies", { content: JSON.stringify({ key: 0, token }), properties });
+    }
+    assert.equal(ledger.report().wrong.length, faults);
+  }
+});
+
+Deno.test("the checker finds runs that outpace their rate limit", () => {
+  // The limit is one every 40 ms. Two hosts with a bucket each would run one every 20.
+  for (const [interval, faults] of [[40, 0], [20, 1]]) {
+    const { ledger, numbers } = confirmed("limited", 100);
+    for (const [index, n] of numbers.entries()) {
+      ledger.trace("results", result(n, { headers: { began: `${index * interval}` } }));
+    }
+    assert.equal(ledger.report().wrong.length, faults);
+  }
+});

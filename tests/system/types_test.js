@@ -1,0 +1,66 @@
+import assert from "node:assert/strict";
+import { checkoutImports } from "../support/checkout_imports.js";
+import { project } from "../support/project.js";
+
+const FILES = {
+  "functions/plain.ts": `import { reply } from "warren";
+    export default async (order: { id: string }) => reply({ id: order.id, at: new Date() });`,
+  "functions/optional.ts": `export default (name = "world") => name.length;`,
+  "functions/json.ts": `type Json = string | Json[] | { [key: string]: Json };
+    export default (value: Json): Json => value;`,
+  "functions/batch.ts": `export const config = { batch: { size: 2 } };
+    export default (ids: string[]) => ids.map((id) => id ? id.length : new Error("empty"));`,
+  "functions/zod.ts": `import type { Config, Handler } from "warren";
+    import { z } from "zod";
+    export const config = {
+      input: z.object({ n: z.string().transform(Number), by: z.number().default(2) }),
+      output: z.object({ product: z.number() }),
+    } satisfies Config;
+    export default (({ n, by }) => ({ product: n * by })) satisfies Handler<typeof config>;
+    // @ts-expect-error: not what the output schema takes
+    (() => ({ product: "1" })) satisfies Handler<typeof config>;`,
+  "functions/valibot.ts": `import type { Config, Input } from "warren";
+    import * as v from "valibot";
+    export const config = { input: v.object({ tags: v.array(v.string()) }) } satisfies Config;
+    export default (input: Input<typeof config>) => input.tags.length;`,
+  "main.ts": `import { connect } from "warren/client";
+    import { run } from "warren/testing";
+    import type * as plain from "./functions/plain.ts";
+    import type * as optional from "./functions/optional.ts";
+    import type * as json from "./functions/json.ts";
+    import type * as batch from "./functions/batch.ts";
+    import type * as zod from "./functions/zod.ts";
+    import * as valibot from "./functions/valibot.ts";
+
+    type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends (<T>() => T extends B ? 1 : 2) ? true : false;
+    const is = <Wanted>() => <Got>(_: Got, ..._fails: Same<Wanted, Got> extends true ? [] : [never]) => {};
+    const client = await connect();
+
+    is<{ id: string; at: string }>()(await client.call<typeof plain>("q", { id: "a" }));
+    is<number>()(await client.call<typeof optional>("q"));
+    is<number>()(await client.call<typeof batch>("q", "a"));
+    is<{ product: number }>()(await client.call<typeof zod>("q", { n: "1" }, { timeout: "1s" }));
+    is<number>()(await client.call<typeof valibot>("q", { tags: [] }));
+    is<number | undefined>()((await run(valibot, {})).result);
+    is<unknown>()(await client.call("q"));
+    await client.call<typeof json>("q", [{ a: ["b"] }]);
+    // @ts-expect-error: the check itself can fail
+    is<string>()(await client.call<typeof optional>("q"));
+    // @ts-expect-error: the input is required
+    await client.call<typeof plain>("q");
+    // @ts-expect-error: id is a string
+    await client.send<typeof plain>("q", { id: 1 });
+    // @ts-expect-error: a caller sends what the schema takes, not what it makes
+    await client.call<typeof zod>("q", { n: 1 });
+    // @ts-expect-error: tags are strings
+    await client.call<typeof valibot>("q", { tags: [1] });
+    // @ts-expect-error: only an event can be delayed
+    await client.call("q", 1, { delay: "1s" });`,
+};
+
+Deno.test("input and result types come from a function's schemas, or else its signature", async () => {
+  await using files = await project({ ...checkoutImports(), ...FILES });
+  const options = { args: ["check", "main.ts"], cwd: files.root, env: { NO_COLOR: "1" } };
+  const { code, stderr } = await new Deno.Command(Deno.execPath(), options).output();
+  assert.equal(code, 0, new TextDecoder().decode(stderr));
+});

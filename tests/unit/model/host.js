@@ -1,0 +1,103 @@
+// The real path of one function's messages, from its subscription to its acks, with no worker.
+
+import { getLogger } from "@logtape/logtape";
+import { sleep } from "../../../host/async/sleep.ts";
+import { Session } from "../../../host/broker/connection/session.ts";
+import { adoptDelayQueues } from "../../../host/broker/delay/delay_queues.ts";
+import { topologyOf } from "../../../host/broker/topology/topology.ts";
+import { toSettings } from "../../../host/config/to_settings.ts";
+import { Stats } from "../../../host/dispatch/stats.ts";
+import { WaitGraph } from "../../../host/dispatch/wait_graph.ts";
+import { Intake } from "../../../host/endpoint/intake.ts";
+import { readable, utf8 } from "../../../host/message/bytes.ts";
+import { finalFailure, passingFailure } from "../../../host/message/outcome.ts";
+import { packOutcomes } from "../../../host/runtime/batch.ts";
+import { Keeper } from "../../../host/store/store_session.ts";
+
+export const inputOf = ({ body }) => JSON.parse(readable(body));
+
+/** What the function makes of a message, by the `kind` in its body. */
+function outcomeOf({ message, attempt }, random) {
+  const { kind } = inputOf(message);
+  if (kind === "doomed") return { kind: "failed", failure: finalFailure("bad_input", "No") };
+  if (kind === "hopeless" || (kind === "flaky" && attempt < 3)) {
+    return { kind: "failed", failure: passingFailure("failed", "Not now") };
+  }
+  const content = () => ({ properties: {}, body: message.body });
+  // The name "loading" is that of a function which has not always loaded yet.
+  const target = kind === "early" && attempt === 1 && random() < 0.8 ? "loading" : "results";
+  return { kind: "returned", reply: content(), publications: [{ ...content(), target, delay: 0 }] };
+}
+
+/** A slow call ignores its signal. Now and then a call is withdrawn, as when no worker can start. */
+function pool({ ordered }, random, onRun) {
+  return {
+    warm: () => Promise.resolve(),
+    async run(job) {
+      if (job.signal.aborted || random() < 0.01) return { kind: "withdrawn" };
+      const tasks = job.items ?? [job];
+      const inputs = tasks.map(({ message }) => inputOf(message));
+      if (job.purpose === "keys") {
+        await sleep(random() * 20);
+        const body = utf8(JSON.stringify({ order: inputs[0].key }));
+        return { kind: "returned", reply: { properties: {}, body }, publications: [] };
+      }
+      if (inputs.some(({ kind }) => kind === "faulty") && random() < 0.5) {
+        throw new Error("A fault of the host's own");
+      }
+      using _running = onRun(inputs, ordered);
+      await sleep(inputs.some(({ kind }) => kind === "slow") ? 25_000 : random() * 30);
+      const outcomes = tasks.map((task) => outcomeOf(task, random));
+      if (!job.items) return outcomes[0];
+      return { kind: "returned", reply: packOutcomes(outcomes), publications: [] };
+    },
+  };
+}
+
+export function startHost({ name, config, connect, store: location, random, onRun }) {
+  let [session, stopped] = [undefined, false];
+  const broker = {
+    async session(signal) {
+      while (!session || session.signal.aborted) {
+        signal.throwIfAborted();
+        await sleep(50, signal);
+        if (stopped || (session && !session.signal.aborted)) continue;
+        session = new Session({ vhost: "/", username: "guest" }, connect(), connect());
+        session.declare = session.borrowConnection = session.borrow;
+        adoptDelayQueues(session);
+      }
+      return session;
+    },
+  };
+  const store = new Keeper(location, name);
+  const host = {
+    ...{ name, broker, store, waits: new WaitGraph(), calleesOf: () => [], exchanges: () => [] },
+    resolve: (target) =>
+      target === "loading" ? Promise.reject(new Error("Not loaded")) : Promise.resolve(target),
+  };
+  const [stats, log] = [new Stats(), getLogger("model")];
+  const versionOf = (concurrency) => {
+    const settings = toSettings("f", { ...config, concurrency });
+    const topology = topologyOf(settings, name);
+    return { host, settings, topology, stats, log, file: "f", pool: pool(settings, random, onRun) };
+  };
+  let version = versionOf(config.concurrency);
+  const intake = new Intake(() => version, { agree: () => Promise.resolve() });
+  return {
+    intake,
+    cut: () => session?.end(),
+    edit(concurrency) {
+      version = versionOf(concurrency);
+      intake.update();
+    },
+    async stop() {
+      intake.stopConsuming();
+      await intake.cancelled();
+      intake.stop();
+      await intake.drain();
+      stopped = true;
+      await session?.close();
+      await store.close();
+    },
+  };
+}
