@@ -11,7 +11,7 @@ import {
 import type { DeadLetter } from "../broker/dead/stored_letter.ts";
 import { exists } from "../broker/topology/inspect.ts";
 import { deadQueue } from "../broker/topology/names.ts";
-import { parseDuration } from "../config/units.ts";
+import { parseDuration } from "../api/units.ts";
 import { stringifyJson } from "../message/body/mod.ts";
 import { showMessage } from "../message/show_message.ts";
 import { bodyOf, BROKER_OPTIONS, settingsOf, withBroker } from "./addressing.ts";

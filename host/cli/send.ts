@@ -1,5 +1,5 @@
 import { Caller } from "../broker/rpc/caller.ts";
-import { formatDuration } from "../config/units.ts";
+import { formatDuration } from "../api/units.ts";
 import { describeTarget } from "../message/message.ts";
 import { ABOUT_MESSAGE, MESSAGE_OPTIONS, publicationOf, withBroker } from "./addressing.ts";
 import type { Command } from "./command.ts";

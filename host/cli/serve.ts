@@ -9,7 +9,7 @@ import { newId } from "../broker/dead/dead_letter.ts";
 import { startRelay } from "../broker/delay/relay.ts";
 import { isTracing } from "../broker/publish/tracing.ts";
 import { Caller } from "../broker/rpc/caller.ts";
-import { formatDuration } from "../config/units.ts";
+import { formatDuration } from "../api/units.ts";
 import { type Project, readProject } from "../registry/project.ts";
 import { Registry } from "../registry/registry.ts";
 import { StoreSession } from "../store/store_session.ts";

@@ -2,7 +2,7 @@
 
 import { join, resolve } from "node:path";
 import { messageOf } from "../api/errors.ts";
-import { requireDuration } from "../config/units.ts";
+import { requireDuration } from "../api/units.ts";
 import type { Place } from "../registry/project.ts";
 import { stampOf } from "../registry/scan.ts";
 import { readEnvFile } from "../registry/text_files.ts";

@@ -4,7 +4,7 @@ import { messageOf } from "../api/errors.ts";
 import { cronOf, refuseOtherDialects } from "./cron.ts";
 import type { ParsedConfig } from "./schema.ts";
 import { MAX_ORDERED_WAIT, type RetryPolicy, type Settings } from "./settings.ts";
-import { formatDuration } from "./units.ts";
+import { formatDuration } from "../api/units.ts";
 
 type FlowSettings = Pick<
   Settings,

@@ -12,7 +12,7 @@ import {
   parseDuration,
   parseSize,
   SIZE_RULE,
-} from "./units.ts";
+} from "../api/units.ts";
 
 function measure(
   parse: (value: unknown) => number | undefined,

@@ -3,7 +3,7 @@ import type { Session } from "../broker/connection/session.ts";
 import type { AckWindow } from "../broker/consume/ack_timeout.ts";
 import type { Original } from "../broker/publish/copy.ts";
 import type { MessageSpan } from "../broker/publish/tracing.ts";
-import { formatSize } from "../config/units.ts";
+import { formatSize } from "../api/units.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Content, Received } from "../message/message.ts";
 import { expiredFailure, finalFailure, type Outcome } from "../message/outcome.ts";

@@ -1,5 +1,4 @@
 import type { Message, Target, Text } from "../api/message.ts";
-import { reply } from "../api/reply.ts";
 import { exact, readable } from "./bytes.ts";
 import { HEADER } from "./header_names.ts";
 import type { Properties } from "./properties.ts";

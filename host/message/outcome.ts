@@ -1,5 +1,5 @@
 import type { ErrorCode, Issue } from "../api/errors.ts";
-import { formatDuration } from "../config/units.ts";
+import { formatDuration } from "../api/units.ts";
 import type { Content, Publication } from "./message.ts";
 
 export interface Failure {

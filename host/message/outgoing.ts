@@ -4,7 +4,7 @@
 import { messageOf, Refusal } from "../api/errors.ts";
 import type { MessageOptions, PublishOptions, Target, Text } from "../api/message.ts";
 import { isReply } from "../api/reply.ts";
-import { requireDuration } from "../config/units.ts";
+import { requireDuration } from "../api/units.ts";
 import { encodeBody } from "./body/encode.ts";
 import { readable, utf8 } from "./bytes.ts";
 import type { Content, Publication } from "./message.ts";

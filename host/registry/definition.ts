@@ -4,7 +4,7 @@ import { messageOf } from "../api/errors.ts";
 import { routeShape } from "../config/route.ts";
 import type { Settings } from "../config/settings.ts";
 import { toSettings } from "../config/to_settings.ts";
-import { formatSize } from "../config/units.ts";
+import { formatSize } from "../api/units.ts";
 import type { JsonSchemas } from "../ipc/protocol.ts";
 import { passingFailure } from "../message/outcome.ts";
 import { type Launcher, type Loaded, LoadError } from "../workers/launcher.ts";

@@ -2,7 +2,7 @@ import { CallError } from "../api/call_error.ts";
 import type { Context, Log, LogLevel } from "../api/context.ts";
 import { PermanentError } from "../api/errors.ts";
 import type { HttpRequest, Message } from "../api/message.ts";
-import { requireDuration } from "../config/units.ts";
+import { requireDuration } from "../api/units.ts";
 import type { Limits, Task } from "../ipc/protocol.ts";
 import { readable } from "../message/bytes.ts";
 import type { Envelope } from "../message/envelopes/nestjs.ts";

@@ -1,5 +1,5 @@
 import { kindOf, Refusal } from "../api/errors.ts";
-import { MAX_DELAY, parseDuration } from "../config/units.ts";
+import { MAX_DELAY, parseDuration } from "../api/units.ts";
 import { truncate } from "../message/bytes.ts";
 import type { Failure } from "../message/outcome.ts";
 import { inspect } from "./log_value.ts";

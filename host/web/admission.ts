@@ -3,7 +3,7 @@
 import { CallError } from "../api/call_error.ts";
 import { unlessAborted } from "../async/abort.ts";
 import type { CallLimits } from "../broker/rpc/caller.ts";
-import { formatSize } from "../config/units.ts";
+import { formatSize } from "../api/units.ts";
 
 /** On its way through the HTTP server, the broker and a worker, a body takes several times its size. */
 const MAX_BYTES = 64 * 2 ** 20;

@@ -3,7 +3,7 @@
 import pLimit from "p-limit";
 import { messageOf } from "../api/errors.ts";
 import { sleep } from "../async/sleep.ts";
-import { formatDuration, formatSize } from "../config/units.ts";
+import { formatDuration, formatSize } from "../api/units.ts";
 import type { Link } from "../ipc/link.ts";
 import { type JsonSchemas, type Limits, TO_HOST, TO_WORKER, writeJson } from "../ipc/protocol.ts";
 import type { Reader } from "../message/bytes.ts";

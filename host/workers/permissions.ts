@@ -47,7 +47,7 @@ export interface Sandbox {
 }
 
 /** What the host knows about the place where a function lives. */
-export interface CallEnvironment {
+export interface FunctionLocation {
   root: string;
   /** The functions folder. */
   folder: string;
@@ -71,7 +71,7 @@ const FOR_DENO =
 export function sandboxOf(
   everyone: PermissionSet = {},
   own: PermissionSet = {},
-  place: CallEnvironment,
+  place: FunctionLocation,
 ): Sandbox {
   const stated: Sandbox["stated"] = {};
   const rule = (kind: Kind, fallback: List = false): Rule => {
@@ -119,7 +119,10 @@ export function sandboxOf(
   };
 }
 
-function environmentOf(env: Rule, place: CallEnvironment): Pick<Sandbox, "variables" | "withheld"> {
+function environmentOf(
+  env: Rule,
+  place: FunctionLocation,
+): Pick<Sandbox, "variables" | "withheld"> {
   // What deno.json hides in so many words is hidden on purpose, and needs no warning.
   const wanted = (name: string): boolean =>
     env.allow !== false && !lists(env.deny, name) && !lists(env.ignore, name);

@@ -4,7 +4,7 @@
 import { z } from "zod";
 import { MAX_ISSUES } from "../api/errors.ts";
 import { fromPortable } from "../config/portable.ts";
-import { MAX_DELAY, requireDuration } from "../config/units.ts";
+import { MAX_DELAY, requireDuration } from "../api/units.ts";
 import {
   type JsonSchemas,
   type Limits,

@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import { createRequire } from "node:module";
 import * as fc from "fast-check";
 import { describeAddress, parseAddresses } from "../../host/broker/connection/address.ts";
-import { formatDuration, formatSize, parseDuration, parseSize } from "../../host/config/units.ts";
+import { formatDuration, formatSize, parseDuration, parseSize } from "../../host/api/units.ts";
 import { exact, Reader, truncate, utf8, Writer } from "../../host/message/bytes.ts";
 import { decodeProperties, encodeProperties } from "../../host/message/properties.ts";
 import { decodeTable, encodeTable, joinTable, splitTable } from "../../host/message/table.ts";

@@ -5,25 +5,30 @@ import { CHECKOUT } from "../support/project.js";
 
 const HOST = join(CHECKOUT, "host");
 
-const BELOW_DISPATCH = ["broker", "workers", "store", "contract", "async"];
+const SHARED = ["api", "async", "message", "config", "ipc", "log"];
+const BELOW_DISPATCH = ["broker", "workers", "store", ...SHARED];
 
 /** What each part of host/ may import, besides itself. */
 const ALLOWED = {
+  "api": [],
   "async": [],
-  "contract": [],
-  "runtime": ["contract"],
-  "broker": ["contract", "async"],
-  "workers": ["contract", "async"],
-  "store": ["contract", "async"],
-  "client": ["broker", "contract"],
-  "testing": ["runtime", "contract", "async"],
+  "message": ["api"],
+  "config": ["message", "api"],
+  "ipc": ["message", "api"],
+  "log": ["message", "api"],
+  "runtime": SHARED,
+  "broker": SHARED,
+  "workers": SHARED,
+  "store": SHARED,
+  "client": ["broker", ...SHARED],
+  "testing": ["runtime", ...SHARED],
   "dispatch": BELOW_DISPATCH,
   "endpoint": ["dispatch", ...BELOW_DISPATCH],
   "registry": ["endpoint", "dispatch", ...BELOW_DISPATCH],
   "web": ["registry", "endpoint", "dispatch", ...BELOW_DISPATCH],
   "cli": ["web", "client", "registry", "dispatch", ...BELOW_DISPATCH],
-  "main.ts": ["cli", "contract"],
-  "mod.ts": ["contract"],
+  "main.ts": ["cli", ...SHARED],
+  "mod.ts": ["api"],
 };
 
 const partOf = (file) => file.split("/")[0];
@@ -82,7 +87,7 @@ Deno.test("a worker and the module warren load no package", () => {
   const loaded = new Set(["runtime/main.ts", "mod.ts"]);
   const from = (file) => edges.filter((edge) => edge.file === file && !edge.typeOnly);
   for (const file of loaded) for (const { local } of from(file)) if (local) loaded.add(local);
-  assert.ok(loaded.has("contract/body/decode.ts"));
+  assert.ok(loaded.has("message/body/decode.ts"));
   const outside = [...loaded].flatMap(from).filter(({ local }) => !local);
   assert.deepEqual(show(outside.filter(({ name }) => !name.startsWith("node:"))), []);
 });
@@ -92,5 +97,6 @@ Deno.test("what warren/client needs runs on Node, so it uses no Deno global", ()
     file
   );
   assert.ok(users.includes("main.ts"));
-  assert.deepEqual(users.filter((file) => /^(async|contract|broker|client)\//.test(file)), []);
+  const onNode = ["client", ...ALLOWED.client];
+  assert.deepEqual(users.filter((file) => onNode.includes(partOf(file))), []);
 });

@@ -3,7 +3,7 @@ import type { Arguments } from "../../api/config.ts";
 import { unlessAborted, whenAborted } from "../../async/abort.ts";
 import { AGAIN, backoffDelay, retry } from "../../async/retry.ts";
 import { sleep } from "../../async/sleep.ts";
-import { formatDuration } from "../../config/units.ts";
+import { formatDuration } from "../../api/units.ts";
 import type { Broker } from "../connection/broker.ts";
 import { replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";

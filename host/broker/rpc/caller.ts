@@ -4,7 +4,7 @@ import { CallError } from "../../api/call_error.ts";
 import { messageOf } from "../../api/errors.ts";
 import type { Headers } from "../../api/message.ts";
 import { unlessAborted } from "../../async/abort.ts";
-import { formatDuration } from "../../config/units.ts";
+import { formatDuration } from "../../api/units.ts";
 import { readable } from "../../message/bytes.ts";
 import { HEADER } from "../../message/header_names.ts";
 import { type Content, describeTarget, type Publication } from "../../message/message.ts";

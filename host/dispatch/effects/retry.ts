@@ -1,6 +1,6 @@
 import { copyOf } from "../../broker/publish/copy.ts";
 import { publish } from "../../broker/publish/send.ts";
-import { formatDuration } from "../../config/units.ts";
+import { formatDuration } from "../../api/units.ts";
 import { HEADER } from "../../message/header_names.ts";
 import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";

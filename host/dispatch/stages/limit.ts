@@ -4,7 +4,7 @@
 import { sleep } from "../../async/sleep.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
 import type { Bucket } from "../../config/settings.ts";
-import { formatDuration } from "../../config/units.ts";
+import { formatDuration } from "../../api/units.ts";
 import { finalFailure, type Outcome } from "../../message/outcome.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import type { Reasons } from "../reasons.ts";

@@ -3,7 +3,7 @@
 import { describeAddress } from "../../broker/connection/address.ts";
 import { describeBinding } from "../../config/describe.ts";
 import type { Binding, Settings } from "../../config/settings.ts";
-import { formatDuration, formatSize } from "../../config/units.ts";
+import { formatDuration, formatSize } from "../../api/units.ts";
 import type { RecentCall } from "../../dispatch/stats.ts";
 import { readable } from "../../message/bytes.ts";
 import type { Deployment } from "../../registry/deployment.ts";

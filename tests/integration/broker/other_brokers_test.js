@@ -2,10 +2,10 @@
 
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
-import { hex, short } from "./support/broker_frames.js";
-import { source, together } from "./support/function_source.js";
-import { proxy } from "./support/proxy.js";
-import { scene } from "./support/scene.js";
+import { hex, short } from "../../support/broker_frames.js";
+import { source, together } from "../../support/function_source.js";
+import { proxy } from "../../support/proxy.js";
+import { scene } from "../../support/scene.js";
 
 const CONNECTION_OPEN = "000a0028";
 const CONNECTION_CLOSE = "000a0032";
