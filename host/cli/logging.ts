@@ -1,7 +1,7 @@
 import { configureSync, getLogger, type LogRecord } from "@logtape/logtape";
 import type { LogLevel } from "../api/context.ts";
 import { type Entry, toEntry } from "../log/entry.ts";
-import type { Journal } from "../web/admin/journal.ts";
+import type { LogBuffer } from "../web/admin/log_buffer.ts";
 import { LogWriter } from "./log_writer.ts";
 import { complain, oneLine, paint, plain } from "./terminal.ts";
 
@@ -33,11 +33,11 @@ export function flushLog(): Promise<void> {
 }
 
 /** For a host: its log is its standard output. */
-export function startLogging({ level, format }: LogSettings, journal: Journal): void {
+export function startLogging({ level, format }: LogSettings, logBuffer: LogBuffer): void {
   const sink = (record: LogRecord): void => {
     const entry = toEntry(record);
     const own = record.category[1] === "function";
-    journal.add(entry, own);
+    logBuffer.add(entry, own);
     writer.write(`${format === "json" ? JSON.stringify(entry) : readableLine(entry, own)}\n`);
   };
   configureSync({

@@ -13,8 +13,8 @@ import { formatDuration } from "../api/units.ts";
 import { type Project, readProject } from "../registry/project.ts";
 import { Registry } from "../registry/registry.ts";
 import { StoreSession } from "../store/store_session.ts";
-import type { Phase } from "../web/admin/condition.ts";
-import { Journal } from "../web/admin/journal.ts";
+import type { Phase } from "../web/admin/host_state.ts";
+import { LogBuffer } from "../web/admin/log_buffer.ts";
 import { startAdmin } from "../web/admin/server.ts";
 import { Gateway } from "../web/gateway.ts";
 import { Launcher } from "../workers/launcher.ts";
@@ -43,7 +43,7 @@ export interface HostSettings extends HostOptions {
   project: Project;
   watch: boolean;
   dev: boolean;
-  journal: Journal;
+  logBuffer: LogBuffer;
 }
 
 /** Reads what `dev` and `start` share, and starts the log. Throws if anything is not valid. */
@@ -51,8 +51,8 @@ export function prepare(invocation: Invocation, dev: boolean): HostSettings {
   const readable = dev || Deno.stdout.isTerminal();
   const options = hostOptionsOf(invocation);
   const { level = "info", format } = options;
-  const journal = new Journal();
-  startLogging({ level, format: format ?? (readable ? "text" : "json") }, journal);
+  const logBuffer = new LogBuffer();
+  startLogging({ level, format: format ?? (readable ? "text" : "json") }, logBuffer);
   const project = readProject(requireFolder(placeOf(invocation)));
   const wantsTraces = Object.keys(project.hostVariables).some((name) =>
     /^OTEL_.*ENDPOINT$/.test(name)
@@ -67,7 +67,7 @@ export function prepare(invocation: Invocation, dev: boolean): HostSettings {
     watch: !invocation.has("no-watch"),
     ...options,
     dev,
-    journal,
+    logBuffer,
   };
 }
 
@@ -78,7 +78,7 @@ export async function serve(
   stop: AbortSignal,
   onReady?: (registry: Registry, dashboard: string) => void,
 ): Promise<number> {
-  const { project, watch, dev, token, journal } = settings;
+  const { project, watch, dev, token, logBuffer } = settings;
   const name = `${Deno.hostname()}.${newId()}`;
   const broker = new Broker(url, `warren ${name}`);
   const launcher = new Launcher();
@@ -95,7 +95,7 @@ export async function serve(
     listenOptions: { ...settings.admin, flexible: dev || settings.admin.flexible },
     root: project.root,
     token,
-    journal,
+    logBuffer,
   });
   await Promise.race([broker.open(true), whenAborted(stop)]);
   if (stop.aborted) return await Promise.all([broker.close(), launcher.close()]).then(() => 0);

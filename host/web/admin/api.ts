@@ -14,9 +14,9 @@ import { utf8 } from "../../message/bytes.ts";
 import { toPublication } from "../../message/outgoing.ts";
 import { errorIn } from "../../message/read_reply.ts";
 import type { Deployment } from "../../registry/deployment.ts";
-import { excerpt } from "./journal.ts";
-import { Listings } from "./listings.ts";
-import { rowOf, type Shown, shownOf } from "./messages.ts";
+import { excerpt } from "./log_buffer.ts";
+import { Listings } from "./dead_listings.ts";
+import { type MessageView, messageViewOf, rowOf } from "./messages.ts";
 import { detailOf, overviewOf, type Sources } from "./views.ts";
 
 const log = getLogger(["warren", "admin"]);
@@ -25,7 +25,7 @@ const MAX_REQUEST = 2 * 2 ** 20;
 
 const string = z.string("a string");
 const number = z.int("a whole number");
-const trialSchema = z.strictObject({
+const trySchema = z.strictObject({
   kind: z.enum(["call", "send"], '"call" or "send"'),
   body: string,
   contentType: string.optional(),
@@ -38,15 +38,15 @@ const choiceSchema = z.strictObject({
 }, "an object");
 
 /** Empty for an event that was sent. */
-export interface Trial {
+export interface TryResult {
   duration?: number;
   error?: string;
-  reply?: Shown;
+  reply?: MessageView;
 }
 
 /** A function is named in the query, since a path could not hold every name. */
 export function apiOf(sources: Sources): Hono {
-  const { subject: { deployments, broker, caller }, queues, history, journal } = sources;
+  const { host: { deployments, broker, caller }, queues, history, logBuffer } = sources;
   const listings = new Listings();
 
   const servingOf = ({ req }: Context): NonNullable<Deployment["serving"]> => {
@@ -70,7 +70,7 @@ export function apiOf(sources: Sources): Hono {
   app.use(bodyLimit({ maxSize: MAX_REQUEST, onError: () => refuse(413, "The limit is 2MB") }));
   app.get("/overview", async (c) => c.json(await overviewOf(sources)));
   app.get("/function", (c) => c.json(detailOf(servingOf(c), history)));
-  app.get("/log", (c) => c.json(journal.linesOf(c.req.query("name") ?? "")));
+  app.get("/log", (c) => c.json(logBuffer.linesOf(c.req.query("name") ?? "")));
 
   app.post("/pause", async (c) => {
     await servingOf(c).endpoint.pause();
@@ -84,7 +84,7 @@ export function apiOf(sources: Sources): Hono {
   });
 
   app.post("/try", async (c) => {
-    const { kind, body, contentType, headers } = await read(c, trialSchema);
+    const { kind, body, contentType, headers } = await read(c, trySchema);
     const { settings } = servingOf(c).definition;
     const options = { headers, contentType, persistent: kind === "send" };
     const message = toPublication(targetOf(settings), utf8(body), options, Infinity);
@@ -93,9 +93,9 @@ export function apiOf(sources: Sources): Hono {
     const started = performance.now();
     const reply = await caller.call(message, { timeout: settings.timeout + 5000 }, {});
     const [duration, error] = [performance.now() - started, errorIn(reply)?.code];
-    const shown = shownOf(reply);
+    const shown = messageViewOf(reply);
     if (error) shown.body = excerpt(shown.body, 8000);
-    return c.json({ duration, error, reply: shown } satisfies Trial);
+    return c.json({ duration, error, reply: shown } satisfies TryResult);
   });
 
   app.get("/dead", async (c) => {
@@ -107,7 +107,7 @@ export function apiOf(sources: Sources): Hono {
     withDead(c, async (...at) => {
       const filter = { ids: [c.req.query("id") ?? ""] };
       for await (const letter of listDead(...at, filter)) {
-        return c.json({ ...rowOf(letter), ...shownOf(letter.message) });
+        return c.json({ ...rowOf(letter), ...messageViewOf(letter.message) });
       }
       return refuse(404, "This dead letter is no longer in the queue");
     }));

@@ -18,7 +18,7 @@ interface Track {
 }
 
 /** Attempts a second, and milliseconds. */
-export interface Figures {
+export interface Rates {
   rate: number;
   errors: number;
   p50?: number;
@@ -49,7 +49,7 @@ export class History {
   }
 
   /** The figures of `count` periods of `width` steps each, ending now. */
-  series(stats: Stats, count: number, width: number): Figures[] {
+  series(stats: Stats, count: number, width: number): Rates[] {
     const periods: Counts[][] = Array.from({ length: count }, () => []);
     for (const counts of this.#tracks.get(stats)?.steps ?? []) {
       periods[count - 1 - Math.floor((this.#step - counts.step) / width)]?.push(counts);

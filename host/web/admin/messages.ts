@@ -7,7 +7,7 @@ import { decodeBody, stringifyJson } from "../../message/body/mod.ts";
 import { readable } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
 import { showMessage } from "../../message/show_message.ts";
-import { excerpt } from "./journal.ts";
+import { excerpt } from "./log_buffer.ts";
 
 /** In characters. */
 const MAX_SHOWN = 256 * 1024;
@@ -19,7 +19,7 @@ const MAX_INFLATED = 16 * 2 ** 20;
 /** The most bytes that a character takes, in any charset. */
 const CHARACTER_BYTES = 4;
 
-export interface Shown {
+export interface MessageView {
   /** Where it was sent, its properties and its headers. */
   fields: [name: string, value: string][];
   body: string;
@@ -30,7 +30,7 @@ export interface Shown {
 
 export type Row = Omit<DeadLetter, "message"> & { preview: string };
 
-export function shownOf(content: Content): Shown {
+export function messageViewOf(content: Content): MessageView {
   const bare = { exchange: "", routingKey: "", redelivered: false, ...content };
   const message = showMessage({ ...bare, body: content.body.subarray(0, 0) });
   const { exchange, routingKey, properties, headers } = message;
@@ -68,7 +68,7 @@ export function textOf(
   }
 }
 
-function bodyOf(content: Content): Pick<Shown, "body" | "form"> {
+function bodyOf(content: Content): Pick<MessageView, "body" | "form"> {
   const text = textOf(content);
   if (text !== undefined) {
     const form = text.length > MAX_SHOWN ? "start of text" : "text";

@@ -3,8 +3,8 @@
 import { type Metric, Registry } from "prom-client";
 import { BUCKETS, MARKS, OUTCOMES, type Stats } from "../../dispatch/stats.ts";
 import type { Deployment } from "../../registry/deployment.ts";
-import { readinessOf, stateOf, type Subject } from "./condition.ts";
-import type { Depths, Queues } from "./queues.ts";
+import { readinessOf, type RunningHost, stateOf } from "./host_state.ts";
+import type { Depths, QueueDepths } from "./queue_depths.ts";
 
 /** A sample without a value is left out. */
 type Sample = [
@@ -17,7 +17,7 @@ type Family<Source> = [name: string, help: string, read: (source: Source) => Sam
 /** These start at zero, so that `increase()` sees the first one. */
 const DEATHS = { crashed: 0, timeout: 0, out_of_memory: 0 };
 
-const OF_HOST: Family<Subject>[] = [
+const OF_HOST: Family<RunningHost>[] = [
   ["warren_ready", "1 while /readyz answers 200.", (it) => [[
     readinessOf(it.phase(), it.broker) === "ready",
   ]]],
@@ -71,8 +71,8 @@ const OF_QUEUE: Family<Depths>[] = [
   ["warren_dead_queue_messages", "Messages in the dead-letter queue.", (it) => [[it.dead]]],
 ];
 
-export async function metricsResponse(subject: Subject, queues: Queues): Promise<Response> {
-  const deployments = [...subject.deployments.values()];
+export async function metricsResponse(host: RunningHost, queues: QueueDepths): Promise<Response> {
+  const deployments = [...host.deployments.values()];
   const depths = await queues.depths(
     deployments.map((it) => it.serving?.endpoint.version.topology),
   );
@@ -84,7 +84,7 @@ export async function metricsResponse(subject: Subject, queues: Queues): Promise
       index,
     ) => [{ function: deployment.name }, pick(deployment, index)]);
   const registry = new Registry();
-  register(registry, OF_HOST, [[{}, subject]]);
+  register(registry, OF_HOST, [[{}, host]]);
   register(registry, OF_DEPLOYMENT, each((deployment) => deployment));
   register(registry, OF_STATS, each((deployment) => deployment.serving?.endpoint.stats));
   register(registry, OF_QUEUE, each((_, index) => depths[index]));

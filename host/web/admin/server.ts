@@ -5,11 +5,11 @@ import { Hono } from "hono";
 import { sleep } from "../../async/sleep.ts";
 import { descriptorLimit } from "../connections.ts";
 import { listen, type ListenOptions } from "../listen.ts";
-import { readyResponse, type Subject } from "./condition.ts";
+import { readyResponse, type RunningHost } from "./host_state.ts";
 import { isCrossSite, mayBeRebound, SAFETY_HEADERS } from "./guard.ts";
 import { History, STEP } from "./history.ts";
-import type { Journal } from "./journal.ts";
-import { Queues } from "./queues.ts";
+import type { LogBuffer } from "./log_buffer.ts";
+import { QueueDepths } from "./queue_depths.ts";
 import { bearsToken, projectToken } from "./token.ts";
 
 const log = getLogger(["warren", "admin"]);
@@ -22,7 +22,7 @@ export interface AdminSettings {
   root: string;
   /** The user's own. */
   token?: string;
-  journal: Journal;
+  logBuffer: LogBuffer;
 }
 
 export interface Admin extends AsyncDisposable {
@@ -31,10 +31,10 @@ export interface Admin extends AsyncDisposable {
 }
 
 /** Throws if it cannot listen. */
-export async function startAdmin(subject: Subject, settings: AdminSettings): Promise<Admin> {
-  const { listenOptions, journal } = settings;
+export async function startAdmin(host: RunningHost, settings: AdminSettings): Promise<Admin> {
+  const { listenOptions, logBuffer } = settings;
   const token = settings.token ?? await projectToken(settings.root);
-  const queues = new Queues(subject.broker);
+  const queues = new QueueDepths(host.broker);
   const history = new History();
   let api: Promise<Hono> | undefined;
 
@@ -48,15 +48,15 @@ export async function startAdmin(subject: Subject, settings: AdminSettings): Pro
     if (!mayBeRebound(raw, listenOptions.hostname) || bearsToken(raw, token)) return await next();
     return refuse(403, "Under this host name the token is needed. Or use the IP address");
   });
-  app.get("/readyz", () => readyResponse(subject));
+  app.get("/readyz", () => readyResponse(host));
   // Many hosts are never scraped or looked at, so they do not load the rest.
   app.get(
     "/metrics",
-    async () => await (await import("./metrics.ts")).metricsResponse(subject, queues),
+    async () => await (await import("./metrics.ts")).metricsResponse(host, queues),
   );
   app.all("/api/*", async ({ req: { raw } }) => {
     if (!bearsToken(raw, token)) return refuse(401, "The token is missing or wrong");
-    api ??= import("./api.ts").then(({ apiOf }) => apiOf({ subject, queues, history, journal }));
+    api ??= import("./api.ts").then(({ apiOf }) => apiOf({ host, queues, history, logBuffer }));
     return await (await api).fetch(raw);
   });
   app.get("*", async ({ req }) => await (await import("./assets.ts")).assetResponse(req.path));
@@ -68,11 +68,11 @@ export async function startAdmin(subject: Subject, settings: AdminSettings): Pro
     return response;
   });
   const sampling = setInterval(() => {
-    const { deployments } = subject;
+    const { deployments } = host;
     history.sample(
       [...deployments.values()].flatMap(({ serving }) => serving?.endpoint.stats ?? []),
     );
-    journal.keepOnly(deployments);
+    logBuffer.keepOnly(deployments);
   }, STEP);
   log.info("The dashboard, probes and metrics are on {origin}", { event: "admin", origin });
   const local = origin.replace(/\/\/(0\.0\.0\.0|\[::\]):/, "//localhost:");

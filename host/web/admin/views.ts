@@ -12,19 +12,19 @@ import {
   type FunctionState,
   type Readiness,
   readinessOf,
+  type RunningHost,
   stateOf,
-  type Subject,
-} from "./condition.ts";
+} from "./host_state.ts";
 import { exampleOf } from "./example.ts";
-import { type Figures, type History, STEP, STEPS } from "./history.ts";
-import { excerpt, type Journal } from "./journal.ts";
-import type { Depths, Queues } from "./queues.ts";
+import { type History, type Rates, STEP, STEPS } from "./history.ts";
+import { excerpt, type LogBuffer } from "./log_buffer.ts";
+import type { Depths, QueueDepths } from "./queue_depths.ts";
 
 export interface Sources {
-  subject: Subject;
-  queues: Queues;
+  host: RunningHost;
+  queues: QueueDepths;
   history: History;
-  journal: Journal;
+  logBuffer: LogBuffer;
 }
 
 export interface Overview {
@@ -53,7 +53,7 @@ export interface Summary extends Depths {
   routes: { kind: "exchange" | "http" | "schedule"; from: string; type?: string; key: string }[];
   inFlight: number;
   workers: number;
-  lastMinute: Figures;
+  lastMinute: Rates;
   /** The last two minutes, as attempts and failures a second. */
   trend: [rate: number, errors: number][];
   lastFailure?: RecentCall;
@@ -61,7 +61,7 @@ export interface Summary extends Depths {
 
 export interface Detail {
   /** The last five minutes. */
-  series: Figures[];
+  series: Rates[];
   recent: RecentCall[];
   failures: RecentCall[];
   config: [name: string, value: string][];
@@ -72,16 +72,16 @@ export interface Detail {
 
 const MINUTE = 60_000 / STEP;
 
-export async function overviewOf({ subject, queues, history }: Sources): Promise<Overview> {
-  const { name, broker, store } = subject;
-  const deployments = [...subject.deployments.values()].sort((a, b) => a.name < b.name ? -1 : 1);
+export async function overviewOf({ host, queues, history }: Sources): Promise<Overview> {
+  const { name, broker, store } = host;
+  const deployments = [...host.deployments.values()].sort((a, b) => a.name < b.name ? -1 : 1);
   const depths = await queues.depths(
     deployments.map((it) => it.serving?.endpoint.version.topology),
   );
   return {
     name,
     now: Date.now(),
-    status: readinessOf(subject.phase(), broker),
+    status: readinessOf(host.phase(), broker),
     broker: broker.current && describeAddress(broker.current.address),
     blocked: broker.current?.blocked,
     storeDown: store.state.kind === "down" ? excerpt(store.state.cause) : undefined,

@@ -15,8 +15,8 @@ const FATES = {
   dead_letter: "dead letter",
 };
 
-/** @param {{ it: Summary, detail: Detail, now: number }} props */
-export function Activity({ it, detail, now }) {
+/** @param {{ fn: Summary, detail: Detail, now: number }} props */
+export function Activity({ fn, detail, now }) {
   /** @param {string} name @param {string} tone @param {keyof Detail["series"][0]} key */
   const line = (name, tone, key) => ({
     name,
@@ -29,23 +29,23 @@ export function Activity({ it, detail, now }) {
         series=${[line("all", "accent", "rate"), line("failed", "bad", "errors")]} />
       <${Chart} title="Duration" note="this host" format=${duration}
         series=${[line("p99", "second", "p99"), line("p50", "accent", "p50")]} />
-      <${DepthChart} it=${it} now=${now} />
+      <${DepthChart} fn=${fn} now=${now} />
     </div>
     <div class="columns">
       <${Calls} detail=${detail} />
-      <${Log} name=${it.name} />
+      <${Log} name=${fn.name} />
     </div>
   `;
 }
 
 /**
  * The host asks the broker only while someone looks, so this history is the page's own.
- * @param {{ it: Summary, now: number }} props
+ * @param {{ fn: Summary, now: number }} props
  */
-function DepthChart({ it, now }) {
+function DepthChart({ fn, now }) {
   const seen = useRef(/** @type {Map<number, Summary>} */ (new Map())).current;
   const step = Math.floor(now / 4000);
-  seen.set(step, it);
+  seen.set(step, fn);
   for (const old of seen.keys()) if (old <= step - 75) seen.delete(old);
   const steps = Array.from({ length: 75 }, (_, index) => seen.get(step - 74 + index));
   const series = [

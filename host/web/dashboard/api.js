@@ -3,7 +3,7 @@
 
 import { useEffect, useState } from "./ui.js";
 
-const PATIENCE = 10_000;
+const TIMEOUT = 10_000;
 
 export class ApiError extends Error {
   /** @param {string} message @param {number} status 0 if the host did not answer. */
@@ -29,7 +29,7 @@ export function refresh() {
 }
 
 /** @param {string} path @param {Record<string, string>} query */
-export const at = (path, query) => `${path}?${new URLSearchParams(query)}`;
+export const withQuery = (path, query) => `${path}?${new URLSearchParams(query)}`;
 
 /**
  * Posts `body` if there is one.
@@ -37,7 +37,7 @@ export const at = (path, query) => `${path}?${new URLSearchParams(query)}`;
  * @param {object} [body]
  * @param {AbortSignal} [signal]
  */
-export async function ask(path, body, signal) {
+export async function callApi(path, body, signal) {
   const response = await fetch(`api/${path}`, {
     ...{ method: body ? "POST" : "GET", body: JSON.stringify(body), signal },
     headers: { authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` },
@@ -48,15 +48,15 @@ export async function ask(path, body, signal) {
   return answer;
 }
 
-/** @template Data @typedef {{ data?: Data, error?: ApiError }} Reading */
+/** @template Data @typedef {{ data?: Data, error?: ApiError }} Loaded */
 
 /**
  * Reads `path` now, at each `refresh`, and every `interval` ms while the tab is visible. The last
  * data stays when a read fails.
- * @template Data @param {string} path @param {number} [interval] @returns {Reading<Data>}
+ * @template Data @param {string} path @param {number} [interval] @returns {Loaded<Data>}
  */
 export function useData(path, interval) {
-  const [reading, setReading] = useState(/** @type {Reading<Data>} */ ({}));
+  const [reading, setReading] = useState(/** @type {Loaded<Data>} */ ({}));
   useEffect(() => {
     let latest = new AbortController();
     let timer = 0;
@@ -67,8 +67,8 @@ export function useData(path, interval) {
     const read = async () => {
       stop();
       const { signal } = latest = new AbortController();
-      const limits = interval ? [signal, AbortSignal.timeout(PATIENCE)] : [signal];
-      const next = await ask(path, undefined, AbortSignal.any(limits))
+      const limits = interval ? [signal, AbortSignal.timeout(TIMEOUT)] : [signal];
+      const next = await callApi(path, undefined, AbortSignal.any(limits))
         .then((data) => ({ data, error: undefined }), (error) => ({ error }));
       if (signal.aborted) return;
       setReading((before) => ({ ...before, ...next }));

@@ -2,11 +2,11 @@
 // One function's dead letters. Each look reads the whole queue, so this does not poll. The dialogs
 // belong here and not to the list, so that nothing that happens to the list changes them.
 
-import { ask, at, refresh, useAction } from "./api.js";
+import { callApi, refresh, useAction, withQuery } from "./api.js";
 import { DeadList } from "./dead_list.js";
 import { counted } from "./format.js";
-import { Letter } from "./letter.js";
-import { ActionButton, Card, closeDialog, Dialog, Facts, Outcome } from "./parts.js";
+import { Letter } from "./dead_letter.js";
+import { ActionButton, Card, closeDialog, Dialog, FieldList, Outcome } from "./parts.js";
 import { html, useState } from "./ui.js";
 
 /** @import { Choice } from "./dead_list.js" */
@@ -20,7 +20,7 @@ export function DeadLetters({ name }) {
   /** @param {"replay" | "purge"} verb @param {Pick<Choice, "request" | "size">} choice */
   const act = (verb, { request, size }) =>
     action.run(async () => {
-      const { count } = await ask(at(`dead/${verb}`, { name }), request);
+      const { count } = await callApi(withQuery(`dead/${verb}`, { name }), request);
       setQuery((query) => ({ ...query, page: 0 }));
       const done = `${verb === "replay" ? "Replayed" : "Purged"} ${counted(count, "dead letter")}.`;
       if (count === size) return done;
@@ -81,7 +81,7 @@ function Confirmation({ name, choice: { label, size, query }, onConfirm, onClose
     <${Dialog} title="Purge ${label}?" onClose=${onClose}>
       <div class="form">
         <p>This deletes ${counted(size, "dead letter")} of <b>${name}</b> for good.</p>
-        <${Facts} rows=${filter.filter(([, value]) => value)} />
+        <${FieldList} rows=${filter.filter(([, value]) => value)} />
         <p>Those that have arrived since the list was read stay.</p>
         <div class="bar">
           <${ActionButton} class="danger" onPress=${confirm}>Delete for good</${ActionButton}>

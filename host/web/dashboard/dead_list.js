@@ -1,12 +1,12 @@
 // @ts-check
 // A page of dead letters. It is made anew for each query, so a button acts on the list it is under.
 
-import { at, useData } from "./api.js";
+import { useData, withQuery } from "./api.js";
 import { clock, count } from "./format.js";
-import { ActionButton, Empty, into, Pending } from "./parts.js";
+import { ActionButton, Empty, onValue, Pending } from "./parts.js";
 import { html, useState } from "./ui.js";
 
-/** @import { Listing } from "../admin/listings.ts" */
+/** @import { Listing } from "../admin/dead_listings.ts" */
 /** @import { Row } from "../admin/messages.ts" */
 /** @typedef {{ error: string, text: string, page: number }} Query */
 
@@ -35,8 +35,8 @@ const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 /** @param {Props} props */
 export function DeadList({ name, query, setQuery, open, replay, purge }) {
   const { error: code, text, page } = query;
-  const path = at("dead", { name, error: code, text, zone: ZONE, page: `${page}` });
-  /** @type {import("./api.js").Reading<Listing>} */
+  const path = withQuery("dead", { name, error: code, text, zone: ZONE, page: `${page}` });
+  /** @type {import("./api.js").Loaded<Listing>} */
   const { data, error } = useData(path);
   const [ticked, setTicked] = useState(/** @type {string[]} */ ([]));
   if (!data || error) return html`<${Pending} error=${error} />`;
@@ -65,7 +65,7 @@ export function DeadList({ name, query, setQuery, open, replay, purge }) {
   };
   /** @param {number} page */
   const turn = (page) => () => setQuery({ ...query, page });
-  const narrow = into((error) => setQuery({ ...query, error, page: 0 }));
+  const narrow = onValue((error) => setQuery({ ...query, error, page: 0 }));
   const options = [...new Map([[code, 0], ...data.codes])].map(([code, n]) =>
     code && html`<option value=${code}>${code} (${n})</option>`
   );

@@ -2,7 +2,7 @@
 // What surrounds every page: navigation, the host's state, and the form for the token.
 
 import { hasToken, signIn } from "./api.js";
-import { into } from "./parts.js";
+import { onValue } from "./parts.js";
 import { html, useState } from "./ui.js";
 
 /** @import { Overview } from "../admin/views.ts" */
@@ -62,7 +62,7 @@ export function SignIn() {
     ) => (event.preventDefault(), signIn(token))}>
       <h1>Enter the token</h1>
       <p class="quiet">It is in the project's <code>.warren/token</code>, unless <code>WARREN_TOKEN</code> is set.</p>
-      <label>Token<input type="password" autofocus required value=${token} onInput=${into(
+      <label>Token<input type="password" autofocus required value=${token} onInput=${onValue(
         setToken,
       )} /></label>
       ${hasToken() && html`<p class="bad" role="alert">The host does not accept that token.</p>`}

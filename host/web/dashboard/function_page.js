@@ -1,14 +1,14 @@
 // @ts-check
 
 import { Activity } from "./activity.js";
-import { ask, at, useAction, useData } from "./api.js";
+import { callApi, useAction, useData, withQuery } from "./api.js";
 import { DeadLetters } from "./dead.js";
 import { count, linkTo } from "./format.js";
 import { Log } from "./log.js";
 import { Totals } from "./overview.js";
-import { ActionButton, Card, Empty, Facts, Outcome, Pending, State } from "./parts.js";
-import { TrialForm } from "./trial.js";
-import { TroubleRow, troublesOf } from "./trouble.js";
+import { ActionButton, Card, Empty, FieldList, Outcome, Pending, State } from "./parts.js";
+import { TryIt } from "./try_it.js";
+import { AlertRow, alertsOf } from "./alerts.js";
 import { html } from "./ui.js";
 
 /** @import { Detail, Overview, Summary } from "../admin/views.ts" */
@@ -17,58 +17,60 @@ const TABS = [["", "Activity"], ["dead", "Dead letters"], ["try", "Try it"], ["c
 
 /** @param {{ host: Overview, name: string, tab: string }} props */
 export function FunctionPage({ host: { functions, now }, name, tab }) {
-  const it = functions.find((other) => other.name === name);
+  const fn = functions.find((other) => other.name === name);
   const action = useAction();
-  if (!it) return html`<${Empty}>This host has no function named ${name}.</${Empty}>`;
-  const paused = it.state === "paused";
+  if (!fn) return html`<${Empty}>This host has no function named ${name}.</${Empty}>`;
+  const paused = fn.state === "paused";
   const toggle = () =>
-    action.run(async () => void await ask(at(paused ? "resume" : "pause", { name }), {}));
+    action.run(async () =>
+      void await callApi(withQuery(paused ? "resume" : "pause", { name }), {})
+    );
   const label = `${paused ? "Resume" : "Pause"} on this host`;
-  const troubles = troublesOf(it, now).filter(({ text }) => text);
+  const alerts = alertsOf(fn, now).filter(({ text }) => text);
   return html`
     <div class="bar">
       <div class="grow">
-        <div class="bar"><h1>${name}</h1><${State} state=${it.state} /></div>
-        <p class="note">${it.file}${it.binding && ` · ${it.binding}`}</p>
+        <div class="bar"><h1>${name}</h1><${State} state=${fn.state} /></div>
+        <p class="note">${fn.file}${fn.binding && ` · ${fn.binding}`}</p>
       </div>
       <${Outcome} action=${action} />
-      ${it.queue && html`<${ActionButton} onPress=${toggle}>${label}</${ActionButton}>`}
+      ${fn.queue && html`<${ActionButton} onPress=${toggle}>${label}</${ActionButton}>`}
     </div>
-    ${troubles.length > 0 &&
+    ${alerts.length > 0 &&
       html`<div class="card">${
-        troubles.map((trouble) => html`<${TroubleRow} it=${it} trouble=${trouble} />`)
+        alerts.map((alert) => html`<${AlertRow} fn=${fn} alert=${alert} />`)
       }</div>`}
-    ${it.queue ? html`<${Tabs} it=${it} tab=${tab} now=${now} />` : html`<${Log} name=${name} />`}
+    ${fn.queue ? html`<${Tabs} fn=${fn} tab=${tab} now=${now} />` : html`<${Log} name=${name} />`}
   `;
 }
 
-/** @param {{ it: Summary, tab: string, now: number }} props */
-function Tabs({ it, tab, now }) {
-  const { name, dead } = it;
-  /** @type {import("./api.js").Reading<Detail>} */
-  const { data: detail, error } = useData(at("function", { name }), 2000);
+/** @param {{ fn: Summary, tab: string, now: number }} props */
+function Tabs({ fn, tab, now }) {
+  const { name, dead } = fn;
+  /** @type {import("./api.js").Loaded<Detail>} */
+  const { data: detail, error } = useData(withQuery("function", { name }), 2000);
   const panel = () => {
     if (tab === "dead") return html`<${DeadLetters} name=${name} />`;
     if (!detail) return html`<${Pending} error=${error} />`;
-    if (tab === "try") return html`<${TrialForm} name=${name} example=${detail.example} />`;
-    if (tab !== "config") return html`<${Activity} it=${it} detail=${detail} now=${now} />`;
+    if (tab === "try") return html`<${TryIt} name=${name} example=${detail.example} />`;
+    if (tab !== "config") return html`<${Activity} fn=${fn} detail=${detail} now=${now} />`;
     return html`
       <div class="columns">
         <${Card} title="Effective config" note="with defaults">
           <div class="form">
-            <${Facts} rows=${detail.config} />
+            <${FieldList} rows=${detail.config} />
           </div>
           </${Card}>
           <${Card} title="Permissions" note="variables by name only">
             <div class="form">
-              <${Facts} rows=${detail.permissions} />
+              <${FieldList} rows=${detail.permissions} />
             </div>
             </${Card}>
             </div>
     `;
   };
   return html`
-    <${Totals} functions=${[it]} />
+    <${Totals} functions=${[fn]} />
     <nav class="tabs" aria-label="Function">
       ${TABS.map(([key, label]) =>
         html`

@@ -1,11 +1,11 @@
 // @ts-check
 
-import { at, useData } from "./api.js";
+import { useData, withQuery } from "./api.js";
 import { clock } from "./format.js";
 import { Card, Empty, Pending } from "./parts.js";
 import { html, useLayoutEffect, useRef } from "./ui.js";
 
-/** @import { Line } from "../admin/journal.ts" */
+/** @import { Line } from "../admin/log_buffer.ts" */
 
 const TONES = { debug: "quiet", info: "good", warn: "warn", error: "bad" };
 
@@ -14,8 +14,8 @@ const TONES = { debug: "quiet", info: "good", warn: "warn", error: "bad" };
  * @param {{ name: string }} props "" is the host.
  */
 export function Log({ name }) {
-  /** @type {import("./api.js").Reading<Line[]>} */
-  const { data, error } = useData(at("log", { name }), 1000);
+  /** @type {import("./api.js").Loaded<Line[]>} */
+  const { data, error } = useData(withQuery("log", { name }), 1000);
   const box = useRef(/** @type {HTMLElement | null} */ (null));
   const following = useRef(true);
   useLayoutEffect(() => {

@@ -46,7 +46,7 @@ function App() {
   const [address, setAddress] = useState(readAddress);
   const [page = "", name] = address;
   const main = useRef(/** @type {HTMLElement | null} */ (null));
-  /** @type {import("./api.js").Reading<Overview>} */
+  /** @type {import("./api.js").Loaded<Overview>} */
   const { data: host, error } = useData("overview", 2000);
   useLayoutEffect(() => addEventListener("hashchange", () => setAddress(readAddress())), []);
   useLayoutEffect(() => {

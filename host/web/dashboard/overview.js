@@ -2,8 +2,8 @@
 
 import { Sparkline } from "./charts.js";
 import { count, duration, errorShare, linkTo, rate } from "./format.js";
-import { Card, Empty, into, State, Tile } from "./parts.js";
-import { TroubleRow, troublesOf } from "./trouble.js";
+import { Card, Empty, onValue, State, Tile } from "./parts.js";
+import { AlertRow, alertsOf } from "./alerts.js";
 import { html, useState } from "./ui.js";
 
 /** @import { Overview, Summary } from "../admin/views.ts" */
@@ -14,13 +14,13 @@ export function OverviewPage({ host: { functions, now, status } }) {
   const shown = functions.filter(({ name, binding }) =>
     `${name} ${binding ?? ""}`.toLowerCase().includes(search.toLowerCase())
   );
-  const troubled = functions.flatMap((it) =>
-    troublesOf(it, now).slice(0, 1).map((trouble) => ({ it, trouble }))
+  const alerting = functions.flatMap((fn) =>
+    alertsOf(fn, now).slice(0, 1).map((alert) => ({ fn, alert }))
   )
-    .sort((a, b) => Number(b.trouble.tone === "bad") - Number(a.trouble.tone === "bad"));
+    .sort((a, b) => Number(b.alert.tone === "bad") - Number(a.alert.tone === "bad"));
   const filter = html`
     <input type="search" aria-label="Filter functions" placeholder="Filter  ( / )" value=${search}
-      onInput=${into(setSearch)} />
+      onInput=${onValue(setSearch)} />
   `;
   const none = status === "ready"
     ? "There are no functions yet. Add a file to the functions folder, and it serves at once."
@@ -28,10 +28,10 @@ export function OverviewPage({ host: { functions, now, status } }) {
   return html`
     <h1 class="unseen">Overview</h1>
     <${Totals} functions=${functions} />
-    ${troubled.length > 0 && html`
-      <${Card} title="Needs attention" note="${troubled.length} of ${functions.length} functions">
-        <div class="troubles">${troubled.map((props) =>
-          html`<${TroubleRow} key=${props.it.name} brief ...${props} />`
+    ${alerting.length > 0 && html`
+      <${Card} title="Needs attention" note="${alerting.length} of ${functions.length} functions">
+        <div class="alerts">${alerting.map((props) =>
+          html`<${AlertRow} key=${props.fn.name} brief ...${props} />`
         )}</div>
         </${Card}>
     `}
@@ -47,17 +47,17 @@ export function OverviewPage({ host: { functions, now, status } }) {
 export function Totals({ functions }) {
   /**
    * Unknown if it is known for none.
-   * @param {(it: Summary) => number | undefined} pick
+   * @param {(fn: Summary) => number | undefined} pick
    */
   const total = (pick) => {
-    const known = functions.flatMap((it) => pick(it) ?? []);
+    const known = functions.flatMap((fn) => pick(fn) ?? []);
     return known.length > 0 ? known.reduce((sum, value) => sum + value) : undefined;
   };
   const all = {
-    rate: total((it) => it.lastMinute.rate) ?? 0,
-    errors: total((it) => it.lastMinute.errors) ?? 0,
+    rate: total((fn) => fn.lastMinute.rate) ?? 0,
+    errors: total((fn) => fn.lastMinute.errors) ?? 0,
   };
-  const dead = total((it) => it.dead);
+  const dead = total((fn) => fn.dead);
   const queues = functions.length === 1 ? "whole queue" : "whole queues";
   return html`
     <div class="tiles">
@@ -65,24 +65,24 @@ export function Totals({ functions }) {
       <${Tile} label="Errors" value=${errorShare(
         all,
       )} bad=${all.errors > 0} note="this host, last minute" />
-      <${Tile} label="In flight" value=${count(total((it) => it.inFlight))} note="this host" />
-      <${Tile} label="Workers" value=${count(total((it) => it.workers))} note="this host" />
-      <${Tile} label="Waiting" value=${count(total((it) => it.ready))} note=${queues} />
+      <${Tile} label="In flight" value=${count(total((fn) => fn.inFlight))} note="this host" />
+      <${Tile} label="Workers" value=${count(total((fn) => fn.workers))} note="this host" />
+      <${Tile} label="Waiting" value=${count(total((fn) => fn.ready))} note=${queues} />
       <${Tile} label="Dead letters" value=${count(dead)} bad=${!!dead} note=${queues} />
     </div>
   `;
 }
 
-/** @type {[label: string, cell: (it: Summary) => string, alarming?: (it: Summary) => unknown][]} */
+/** @type {[label: string, cell: (fn: Summary) => string, alarming?: (fn: Summary) => unknown][]} */
 const COLUMNS = [
-  ["Waiting", (it) => count(it.ready)],
-  ["Dead", (it) => count(it.dead), (it) => it.dead],
-  ["In flight", (it) => count(it.inFlight)],
-  ["Workers", (it) => count(it.workers)],
-  ["Rate", (it) => rate(it.lastMinute.rate)],
-  ["Errors", (it) => errorShare(it.lastMinute), (it) => it.lastMinute.errors],
-  ["p50", (it) => duration(it.lastMinute.p50)],
-  ["p99", (it) => duration(it.lastMinute.p99)],
+  ["Waiting", (fn) => count(fn.ready)],
+  ["Dead", (fn) => count(fn.dead), (fn) => fn.dead],
+  ["In flight", (fn) => count(fn.inFlight)],
+  ["Workers", (fn) => count(fn.workers)],
+  ["Rate", (fn) => rate(fn.lastMinute.rate)],
+  ["Errors", (fn) => errorShare(fn.lastMinute), (fn) => fn.lastMinute.errors],
+  ["p50", (fn) => duration(fn.lastMinute.p50)],
+  ["p99", (fn) => duration(fn.lastMinute.p99)],
 ];
 
 /** @param {{ functions: Summary[] }} props */
@@ -101,25 +101,25 @@ function Table({ functions }) {
           <th class="number">Last 2 min</th>
         </tr>
       </thead>
-      <tbody>${functions.map((it) => html`<${Row} key=${it.name} it=${it} />`)}</tbody>
+      <tbody>${functions.map((fn) => html`<${Row} key=${fn.name} fn=${fn} />`)}</tbody>
     </table>
     <p class="narrow note">Waiting and Dead count the whole queue. The rest is this host's.</p>
   `;
 }
 
-/** @param {{ it: Summary }} props */
-function Row({ it }) {
-  const about = it.binding ?? it.file;
+/** @param {{ fn: Summary }} props */
+function Row({ fn }) {
+  const about = fn.binding ?? fn.file;
   return html`
     <tr>
-      <th scope="row"><a class="name" href=${linkTo(it.name)}>${it
+      <th scope="row"><a class="name" href=${linkTo(fn.name)}>${fn
         .name}</a><small title=${about}>${about}</small></th>
-      <td><${State} state=${it.state} /></td>
+      <td><${State} state=${fn.state} /></td>
       ${COLUMNS.map(([label, cell, alarming]) => {
-        const tone = alarming?.(it) ? "bad" : /^(0(\/s|%)?|–)$/.test(cell(it)) ? "quiet" : "";
-        return html`<td class="number ${tone}" data-label=${label}>${cell(it)}</td>`;
+        const tone = alarming?.(fn) ? "bad" : /^(0(\/s|%)?|–)$/.test(cell(fn)) ? "quiet" : "";
+        return html`<td class="number ${tone}" data-label=${label}>${cell(fn)}</td>`;
       })}
-      <td><${Sparkline} trend=${it.trend} /></td>
+      <td><${Sparkline} trend=${fn.trend} /></td>
     </tr>
   `;
 }

@@ -6,7 +6,7 @@ import { html, useLayoutEffect, useRef } from "./ui.js";
 /** @import { Actions } from "./api.js" */
 /** @import { View } from "./ui.js" */
 /** @import { Summary } from "../admin/views.ts" */
-/** @import { Shown } from "../admin/messages.ts" */
+/** @import { MessageView } from "../admin/messages.ts" */
 
 /** @type {Record<Summary["state"], [tone: string, meaning: string]>} */
 const STATES = {
@@ -81,7 +81,7 @@ export function ActionButton({ onPress, children, ...attributes }) {
 }
 
 /** @param {{ rows: [string, string][] }} props */
-export function Facts({ rows }) {
+export function FieldList({ rows }) {
   return html`<dl>${
     rows.map(([name, value]) =>
       html`
@@ -92,7 +92,7 @@ export function Facts({ rows }) {
   }</dl>`;
 }
 
-/** @param {{ shown: Shown }} props */
+/** @param {{ shown: MessageView }} props */
 export function Body({ shown: { body, form, size } }) {
   return html`
     ${form !== "text" && html`<p class="note">Shown as ${form}. The body has ${size} bytes.</p>`}
@@ -124,6 +124,6 @@ export function closeDialog({ target }) {
  * A handler for a field's input.
  * @param {(value: string) => void} set
  */
-export function into(set) {
+export function onValue(set) {
   return (/** @type {Event} */ { target }) => set(/** @type {HTMLInputElement} */ (target).value);
 }

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { Stats } from "../../../host/dispatch/stats.ts";
 import { exampleOf } from "../../../host/web/admin/example.ts";
 import { History } from "../../../host/web/admin/history.ts";
-import { Journal } from "../../../host/web/admin/journal.ts";
+import { LogBuffer } from "../../../host/web/admin/log_buffer.ts";
 import { source, times } from "../../support/function_source.js";
 import { need, run } from "../../support/programs.js";
 import { scene } from "../../support/scene.js";
@@ -163,16 +163,16 @@ Deno.test("the admin server", async (t) => {
 });
 
 Deno.test("the log that is kept for the page is bounded", () => {
-  const journal = new Journal();
+  const logBuffer = new LogBuffer();
   for (let n = 0; n < 1000; n++) {
-    journal.add({ level: "info", function: "short", message: `${n}` }, true);
-    journal.add({ level: "info", function: "long", message: "x".repeat(10_000), n }, true);
+    logBuffer.add({ level: "info", function: "short", message: `${n}` }, true);
+    logBuffer.add({ level: "info", function: "long", message: "x".repeat(10_000), n }, true);
   }
-  assert.deepEqual(journal.linesOf("short").map(({ message }) => message).slice(199), ["999"]);
-  assert.ok(JSON.stringify(journal.linesOf("long")).length < 50_000);
-  assert.equal(journal.linesOf("long").at(-1).fields, "n=999");
-  journal.keepOnly(new Map());
-  assert.deepEqual(journal.linesOf("short"), []);
+  assert.deepEqual(logBuffer.linesOf("short").map(({ message }) => message).slice(199), ["999"]);
+  assert.ok(JSON.stringify(logBuffer.linesOf("long")).length < 50_000);
+  assert.equal(logBuffer.linesOf("long").at(-1).fields, "n=999");
+  logBuffer.keepOnly(new Map());
+  assert.deepEqual(logBuffer.linesOf("short"), []);
 });
 
 Deno.test("history gives rates and percentiles for each period, and forgets", () => {

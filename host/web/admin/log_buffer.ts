@@ -26,7 +26,7 @@ export function excerpt(text: string, most: number = 2000): string {
   return safe.length > most ? `${safe.slice(0, most)}…` : safe;
 }
 
-export class Journal {
+export class LogBuffer {
   /** As JSON, since a slice of a string would keep all of that string in memory. */
   readonly #tails = new Map<string, { lines: string[]; characters: number }>();
   #serial = 0;

@@ -5,27 +5,27 @@ import { ago, counted, errorShare, linkTo, placeIn } from "./format.js";
 import { html } from "./ui.js";
 
 /** @import { Summary } from "../admin/views.ts" */
-/** @typedef {{ tone: string, headline: string, text?: string, stack?: string }} Trouble */
+/** @typedef {{ tone: string, headline: string, text?: string, stack?: string }} Alert */
 
 /** A failure needs attention for this many milliseconds. */
 const RECENT = 5 * 60_000;
 
 /**
  * The worst comes first.
- * @param {Summary} it
+ * @param {Summary} fn
  * @param {number} now
- * @returns {Trouble[]}
+ * @returns {Alert[]}
  */
-export function troublesOf({ problem, cause, state, lastFailure, lastMinute, dead }, now) {
-  /** @type {Trouble[]} */
-  const troubles = [];
+export function alertsOf({ problem, cause, state, lastFailure, lastMinute, dead }, now) {
+  /** @type {Alert[]} */
+  const alerts = [];
   if (problem) {
     const headline = state === "broken"
       ? "Did not load"
       : "The latest edit did not load. The last good version serves";
-    troubles.push({ tone: "bad", headline, text: problem.message, stack: problem.stack });
+    alerts.push({ tone: "bad", headline, text: problem.message, stack: problem.stack });
   }
-  if (cause) troubles.push({ tone: "bad", headline: "Takes no messages", text: cause });
+  if (cause) alerts.push({ tone: "bad", headline: "Takes no messages", text: cause });
   if (lastFailure?.failure && (now - lastFailure.at < RECENT || dead)) {
     const { code, message, stack } = lastFailure.failure;
     const when = ago(now - lastFailure.at);
@@ -33,17 +33,17 @@ export function troublesOf({ problem, cause, state, lastFailure, lastMinute, dea
       ? `${errorShare(lastMinute)} of calls fail. Latest: ${when}`
       : `Last failed ${when}`;
     const tone = lastMinute.errors > 0 ? "bad" : "warn";
-    troubles.push({ tone, headline, text: `${code}: ${message}`, stack });
+    alerts.push({ tone, headline, text: `${code}: ${message}`, stack });
   }
-  if (dead && troubles.length === 0) {
-    troubles.push({ tone: "warn", headline: "Gave up on messages earlier" });
+  if (dead && alerts.length === 0) {
+    alerts.push({ tone: "warn", headline: "Gave up on messages earlier" });
   }
-  return troubles;
+  return alerts;
 }
 
-/** @param {{ it: Summary, trouble: Trouble, brief?: boolean }} props */
-export function TroubleRow(
-  { it: { name, dead = 0 }, trouble: { tone, headline, text, stack }, brief },
+/** @param {{ fn: Summary, alert: Alert, brief?: boolean }} props */
+export function AlertRow(
+  { fn: { name, dead = 0 }, alert: { tone, headline, text, stack }, brief },
 ) {
   const place = placeIn(stack) ?? placeIn(text);
   const shown = brief ? text?.split("\n")[0] : text;
@@ -51,7 +51,7 @@ export function TroubleRow(
   const link = html`<a class="name" href=${linkTo(name)}>${name}</a>`;
   const letters = counted(dead, "dead letter");
   return html`
-    <article class="trouble ${tone}">
+    <article class="alert ${tone}">
       <div>
         <p>${brief && link}<span class=${tone}>${headline}</span></p>
         ${text && html`<code class=${brief ? "clamp" : ""}>${shown}${where}</code>`}

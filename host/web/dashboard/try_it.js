@@ -1,12 +1,12 @@
 // @ts-check
 // Sends a function a real message, through the broker.
 
-import { ask, at, useAction } from "./api.js";
+import { callApi, useAction, withQuery } from "./api.js";
 import { duration } from "./format.js";
-import { ActionButton, Body, Card, Empty, Facts, into, Outcome } from "./parts.js";
+import { ActionButton, Body, Card, Empty, FieldList, onValue, Outcome } from "./parts.js";
 import { html, useState } from "./ui.js";
 
-/** @import { Trial } from "../admin/api.ts" */
+/** @import { TryResult } from "../admin/api.ts" */
 
 /** @param {string} text */
 function headersIn(text) {
@@ -20,18 +20,18 @@ function headersIn(text) {
 }
 
 /** @param {{ name: string, example?: string }} props */
-export function TrialForm({ name, example }) {
+export function TryIt({ name, example }) {
   const [body, setBody] = useState(example ?? "");
   const [type, setType] = useState(example === undefined ? "" : "application/json");
   const [headers, setHeaders] = useState("");
-  const [trial, setTrial] = useState(/** @type {Trial} */ ({}));
+  const [trial, setTrial] = useState(/** @type {TryResult} */ ({}));
   const action = useAction();
   /** @param {"call" | "send"} kind */
   const go = (kind) =>
     action.run(async () => {
       setTrial({});
       const message = { kind, body, contentType: type || undefined, headers: headersIn(headers) };
-      setTrial(await ask(at("try", { name }), message));
+      setTrial(await callApi(withQuery("try", { name }), message));
       return kind === "send" ? "The broker has the event." : "Answered.";
     });
   const { reply, error } = trial;
@@ -43,13 +43,13 @@ export function TrialForm({ name, example }) {
     <div class="columns">
       <${Card} title="Message" note="It is real, and any host may run it">
         <div class="form">
-          <label>Body<textarea rows="10" spellcheck=${false} value=${body} onInput=${into(
+          <label>Body<textarea rows="10" spellcheck=${false} value=${body} onInput=${onValue(
             setBody,
           )} /></label>
-          <label>Content type<input value=${type} placeholder="None: text, or JSON if it is an object or array" onInput=${into(
+          <label>Content type<input value=${type} placeholder="None: text, or JSON if it is an object or array" onInput=${onValue(
             setType,
           )} /></label>
-          <label>Headers<textarea rows="2" spellcheck=${false} placeholder="name: value" value=${headers} onInput=${into(
+          <label>Headers<textarea rows="2" spellcheck=${false} placeholder="name: value" value=${headers} onInput=${onValue(
             setHeaders,
           )} /></label>
           <div class="bar">
@@ -64,7 +64,7 @@ export function TrialForm({ name, example }) {
           ? html`
             <div class="form">
               <${Body} shown=${reply} />
-              <${Facts} rows=${reply.fields} />
+              <${FieldList} rows=${reply.fields} />
             </div>
           `
           : html`<${Empty}>The reply to a call appears here.</${Empty}>`}

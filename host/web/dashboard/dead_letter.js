@@ -1,18 +1,18 @@
 // @ts-check
 // One dead letter, to read, edit and replay.
 
-import { at, useData } from "./api.js";
+import { useData, withQuery } from "./api.js";
 import { clock } from "./format.js";
-import { ActionButton, Body, closeDialog, Dialog, Facts, into, Pending } from "./parts.js";
+import { ActionButton, Body, closeDialog, Dialog, FieldList, onValue, Pending } from "./parts.js";
 import { html, useState } from "./ui.js";
 
-/** @import { Row, Shown } from "../admin/messages.ts" */
+/** @import { Row, MessageView } from "../admin/messages.ts" */
 /** @typedef {(body?: string) => Promise<import("./api.js").Result>} Replay */
 
 /** @param {{ name: string, id: string, onReplay: Replay, onClose(): void }} props */
 export function Letter({ name, id, onReplay, onClose }) {
-  /** @type {import("./api.js").Reading<Row & Shown>} */
-  const { data, error } = useData(at("dead/letter", { name, id }));
+  /** @type {import("./api.js").Loaded<Row & MessageView>} */
+  const { data, error } = useData(withQuery("dead/letter", { name, id }));
   return html`
     <${Dialog} title="Dead letter ${id}" onClose=${onClose}>
       ${data
@@ -22,7 +22,7 @@ export function Letter({ name, id, onReplay, onClose }) {
   `;
 }
 
-/** @param {{ letter: Row & Shown, onReplay: Replay }} props */
+/** @param {{ letter: Row & MessageView, onReplay: Replay }} props */
 function Contents({ letter, onReplay }) {
   const [body, setBody] = useState(letter.body);
   // An untouched letter goes back byte for byte, whatever its charset or compression.
@@ -53,14 +53,14 @@ function Contents({ letter, onReplay }) {
         html`<pre class="bad" tabindex="0">${letter.error}: ${letter.errorMessage}</pre>`}
       ${letter.form === "text"
         ? html`<label>Body<textarea rows="8" spellcheck=${false} value=${body} onInput=${
-          into(setBody)
+          onValue(setBody)
         } /></label>`
         : html`<${Body} shown=${letter} />`}
       <div class="bar">
         <${ActionButton} class="primary" disabled=${busy} onPress=${replay}>${label}</${ActionButton}>
         <span role="status" class=${busy ? "" : "bad"}>${busy ? "Working…" : state.failure}</span>
       </div>
-      <${Facts} rows=${[...facts.filter(([, value]) => value), ...letter.fields]} />
+      <${FieldList} rows=${[...facts.filter(([, value]) => value), ...letter.fields]} />
     </div>
   `;
 }

@@ -4,7 +4,7 @@
 import type { Session } from "../../broker/connection/session.ts";
 import { type Filter, listDead, type Source } from "../../broker/dead/dead_queue.ts";
 import { type Row, rowOf } from "./messages.ts";
-import { searchFor } from "./search.ts";
+import { searchFor } from "./dead_search.ts";
 
 const PAGE = 50;
 const MAX_CODES = 20;
@@ -30,7 +30,7 @@ export interface Listing {
   codes: [code: string, count: number][];
 }
 
-interface Remembered {
+interface SavedListing {
   queue: string;
   query: Query;
   /** As JSON, which takes a third of the memory of a list of strings. */
@@ -38,7 +38,7 @@ interface Remembered {
 }
 
 export class Listings {
-  readonly #lists = new Map<number, Remembered>();
+  readonly #lists = new Map<number, SavedListing>();
   #latest = 0;
 
   /** One page of the letters that match, oldest first. */
@@ -78,7 +78,7 @@ export class Listings {
     return { ids: JSON.parse(list.ids), error, test: searchFor(text, zone) };
   }
 
-  #remember(list: Remembered): number {
+  #remember(list: SavedListing): number {
     let characters = list.ids.length;
     for (const [index, [at, { ids }]] of [...this.#lists].reverse().entries()) {
       characters += ids.length;

@@ -12,7 +12,7 @@ import type { Topology } from "../../broker/topology/topology.ts";
 const FRESH = 1000;
 const FRESH_FOR_EACH_QUEUE = 20;
 /** A scrape must not hang on a broker that has gone silent. */
-const PATIENCE = 3000;
+const TIMEOUT = 3000;
 
 type Depth = Awaited<ReturnType<typeof depthOf>>;
 
@@ -29,10 +29,10 @@ export interface Depths {
   dead?: number;
 }
 
-export class Queues {
+export class QueueDepths {
   readonly #broker: Broker;
   readonly #readings = new WeakMap<Session, Map<string, Reading>>();
-  readonly #turns = new KeyedLock();
+  readonly #locks = new KeyedLock();
   /** Leaves most of the session's spare channels to the messages. */
   readonly #limit = pLimit(4);
 
@@ -52,13 +52,13 @@ export class Queues {
     const oldest = performance.now() - Math.max(FRESH, names.length * FRESH_FOR_EACH_QUEUE);
     const refreshed = [...readings].map(([name, reading]) => {
       // A reader holds the messages that it has seen, so the broker would count too few.
-      if (reading.at < oldest && !this.#turns.isHeld(name)) {
-        reading.pending ??= this.#turns.run(name, () => this.#read(session, name, reading));
+      if (reading.at < oldest && !this.#locks.isHeld(name)) {
+        reading.pending ??= this.#locks.run(name, () => this.#read(session, name, reading));
       }
       return reading.pending;
     });
     const done = new AbortController();
-    const answered = await Promise.race([Promise.all(refreshed), sleep(PATIENCE, done.signal)]);
+    const answered = await Promise.race([Promise.all(refreshed), sleep(TIMEOUT, done.signal)]);
     done.abort();
 
     const depth = (name: string): Depth => {
@@ -74,7 +74,7 @@ export class Queues {
 
   /** Runs this host's readers of `queue` in the order of their requests, and then counts it anew. */
   browse<Result>(session: Session, queue: string, work: () => Promise<Result>): Promise<Result> {
-    return this.#turns.run(queue, work).finally(() => {
+    return this.#locks.run(queue, work).finally(() => {
       const reading = this.#readings.get(session)?.get(queue);
       if (reading) reading.at = -Infinity;
     });

@@ -7,7 +7,7 @@ import type { Deployment } from "../../registry/deployment.ts";
 import type { Registry } from "../../registry/registry.ts";
 
 /** The host, as the admin server sees it. */
-export interface Subject extends Pick<Host, "name" | "broker" | "caller" | "store"> {
+export interface RunningHost extends Pick<Host, "name" | "broker" | "caller" | "store"> {
   deployments: Registry["deployments"];
   phase(): Phase;
 }
@@ -30,7 +30,7 @@ export function stateOf({ serving, problem }: Deployment): FunctionState {
 }
 
 /** Anyone may ask, so this holds no error's text. */
-export function readyResponse({ broker, deployments, store, phase }: Subject): Response {
+export function readyResponse({ broker, deployments, store, phase }: RunningHost): Response {
   const status = readinessOf(phase(), broker);
   const functions = Object.fromEntries(
     [...deployments].map(([name, deployment]) => [name, stateOf(deployment)]),
