@@ -10,6 +10,7 @@ import { startRelay } from "../broker/delay/relay.ts";
 import { isTracing } from "../broker/publish/tracing.ts";
 import { Caller } from "../broker/rpc/caller.ts";
 import { formatDuration } from "../api/units.ts";
+import { Fleet } from "../fleet/mod.ts";
 import { type Project, readProject } from "../registry/project.ts";
 import { Registry } from "../registry/registry.ts";
 import { StoreSession } from "../store/store_session.ts";
@@ -85,11 +86,13 @@ export async function serve(
   const store = new StoreSession(settings.store, name);
   const host = { name, broker, launcher, store, caller: new Caller(broker), showErrors: dev };
   const registry = new Registry(host, project);
+  const fleet = new Fleet(host, registry.deployments);
   let phase: Phase = "starting";
   // Before the broker, so that probes are answered while the host waits for it.
   await using admin = await startAdmin({
     ...host,
     deployments: registry.deployments,
+    fleet,
     phase: () => phase,
   }, {
     listenOptions: { ...settings.admin, flexible: dev || settings.admin.flexible },
@@ -101,10 +104,12 @@ export async function serve(
   if (stop.aborted) return await Promise.all([broker.close(), launcher.close()]).then(() => 0);
 
   const relay = startRelay(broker, name);
+  const joined = fleet.join();
   const gateway = new Gateway(host, { ...settings.gateway, flexible: dev }, settings.maxWaiting);
   let drained: boolean;
   try {
-    await Promise.race([Promise.all([registry.start(watch), relay.started]), whenAborted(stop)]);
+    const started = Promise.all([registry.start(watch), relay.started, joined]);
+    await Promise.race([started, whenAborted(stop)]);
     if (!stop.aborted) {
       await gateway.follow(registry);
       phase = "running";
@@ -117,6 +122,7 @@ export async function serve(
   } finally {
     phase = "draining";
     drained = await drain(gateway, registry, relay, settings.shutdownTimeout);
+    await fleet.leave();
     // Before the workers, or their deaths would be charged to the messages in them.
     await broker.close();
     await launcher.close();

@@ -3,7 +3,7 @@
 import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../api/errors.ts";
 import { AGAIN, retry } from "../async/retry.ts";
-import type { OpenCall } from "../broker/rpc/caller.ts";
+import { type OpenCall, sendRequest } from "../broker/rpc/caller.ts";
 import { declareTopology, topologyOf } from "../broker/topology/topology.ts";
 import type { Settings } from "../config/settings.ts";
 import { Stats } from "../dispatch/stats.ts";
@@ -15,6 +15,7 @@ import type { Program } from "../workers/program.ts";
 import { Intake, type IntakeState } from "./intake.ts";
 import { callLocally } from "./local_call.ts";
 import { nestedCall } from "./nested_call.ts";
+import { PauseState } from "./pause_state.ts";
 import { QueueUpkeep } from "./queue_upkeep.ts";
 import { StoreDuties } from "./store_duties.ts";
 
@@ -23,6 +24,7 @@ export type EndpointState = IntakeState;
 export class Endpoint implements Callee {
   readonly stats: Stats = new Stats();
   readonly upkeep: QueueUpkeep;
+  readonly pauseState: PauseState = new PauseState(this);
   readonly #host: Host;
   readonly #stopped = new AbortController();
   readonly #duties = new StoreDuties();
@@ -34,7 +36,11 @@ export class Endpoint implements Callee {
   constructor(host: Host, program: Program, settings: Settings) {
     this.#host = host;
     this.#version = this.#versionOf(program, settings);
-    this.#intake = new Intake(() => this.#version, this.#duties);
+    this.#intake = new Intake(
+      () => this.#version,
+      this.#duties,
+      (session) => this.pauseState.learn(session),
+    );
     this.upkeep = new QueueUpkeep(() => this.#version, this.#intake);
     this.#duties.update(this.#version);
     if (settings.idle === false) this.#warm();
@@ -57,7 +63,7 @@ export class Endpoint implements Callee {
     return [...this.#pools].reduce((sum, { workers }) => sum + workers, 0);
   }
 
-  /** This host takes no messages until `resume`, even after an edit. Calls under way finish. */
+  /** For `pauseState`. This host takes no messages until `resume`. Calls under way finish. */
   async pause(): Promise<void> {
     this.#intake.reasons.add("paused");
     for (const pool of this.#pools) pool.recall();
@@ -76,7 +82,10 @@ export class Endpoint implements Callee {
   }
 
   call(call: OpenCall, caller: string): Promise<Content | undefined> {
-    return callLocally(this.#intake.localScope, this.#version, call, caller);
+    const serve = (): Promise<Content | undefined> =>
+      callLocally(this.#intake.localScope, this.#version, call, caller);
+    // The function may have been paused while this host was disconnected.
+    return this.pauseState.learn(call.session)?.then(serve, () => sendRequest(call)) ?? serve();
   }
 
   /** The new version is ready before the old one drains. If it cannot be, this throws. */

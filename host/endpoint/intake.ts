@@ -66,6 +66,7 @@ export class Intake {
   readonly reasons: Reasons = new Reasons(() => this.#reconcile());
   readonly #current: () => Version;
   readonly #duties: StoreDuties;
+  readonly #learnPause: (session: Session) => Promise<void> | undefined;
   readonly #limiter = new RateLimiter(this.reasons);
   readonly #draining = new AbortController();
   readonly #dispatcher: Dispatcher;
@@ -80,7 +81,13 @@ export class Intake {
   /** While the host stops, an ordered function's consumer is kept for the calls of others. */
   #retained?: { consumer: Consumer; release(): void };
 
-  constructor(current: () => Version, duties: StoreDuties) {
+  /** `learnPause` runs before each attempt to consume, and may add the reason "paused". */
+  constructor(
+    current: () => Version,
+    duties: StoreDuties,
+    learnPause: (session: Session) => Promise<void> | undefined,
+  ) {
+    this.#learnPause = learnPause;
     this.#current = current;
     this.#duties = duties;
     const concurrency = (): number => current().settings.concurrency;
@@ -245,6 +252,7 @@ export class Intake {
     const { host, topology, settings, file } = version;
     try {
       await declareTopology(session, topology, host.exchanges());
+      await this.#learnPause(session);
       if (settings.usesStore) await this.#duties.agree(session, version, () => this.#restart());
     } catch (error) {
       throw new Error(`${file}: ${replyText(error)}`);

@@ -21,6 +21,8 @@ export interface Source {
   program: Program;
   /** The same for two readings only if they would behave the same. */
   fingerprint: string;
+  /** Of the code alone, so it is the same on hosts whose paths, variables or Warren differ. */
+  codeHash: string;
   flaw: Graph["flaw"];
 }
 
@@ -103,8 +105,22 @@ export async function readSource(
       aliasAdvice: aliasAdviceOf(root, graph.unresolved),
     },
     fingerprint: hash.digest("hex"),
+    codeHash: codeHashOf(
+      [...modules, ...contentsOf(graph.assets.filter((path) => !isSecret(path, place.secrets)))],
+      imported,
+    ),
     flaw: graph.flaw,
   };
+}
+
+function codeHashOf(files: [string, Uint8Array | undefined][], imported: string[]): string {
+  const hash = createHash("sha256");
+  hash.update(JSON.stringify(imported.filter((to) => /^(npm|jsr):/.test(to))));
+  for (const [path, bytes] of files) {
+    if (pathToFileURL(path).href.startsWith(OWN_CODE.href)) continue;
+    hash.update(`${bytes?.length}:`).update(bytes ?? "");
+  }
+  return hash.digest("hex").slice(0, 12);
 }
 
 /** The project's own, and those of any workspace around it. */

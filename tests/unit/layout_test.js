@@ -25,8 +25,9 @@ const ALLOWED = {
   "dispatch": BELOW_DISPATCH,
   "endpoint": ["dispatch", ...BELOW_DISPATCH],
   "registry": ["endpoint", "dispatch", ...BELOW_DISPATCH],
-  "web": ["registry", "endpoint", "dispatch", ...BELOW_DISPATCH],
-  "cli": ["web", "client", "registry", "dispatch", ...BELOW_DISPATCH],
+  "fleet": ["registry", "endpoint", "dispatch", ...BELOW_DISPATCH],
+  "web": ["fleet", "registry", "endpoint", "dispatch", ...BELOW_DISPATCH],
+  "cli": ["web", "fleet", "client", "registry", "dispatch", ...BELOW_DISPATCH],
   "main.ts": ["cli", ...SHARED],
   "mod.ts": ["api"],
 };

@@ -1,7 +1,11 @@
 // The names of Warren's own queues and exchanges. Messages wait under these across upgrades.
 
+import { createHash } from "node:crypto";
 import type { Target } from "../../api/message.ts";
 import type { Settings } from "../../config/settings.ts";
+import { utf8 } from "../../message/bytes.ts";
+
+const MAX_NAME_BYTES = 255;
 
 /** Where a waiting message lands when its wait is over, for a host to send it on. */
 export const DUE_QUEUE = "warren.due";
@@ -49,4 +53,23 @@ export function broadcastQueue(queue: string, host: string): string {
 /** Where to send a message so that it reaches this function and no other. */
 export function targetOf({ queue, broadcast }: Pick<Settings, "queue" | "broadcast">): Target {
   return broadcast ? { exchange: BROADCAST_EXCHANGE, routingKey: queue.name } : queue.name;
+}
+
+/** Fanout. Every host binds its `hostQueue` here. */
+export const FLEET_EXCHANGE = "warren.fleet";
+
+/** See fleet/host_queue.ts. */
+export function hostQueue(id: string): string {
+  return `warren.host.${id}`;
+}
+
+/** An exchange. See fleet/pause_marker.ts. */
+export function pauseMarker(queue: string): string {
+  return nameWith("warren.paused.", queue);
+}
+
+/** A name that would be too long for AMQP has a hash in place of `queue`. */
+export function nameWith(prefix: string, queue: string): string {
+  const fits = utf8(prefix + queue).length <= MAX_NAME_BYTES;
+  return prefix + (fits ? queue : createHash("sha256").update(queue).digest("hex"));
 }

@@ -1,4 +1,4 @@
-// Hosts never talk to each other, so the broker tells them when they have different stores. Each
+// The broker tells hosts when they have different stores, even if they cannot hear each other. Each
 // declares a queue with its store's id in an argument, and the broker refuses an id that differs.
 
 import { PRECONDITION_FAILED } from "../amqp/reply_codes.ts";

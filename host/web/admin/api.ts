@@ -46,7 +46,7 @@ export interface TryResult {
 
 /** A function is named in the query, since a path could not hold every name. */
 export function apiOf(sources: Sources): Hono {
-  const { host: { deployments, broker, caller }, queues, history, logBuffer } = sources;
+  const { host: { deployments, broker, caller, fleet }, queues, history, logBuffer } = sources;
   const listings = new Listings();
 
   const servingOf = ({ req }: Context): NonNullable<Deployment["serving"]> => {
@@ -73,12 +73,12 @@ export function apiOf(sources: Sources): Hono {
   app.get("/log", (c) => c.json(logBuffer.linesOf(c.req.query("name") ?? "")));
 
   app.post("/pause", async (c) => {
-    await servingOf(c).endpoint.pause();
+    await fleet.pause(servingOf(c).definition.settings.name);
     audit(c, "paused", "Paused");
     return c.json({});
   });
-  app.post("/resume", (c) => {
-    servingOf(c).endpoint.resume();
+  app.post("/resume", async (c) => {
+    await fleet.resume(servingOf(c).definition.settings.name);
     audit(c, "resumed", "Resumed");
     return c.json({});
   });

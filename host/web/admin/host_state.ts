@@ -3,12 +3,14 @@
 import type { Broker } from "../../broker/connection/broker.ts";
 import type { Host } from "../../dispatch/version.ts";
 import type { EndpointState } from "../../endpoint/endpoint.ts";
+import type { Fleet } from "../../fleet/mod.ts";
 import type { Deployment } from "../../registry/deployment.ts";
 import type { Registry } from "../../registry/registry.ts";
 
 /** The host, as the admin server sees it. */
 export interface RunningHost extends Pick<Host, "name" | "broker" | "caller" | "store"> {
   deployments: Registry["deployments"];
+  fleet: Fleet;
   phase(): Phase;
 }
 

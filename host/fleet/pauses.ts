@@ -1,0 +1,89 @@
+// How hosts learn that a pause has changed. A notice only tells them to read the broker's marker
+// again, so the order of notices does not matter, and racing changes end the same everywhere.
+
+import { z } from "zod";
+import { sleep } from "../async/sleep.ts";
+import type { Session } from "../broker/connection/session.ts";
+import type { HostQueue } from "../broker/fleet/host_queue.ts";
+import { setPaused } from "../broker/fleet/pause_marker.ts";
+import type { Endpoint } from "../endpoint/endpoint.ts";
+import { encode, queueId } from "./protocol.ts";
+import type { Question } from "./questions.ts";
+
+/** The notice is a question, so that whoever sends it learns when a host has acted. */
+export const PAUSE_NOTICE = "pause";
+export const noticeSchema = z.array(z.string().max(64)).max(100);
+
+/** In milliseconds: between two rounds, and how long a notice keeps its queues in the rounds. */
+export const ROUND = 2000;
+const FOLLOW_UP = 3 * ROUND;
+
+/** Whether a host gets notices, or why not: an alarm blocks them, or it has no queue for them. */
+export type Hearing = "notices" | "alarm" | "no_queue";
+
+/** How long a reading of "not paused" is relied on, in milliseconds. */
+const TRUSTED: Record<Hearing, number> = { notices: 3_600_000, alarm: 8000, no_queue: 28_000 };
+
+/** Changes the markers. Resolves with the notice to send next. */
+export async function changePause(
+  session: Session,
+  via: HostQueue | undefined,
+  queues: readonly string[],
+  paused: boolean,
+): Promise<Question<unknown>> {
+  const notice = { topic: PAUSE_NOTICE, input: queues.map(queueId) };
+  // Hosts go on reading for a while after a notice. So this one serves if the next is never sent.
+  if (via && !session.blocked) {
+    const sent = via.send(encode({ kind: "question", id: -1, ...notice })).catch(() => {});
+    await Promise.race([sent, sleep(200, session.alarm)]);
+  }
+  for (const queue of queues) await setPaused(session, queue, paused);
+  return { ...notice, schema: z.unknown(), timeout: 2000 };
+}
+
+/** Decides when this host's functions read their markers, apart from once in each session. */
+export class PauseFollower {
+  readonly #endpoints: () => Map<string, Endpoint>;
+  readonly #followUntil = new WeakMap<Endpoint, number>();
+  #deafUntil = 0;
+
+  /** `endpoints` gives them by the ids of their queues. */
+  constructor(endpoints: () => Map<string, Endpoint>) {
+    this.#endpoints = endpoints;
+  }
+
+  /** Resolves when the functions on those queues have acted on their markers. */
+  async notice(session: Session, ids: readonly string[]): Promise<void> {
+    const all = this.#endpoints();
+    await Promise.all(
+      ids.flatMap((id) => all.get(id) ?? []).map((endpoint) => {
+        this.#followUntil.set(endpoint, performance.now() + FOLLOW_UP);
+        return endpoint.pauseState.refresh(session);
+      }),
+    );
+  }
+
+  /** Another host has these paused. Where this one has not, one of the two has missed a notice. */
+  compare(session: Session, ids: readonly string[]): Promise<void> {
+    const all = this.#endpoints();
+    return this.notice(session, ids.filter((id) => all.get(id)?.pauseState.paused === false));
+  }
+
+  /** Call when notices may have been missed until now. */
+  distrust(): void {
+    this.#deafUntil = performance.now();
+  }
+
+  /** Reading a marker that exists leaves nothing in the broker's log, so each round does that. */
+  async round(session: Session, hearing: Hearing): Promise<void> {
+    const now = performance.now();
+    if (hearing !== "notices") this.distrust();
+    const oldest = Math.max(now - TRUSTED[hearing], hearing === "notices" ? this.#deafUntil : 0);
+    await Promise.allSettled([...this.#endpoints().values()].map((endpoint) => {
+      const { pauseState } = endpoint;
+      const followed = pauseState.paused || now < (this.#followUntil.get(endpoint) ?? 0);
+      const due = followed || pauseState.readAt < oldest;
+      return pauseState.learn(session) ?? (due && pauseState.refresh(session));
+    }));
+  }
+}

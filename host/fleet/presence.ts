@@ -1,0 +1,57 @@
+// Which other hosts there are, as their heartbeats tell.
+
+import type { Heartbeat } from "./protocol.ts";
+import { MAX_HOSTS } from "./questions.ts";
+
+/** In milliseconds: between two heartbeats, until a silent host is gone, and until it is dropped. */
+export const HEARTBEAT = 4000;
+export const GONE_AFTER = 3 * HEARTBEAT;
+const FORGET_AFTER = 10 * 60_000;
+
+export interface HostView {
+  name: string;
+  /** Of Warren. */
+  version: string;
+  /** In milliseconds. For a host that has gone, up to its last heartbeat. */
+  uptime: number;
+  /** It fell silent without saying goodbye. */
+  gone: boolean;
+}
+
+export interface Peer extends HostView {
+  heartbeat: Heartbeat;
+  /** Where it takes questions. */
+  queue: string;
+}
+
+export class Presence {
+  readonly #heard = new Map<string, { heartbeat: Heartbeat; queue: string; at: number }>();
+
+  /** True if the host is new or has reconnected, and so does not know of this one yet. */
+  hear(heartbeat: Heartbeat, queue: string, now: number = performance.now()): boolean {
+    const before = this.#heard.get(heartbeat.name);
+    // The map stays in the order of the last heartbeats, so the longest silent hosts go first.
+    this.#heard.delete(heartbeat.name);
+    this.#heard.set(heartbeat.name, { heartbeat, queue, at: now });
+    for (const [name, { at }] of this.#heard) {
+      if (this.#heard.size <= MAX_HOSTS && now - at < FORGET_AFTER) break;
+      this.#heard.delete(name);
+    }
+    return before?.queue !== queue;
+  }
+
+  forget(name: string): void {
+    this.#heard.delete(name);
+  }
+
+  /** Those of every project in the vhost. */
+  peers(now: number = performance.now()): Peer[] {
+    return [...this.#heard.values()].flatMap(({ heartbeat, queue, at }) => {
+      const silence = Math.round(now - at);
+      if (silence >= FORGET_AFTER) return [];
+      const { name, version, uptime } = heartbeat;
+      const gone = silence >= GONE_AFTER;
+      return { name, version, uptime: gone ? uptime : uptime + silence, gone, heartbeat, queue };
+    });
+  }
+}
