@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 // The body says how to fail, and up to which attempt.
@@ -28,125 +29,137 @@ const FILES = {
     export default (_, { log }) => log.info("heard");`,
 };
 
-Deno.test("failures", async (t) => {
-  await using it = await scene(FILES, { start: false });
+const flakyScene = shared(async (use) => {
+  const fixture = use(await scene(FILES, { start: false }));
   // No more than docs/guarantees.md says that a host needs.
   const own = String.raw`^(warren(\..*)?|(quick|hasty|plain|never|single|left|right)(\.dead)?)$`;
   const write = String.raw`^(amq\.default|warren\..*|left|right)$`;
-  const { url } = await it.vhost.addUser({ configure: own, read: own, write });
-  const host = await it.startHost({ url });
-  const { peer } = it;
+  const { url } = await fixture.vhost.addUser({ configure: own, read: own, write });
+  const host = await fixture.startHost({ url });
+  const { peer } = fixture;
   const runs = (messageId) => host.find({ message: "ran", messageId });
   const send = (target, messageId, body, more) => peer.send(target, body, { messageId, ...more });
+  return { ...fixture, host, runs, send };
+});
 
-  await t.step("an event is retried with backoff, and then becomes a dead letter", async () => {
-    await send("quick", "e1", {}, { headers: { mine: "kept" } });
-    const { headers, text, properties } = await peer.take("quick.dead");
-    await host.logged({ message: "ran", messageId: "e1" }, 3);
-    const [first, second, third, ...others] = runs("e1");
-    assert.deepEqual([first.attempt, second.attempt, third.attempt, others], [1, 2, 3, []]);
-    assert.ok(second.at - first.at >= 100 && third.at - second.at >= 300);
-    assert.deepEqual([text, headers.mine, properties.deliveryMode], ["{}", "kept", 2]);
-    assert.deepEqual([headers["warren-error"], headers["warren-attempts"]], ["failed", 3]);
-    assert.match(headers["warren-error-message"], /Broken/);
-    assert.equal(headers["warren-function"], "quick");
-    assert.ok(Date.parse(headers["warren-failed-at"]) >= third.at);
+Deno.test("an event is retried with backoff, and then becomes a dead letter", async () => {
+  const { host, peer, runs, send } = await flakyScene();
+  await send("quick", "e1", {}, { headers: { mine: "kept" } });
+  const { headers, text, properties } = await peer.take("quick.dead");
+  await host.logged({ message: "ran", messageId: "e1" }, 3);
+  const [first, second, third, ...others] = runs("e1");
+  assert.deepEqual([first.attempt, second.attempt, third.attempt, others], [1, 2, 3, []]);
+  assert.ok(second.at - first.at >= 100 && third.at - second.at >= 300);
+  assert.deepEqual([text, headers.mine, properties.deliveryMode], ["{}", "kept", 2]);
+  assert.deepEqual([headers["warren-error"], headers["warren-attempts"]], ["failed", 3]);
+  assert.match(headers["warren-error-message"], /Broken/);
+  assert.equal(headers["warren-function"], "quick");
+  assert.ok(Date.parse(headers["warren-failed-at"]) >= third.at);
 
-    // Moved back by hand, it starts afresh.
-    await send("quick", "e2", {}, { headers });
-    await peer.take("quick.dead");
-    await host.logged({ message: "ran", messageId: "e2" }, 3);
-    assert.deepEqual(runs("e2").map(({ attempt }) => attempt), [1, 2, 3]);
-  });
+  // Moved back by hand, it starts afresh.
+  await send("quick", "e2", {}, { headers });
+  await peer.take("quick.dead");
+  await host.logged({ message: "ran", messageId: "e2" }, 3);
+  assert.deepEqual(runs("e2").map(({ attempt }) => attempt), [1, 2, 3]);
+});
 
-  await t.step("junk in the attempt header counts as the first attempt", async () => {
-    for (const [index, junk] of ["4", -1, 2.5, true, [4], 0].entries()) {
-      const headers = { "warren-queue": "quick", "warren-next-attempt": junk };
-      await send("quick", `junk${index}`, { upTo: 0 }, { headers });
-      assert.equal((await host.logged({ message: "ran", messageId: `junk${index}` })).attempt, 1);
-    }
-  });
+Deno.test("junk in the attempt header counts as the first attempt", async () => {
+  const { host, send } = await flakyScene();
+  for (const [index, junk] of ["4", -1, 2.5, true, [4], 0].entries()) {
+    const headers = { "warren-queue": "quick", "warren-next-attempt": junk };
+    await send("quick", `junk${index}`, { upTo: 0 }, { headers });
+    assert.equal((await host.logged({ message: "ran", messageId: `junk${index}` })).attempt, 1);
+  }
+});
 
-  await t.step("PermanentError, bad input and retry: false end at the first attempt", async () => {
-    const cases = [
-      ["quick", { how: "permanent" }, "nope"],
-      ["quick", { how: "subclass" }, "failed"],
-      ["quick", "{", "bad_input"],
-      ["never", {}, "failed"],
-    ];
-    for (const [queue, body, code] of cases) {
-      await peer.send(queue, body, { contentType: "application/json" });
-      const { error, headers } = await peer.take(`${queue}.dead`);
-      assert.deepEqual([error, headers["warren-attempts"]], [code, 1]);
-    }
-  });
+Deno.test("PermanentError, bad input and retry: false end at the first attempt", async () => {
+  const { peer } = await flakyScene();
+  const cases = [
+    ["quick", { how: "permanent" }, "nope"],
+    ["quick", { how: "subclass" }, "failed"],
+    ["quick", "{", "bad_input"],
+    ["never", {}, "failed"],
+  ];
+  for (const [queue, body, code] of cases) {
+    await peer.send(queue, body, { contentType: "application/json" });
+    const { error, headers } = await peer.take(`${queue}.dead`);
+    assert.deepEqual([error, headers["warren-attempts"]], [code, 1]);
+  }
+});
 
-  await t.step("a timeout and a crash are retried", async () => {
-    for (const [how, code] of [["hang", "timeout"], ["crash", "crashed"]]) {
-      await send("hasty", how, { how });
-      const { error, headers } = await peer.take("hasty.dead");
-      assert.deepEqual([error, headers["warren-attempts"]], [code, 2]);
-    }
-  });
+Deno.test("a timeout and a crash are retried", async () => {
+  const { peer, send } = await flakyScene();
+  for (const [how, code] of [["hang", "timeout"], ["crash", "crashed"]]) {
+    await send("hasty", how, { how });
+    const { error, headers } = await peer.take("hasty.dead");
+    assert.deepEqual([error, headers["warren-attempts"]], [code, 2]);
+  }
+});
 
-  await t.step("RetryError chooses the wait, for events and requests", async () => {
-    const body = { how: "later", after: "700ms", upTo: 1 };
-    await send("quick", "l1", body);
-    assert.equal((await peer.call("quick", body, { messageId: "l2" })).json, 2);
-    for (const messageId of ["l1", "l2"]) {
-      const second = await host.logged({ message: "ran", messageId }, 2);
-      assert.ok(second.at - runs(messageId)[0].at >= 700);
-    }
-  });
+Deno.test("RetryError chooses the wait, for events and requests", async () => {
+  const { host, peer, runs, send } = await flakyScene();
+  const body = { how: "later", after: "700ms", upTo: 1 };
+  await send("quick", "l1", body);
+  assert.equal((await peer.call("quick", body, { messageId: "l2" })).json, 2);
+  for (const messageId of ["l1", "l2"]) {
+    const second = await host.logged({ message: "ran", messageId }, 2);
+    assert.ok(second.at - runs(messageId)[0].at >= 700);
+  }
+});
 
-  await t.step("a request is retried only if retry is set, and gets one reply", async () => {
-    const before = peer.replies.length;
-    const cases = [
-      ["plain", {}, "failed", 1],
-      ["plain", { how: "later", after: 1 }, "failed", 1],
-      ["quick", { how: "permanent" }, "nope", 1],
-      ["quick", {}, "failed", 3],
-    ];
-    for (const [index, [queue, body, code, attempts]] of cases.entries()) {
-      assert.equal((await peer.call(queue, body, { messageId: `r${index}` })).error, code);
-      await host.logged({ event: "error_reply", messageId: `r${index}`, attempt: attempts });
-    }
-    assert.equal(peer.replies.length - before, cases.length);
-    assert.equal(await peer.depth("plain.dead") + await peer.depth("quick.dead"), 0);
-  });
+Deno.test("a request is retried only if retry is set, and gets one reply", async () => {
+  const { host, peer } = await flakyScene();
+  const before = peer.replies.length;
+  const cases = [
+    ["plain", {}, "failed", 1],
+    ["plain", { how: "later", after: 1 }, "failed", 1],
+    ["quick", { how: "permanent" }, "nope", 1],
+    ["quick", {}, "failed", 3],
+  ];
+  for (const [index, [queue, body, code, attempts]] of cases.entries()) {
+    assert.equal((await peer.call(queue, body, { messageId: `r${index}` })).error, code);
+    await host.logged({ event: "error_reply", messageId: `r${index}`, attempt: attempts });
+  }
+  assert.equal(peer.replies.length - before, cases.length);
+  assert.equal(await peer.depth("plain.dead") + await peer.depth("quick.dead"), 0);
+});
 
-  await t.step("a retry reaches one function, and shows the first exchange and key", async () => {
-    await send(["warren", "a.b"], "both", { upTo: 2 });
-    await host.logged({ message: "ran", messageId: "both" }, 3);
-    await send(["warren", "a.b"], "fence", { upTo: 0 });
-    await host.logged({ message: "heard", messageId: "fence" });
-    assert.deepEqual(runs("both").map(({ route }) => route), Array(3).fill("warren a.b"));
-    assert.equal(host.find({ message: "heard", messageId: "both" }).length, 1);
-  });
+Deno.test("a retry reaches one function, and shows the first exchange and key", async () => {
+  const { host, runs, send } = await flakyScene();
+  await send(["warren", "a.b"], "both", { upTo: 2 });
+  await host.logged({ message: "ran", messageId: "both" }, 3);
+  await send(["warren", "a.b"], "fence", { upTo: 0 });
+  await host.logged({ message: "heard", messageId: "fence" });
+  assert.deepEqual(runs("both").map(({ route }) => route), Array(3).fill("warren a.b"));
+  assert.equal(host.find({ message: "heard", messageId: "both" }).length, 1);
+});
 
-  await t.step("a deleted dead-letter queue is declared again without another run", async () => {
-    await peer.channel.deleteQueue("never.dead");
-    await send("never", "orphan", {});
-    await host.logged({ event: "dead_letter", messageId: "orphan" });
-    assert.equal((await peer.take("never.dead")).properties.messageId, "orphan");
-    assert.equal(runs("orphan").length, 1);
-  });
+Deno.test("a deleted dead-letter queue is declared again without another run", async () => {
+  const { host, peer, runs, send } = await flakyScene();
+  await peer.channel.deleteQueue("never.dead");
+  await send("never", "orphan", {});
+  await host.logged({ event: "dead_letter", messageId: "orphan" });
+  assert.equal((await peer.take("never.dead")).properties.messageId, "orphan");
+  assert.equal(runs("orphan").length, 1);
+});
 
-  await t.step("a waiting retry holds no slot", async () => {
-    await send("single", "patient", { how: "later", after: "1h" });
-    assert.equal((await peer.call("single", { upTo: 0 })).json, 1);
-    await host.logged({ message: "ran", messageId: "patient" });
-    assert.equal(runs("patient").length, 1);
-  });
+Deno.test("a waiting retry holds no slot", async () => {
+  const { host, peer, runs, send } = await flakyScene();
+  await send("single", "patient", { how: "later", after: "1h" });
+  assert.equal((await peer.call("single", { upTo: 0 })).json, 1);
+  await host.logged({ message: "ran", messageId: "patient" });
+  assert.equal(runs("patient").length, 1);
+});
 
-  await t.step("a retry outlives its host", async () => {
-    await send("single", "heir", { how: "later", after: "3s", upTo: 1 });
-    // With one slot, this is answered only after the first has been acked.
-    await peer.call("single", { upTo: 0 });
-    await host.kill();
-    const next = await it.startHost();
-    const second = { message: "ran", messageId: "heir", attempt: 2 };
-    await until("attempt 2", () => [...host.find(second), ...next.find(second)].length);
-    assert.deepEqual(next.find({ message: "ran", messageId: "heir", attempt: 1 }), []);
-  });
+Deno.test("a retry outlives its host", async () => {
+  await using fixture = await flakyScene.take();
+  const { host, peer, send, startHost } = fixture;
+  await send("single", "heir", { how: "later", after: "3s", upTo: 1 });
+  // With one slot, this is answered only after the first has been acked.
+  await peer.call("single", { upTo: 0 });
+  await host.kill();
+  const next = await startHost();
+  const second = { message: "ran", messageId: "heir", attempt: 2 };
+  await until("attempt 2", () => [...host.find(second), ...next.find(second)].length);
+  assert.deepEqual(next.find({ message: "ran", messageId: "heir", attempt: 1 }), []);
 });
