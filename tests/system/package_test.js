@@ -165,7 +165,7 @@ Deno.test("a git URL works on a machine with only Node", async () => {
 Deno.test("deno install of a checkout works", async () => {
   await using vhost = await freshVhost();
   await using place = await workplace(vhost.url, "warren");
-  const manual = Deno.readTextFileSync(join(CHECKOUT, "docs/deploying.md"));
+  const manual = Deno.readTextFileSync(join(CHECKOUT, "docs/installing.md"));
   const [, words] = /^deno install (.*)$/m.exec(manual);
   await place.sh(`cd "$1" && deno install --root "$2" ${words}`, CHECKOUT, place.outside);
   await using host = await firstSteps(place, "deno");

@@ -31,7 +31,7 @@ const FILES = {
 
 const flakyScene = shared(async (use) => {
   const fixture = use(await scene(FILES, { start: false }));
-  // No more than docs/guarantees.md says that a host needs.
+  // No more than docs/deploying.md says that a host needs.
   const own = String.raw`^(warren(\..*)?|(quick|hasty|plain|never|single|left|right)(\.dead)?)$`;
   const write = String.raw`^(amq\.default|warren\..*|left|right)$`;
   const { url } = await fixture.vhost.addUser({ configure: own, read: own, write });

@@ -1,0 +1,42 @@
+// The policy that docs/deploying.md offers, against a catch-all that deletes messages.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { CHECKOUT } from "../support/project.js";
+import { scene } from "../support/scene.js";
+import { until } from "../support/wait.js";
+
+const PAGE = Deno.readTextFileSync(join(CHECKOUT, "docs/deploying.md"));
+const COMMAND = /set_policy --apply-to (\w+) --priority (\d+) (\w+) \\\n +'(.+)' '(.+)'/;
+
+const FILES = {
+  "functions/fail.js": `export const config = { retry: { attempts: 2, delay: "2500ms" } };
+    export default () => { throw new Error("Down"); };`,
+};
+
+Deno.test("the manual's policy keeps retries and dead letters from a catch-all", async () => {
+  await using it = await scene(FILES, { start: false });
+  const { vhost, peer } = it;
+  const setPolicy = (name, policy) => vhost.api("PUT", `/policies/${vhost.name}/${name}`, policy);
+  const depthOf = async (queue) =>
+    (await vhost.queues()).find(({ name }) => name === queue).messages;
+
+  const [, kind, priority, name, pattern, definition] = COMMAND.exec(PAGE);
+  await setPolicy("all", { pattern: ".*", definition: { "message-ttl": 1000, "max-length": 3 } });
+  await setPolicy(name, {
+    ...{ "apply-to": kind, priority: Number(priority) },
+    ...{ pattern, definition: JSON.parse(definition) },
+  });
+  const host = await it.startHost();
+  for (let count = 1; count <= 5; count++) {
+    await peer.send("fail", "");
+    await host.logged({ event: "retry" }, count);
+  }
+  await host.logged({ event: "dead_letter" }, 5);
+
+  // A message in the function's own queue is still under the catch-all, and shows its TTL passing.
+  await host.stop();
+  await peer.send("fail", "");
+  await until("the catch-all to expire a message", async () => await depthOf("fail") === 0);
+  assert.equal(await depthOf("fail.dead"), 5);
+});
