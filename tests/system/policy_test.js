@@ -10,11 +10,11 @@ const PAGE = Deno.readTextFileSync(join(CHECKOUT, "docs/deploying.md"));
 const COMMAND = /set_policy --apply-to (\w+) --priority (\d+) (\w+) \\\n +'(.+)' '(.+)'/;
 
 const FILES = {
-  "functions/fail.js": `export const config = { retry: { attempts: 2, delay: "2500ms" } };
+  "functions/fail.js": `export const config = { retry: false };
     export default () => { throw new Error("Down"); };`,
 };
 
-Deno.test("the manual's policy keeps retries and dead letters from a catch-all", async () => {
+Deno.test("the manual's policy exempts Warren's queues from a catch-all", async () => {
   await using it = await scene(FILES, { start: false });
   const { vhost, peer } = it;
   const setPolicy = (name, policy) => vhost.api("PUT", `/policies/${vhost.name}/${name}`, policy);
@@ -30,13 +30,14 @@ Deno.test("the manual's policy keeps retries and dead letters from a catch-all",
   const host = await it.startHost();
   for (let count = 1; count <= 5; count++) {
     await peer.send("fail", "");
-    await host.logged({ event: "retry" }, count);
+    await host.logged({ event: "dead_letter" }, count);
   }
-  await host.logged({ event: "dead_letter" }, 5);
 
-  // A message in the function's own queue is still under the catch-all, and shows its TTL passing.
   await host.stop();
+  await peer.send("warren.due", "");
+
+  // The function's own queue is still under the catch-all, so it shows that the TTL has passed.
   await peer.send("fail", "");
   await until("the catch-all to expire a message", async () => await depthOf("fail") === 0);
-  assert.equal(await depthOf("fail.dead"), 5);
+  assert.deepEqual([await depthOf("fail.dead"), await depthOf("warren.due")], [5, 1]);
 });
