@@ -1,7 +1,6 @@
 import { relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { messageOf } from "../api/errors.ts";
-import { routeShape } from "../config/route.ts";
 import type { Settings } from "../config/settings.ts";
 import { toSettings } from "../config/to_settings.ts";
 import { formatSize } from "../api/units.ts";
@@ -61,26 +60,4 @@ export function problemOf({ root }: Place, path: string, error: unknown): Proble
   const passing = error instanceof LoadError;
   const message = `${relative(root, path)}: ${shorten(messageOf(error))}`;
   return { message, stack: passing && error.trace ? shorten(error.trace) : undefined, passing };
-}
-
-export function sharedQueueError(queue: string, others: readonly string[]): Error {
-  return new TypeError(
-    `config.queue "${queue}" is also the queue of ${
-      others.join(" and ")
-    }. Each function needs its ` +
-      "own; to give both the same messages, give them the same routingKey",
-  );
-}
-
-/** An error if any of `others`, which are files with their settings, has the route of `settings`. */
-export function sharedRouteError(
-  { http }: Settings,
-  others: readonly { file: string; settings?: Settings }[],
-): Error | undefined {
-  const same = others.filter(({ settings }) =>
-    http && settings?.http && routeShape(settings.http) === routeShape(http)
-  );
-  if (!http || same.length === 0) return undefined;
-  const files = same.map(({ file }) => file).join(" and ");
-  return new TypeError(`config.http "${http.method} ${http.path}" is also the route of ${files}`);
 }

@@ -9,6 +9,7 @@ import type { Settings } from "../config/settings.ts";
 import type { Host } from "../dispatch/version.ts";
 import { Endpoint } from "../endpoint/endpoint.ts";
 import { LoadError } from "../workers/launcher.ts";
+import type { Claimant } from "./conflicts.ts";
 import { define, type Definition, onlyFile, type Problem, problemOf } from "./definition.ts";
 import type { Project } from "./project.ts";
 import { stampOf } from "./scan.ts";
@@ -23,7 +24,7 @@ type Latest =
   | { kind: "deployed" }
   | { kind: "failed"; retryAt: number };
 
-export class Deployment {
+export class Deployment implements Claimant {
   readonly name: string;
   paths: readonly string[] = [];
   /** Why the latest version does not serve. */
@@ -62,8 +63,12 @@ export class Deployment {
     return ("definition" in this.#latest ? this.#latest : this.serving)?.definition.settings;
   }
 
-  get queue(): string | undefined {
-    return this.settings?.queue.name;
+  get wanted(): Settings | undefined {
+    return this.candidate?.settings;
+  }
+
+  get granted(): Settings | undefined {
+    return this.candidate ? this.serving?.definition.settings : this.settings;
   }
 
   get dueForRetry(): boolean {

@@ -3,15 +3,8 @@
 import { relative } from "node:path";
 import { nearest } from "../config/explain.ts";
 import { Launcher } from "../workers/launcher.ts";
-import {
-  define,
-  type Definition,
-  onlyFile,
-  type Problem,
-  problemOf,
-  sharedQueueError,
-  sharedRouteError,
-} from "./definition.ts";
+import { conflictsAmong } from "./conflicts.ts";
+import { define, type Definition, onlyFile, type Problem, problemOf } from "./definition.ts";
 import type { Project } from "./project.ts";
 import { scan } from "./scan.ts";
 import { readSource } from "./source.ts";
@@ -39,17 +32,14 @@ export async function loadAll(project: Project, only?: string): Promise<Finding[
   }));
   await launcher.close();
 
-  const byQueue = Map.groupBy(findings, ({ definition }) => definition?.settings.queue.name);
-  const exposed = findings.map(({ file, definition }) => ({ file, settings: definition?.settings }))
-    .filter(({ settings }) => settings?.http);
-  return findings.map((finding) => {
-    const { name, file, definition } = finding;
-    const queue = definition?.settings.queue.name;
-    const others = byQueue.get(queue)!.filter((other) => other !== finding).map(({ file }) => file);
-    if (!definition) return finding;
-    const error = others.length > 0
-      ? sharedQueueError(queue!, others)
-      : sharedRouteError(definition.settings, exposed.filter((other) => other.file !== file));
+  const claimants = findings.map(({ file, definition }) => ({
+    file,
+    wanted: definition?.settings,
+  }));
+  const conflicts = conflictsAmong(claimants);
+  return findings.map((finding, index) => {
+    const { name, file } = finding;
+    const error = conflicts.get(claimants[index]);
     const path = `${project.root}/${file}`;
     return error ? { name, file, problem: problemOf(project, path, error) } : finding;
   });

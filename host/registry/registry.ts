@@ -13,8 +13,7 @@ import { WaitGraph } from "../dispatch/wait_graph.ts";
 import type { Endpoint } from "../endpoint/endpoint.ts";
 import { finishStarted } from "../endpoint/shutdown.ts";
 import { runUpkeep } from "../endpoint/upkeep.ts";
-import { queueConflicts, routeConflictOf } from "./conflicts.ts";
-import { sharedQueueError } from "./definition.ts";
+import { conflictsAmong } from "./conflicts.ts";
 import { Deployment } from "./deployment.ts";
 import { LiveProject } from "./live_project.ts";
 import { strayPermissions } from "./load_all.ts";
@@ -205,19 +204,15 @@ export class Registry {
     this.#deploy();
   }
 
-  /** Deploys each candidate, unless another function wants its queue. One that has it keeps it. */
+  /** Deploys each candidate, unless it is in conflict with another function. */
   async #deploy(): Promise<void> {
     if (this.#stopped.signal.aborted) return;
     const deployments = [...this.deployments.values()];
-    const rivals = queueConflicts(deployments);
+    const conflicts = conflictsAmong(deployments);
     await Promise.all(deployments.map((deployment) => {
-      const { candidate, queue } = deployment;
+      const { candidate } = deployment;
       if (!candidate) return;
-      const others = rivals.get(deployment)?.map(({ file }) => file);
-      const error = others
-        ? sharedQueueError(queue!, others)
-        : routeConflictOf(deployment, deployments);
-      if (error) return void deployment.complain(error);
+      if (conflicts.has(deployment)) return void deployment.complain(conflicts.get(deployment));
       return deployment.deploy(candidate).then(() => this.#announceChange());
     }));
   }
