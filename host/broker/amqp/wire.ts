@@ -108,21 +108,36 @@ export function listenerOf(channel: Channel): Listener | undefined {
   return listeners.get(channel);
 }
 
+/** How many of one channel's bytes may wait for the socket before it takes no more publishes. */
+const MAX_UNSENT = 4 * 2 ** 20;
+
+export interface FrameWriterEvents {
+  /** It may add what it has held back for this tick. */
+  beforeFlush?(): void;
+  /** The socket has taken some bytes, so there may be room again. */
+  sent?(): void;
+}
+
 /** Collects one channel's publishes and acks, and writes them to the socket once a tick. */
 export class FrameWriter {
   readonly #connection: Internals;
   readonly #channel: number;
   readonly #writer = new Writer();
-  readonly #beforeFlush?: () => void;
+  readonly #events: FrameWriterEvents;
+  #unsent = 0;
   #state: "idle" | "due" | "closed" = "idle";
 
-  /** `beforeFlush` may add what it has held back for this tick. */
-  constructor(channel: Channel, beforeFlush?: () => void) {
+  constructor(channel: Channel, events: FrameWriterEvents = {}) {
     this.#connection = internals(channel);
     this.#channel = (channel as unknown as { ch: number }).ch;
-    this.#beforeFlush = beforeFlush;
+    this.#events = events;
     // A frame for a closed channel would end the connection, or reach the number's next owner.
     channel.once("close", () => this.#state = "closed");
+  }
+
+  /** False while the broker reads less than is written, as under an alarm. Publishers then wait. */
+  get hasRoom(): boolean {
+    return this.#unsent + this.#writer.length < MAX_UNSENT;
   }
 
   /** The names must be at most 255 bytes, and the properties must fit in `propertyRoom`. */
@@ -178,11 +193,16 @@ export class FrameWriter {
 
   #flush(): void {
     if (this.#state !== "due") return;
-    this.#beforeFlush?.();
+    this.#events.beforeFlush?.();
     this.#state = "idle";
     if (this.#writer.length === 0) return;
     const bytes = this.#writer.take();
-    this.#connection.stream.write(bytes, () => recycle(bytes));
+    this.#unsent += bytes.length;
+    this.#connection.stream.write(bytes, () => {
+      this.#unsent -= bytes.length;
+      recycle(bytes);
+      this.#events.sent?.();
+    });
   }
 
   #settle(method: number, tag: number, flags: number): void {

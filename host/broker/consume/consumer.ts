@@ -5,15 +5,15 @@ import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
 import { sleep } from "../../async/sleep.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
 import type { Received } from "../../message/message.ts";
-import { FrameWriter, listen } from "../amqp/wire.ts";
+import { listen } from "../amqp/wire.ts";
 import { closeChannel, replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import { Disconnected } from "../publish/confirm_channel.ts";
 import { depthOf } from "../topology/inspect.ts";
 import type { SourceQueue } from "../topology/topology.ts";
 import { type AckWindow, ackWindowOf } from "./ack_timeout.ts";
+import { Acks } from "./acks.ts";
 import { type Copyable, renew } from "./delivery_limit.ts";
-import { Unsettled } from "./unsettled.ts";
 
 /** With this many acks on their way to a quorum queue, the broker's channel holds back the rest. */
 const ACKS_IN_FLIGHT = 32;
@@ -21,8 +21,18 @@ const ACKS_IN_FLIGHT = 32;
 /** How long held-back acks get to reach a queue that cannot be asked, in milliseconds. */
 const ACK_TIME = 500;
 
-/** The longest that an ack is put off, in milliseconds. */
-const LAZY_ACK = 2;
+/** A consumer's states. It only ever moves forward through them, and may skip some. */
+const STATES = [
+  "consuming",
+  /** It takes no more deliveries. Those in hand can still be settled. */
+  "cancelled",
+  /** The same, but not by choice: whoever needs the queue consumed must open another. */
+  "interrupted",
+  /** The broker has taken back whatever was not settled. */
+  "closed",
+] as const;
+
+type State = typeof STATES[number];
 
 /** A message in hand. Its tag means something only on the channel that it came by. */
 export class Delivery implements Copyable {
@@ -76,29 +86,27 @@ export class Consumer {
   readonly session: Session;
   readonly #channel: Channel;
   readonly #options: ConsumerOptions;
-  readonly #frameWriter: FrameWriter;
-  readonly #unsettled = new Unsettled();
-  readonly #closed = new AbortController();
-  readonly #stopping = new AbortController();
-  readonly #interrupted = new AbortController();
+  readonly #acks: Acks;
+  #state: State = "consuming";
+  /** Each aborts when the consumer reaches or passes that state. */
+  readonly #reached = {
+    cancelled: new AbortController(),
+    interrupted: new AbortController(),
+    closed: new AbortController(),
+  };
   /** Woken whenever less is in hand. */
   readonly #progress = new WaitQueue<void, void>();
   /** A prefetch applies to the next consumer, so the two are set in one turn. */
   readonly #turns = new KeyedLock();
   /** Only for an ordered queue: the deliveries that go back when the channel closes. */
-  readonly #left = new Set<number>();
+  readonly #requeuedOnClose = new Set<number>();
   #consumerTags: string[] = [];
   /** Until this resolves, a message that went back could come straight here again. */
-  #cancelled?: Promise<unknown>;
-  /** The queue, if it may have more than `ACKS_IN_FLIGHT` messages here at once. */
-  #crowded?: string;
+  #cancelling?: Promise<unknown>;
+  /** The queue, if the prefetch is so high that the broker's channel may hold back acks for it. */
+  #ackBacklogQueue?: string;
   #retained = 0;
-  #acks = 0;
   #consumes = 0;
-  #prefetch = 0;
-  /** Acks up to this count go out at once, since the prefetch was lately half used. */
-  #promptUntil = 0;
-  #lazyAck?: ReturnType<typeof setTimeout>;
 
   static async open(session: Session, options: ConsumerOptions = {}): Promise<Consumer> {
     return new Consumer(session, await session.channel(), options);
@@ -108,30 +116,28 @@ export class Consumer {
     this.session = session;
     this.#channel = channel;
     this.#options = options;
-    this.#frameWriter = new FrameWriter(channel, () => {
-      this.#unsettled.flush((tag, multiple) => this.#frameWriter.ack(tag, multiple));
-    });
+    this.#acks = new Acks(channel);
     setMaxListeners(0, this.signal, this.stopping);
-    channel.on("error", (error) => this.#interrupt(replyText(error)));
-    channel.on("close", () => this.#end());
+    channel.on("error", (error) => this.#enter("interrupted", replyText(error)));
+    channel.on("close", () => this.#enter("closed"));
   }
 
   get signal(): AbortSignal {
-    return this.#closed.signal;
+    return this.#reached.closed.signal;
   }
 
   get stopping(): AbortSignal {
-    return this.#stopping.signal;
+    return this.#reached.cancelled.signal;
   }
 
   /** Aborts, with the reason as text, if it stops without being cancelled. */
   get interrupted(): AbortSignal {
-    return this.#interrupted.signal;
+    return this.#reached.interrupted.signal;
   }
 
   /** How many deliveries are still to be settled. */
   get held(): number {
-    return this.#unsettled.size - this.#left.size;
+    return this.#acks.unsettled.size - this.#requeuedOnClose.size;
   }
 
   /**
@@ -142,52 +148,43 @@ export class Consumer {
     queue: string,
     prefetch: number,
     handle: (delivery: Delivery) => void,
-    traits?: Arguments,
+    args?: Arguments,
   ): Promise<void> {
     const { source } = this.#options;
     listen(this.#channel, {
       delivered: (message, tag) => {
-        this.#unsettled.add(tag);
+        this.#acks.unsettled.add(tag);
         handle(new Delivery(message, tag, this, source && ackWindowOf(this.session, source.name)));
       },
     });
-    this.#prefetch = prefetch;
-    if (prefetch > ACKS_IN_FLIGHT) this.#crowded = queue;
-    this.#consumerTags.push(await this.#subscribe(queue, prefetch, traits));
+    this.#acks.prefetch = prefetch;
+    if (prefetch > ACKS_IN_FLIGHT) this.#ackBacklogQueue = queue;
+    this.#consumerTags.push(await this.#subscribe(queue, prefetch, args));
   }
 
   holds(tag: number): boolean {
-    return this.#unsettled.has(tag);
+    return this.#acks.unsettled.has(tag);
   }
 
   ack(tag: number): void {
-    this.#acks++;
-    this.#unsettled.finish(tag);
+    this.#acks.ack(tag);
+    if (this.#state !== "consuming") this.#acks.send();
     this.#progress.resolveAll();
-    if (this.#unsettled.unacked >= this.#prefetch / 2) {
-      this.#promptUntil = this.#acks + this.#prefetch;
-    }
-    if (this.#acks <= this.#promptUntil || this.stopping.aborted) {
-      return this.#frameWriter.schedule();
-    }
-    // The broker is not waiting for this slot, so the ack can wait for others to share its frame.
-    this.#lazyAck ??= setTimeout(() => {
-      this.#lazyAck = undefined;
-      this.#frameWriter.schedule();
-    }, LAZY_ACK);
   }
 
   async requeue(delivery: Delivery): Promise<void> {
     const { source, ordered } = this.#options;
-    if (delivery.settled || this.signal.aborted) return;
+    if (delivery.settled || this.#state === "closed") return;
     if (ordered) {
       // A nack may send it to the back, and later messages are in hand. Closing restores the order.
-      this.#left.add(delivery.tag);
-      if (!this.stopping.aborted) this.#interrupt("a message had to go back to its place");
+      this.#requeuedOnClose.add(delivery.tag);
+      if (this.#state === "consuming") {
+        this.#enter("interrupted", "a message had to go back to its place");
+      }
     } else {
-      await this.#cancelled;
+      await this.#cancelling;
       if (source && await renew(delivery, source)) return delivery.ack();
-      if (this.#unsettled.remove(delivery.tag)) this.#frameWriter.requeue(delivery.tag);
+      this.#acks.requeue(delivery.tag);
     }
     this.#progress.resolveAll();
   }
@@ -205,14 +202,14 @@ export class Consumer {
 
   /** Resolves when fewer than `count` deliveries are in hand, or the channel has closed. */
   async fewerThan(count: number): Promise<void> {
-    while (this.held >= count && !this.signal.aborted) await this.#progress.wait();
+    while (this.held >= count && this.#state !== "closed") await this.#progress.wait();
   }
 
   /** Resolves when the broker has read the acks so far, so that a lost connection cannot undo them. */
   async sendAcks(): Promise<void> {
-    this.#frameWriter.schedule();
+    this.#acks.send();
     // Any request on the channel is answered in turn with them, and this one changes nothing.
-    await this.#turns.run("", () => this.#channel.prefetch(this.#prefetch)).catch(() => {});
+    await this.#turns.run("", () => this.#channel.prefetch(this.#acks.prefetch)).catch(() => {});
   }
 
   /**
@@ -220,7 +217,7 @@ export class Consumer {
    * answers `consume` and `cancel` in turn with them. This may bring one more delivery.
    */
   async flushAcks(queue: string): Promise<void> {
-    this.#frameWriter.schedule();
+    this.#acks.send();
     await this.#channel.cancel(await this.#subscribe(queue, 1));
   }
 
@@ -230,17 +227,17 @@ export class Consumer {
     // puts them before those that are in hand. So an ordered one goes on until its channel closes.
     const tags = this.#options.ordered === "quorum" ? [] : this.#consumerTags.splice(0);
     const cancels = tags.map((tag) => this.#channel.cancel(tag));
-    this.#cancelled = Promise.allSettled([this.#cancelled, ...cancels]);
-    this.#stopping.abort();
-    await this.#cancelled;
+    this.#cancelling = Promise.allSettled([this.#cancelling, ...cancels]);
+    this.#enter("cancelled");
+    await this.#cancelling;
   }
 
   /** Closes the channel once every delivery has been settled. Call `cancel` first. */
   async drain(): Promise<void> {
     await this.#emptied();
-    const queue = !this.#options.ordered && this.#takeCrowded();
+    const queue = !this.#options.ordered && this.#takeAckBacklogQueue();
     if (queue) {
-      await (this.#cancelled = this.flushAcks(queue).catch(() => {}));
+      await (this.#cancelling = this.flushAcks(queue).catch(() => {}));
       await this.#emptied();
     }
     await this.close();
@@ -249,28 +246,26 @@ export class Consumer {
   /** Sends the acks that are due. The broker takes back whatever else is in hand. */
   async close(): Promise<void> {
     listen(this.#channel, {});
-    clearTimeout(this.#lazyAck);
-    this.#frameWriter.schedule();
-    this.#frameWriter.close();
-    const queue = !this.signal.aborted && this.#takeCrowded();
-    this.#end();
+    this.#acks.close();
+    const queue = this.#state !== "closed" && this.#takeAckBacklogQueue();
+    this.#enter("closed");
     // Acks that are held back would end with the channel. They only get time, since the message that
     // a flush brings would go back unseen, and out of its order.
     if (queue) await sleep(ACK_TIME, this.session.signal);
     await closeChannel(this.#channel);
   }
 
-  #subscribe(queue: string, prefetch: number, traits?: Arguments): Promise<string> {
+  #subscribe(queue: string, prefetch: number, args?: Arguments): Promise<string> {
     return this.#turns.run("", async () => {
       await this.#channel.prefetch(prefetch);
-      const options = { consumerTag: `w${this.#consumes++}`, arguments: traits };
+      const options = { consumerTag: `w${this.#consumes++}`, arguments: args };
       const cancelled = (): void => void this.#onCancelled(queue);
       return (await this.#channel.consume(queue, cancelled, options)).consumerTag;
     });
   }
 
   async #onCancelled(queue: string): Promise<void> {
-    this.#interrupt("the broker cancelled the consumer");
+    this.#enter("interrupted", "the broker cancelled the consumer");
     // What came from a deleted queue will not come again, so it may finish. A queue that is still
     // there has taken its messages back, as RabbitMQ 4.3 does at a consumer's timeout.
     // Without its held queue, an ordered consumer cannot go on either.
@@ -280,24 +275,24 @@ export class Consumer {
     }
   }
 
-  #takeCrowded(): string | undefined {
-    const queue = this.#crowded;
-    this.#crowded = undefined;
-    return this.#acks > ACKS_IN_FLIGHT ? queue : undefined;
+  #takeAckBacklogQueue(): string | undefined {
+    const queue = this.#ackBacklogQueue;
+    this.#ackBacklogQueue = undefined;
+    return this.#acks.count > ACKS_IN_FLIGHT ? queue : undefined;
   }
 
   async #emptied(): Promise<void> {
-    while (this.held + this.#retained > 0 && !this.signal.aborted) await this.#progress.wait();
+    while (this.held + this.#retained > 0 && this.#state !== "closed") await this.#progress.wait();
   }
 
-  #interrupt(reason: string): void {
-    this.#interrupted.abort(reason);
-    this.#stopping.abort();
-  }
-
-  #end(): void {
-    this.#closed.abort(new Disconnected("The message went back to the broker"));
-    this.#interrupt("the channel was closed");
-    this.#progress.resolveAll();
+  /** `reason` says why it is interrupted, if it was not already. */
+  #enter(state: Exclude<State, "consuming">, reason: string = "the channel was closed"): void {
+    if (STATES.indexOf(state) <= STATES.indexOf(this.#state)) return;
+    this.#state = state;
+    const { cancelled, interrupted, closed } = this.#reached;
+    if (state === "closed") closed.abort(new Disconnected("The message went back to the broker"));
+    if (state !== "cancelled") interrupted.abort(reason);
+    cancelled.abort();
+    if (state === "closed") this.#progress.resolveAll();
   }
 }

@@ -14,7 +14,7 @@ import { republish, returnsOf } from "./delivery_limit.ts";
 import { HeldQueue } from "./held_queue.ts";
 import { lockOrder, outwaitPredecessors } from "./order_lock.ts";
 
-export interface Plan {
+export interface SubscriptionOptions {
   queue: string;
   prefetch: number;
   /** For a function's queue, whose messages are kept from its delivery limit. */
@@ -49,19 +49,19 @@ const IS_A_STREAM = "it is a stream, which keeps no place for a consumer that re
 /** Keeps a consumer on a queue through lost connections, closed channels and cancellations. */
 export class Subscription {
   state: SubscriptionState = { kind: "waiting" };
-  readonly #plan: Plan;
+  readonly #options: SubscriptionOptions;
   readonly #started = Promise.withResolvers<void>();
   readonly #cancelled = new AbortController();
   /** Each consumer that is open, with the end of its draining once that has begun. */
   readonly #consumers = new Map<Consumer, Promise<void> | undefined>();
   readonly #running: Promise<void>;
   /** The consumer's arguments. */
-  #traits: Arguments = NO_STREAM;
+  #arguments: Arguments = NO_STREAM;
 
-  constructor(broker: Broker, plan: Plan) {
-    this.#plan = plan;
-    if (plan.ackTimeout && plan.source?.type !== "classic") {
-      this.#traits = { ...NO_STREAM, [CONSUMER_TIMEOUT]: plan.ackTimeout };
+  constructor(broker: Broker, options: SubscriptionOptions) {
+    this.#options = options;
+    if (options.ackTimeout && options.source?.type !== "classic") {
+      this.#arguments = { ...NO_STREAM, [CONSUMER_TIMEOUT]: options.ackTimeout };
     }
     // It ends by throwing, when it is cancelled or the broker is closed.
     this.#running = this.#run(broker).catch(this.#started.resolve);
@@ -100,7 +100,7 @@ export class Subscription {
 
   /** Resolves when a consumer has ended, or with `AGAIN` if none could begin. */
   async #attempt(session: Session): Promise<void | typeof AGAIN> {
-    const { queue, log } = this.#plan;
+    const { queue, log } = this.#options;
     const { signal } = this.#cancelled;
     try {
       const reason = await this.#consume(session);
@@ -113,8 +113,8 @@ export class Subscription {
       if (signal.aborted || session.signal.aborted) return AGAIN;
       const cause = STREAM_REFUSAL.test(replyText(error)) ? IS_A_STREAM : replyText(error);
       // On RabbitMQ 4.3 a classic queue refuses that argument. It has no timeout there.
-      if (cause.includes(CONSUMER_TIMEOUT) && CONSUMER_TIMEOUT in this.#traits) {
-        this.#traits = NO_STREAM;
+      if (cause.includes(CONSUMER_TIMEOUT) && CONSUMER_TIMEOUT in this.#arguments) {
+        this.#arguments = NO_STREAM;
         return await this.#attempt(session);
       }
       if (this.state.kind !== "refused" || this.state.cause !== cause) {
@@ -127,11 +127,11 @@ export class Subscription {
 
   /** Resolves with the reason when the consumer has been interrupted. */
   async #consume(session: Session): Promise<string> {
-    const { queue, prefetch, source, prepare, handle, after, log } = this.#plan;
+    const { queue, prefetch, source, prepare, handle, after, log } = this.#options;
     const { signal } = this.#cancelled;
     const standBy = (): void => this.#enter({ kind: "standby" });
     await unlessAborted(prepare(session), signal);
-    const ordered = this.#plan.ordered
+    const ordered = this.#options.ordered
       // What is done for a quorum queue is safe for a classic one too.
       ? await unlessAborted(queueTypeOf(session, source!), signal) ?? "quorum"
       : undefined;
@@ -152,7 +152,7 @@ export class Subscription {
     try {
       signal.throwIfAborted();
       if (held) await this.#takeOver(consumer, held);
-      else await consumer.consume(queue, prefetch, ordered ? handle : this.#renew, this.#traits);
+      else await consumer.consume(queue, prefetch, ordered ? handle : this.#renew, this.#arguments);
       this.#enter({ kind: "consuming", consumer });
       const lost = lock?.lost.then(() => "the lock that keeps its order was lost");
       const interrupted = whenAborted(consumer.interrupted).then(() => consumer.interrupted.reason);
@@ -169,9 +169,9 @@ export class Subscription {
   }
 
   async #takeOver(consumer: Consumer, held: HeldQueue): Promise<void> {
-    const { queue, prefetch, log } = this.#plan;
+    const { queue, prefetch, log } = this.#options;
     const { signal } = this.#cancelled;
-    await held.open(this.#traits);
+    await held.open(this.#arguments);
     const dead = await outwaitPredecessors(consumer.session, held, (longest) => {
       this.#enter({ kind: "standby" });
       log.warn("{queue} still has a consumer on a node that is down. Taking over in {wait}", {
@@ -188,12 +188,12 @@ export class Subscription {
     if (consumer.signal.aborted) return;
     // When its node returns, the broker revives a dead consumer for a moment. With a higher
     // priority than any of those, this one gets the next messages, as long as it has room for them.
-    await held.readSource(prefetch, { ...this.#traits, ...dead > 0 && { "x-priority": dead } });
+    await held.readSource(prefetch, { ...this.#arguments, ...dead > 0 && { "x-priority": dead } });
   }
 
   /** Hands a delivery on, unless it has come back before and a copy can take its place. */
   readonly #renew = (delivery: Delivery): void => {
-    const { source, handle } = this.#plan;
+    const { source, handle } = this.#options;
     if (!source || returnsOf(delivery.message) === 0) return handle(delivery);
     republish(delivery, source).then((copied) => copied ? delivery.ack() : handle(delivery));
   };

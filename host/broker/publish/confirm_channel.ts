@@ -36,14 +36,16 @@ interface Pending extends Unconfirmed {
 
 const CONFIRMED: Receipt = { status: "confirmed" };
 
-/** One confirm channel. It takes publishes at once, and sends them in order when it has opened. */
+/** One confirm channel. It takes publishes at once, and writes them in order as the socket has room. */
 export class ConfirmChannel {
   readonly #pending = new Map<number, Pending>();
   readonly #returns = new Returns();
   #nextTag = 1;
+  /** The tag of the first publish that has not been written. */
+  #nextWrite = 1;
   #state:
     | { kind: "opening" }
-    | { kind: "open"; channel: Channel; frameWriter: FrameWriter }
+    | { kind: "open"; channel: Channel; frames: FrameWriter }
     | { kind: "closed" } = { kind: "opening" };
 
   constructor(model: ChannelModel) {
@@ -61,11 +63,11 @@ export class ConfirmChannel {
   send(packet: Packet): Promise<Receipt> {
     return new Promise((resolve, reject) => {
       this.#pending.set(this.#nextTag++, { packet, returned: false, resolve, reject });
-      this.#write(packet);
+      this.#write();
     });
   }
 
-  /** Only for an idle lane. */
+  /** Only for an idle channel. */
   close(): void {
     if (this.#state.kind === "open") closeChannel(this.#state.channel);
     this.#state = { kind: "closed" };
@@ -76,16 +78,27 @@ export class ConfirmChannel {
     channel.on("error", (error) => refusal = error);
     channel.on("close", () => this.#closed(refusal));
     listen(channel, {
-      returned: (message) => this.#returns.mark(message, this.#pending, this.#nextTag),
+      returned: (message) => this.#returns.mark(message, this.#pending, this.#nextWrite),
       confirmed: (tag, multiple, accepted) => this.#confirmed(tag, multiple, accepted),
     });
-    this.#state = { kind: "open", channel, frameWriter: new FrameWriter(channel) };
-    for (const { packet } of this.#pending.values()) this.#write(packet);
+    const frames = new FrameWriter(channel, { sent: () => this.#write() });
+    this.#state = { kind: "open", channel, frames };
+    this.#write();
   }
 
-  #write({ exchange, routingKey, mandatory, properties, body }: Packet): void {
+  #write(): void {
     if (this.#state.kind !== "open") return;
-    this.#state.frameWriter.publish(exchange, routingKey, mandatory, properties, body);
+    const { frames } = this.#state;
+    while (this.#nextWrite < this.#nextTag && frames.hasRoom) {
+      const { packet } = this.#pending.get(this.#nextWrite++)!;
+      frames.publish(
+        packet.exchange,
+        packet.routingKey,
+        packet.mandatory,
+        packet.properties,
+        packet.body,
+      );
+    }
   }
 
   #confirmed(upTo: number, multiple: boolean, accepted: boolean): void {

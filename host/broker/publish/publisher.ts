@@ -1,5 +1,5 @@
 // One bad publish closes its channel and takes every unconfirmed publish there with it. So each
-// exchange has a lane of its own, and a publish that might be refused for its size goes alone.
+// exchange has a channel of its own, and a publish that might be refused for its size goes alone.
 
 import type { ChannelModel } from "amqplib";
 import pLimit from "p-limit";
@@ -14,8 +14,8 @@ import { ConfirmChannel, type Packet, type Receipt } from "./confirm_channel.ts"
 /** A body up to this size is taken to be below any broker's `max_message_size`. */
 export const SMALL_BODY = 16 * 1024;
 
-/** Idle lanes are closed beyond this many, since callers choose exchanges too. */
-const MAX_LANES = 64;
+/** Idle channels are closed beyond this many, since callers choose exchanges too. */
+const MAX_CHANNELS = 64;
 
 /** AMQP's "content too large". */
 export const TOO_LARGE = 311;
@@ -24,8 +24,8 @@ export class Publisher {
   /** The most bytes of properties that a message can have. */
   readonly room: number;
   readonly #model: ChannelModel;
-  readonly #lanes = new Map<string, ConfirmChannel>();
-  readonly #soloLanes = pLimit(8);
+  readonly #channels = new Map<string, ConfirmChannel>();
+  readonly #soloChannels = pLimit(8);
   #largestAccepted = SMALL_BODY;
 
   constructor(model: ChannelModel) {
@@ -55,36 +55,36 @@ export class Publisher {
       return { status: "refused", code: TOO_LARGE, reason, alone: true };
     }
     if (body.length <= this.#largestAccepted) {
-      const receipt = await this.#lane(exchange).send(packet);
-      // A missing exchange is missing for the whole lane.
+      const receipt = await this.#channelFor(exchange).send(packet);
+      // A missing exchange is missing for the whole channel.
       if (receipt.status !== "refused" || receipt.alone || receipt.code === NOT_FOUND) {
         return receipt;
       }
     }
-    return await this.#soloLanes(() => this.#sendAlone(packet));
+    return await this.#soloChannels(() => this.#sendAlone(packet));
   }
 
   async #sendAlone(packet: Packet): Promise<Receipt> {
-    const lane = new ConfirmChannel(this.#model);
-    const receipt = await lane.send(packet);
-    lane.close();
+    const channel = new ConfirmChannel(this.#model);
+    const receipt = await channel.send(packet);
+    channel.close();
     if (receipt.status !== "refused") {
       this.#largestAccepted = Math.max(this.#largestAccepted, packet.body.length);
     } else if (/message size/.test(receipt.reason)) return { ...receipt, code: TOO_LARGE };
     return receipt;
   }
 
-  #lane(exchange: string): ConfirmChannel {
-    const known = this.#lanes.get(exchange);
+  #channelFor(exchange: string): ConfirmChannel {
+    const known = this.#channels.get(exchange);
     if (known && !known.closed) return known;
-    for (const [name, lane] of this.#lanes) {
-      if (!lane.closed && !(lane.idle && this.#lanes.size >= MAX_LANES)) continue;
-      lane.close();
-      this.#lanes.delete(name);
+    for (const [name, channel] of this.#channels) {
+      if (!channel.closed && !(channel.idle && this.#channels.size >= MAX_CHANNELS)) continue;
+      channel.close();
+      this.#channels.delete(name);
     }
-    const lane = new ConfirmChannel(this.#model);
-    this.#lanes.set(exchange, lane);
-    return lane;
+    const channel = new ConfirmChannel(this.#model);
+    this.#channels.set(exchange, channel);
+    return channel;
   }
 }
 

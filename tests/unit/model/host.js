@@ -12,7 +12,7 @@ import { Intake } from "../../../host/endpoint/intake.ts";
 import { readable, utf8 } from "../../../host/message/bytes.ts";
 import { finalFailure, passingFailure } from "../../../host/message/outcome.ts";
 import { packOutcomes } from "../../../host/runtime/batch.ts";
-import { Keeper } from "../../../host/store/store_session.ts";
+import { StoreSession } from "../../../host/store/store_session.ts";
 
 export const inputOf = ({ body }) => JSON.parse(readable(body));
 
@@ -69,7 +69,7 @@ export function startHost({ name, config, connect, store: location, random, onRu
       return session;
     },
   };
-  const store = new Keeper(location, name);
+  const store = new StoreSession(location, name);
   const host = {
     ...{ name, broker, store, waits: new WaitGraph(), calleesOf: () => [], exchanges: () => [] },
     resolve: (target) =>
