@@ -12,13 +12,12 @@ import type { Content } from "../message/message.ts";
 import type { LoadError } from "../workers/launcher.ts";
 import { Pool } from "../workers/pool.ts";
 import type { Program } from "../workers/program.ts";
-import { Intake, type IntakeState } from "./intake.ts";
+import { Intake } from "./intake.ts";
 import { callLocally } from "./local_call.ts";
 import { nestedCall } from "./nested_call.ts";
 import { QueueUpkeep } from "./queue_upkeep.ts";
+import type { EndpointState } from "./state.ts";
 import { StoreDuties } from "./store_duties.ts";
-
-export type EndpointState = IntakeState;
 
 export class Endpoint implements Callee {
   readonly stats: Stats = new Stats();

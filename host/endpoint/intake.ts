@@ -6,25 +6,15 @@ import type { Consumer } from "../broker/consume/consumer.ts";
 import { Subscription } from "../broker/consume/subscription.ts";
 import { depthOf } from "../broker/topology/inspect.ts";
 import { declareTopology } from "../broker/topology/topology.ts";
-import type { Settings } from "../config/settings.ts";
 import type { Source } from "../dispatch/context.ts";
 import { Dispatcher } from "../dispatch/dispatch.ts";
 import { Reasons } from "../dispatch/reasons.ts";
 import { RateLimiter } from "../dispatch/stages/limit.ts";
 import type { Version } from "../dispatch/version.ts";
 import { Backlog } from "./backlog.ts";
+import { ackTimeoutOf, PinnedVersion } from "./pinned_version.ts";
+import { type EndpointState, stateOf } from "./state.ts";
 import type { StoreDuties } from "./store_duties.ts";
-
-export type IntakeState =
-  | { kind: "serving" | "paused" | "stopped" }
-  /** For the broker. */
-  | { kind: "waiting" }
-  /** Another host has the ordered queue, or this one is finishing what an earlier consumer took. */
-  | { kind: "standby" }
-  /** For the rate limit's next token. */
-  | { kind: "throttled" }
-  /** Its messages stay in the queue. */
-  | { kind: "failing"; cause: string };
 
 /** What a `ctx.call` that is served in this host runs under, in place of a delivery's channel. */
 export interface LocalScope {
@@ -36,31 +26,6 @@ export interface LocalScope {
   dispatch(source: Source): Promise<void>;
 }
 
-/** What a subscription depends on. It can go on for another version that has the same. */
-function traitsOf({ topology, settings }: Version): string {
-  const { concurrency, ordered, usesStore, idempotency, rateLimit, timeout } = settings;
-  const queue = topology.queue.name;
-  const ackTimeout = ackTimeoutOf({ ordered, concurrency, timeout });
-  return JSON.stringify([
-    queue,
-    concurrency,
-    ordered,
-    usesStore,
-    idempotency?.computed,
-    rateLimit,
-    ackTimeout,
-  ]);
-}
-
-/**
- * Half an hour for waiting, and time for two runs of the message and of those before it. It is
- * rounded up to a power of two, so that most edits of `timeout` need no new consumer.
- */
-function ackTimeoutOf(settings: Pick<Settings, "ordered" | "concurrency" | "timeout">): number {
-  const needed = 30 * 60_000 + 2 * settings.timeout * (settings.ordered ? settings.concurrency : 1);
-  return Math.min(2 ** Math.ceil(Math.log2(needed)), 2 ** 31 - 1);
-}
-
 /** The only part that opens and closes a function's consumer. It does so as `reasons` say. */
 export class Intake {
   readonly reasons: Reasons = new Reasons(() => this.#reconcile());
@@ -69,12 +34,11 @@ export class Intake {
   readonly #limiter = new RateLimiter(this.reasons);
   readonly #draining = new AbortController();
   readonly #dispatcher: Dispatcher;
-  readonly #backlog = new Backlog(() => this.#ready(), this.#draining.signal);
+  readonly #backlog = new Backlog(() => this.#readyCount(), this.#draining.signal);
   /** The open one, and those that still have work to finish. */
   readonly #subscriptions = new Set<Subscription>();
   #open?: { subscription: Subscription; prefetch: number };
-  /** The latest version, or the last one with the traits that the subscriptions were made for. */
-  #pinned: { traits: string; version(): Version };
+  #pinned: PinnedVersion;
   /** Set once the queue is declared and the store agreed on, until that may no longer hold. */
   #local?: AbortController;
   /** While the host stops, an ordered function's consumer is kept for the calls of others. */
@@ -85,19 +49,12 @@ export class Intake {
     this.#duties = duties;
     const concurrency = (): number => current().settings.concurrency;
     this.#dispatcher = new Dispatcher(concurrency, this.#limiter, this.#draining.signal);
-    this.#pinned = this.#pin();
+    this.#pinned = new PinnedVersion(current);
     this.#reconcile();
   }
 
-  get state(): IntakeState {
-    const { reasons } = this;
-    if (reasons.has("stopping") || reasons.has("stopped")) return { kind: "stopped" };
-    if (reasons.has("paused")) return { kind: "paused" };
-    if (reasons.has("no_worker")) return { kind: "failing", cause: reasons.causeOf("no_worker")! };
-    if (!this.#open) return { kind: "throttled" };
-    const { state } = this.#open.subscription;
-    if (state.kind === "refused") return { kind: "failing", cause: state.cause };
-    return { kind: state.kind === "consuming" ? "serving" : state.kind };
+  get state(): EndpointState {
+    return stateOf(this.reasons, this.#open?.subscription.state);
   }
 
   get isIdle(): boolean {
@@ -110,7 +67,7 @@ export class Intake {
     // A throttled function's tokens are owed to the messages in its queue, while it consumes that.
     if (!this.#local || (reasons.has("throttled") && !reasons.has("stopping"))) return undefined;
     if (this.state.kind === "failing") return undefined;
-    const { version } = this.#pinned;
+    const version = this.#pinned.get;
     const scope: LocalScope = {
       stopping: this.#local.signal,
       dispatch: (source) => this.#dispatcher.dispatch(source, version),
@@ -139,8 +96,8 @@ export class Intake {
 
   /** Call for each new version. */
   update(): void {
-    const changed = traitsOf(this.#current()) !== this.#pinned.traits;
-    if (changed) this.#pinned = this.#pin();
+    const changed = this.#pinned.isOutdated;
+    if (changed) this.#pinned = new PinnedVersion(this.#current);
     if (changed || this.state.kind === "failing") this.#restart();
     if (changed) this.#limiter.reset();
   }
@@ -175,22 +132,7 @@ export class Intake {
     if (!this.#open) await this.#prepare(session, this.#current());
   }
 
-  /** After a change that needs another subscription, what still arrives keeps to the old version. */
-  #pin(): { traits: string; version(): Version } {
-    let version = this.#current();
-    let checked = version;
-    const traits = traitsOf(version);
-    return {
-      traits,
-      version: () => {
-        const latest = this.#current();
-        if (latest !== checked && traitsOf(checked = latest) === traits) version = latest;
-        return version;
-      },
-    };
-  }
-
-  async #ready(): Promise<number> {
+  async #readyCount(): Promise<number> {
     const { host, topology } = this.#current();
     const depth = await depthOf(await host.broker.session(), topology.queue.name);
     return depth?.messageCount ?? 0;
@@ -205,7 +147,7 @@ export class Intake {
   #reconcile(): void {
     const { reasons } = this;
     if (!reasons.noneBut("throttled", "stopping")) this.#endLocalScope();
-    const { concurrency } = this.#pinned.version().settings;
+    const { concurrency } = this.#pinned.get().settings;
     const prefetch = reasons.noneBut() ? Math.min(reasons.prefetch, concurrency) : undefined;
     if (prefetch === this.#open?.prefetch) return;
     this.#close();
@@ -213,7 +155,7 @@ export class Intake {
   }
 
   #subscribe(prefetch: number): Subscription {
-    const { version } = this.#pinned;
+    const version = this.#pinned.get;
     const { host, settings, topology: { queue: source }, log } = version();
     const waits = settings.ordered && this.#subscriptions.size > 0;
     const subscription: Subscription = new Subscription(host.broker, {

@@ -2,7 +2,7 @@
 
 import type { Broker } from "../../broker/connection/broker.ts";
 import type { Host } from "../../dispatch/version.ts";
-import type { EndpointState } from "../../endpoint/endpoint.ts";
+import type { EndpointState } from "../../endpoint/state.ts";
 import type { Deployment } from "../../registry/deployment.ts";
 import type { Registry } from "../../registry/registry.ts";
 

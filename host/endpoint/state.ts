@@ -1,0 +1,24 @@
+import type { SubscriptionState } from "../broker/consume/subscription.ts";
+import type { Reasons } from "../dispatch/reasons.ts";
+
+/** What a function is doing on this host. */
+export type EndpointState =
+  | { kind: "serving" | "paused" | "stopped" }
+  /** It waits for the broker. */
+  | { kind: "waiting" }
+  /** Another host has the ordered queue, or this one is finishing what an earlier consumer took. */
+  | { kind: "standby" }
+  /** It waits for the rate limit's next token. */
+  | { kind: "throttled" }
+  /** It cannot consume, or cannot start a worker. Its messages stay in the queue. */
+  | { kind: "failing"; cause: string };
+
+/** The state is never stored: it follows from the reasons not to consume, and from the consumer. */
+export function stateOf(reasons: Reasons, consumer: SubscriptionState | undefined): EndpointState {
+  if (reasons.has("stopping") || reasons.has("stopped")) return { kind: "stopped" };
+  if (reasons.has("paused")) return { kind: "paused" };
+  if (reasons.has("no_worker")) return { kind: "failing", cause: reasons.causeOf("no_worker")! };
+  if (!consumer) return { kind: "throttled" };
+  if (consumer.kind === "refused") return { kind: "failing", cause: consumer.cause };
+  return { kind: consumer.kind === "consuming" ? "serving" : consumer.kind };
+}
