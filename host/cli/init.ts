@@ -52,7 +52,7 @@ async function writeConfig(root: string): Promise<boolean> {
   return true;
 }
 
-/** A project that has functions gets no further queue that it did not ask for. */
+/** Add the example only to an empty project, since each function makes a queue on the broker. */
 function writeExample(folder: string): void {
   const files = Object.entries(functionFiles("hello"));
   if (scan(folder).size > 0 || files.some(([file]) => isTaken(join(folder, file)))) {

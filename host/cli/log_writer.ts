@@ -27,9 +27,9 @@ export class LogWriter {
     this.#writing ??= this.#writeAll();
   }
 
-  /** Resolves when all is written, or after `patience` milliseconds. */
-  async flush(patience: number): Promise<void> {
-    await Promise.race([this.#writing, sleep(patience)]);
+  /** Resolves when all is written, or after `grace` milliseconds. */
+  async flush(grace: number): Promise<void> {
+    await Promise.race([this.#writing, sleep(grace)]);
   }
 
   async #writeAll(): Promise<void> {

@@ -32,7 +32,7 @@ export function flushLog(): Promise<void> {
   return writer.flush(FLUSH);
 }
 
-/** For a host: its log is its standard output. */
+/** Starts a host's log, which is its standard output. */
 export function startLogging({ level, format }: LogSettings, journal: Journal): void {
   const sink = (record: LogRecord): void => {
     const entry = toEntry(record);
@@ -49,7 +49,7 @@ export function startLogging({ level, format }: LogSettings, journal: Journal): 
   });
 }
 
-/** For a command: what holds it up at the broker goes to its standard error. */
+/** Starts a command's log: what holds the command up at the broker goes to standard error. */
 export function showWarnings(): void {
   configureSync({
     sinks: { sink: (record) => complain(toEntry(record).message) },

@@ -86,7 +86,7 @@ export async function serve(
   const host = { name, broker, launcher, store, caller: new Caller(broker), showErrors: dev };
   const registry = new Registry(host, project);
   let phase: Phase = "starting";
-  // Before the broker, so that probes are answered while the host waits for it.
+  // The admin port opens before the broker is connected, so that probes are answered meanwhile.
   await using admin = await startAdmin({
     ...host,
     deployments: registry.deployments,
@@ -117,10 +117,10 @@ export async function serve(
   } finally {
     phase = "draining";
     drained = await drain(gateway, registry, relay, settings.shutdownTimeout);
-    // Before the workers, or their deaths would be charged to the messages in them.
+    // Requeue before ending the workers, or the messages in them would each spend an attempt.
     await broker.close();
     await launcher.close();
-    // Only when no call can be running may other hosts have this one's keys.
+    // Free this host's idempotency keys for other hosts only now that no call can be running.
     await store.close();
   }
   log.info("Stopped", { event: "stopped" });
@@ -138,7 +138,7 @@ function announce({ deployments }: Registry): void {
   });
 }
 
-/** Stops consuming, hands back what has not started, finishes the rest, and acks it. */
+/** Stops consuming, requeues what has not started, finishes the rest, and acks it. */
 async function drain(
   gateway: Gateway,
   registry: Registry,

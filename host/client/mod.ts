@@ -91,16 +91,16 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
     async call(target: Target, input?: unknown, options: CallOptions & Waiting = {}) {
       const { timeout = usual, signal, body, ...others } = options;
       const request = build(target, input, { persistent: false, ...others }, body);
-      const patience = { timeout: requireDuration("timeout", timeout), signal };
-      const reply = await caller.call(request, patience, WANTS_JSON);
+      const limits = { timeout: requireDuration("timeout", timeout), signal };
+      const reply = await caller.call(request, limits, WANTS_JSON);
       return resultOf(reply, maxBody, body) as never;
     },
     async send(target: Target, input?: unknown, options: PublishOptions & Waiting = {}) {
       const { timeout = usual, signal, ...others } = options;
-      const patience = { timeout: requireDuration("timeout", timeout), signal };
+      const limits = { timeout: requireDuration("timeout", timeout), signal };
       // An idempotent function keeps its result for a later call with the same messageId.
       const marks = others.messageId === undefined ? undefined : WANTS_JSON;
-      await caller.send(build(target, input, others), patience, marks);
+      await caller.send(build(target, input, others), limits, marks);
     },
     close,
     [Symbol.asyncDispose]: close,

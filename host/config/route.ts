@@ -17,7 +17,7 @@ export function parseRoute(text: string): Route | undefined {
   return valid ? { method, path: `/${parts.join("/")}` } : undefined;
 }
 
-/** The same for two routes that match the same requests. */
+/** A key that is equal for two routes that match the same requests. */
 export function routeShape({ method, path }: Route): string {
   return `${method} ${path.replace(/:\w+/g, ":")}`;
 }

@@ -43,7 +43,10 @@ function oneOf<const Values extends readonly string[]>(
   return z.enum(values, `one of ${values.map((value) => `"${value}"`).join(", ")}`);
 }
 
-/** Something that stayed in the worker: see portable.ts. */
+/**
+ * A schema or function in `config`. It stays in the worker, and arrives as a symbol: see
+ * portable.ts.
+ */
 function opaque(description: string, rule: string): z.ZodType<symbol> {
   return z.custom<symbol>(
     (value) => typeof value === "symbol" && value.description === description,

@@ -4,7 +4,7 @@ import type { Arguments, ExchangeType, QueueType } from "../api/config.ts";
 import type { BodyMode } from "../api/message.ts";
 import type { Route } from "./route.ts";
 
-/** What is undefined here was not stated, so a queue that exists may differ in it. */
+/** A queue as `config` states it. An existing queue may differ in whatever is undefined here. */
 export interface QueueSpec {
   name: string;
   type?: QueueType;

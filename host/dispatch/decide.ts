@@ -1,4 +1,5 @@
-// What is to become of a message, given how its attempt ended. This does no I/O and reads no clock.
+// Chooses between a reply, a retry and a dead letter, given how an attempt ended. This does no I/O
+// and reads no clock.
 
 import { MAX_ORDERED_WAIT, type Settings } from "../config/settings.ts";
 import type { Content, Publication } from "../message/message.ts";
@@ -16,9 +17,9 @@ export interface Facts {
   local: boolean;
   /** How long it has waited in this host for its retries. */
   waited: number;
-  /** Until its caller stops waiting. */
+  /** The time until its caller stops waiting. */
   callerTime: number;
-  /** Until the broker takes it back. */
+  /** The time until the broker's `consumer_timeout` takes it back. */
   brokerTime: number;
   /** It spent most of the broker's time waiting for its key's turn. */
   startedLate: boolean;
@@ -26,7 +27,10 @@ export interface Facts {
   chance: number;
 }
 
-/** One that has `otherwise` is replaced by that if the broker refuses it. */
+/**
+ * Something to do for a message. If the broker refuses an effect that has `otherwise`, that is done
+ * instead.
+ */
 export type Effect =
   | { kind: "save"; reply: Content; publications: Publication[] }
   | { kind: "publish"; publications: Publication[] }

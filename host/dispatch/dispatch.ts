@@ -87,7 +87,8 @@ export class Dispatcher {
         holdsSlot &&= ordered;
         context.waited += wait;
         await sleep(wait, source.stopping);
-        // As a retry that waits in the broker would.
+        // Start no attempt under a broker alarm, just as a retry that waits in the broker would
+        // not.
         await source.session.unblocked(source.stopping);
       }
     } finally {

@@ -8,7 +8,10 @@ import { type Failure, finalFailure } from "../message/outcome.ts";
 import { parseTraceparent } from "../message/traceparent.ts";
 import type { MessageContext } from "./context.ts";
 
-/** Final, because another attempt would repeat the work of a function that has succeeded. */
+/**
+ * The failure for a publish that the broker refused. It is final, because another attempt would
+ * repeat the work of a function that has succeeded.
+ */
 export function failureAt({ kind, message }: Obstacle): Failure {
   return finalFailure(kind === "too_large" ? kind : "unroutable", message);
 }

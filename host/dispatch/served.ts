@@ -18,7 +18,10 @@ export function wasServed({ message, fields }: Original, topology: Topology): bo
   return !!mark && mark === markOf(message, topology);
 }
 
-/** With the request's own ids, so that it means nothing on a message that has copied the headers. */
+/**
+ * The mark holds the request's own ids, so that it means nothing on a message that copies its
+ * headers.
+ */
 function markOf({ properties }: Content, { queue }: Topology): string {
   return [properties.correlationId, properties.messageId, queue.name].map(readable).join(" ");
 }

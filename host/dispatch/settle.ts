@@ -29,7 +29,8 @@ export async function settle(
   const stopped = outcome.kind === "failed" ? outcome.stopped : undefined;
   const effects = decide(outcome, factsOf(context), version.settings);
   for (const effect of effects) {
-    // A result is saved even so, which keeps the message from running again when it comes back.
+    // Without its channel the message cannot be settled. Its result is still saved, so that it does
+    // not run again when it comes back.
     if (source.signal.aborted && effect.kind !== "save") break;
     if ("failure" in effect) context.span?.end(effect.failure.code);
     if (effect.kind === "requeue") {
@@ -86,7 +87,10 @@ function apply(
   }
 }
 
-/** After an error, which is usually the connection ending. A dead letter is tried until it works. */
+/**
+ * Tries an effect again after an error, which is usually the connection ending. A dead letter is
+ * tried until it works.
+ */
 function applyAgain(
   context: MessageContext,
   effect: Parameters<typeof apply>[1],
@@ -113,7 +117,10 @@ function applyAgain(
   }).catch(() => undefined);
 }
 
-/** Not past the time at which the broker would take the message back. */
+/**
+ * Waits for the call's code to end, but not past the time at which the broker would take the
+ * message back.
+ */
 async function untilStopped({ source }: MessageContext, stopped: Promise<void>): Promise<void> {
   if (!source.ackWindow) return await stopped;
   const over = new AbortController();

@@ -7,7 +7,7 @@ export class WaitGraph {
   readonly #waits = new Map<string, Map<string, number>>();
   readonly #watches = new Set<{ from: string; to: string; notify(): void }>();
 
-  /** Until the result is disposed of. */
+  /** Records that `from` waits for each of `to`, until the result is disposed of. */
   add(from: string, to: readonly string[]): Disposable {
     const waits = this.#waits.get(from) ?? new Map<string, number>();
     this.#waits.set(from, waits);
@@ -26,7 +26,10 @@ export class WaitGraph {
     return { [Symbol.dispose]: () => change(-1) };
   }
 
-  /** Calls `notify` if `from`'s wait for `to` is part of a circle, now or later. Until undone. */
+  /**
+   * Calls `notify` if `from`'s wait for `to` is part of a circle, now or later. Returns the way to
+   * unsubscribe.
+   */
   onCircle(from: string, to: string, notify: () => void): () => void {
     const watch = { from, to, notify };
     if (this.reaches([to], from)) notify();

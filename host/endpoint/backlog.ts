@@ -36,7 +36,7 @@ export class Backlog {
     if (this.#waiting.size > 0) this.#startUpTo(this.#delivered);
   }
 
-  /** At once, so that no later delivery gets in between. */
+  /** Start the call in this tick, so that no later delivery gets in between. */
   #startUpTo(count: number): void {
     for (const { item, resolve } of this.#waiting) {
       if (item.after > count) return;
@@ -45,7 +45,7 @@ export class Backlog {
     }
   }
 
-  /** Again and again, since messages can also leave a queue without being delivered. */
+  /** Ask the queue repeatedly, since messages can also leave it without being delivered. */
   async #ask(): Promise<void> {
     this.#asking = true;
     await retry(this.#draining, async () => {

@@ -26,7 +26,7 @@ export class Endpoint implements Callee {
   readonly #stopped = new AbortController();
   readonly #duties = new StoreDuties();
   readonly #intake: Intake;
-  /** The current one, and those that still have work to finish. */
+  /** The current version's pool, and those of earlier versions that still have work to finish. */
   readonly #pools = new Set<Pool>();
   #version: Version;
 
@@ -51,7 +51,7 @@ export class Endpoint implements Callee {
     return this.#intake.isIdle;
   }
 
-  /** With those of versions that are draining. */
+  /** The number of workers, with those of versions that are draining. */
   get workers(): number {
     return [...this.#pools].reduce((sum, { workers }) => sum + workers, 0);
   }

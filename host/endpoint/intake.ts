@@ -35,11 +35,14 @@ export class Intake {
   readonly #draining = new AbortController();
   readonly #dispatcher: Dispatcher;
   readonly #backlog = new Backlog(() => this.#readyCount(), this.#draining.signal);
-  /** The open one, and those that still have work to finish. */
+  /** The open subscription, and the closed ones that still have work to finish. */
   readonly #subscriptions = new Set<Subscription>();
   #open?: { subscription: Subscription; prefetch: number };
   #pinned: PinnedVersion;
-  /** Set once the queue is declared and the store agreed on, until that may no longer hold. */
+  /**
+   * Set while calls may be served in this host: the queue is declared, and the hosts agree on the
+   * store.
+   */
   #local?: AbortController;
   /** While the host stops, an ordered function's consumer is kept for the calls of others. */
   #retained?: { consumer: Consumer; release(): void };

@@ -36,7 +36,7 @@ export async function nestedCall(
     await host.broker.current.unblocked(AbortSignal.any([job.signal, late]));
     timeout = Math.max(1, timeout - (performance.now() - since));
   }
-  const patience = { timeout, signal: job.signal, trace: job.trace };
+  const limits = { timeout, signal: job.signal, trace: job.trace };
   const resolved = { ...request, target };
   const callees = host.calleesOf(resolved);
   const callee = callees.find(({ version }) => version.settings.reply);
@@ -46,7 +46,7 @@ export async function nestedCall(
   const caller = topology.queue.name;
   using _wait = host.waits.add(caller, callee ? [callee.version.topology.queue.name] : []);
   const route: Route | undefined = callee && ((call) => callee.call(call, caller));
-  return await host.caller.call(resolved, patience, marks, route);
+  return await host.caller.call(resolved, limits, marks, route);
 }
 
 function callersOf(message: Content): string[] {

@@ -19,7 +19,10 @@ const REMEMBERED = 864e5;
 /** The clock is read again this often, since it can be set, and timers stop while a machine sleeps. */
 const GLANCE = 10_000;
 
-/** Until `signal` aborts. `ready` resolves while this host may act for the function. */
+/**
+ * Follows the schedule until `signal` aborts. `ready` resolves while this host may act for the
+ * function.
+ */
 export async function followSchedule(
   version: Version,
   ready: () => Promise<void>,
@@ -76,7 +79,7 @@ async function send(
     release();
     throw error;
   }
-  // In the background, so that a host can stop while the store is down.
+  // Do not wait for the store here, so that a host can stop while the store is down.
   const reply = { properties: {}, body: NO_BYTES };
   found.held.save({ reply, publications: [] }).then(release, release);
 }

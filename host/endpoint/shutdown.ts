@@ -14,6 +14,6 @@ export async function finishStarted(
     if (endpoint.version.settings.http) await gateway;
     await endpoint.stopConsuming();
   }));
-  // All at one moment, since a function that is idle now may yet be called.
+  // All functions must be idle at one moment, since one that is idle now may yet be called.
   while (!endpoints.every(({ isIdle }) => isIdle)) await sleep(10);
 }

@@ -1,7 +1,6 @@
 import { CallError } from "../api/call_error.ts";
 import { messageOf } from "../api/errors.ts";
 import type { BodyMode } from "../api/message.ts";
-import { reply } from "../api/reply.ts";
 import { decodeBody } from "./body/decode.ts";
 import { readable } from "./bytes.ts";
 import { HEADER } from "./header_names.ts";

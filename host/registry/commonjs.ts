@@ -70,7 +70,8 @@ export async function exportNamesOf(
   flags: string[],
 ): Promise<Record<string, string[]>> {
   if (urls.length === 0) return {};
-  // On stdin, as a worker's program is, so that Deno finds the same package.json.
+  // The script goes in on stdin, as a worker's program does, so that Deno finds the same
+  // package.json.
   const args = [
     "run",
     "--quiet",

@@ -22,11 +22,11 @@ export interface Problem {
   /** Starts with the file's name. */
   message: string;
   stack?: string;
-  /** It may pass without an edit, as when top-level code cannot reach its database. */
+  /** The problem may go away without an edit, as when top-level code cannot reach its database. */
   passing: boolean;
 }
 
-/** Until its `config` is known, a function's own `memory` is not. */
+/** The limits of the first load, which is how the host learns the function's own. */
 const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31, describe: true };
 
 /** Loads a function in a throwaway worker, to learn its `config`. */
@@ -41,7 +41,7 @@ export async function define(launcher: Launcher, source: Source): Promise<Defini
   if (source.flaw) throw new SyntaxError(source.flaw);
   const settings = toSettings(source.program.name, config);
   const { memory } = settings;
-  // Again under its own limit, since some of that may have been garbage.
+  // Load it again under its own memory limit, since some of the first size may have been garbage.
   if (size > memory && (await load({ ...FIRST_LOAD, memory })).size > memory) {
     throw new RangeError(`Its top-level code uses more than its memory of ${formatSize(memory)}`);
   }

@@ -58,7 +58,7 @@ export class Deployment implements Claimant {
     return this.#latest.kind === "loaded" ? this.#latest.definition : undefined;
   }
 
-  /** Those of the version that serves, or is about to. */
+  /** The settings of the version that serves, or is about to. */
   get settings(): Settings | undefined {
     return ("definition" in this.#latest ? this.#latest : this.serving)?.definition.settings;
   }

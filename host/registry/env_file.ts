@@ -17,8 +17,9 @@ const DOLLAR = /(\\\$\{|\$\{[a-z_]\w*(?::?[-=?+][^}]*)?\}|\$[a-z]\w*)/i;
 const KEEP = "To keep the $ as it is, put the value in single quotes";
 
 /**
- * An entry at a time, since the parser skips what it cannot read, can run on past a line, and does
- * not tell which quotes a value had. A value may refer to `environment` and to earlier lines.
+ * The parser gets one entry at a time, since it skips what it cannot read, can run on past a line,
+ * and does not tell which quotes a value had. A value may refer to `environment` and to earlier
+ * lines.
  */
 export function parseEnvFile(path: string, content: string, environment: Variables): Assignment[] {
   const text = content.replace(/\r\n?/g, "\n");

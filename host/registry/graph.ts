@@ -19,7 +19,10 @@ export interface Graph {
   /** Why a module does not parse. If it is imported only in mid-call, loading would not show that. */
   flaw?: string;
   resolutions: Overlay["resolutions"];
-  /** Those that a worker must be told: "warren" if the project has no copy, and what is required. */
+  /**
+   * The resolutions that a worker must be told: "warren" if the project has no copy of it, and
+   * where each `require` leads.
+   */
   pinned: Overlay["resolutions"];
   /** The URL of each CommonJS module, with its URL once links are followed, as `require` does. */
   commonJs: Record<string, string>;

@@ -1,12 +1,12 @@
-// When to look at the files. Looking at hundreds of them four times a second makes so much garbage
-// that V8 never takes the host for idle, and so keeps 65 MB more.
+// When to poll the files. Polling hundreds of them four times a second makes so much garbage that
+// V8 never takes the host for idle, and so keeps 65 MB more.
 
-/** Milliseconds between looks that each function adds. */
+/** Milliseconds between polls that each function adds. */
 const FOR_EACH_FUNCTION = 15;
 const LONGEST = 5000;
 
-/** A large project is looked at less often, and at once when a file watcher has seen something. */
-export class Pace implements Disposable {
+/** A large project is polled less often, and at once when a file watcher has seen something. */
+export class PollSchedule implements Disposable {
   readonly #folder: string;
   readonly #tick: number;
   #watcher?: Deno.FsWatcher;

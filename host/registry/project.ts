@@ -20,13 +20,16 @@ export interface Project extends Place {
   configFile?: string;
   /** The files that decide where an import leads. */
   importFiles: string[];
-  /** By function name, or "*". Checked by `permissionsOf`, so that one mistake stops one function. */
+  /**
+   * Permissions by function name, or "*". `permissionsOf` checks them, so that one mistake stops
+   * one function.
+   */
   permissions: Record<string, unknown>;
   functionVariables: Assignment[];
   hostVariables: Variables;
-  /** Of its `projectFiles`, from before they were read. */
+  /** The stamps of its `projectFiles`, taken before they were read. */
   stamp: string;
-  /** Those of them that were there and not empty. */
+  /** The project files that were there and not empty. */
   filled: string[];
 }
 

@@ -1,4 +1,4 @@
-// The functions folder as a live set.
+// Keeps one deployment for each file in the functions folder, as the files change.
 
 import { getLogger } from "@logtape/logtape";
 import { CallError } from "../api/call_error.ts";
@@ -17,23 +17,23 @@ import { conflictsAmong } from "./conflicts.ts";
 import { Deployment } from "./deployment.ts";
 import { LiveProject } from "./live_project.ts";
 import { strayPermissions } from "./load_all.ts";
-import { Pace } from "./pace.ts";
+import { PollSchedule } from "./poll_schedule.ts";
 import { type Project, projectFiles } from "./project.ts";
 import { scan, stampOf } from "./scan.ts";
 
 const log = getLogger(["warren", "registry"]);
 
 /**
- * Files are looked at this often at most, in milliseconds. File watchers miss swapped symlinks and mounted
- * volumes, so their events would have to be followed by this look anyway.
+ * The shortest time between polls of the files, in milliseconds. File watchers miss swapped
+ * symlinks and mounted volumes, so they cannot replace polling.
  */
 const POLL = 250;
 /** A change is acted on once the files have been still for this long. */
 const STILL = 40;
 /** The first functions start serving when all have loaded, or no more have for this long. */
-const STRAGGLERS = 5000;
+const SLOW_LOAD = 5000;
 
-interface Look {
+interface Snapshot {
   files: Map<string, string[]>;
   stamps: Map<string, string>;
 }
@@ -85,15 +85,15 @@ export class Registry {
     const loads = new Set(
       [...files].map(([name, paths]) => this.#deployment(name).load(this.#project, paths)),
     );
-    // All at once, so that of two functions on one queue, neither gets its messages.
+    // Deploy the first functions together, so that of two that name one queue, neither consumes it.
     for (const load of loads) load.then(() => loads.delete(load));
-    // Until one has loaded, waiting holds up none.
+    // The time limit starts at the first load, since waiting holds up no function before that.
     if (loads.size > 0) await Promise.race(loads);
     for (let before = -1; loads.size > 0 && loads.size !== before;) {
       before = loads.size;
-      const patience = new AbortController();
-      await Promise.race([Promise.all(loads), sleep(STRAGGLERS, patience.signal)]);
-      patience.abort();
+      const timer = new AbortController();
+      await Promise.race([Promise.all(loads), sleep(SLOW_LOAD, timer.signal)]);
+      timer.abort();
     }
     for (const load of loads) load.then(() => this.#deploy());
     await this.#deploy();
@@ -135,14 +135,14 @@ export class Registry {
 
   async #follow(watch: boolean): Promise<void> {
     const { signal } = this.#stopped;
-    using pace = new Pace(this.#project.folder, POLL);
+    using schedule = new PollSchedule(this.#project.folder, POLL);
     let complaint = "";
     while (true) {
       await sleep(POLL, signal);
       if (signal.aborted) return;
       try {
-        if (watch && pace.isDue(this.deployments.size)) {
-          if (this.#hasChanged(this.#look())) this.#apply(await this.#lookWhenStill());
+        if (watch && schedule.isDue(this.deployments.size)) {
+          if (this.#hasChanged(this.#snapshot())) this.#apply(await this.#snapshotWhenStill());
           complaint = "";
         }
       } catch (error) {
@@ -161,7 +161,7 @@ export class Registry {
     }
   }
 
-  #look(): Look {
+  #snapshot(): Snapshot {
     const paths = new Set(projectFiles(this.#project));
     for (const deployment of this.deployments.values()) {
       for (const path of deployment.watched) paths.add(path);
@@ -170,26 +170,26 @@ export class Registry {
     return { files: scan(this.#project.folder), stamps };
   }
 
-  async #lookWhenStill(): Promise<Look> {
-    const text = ({ files, stamps }: Look): string => JSON.stringify([...files, ...stamps]);
-    let look = this.#look();
-    // Bounded, since a file that never stops changing must not hold up the others.
-    for (let tries = 0, before = ""; tries < 10 && text(look) !== before; tries++) {
-      before = text(look);
+  async #snapshotWhenStill(): Promise<Snapshot> {
+    const text = ({ files, stamps }: Snapshot): string => JSON.stringify([...files, ...stamps]);
+    let snapshot = this.#snapshot();
+    // The tries are bounded, since a file that never stops changing must not hold up the others.
+    for (let tries = 0, before = ""; tries < 10 && text(snapshot) !== before; tries++) {
+      before = text(snapshot);
       await sleep(STILL);
-      look = this.#look();
+      snapshot = this.#snapshot();
     }
-    return look;
+    return snapshot;
   }
 
-  #hasChanged({ files, stamps }: Look): boolean {
+  #hasChanged({ files, stamps }: Snapshot): boolean {
     return this.#live.hasChanged || files.size !== this.deployments.size ||
       [...files].some(([name, paths]) =>
         this.deployments.get(name)?.isStale(this.#project, paths, stamps) ?? true
       );
   }
 
-  #apply({ files, stamps }: Look): void {
+  #apply({ files, stamps }: Snapshot): void {
     const before = this.#project;
     if (this.#stopped.signal.aborted || !this.#live.refresh()) return;
     if (this.#project !== before) this.#warnOfStrays(files);
@@ -238,7 +238,7 @@ export class Registry {
     this.changes.dispatchEvent(new Event("change"));
   }
 
-  #warnOfStrays(files: Look["files"]): void {
+  #warnOfStrays(files: Snapshot["files"]): void {
     for (const cause of strayPermissions(this.#project, [...files.keys()])) {
       log.warn("{cause}", { cause });
     }

@@ -19,7 +19,7 @@ import { transpile } from "./transpile.ts";
 
 export interface Source {
   program: Program;
-  /** The same for two readings only if they would behave the same. */
+  /** A hash that is equal for two readings of the files only if they would behave the same. */
   fingerprint: string;
   flaw: Graph["flaw"];
 }

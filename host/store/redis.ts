@@ -13,8 +13,8 @@ import {
 } from "./store.ts";
 
 const SCRIPTS = {
-  // The id is offered again at every beat, so that it outlives a server that forgets.
-  beat: `
+  // The id is offered again at every heartbeat, so that it outlives a server that forgets.
+  heartbeat: `
     redis.call("SET", "warren:schema", ARGV[2], "NX")
     redis.call("SET", "warren:id", ARGV[3], "NX")
     redis.call("SET", KEYS[1], "", "PX", ARGV[1])
@@ -68,7 +68,7 @@ interface Connection {
   loaded: Promise<Record<Script, string>>;
 }
 
-/** A server that takes longer than this to answer a beat counts as down, in milliseconds. */
+/** A server that takes longer than this to answer a heartbeat counts as down, in milliseconds. */
 const SILENCE = 3000;
 
 const AS_BYTES = { typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer } };
@@ -82,12 +82,18 @@ export class RedisStore implements Store {
     this.#url = url;
   }
 
-  async beat(owner: string, lease: number): Promise<string> {
+  async heartbeat(owner: string, lease: number): Promise<string> {
     // Closing the connection also fails all else that waits on it.
     const silent = Promise.withResolvers<never>();
     const timer = setTimeout(() => silent.reject(new Error("it does not answer")), SILENCE);
     try {
-      const answer = this.#run<Buffer[]>("beat", `host:${owner}`, lease, SCHEMA_VERSION, this.#id);
+      const answer = this.#run<Buffer[]>(
+        "heartbeat",
+        `host:${owner}`,
+        lease,
+        SCHEMA_VERSION,
+        this.#id,
+      );
       const [version, id] = (await Promise.race([answer, silent.promise])).map(String);
       if (Number(version) !== SCHEMA_VERSION) throw newerSchema(version);
       return this.#id = id;
@@ -164,7 +170,7 @@ export class RedisStore implements Store {
   }
 }
 
-/** It does not reconnect by itself: the next beat makes a new one. */
+/** It does not reconnect by itself: the next heartbeat makes a new one. */
 function connect(url: string): Connection {
   const client: Client = createClient({
     url,

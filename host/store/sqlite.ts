@@ -60,7 +60,7 @@ export class SqliteStore implements Store {
     this.#path = path;
   }
 
-  beat(owner: string, lease: number): Promise<string> {
+  heartbeat(owner: string, lease: number): Promise<string> {
     // A file that was deleted or replaced would go on working here, unseen by other hosts.
     if (statSync(this.#path, { throwIfNoEntry: false })?.ino !== this.#inode) this.#disconnect();
     this.#sweep().catch(() => {});

@@ -32,7 +32,7 @@ export interface Taken {
 /** What hosts share. Each operation is atomic, and safe to repeat, except that `take` takes again. */
 export interface Store {
   /** Keeps `owner`'s claims alive for `lease` ms. Resolves with an id that no other store has. */
-  beat(owner: string, lease: number): Promise<string>;
+  heartbeat(owner: string, lease: number): Promise<string>;
   /** A key whose owner's lease has run out is taken over only if `takeOver`. */
   claim(entry: Entry, owner: string, takeOver: boolean): Promise<Claim>;
   /** Does nothing to a key that is done, or that another owner has taken over, unless `done`. */

@@ -9,9 +9,9 @@ import type { Claim, Entry, Store } from "./store.ts";
 
 const log = getLogger(["warren", "store"]);
 
-/** A host's claims are free for others this long after its last beat, in milliseconds. */
+/** A host's claims are free for others this long after its last heartbeat, in milliseconds. */
 const LEASE = 6000;
-const BEAT = 1000;
+const HEARTBEAT = 1000;
 
 interface Up {
   kind: "up";
@@ -37,7 +37,7 @@ export class StoreSession {
   readonly #location: Location;
   readonly #closed = new AbortController();
   #state: StoreState = { kind: "unused" };
-  readonly #beats = new WaitQueue<void, true>();
+  readonly #heartbeats = new WaitQueue<void, true>();
   #beating?: Promise<void>;
   #known?: { id: string; replaced: AbortController };
 
@@ -51,8 +51,8 @@ export class StoreSession {
   }
 
   /**
-   * Runs `work`, again after any outage, until it succeeds or `signal` aborts. Only a failed beat
-   * is an outage: work that fails between good beats rejects with a `StoreError`.
+   * Runs `work`, again after any outage, until it succeeds or `signal` aborts. Only a failed heartbeat
+   * is an outage: work that fails between good heartbeats rejects with a `StoreError`.
    */
   async use<Result>(
     work: (store: Store, up: Up) => Result | Promise<Result>,
@@ -70,7 +70,7 @@ export class StoreSession {
         }
       }
       this.#closed.signal.throwIfAborted();
-      if (!await this.#beats.wait(undefined, signal)) throw signal.reason;
+      if (!await this.#heartbeats.wait(undefined, signal)) throw signal.reason;
     }
   }
 
@@ -92,10 +92,10 @@ export class StoreSession {
     const { signal } = this.#closed;
     this.#state = { kind: "opening" };
     let store: Store | undefined;
-    for (; !signal.aborted; await sleep(BEAT, signal)) {
+    for (; !signal.aborted; await sleep(HEARTBEAT, signal)) {
       try {
         store ??= await this.#location.open();
-        const id = await store.beat(this.owner, LEASE);
+        const id = await store.heartbeat(this.owner, LEASE);
         const before = this.#state as StoreState;
         if (before.kind !== "up") {
           log.info("Using the store at {store}", { event: "store_up", store: this.#location.name });
@@ -109,12 +109,12 @@ export class StoreSession {
       } catch (error) {
         this.#fail(error);
       }
-      this.#beats.resolveAll(true);
+      this.#heartbeats.resolveAll(true);
     }
     const last = this.#state as StoreState;
     this.#state = { kind: "down", cause: "the host has stopped" };
-    this.#beats.resolveAll(true);
-    if (last.kind === "up") await last.store.beat(this.owner, 1).catch(() => {});
+    this.#heartbeats.resolveAll(true);
+    if (last.kind === "up") await last.store.heartbeat(this.owner, 1).catch(() => {});
     await store?.close();
   }
 

@@ -11,7 +11,7 @@ const MAX_BYTES = 64 * 2 ** 20;
 /** What one request holds. Disposal frees it. */
 export interface Seat extends Disposable {
   /** Rejects with a `CallError` as soon as the body is known not to fit, or not to come. */
-  read(request: Request, maxBody: number, patience: CallLimits): Promise<Uint8Array>;
+  read(request: Request, maxBody: number, limits: CallLimits): Promise<Uint8Array>;
   /** Counts the request as waiting for the broker from now on. Throws if too many are. */
   startWaiting(): void;
 }
@@ -35,9 +35,9 @@ export class Admission {
       if (this.#bytes > held.bytes && this.#bytes + length > MAX_BYTES) throw busy();
     };
     return {
-      read: (request, maxBody, patience) => {
+      read: (request, maxBody, limits) => {
         refuseUnlessFits(Number(request.headers.get("content-length")), maxBody);
-        return readBody(request, patience, (length) => {
+        return readBody(request, limits, (length) => {
           refuseUnlessFits(length, maxBody);
           held.bytes += length;
           this.#bytes += length;

@@ -57,15 +57,15 @@ export async function forward(
   seat.startWaiting();
   const publication = publicationOf(settings, http, body, async);
   const trace = underActiveSpan(carrierOf((name) => request.headers.get(name)));
-  const patience = { timeout: Math.max(1, deadline - Date.now()), signal, trace };
+  const limits = { timeout: Math.max(1, deadline - Date.now()), signal, trace };
   if (!async) {
-    return await caller.call(publication, patience, {}).then(
+    return await caller.call(publication, limits, {}).then(
       (reply) => responseTo(reply, settings.name),
       (error) => unanswered(host, settings, publication, error),
     );
   }
 
-  await caller.send(publication, patience);
+  await caller.send(publication, limits);
   const headers = { "preference-applied": "respond-async" };
   return Response.json({ id: publication.properties.messageId }, { status: 202, headers });
 }

@@ -54,13 +54,13 @@ export class Gateway {
     await this.#update(registry.serving);
   }
 
-  /** Takes no more requests, and gives those that wait `patience` ms to get their answers. */
-  async stop(patience: number): Promise<void> {
+  /** Takes no more requests, and gives those that wait `grace` ms to get their answers. */
+  async stop(grace: number): Promise<void> {
     const state = this.#state;
     this.#state = { kind: "stopped" };
     if (state.kind !== "open") return;
     const closed = state.listening.then(({ close }) => close(), () => {});
-    await Promise.race([closed, sleep(patience)]);
+    await Promise.race([closed, sleep(grace)]);
     this.#givenUp.abort(new CallError("unavailable", "This host is stopping"));
     await Promise.race([closed, sleep(100)]);
   }

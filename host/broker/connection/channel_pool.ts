@@ -7,7 +7,9 @@ import type { Session } from "./session.ts";
 /** Lends channels for requests that leave nothing behind on them. A session is one. */
 export type Lender = Pick<Session, "borrow">;
 
-/** For many small requests in a row, which would otherwise open and close a channel each. */
+/**
+ * Reuses channels for many small requests in a row, which would otherwise open and close one each.
+ */
 export class ChannelPool implements Lender, AsyncDisposable {
   readonly #session: Session;
   readonly #idle: Channel[] = [];

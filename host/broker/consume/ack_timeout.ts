@@ -16,7 +16,10 @@ const REMEMBERED = 10;
 
 const learned = new WeakMap<Session, Map<string, { timeout: number; until: number }>>();
 
-/** `reason` is the broker's for closing the channel of a consumer of `queue`. */
+/**
+ * Learns the timeout from `reason`, the broker's text when it closed the channel of a consumer of
+ * `queue`.
+ */
 export function learnAckTimeout(session: Session, queue: string, reason: string): void {
   const timeout = Number(/timed out\. Timeout value used: (\d+) ms/.exec(reason)?.[1]);
   if (!timeout) return;
@@ -24,7 +27,7 @@ export function learnAckTimeout(session: Session, queue: string, reason: string)
   learned.set(session, (learned.get(session) ?? new Map()).set(queue, { timeout, until }));
 }
 
-/** For a delivery that arrives now. Undefined while the broker's timeout is not known. */
+/** The window of a delivery that arrives now. Undefined while the broker's timeout is not known. */
 export function ackWindowOf(session: Session, queue: string): AckWindow | undefined {
   const known = learned.get(session)?.get(queue);
   if (!known || known.until < Date.now()) return undefined;

@@ -49,7 +49,10 @@ export class HeldQueue {
   #counted = 0;
   /** Resolves when every delivery so far has been gathered or handed on. */
   #tail: Promise<void> = Promise.resolve();
-  /** From the clock, so that it is past those of a predecessor's copies that are still on their way. */
+  /**
+   * The next position. It starts from the clock, to be past those of an earlier consumer's copies
+   * that are still on their way.
+   */
   #position = Date.now() * 1000;
   /** Whether the latest message of the function's queue had come back, and has been replaced. */
   #moving = true;
@@ -175,7 +178,7 @@ export class HeldQueue {
     const returns = this.#gathered ? Math.min(returnsOf(delivery.message), MAX_RETURNS) : 0;
     const position = ++this.#position + (MAX_RETURNS - returns) * BLOCK;
     this.#overtaken?.abort();
-    // One at a time, so that what has moved is always the front of what has arrived.
+    // Move one message at a time, so that what has moved is always the front of what has arrived.
     this.#inTurn(position, async () => {
       const copy = redelivered &&
         (await this.#republishIfAlone(delivery) ?? await this.#move(delivery, position));

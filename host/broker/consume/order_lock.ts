@@ -36,7 +36,8 @@ export function lockOrder(
   return retry(signal, async (tries) => {
     // The broker puts a consumer's messages back before it stops counting that consumer.
     const count = await consumersOf(queue);
-    // Seldom while the lock is likely to be taken, since the broker logs each refusal as an error.
+    // Try for the lock rarely while it is likely to be taken, since the broker logs each refusal as
+    // an error.
     const worthTrying = (count === 0 || tries % 10 === 0) && await onlyWarrens(count);
     const lock = worthTrying ? await tryLock(session, lockQueue(queue)) : undefined;
     try {

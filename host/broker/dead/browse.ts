@@ -63,8 +63,9 @@ export async function purgeAll(
 }
 
 /**
- * Gathers more messages than a reader ever has in hand, unless they are large. So those that a
- * killed reader handed back are safe again before the caller, which may block, gets any.
+ * Gathers more messages than a reader ever has in hand, unless they are large. So the letters that
+ * went back to the queue when a reader was killed are copied before the caller, which may block,
+ * gets any.
  */
 async function gather(
   pages: AsyncGenerator<Received[]>,
@@ -110,9 +111,11 @@ async function* readQueue(
     const unseen = page.filter(({ message }) => !rotation?.isCopy(message));
     const removed = new Set<Taken>();
     if (remove && !signal?.aborted) {
-      await Promise.all(unseen.map(async (it) => await remove(it.message) && removed.add(it)));
+      await Promise.all(
+        unseen.map(async (letter) => await remove(letter.message) && removed.add(letter)),
+      );
     }
-    const copied = await rotation?.putBack(page.filter((it) => !removed.has(it))) ?? [];
+    const copied = await rotation?.putBack(page.filter((letter) => !removed.has(letter))) ?? [];
     await pages.ack([...removed, ...copied]);
     seen += unseen.length;
     progress?.(seen, pages.total);
@@ -128,7 +131,7 @@ async function mayBeQuorum(session: Session, queue: string): Promise<boolean> {
       autoDelete: !!auto_delete,
       arguments: others,
     });
-  // The question is a declaration, which would create a queue that has gone in the meantime.
+  // The type is asked by a declaration, which would create a queue that has gone in the meantime.
   if (!await exists(session, queue)) return false;
   return (await compare(session, declare, { "x-queue-type": "quorum" })).kind !== "conflicts";
 }

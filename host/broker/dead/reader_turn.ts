@@ -21,7 +21,7 @@ export async function takeTurn(
   { signal, onWait }: Waiting,
 ): Promise<Turn | undefined> {
   const own = await Session.open(shared.address, "warren reads dead letters");
-  // A broker does not read the goodbye of a connection that it has blocked.
+  // A broker does not read the close of a connection that it has blocked.
   const close = async (): Promise<void> => own.blocked ? own.end() : await own.close();
   try {
     const lock = await retry(signal ?? own.signal, async (failures) => {

@@ -1,5 +1,5 @@
 // A quorum queue deletes a message that has gone back to it more often than its delivery limit
-// allows, and AMQP does not tell what limit a policy sets. So a reader hands nothing back. It
+// allows, and AMQP does not tell what limit a policy sets. So a reader requeues nothing. It
 // publishes a copy of each letter to the end of the queue and then acks the letter. Once it has
 // done so for all, they are in their old order, and none has been delivered yet.
 //

@@ -61,7 +61,7 @@ interface ReplyQueue {
 
 export class Caller {
   readonly #broker: Broker;
-  readonly #inboxes = new WeakMap<Session, Promise<ReplyQueue>>();
+  readonly #replyQueues = new WeakMap<Session, Promise<ReplyQueue>>();
   readonly #skew = new Skew();
 
   constructor(broker: Broker) {
@@ -71,28 +71,28 @@ export class Caller {
   /** Resolves with the reply, which may be an error reply. `marks` are added as headers. */
   call(
     request: Publication,
-    patience: CallLimits,
+    limits: CallLimits,
     marks: Headers,
     route: Route = sendRequest,
   ): Promise<Content> {
     const send = (traced: Publication): Promise<Content> =>
-      this.#call(traced, patience, marks, route);
-    return sendInSpan(request, "call", patience.trace, send, errorCodeOf);
+      this.#call(traced, limits, marks, route);
+    return sendInSpan(request, "call", limits.trace, send, errorCodeOf);
   }
 
   /** Resolves once the broker has confirmed the message. */
-  send(event: Publication, patience: CallLimits, marks?: Headers): Promise<void> {
+  send(event: Publication, limits: CallLimits, marks?: Headers): Promise<void> {
     return sendInSpan(
       marks ? withMarks(event, marks) : event,
       "event",
-      patience.trace,
-      (traced) => this.#send(traced, patience),
+      limits.trace,
+      (traced) => this.#send(traced, limits),
     );
   }
 
   #call(
     request: Publication,
-    patience: CallLimits,
+    limits: CallLimits,
     marks: Headers,
     route: Route,
   ): Promise<Content> {
@@ -101,25 +101,26 @@ export class Caller {
       const text = "A call cannot set delay, replyTo or correlationId. Those are for events";
       return Promise.reject(new CallError("bad_input", text));
     }
-    const end = performance.now() + patience.timeout;
+    const end = performance.now() + limits.timeout;
     const late = `No reply came from the ${describeTarget(target)}`;
-    return this.#within(patience, late, async (session, signal) => {
-      const inbox = await this.#inbox(session);
+    return this.#within(limits, late, async (session, signal) => {
+      const replies = await this.#replyQueue(session);
       for (let first = true;; first = false) {
         signal.throwIfAborted();
         const deadline = this.#skew.deadline(target, end - performance.now());
         const marked = withMarks(request, { ...marks, [HEADER.deadline]: deadline });
-        const reply = await ask(inbox, { request: marked, session, signal }, route);
+        const reply = await ask(replies, { request: marked, session, signal }, route);
         const expired = this.#skew.learn(target, deadline, reply);
-        // With time left by our own count, only the clocks were at odds.
+        // The host called the request expired, but there is time left here, so the two clocks
+        // differ.
         if (!(expired && first && performance.now() < end)) return reply;
       }
     });
   }
 
-  #send(publication: Publication, patience: CallLimits): Promise<void> {
+  #send(publication: Publication, limits: CallLimits): Promise<void> {
     return this.#within(
-      patience,
+      limits,
       "The broker did not confirm the message",
       async (session, signal) => {
         if (publication.delay > 0) refuseAt(await lookFor(session, publication.target));
@@ -162,14 +163,14 @@ export class Caller {
     }
   }
 
-  #inbox(session: Session): Promise<ReplyQueue> {
-    let inbox = this.#inboxes.get(session);
-    if (!inbox) {
-      inbox = openReplyQueue(session, () => this.#inboxes.delete(session));
-      this.#inboxes.set(session, inbox);
-      inbox.catch(() => this.#inboxes.delete(session));
+  #replyQueue(session: Session): Promise<ReplyQueue> {
+    let replies = this.#replyQueues.get(session);
+    if (!replies) {
+      replies = openReplyQueue(session, () => this.#replyQueues.delete(session));
+      this.#replyQueues.set(session, replies);
+      replies.catch(() => this.#replyQueues.delete(session));
     }
-    return inbox;
+    return replies;
   }
 }
 
@@ -193,21 +194,21 @@ function ask({ queue, waiting }: ReplyQueue, call: OpenCall, route: Route): Prom
 }
 
 async function openReplyQueue(session: Session, onClose: () => void): Promise<ReplyQueue> {
-  const inbox: ReplyQueue = { queue: replyQueue(crypto.randomUUID()), waiting: new Map() };
+  const replies: ReplyQueue = { queue: replyQueue(crypto.randomUUID()), waiting: new Map() };
   const channel = await session.channel();
   channel.on("close", () => {
     onClose();
     const error = new Error("the connection was lost before the reply came");
-    for (const { reject } of inbox.waiting.values()) reject(error);
+    for (const { reject } of replies.waiting.values()) reject(error);
   });
-  await channel.assertQueue(inbox.queue, { exclusive: true, autoDelete: true, durable: false });
+  await channel.assertQueue(replies.queue, { exclusive: true, autoDelete: true, durable: false });
   listen(channel, {
     // A late or duplicate reply finds no one waiting.
     delivered: (reply) =>
-      inbox.waiting.get(readable(reply.properties.correlationId))?.resolve(reply),
+      replies.waiting.get(readable(reply.properties.correlationId))?.resolve(reply),
   });
-  await channel.consume(inbox.queue, () => closeChannel(channel), { noAck: true });
-  return inbox;
+  await channel.consume(replies.queue, () => closeChannel(channel), { noAck: true });
+  return replies;
 }
 
 function errorCodeOf({ properties }: Content): string | undefined {

@@ -6,7 +6,7 @@ import { HEADER } from "../../message/header_names.ts";
 import { type Content, describeTarget } from "../../message/message.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
 
-/** All is forgotten this often, since clocks get mended and targets come and go. */
+/** The known offsets are dropped this often, since clocks get corrected and targets come and go. */
 const MEMORY = 10 * 60_000;
 
 export class Skew {

@@ -48,7 +48,7 @@ export function supervise(command: string[], options: TetherOptions): Supervised
   const pause = options.repeatSignal ? 1 : GRACE_SECONDS;
   const settings = [options.logFile, options.orphanSignal, String(pause)];
   const supervisor = new Deno.Command("/bin/sh", {
-    args: ["-c", SUPERVISOR, "warren-tether", ...settings, ...command],
+    args: ["-c", SUPERVISOR, "warren-supervisor", ...settings, ...command],
     cwd: options.cwd,
     env: options.env,
     clearEnv: true,

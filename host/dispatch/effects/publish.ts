@@ -32,7 +32,7 @@ export async function publishAll(
     publications.push({ ...publication, target });
   }
 
-  const patience = settings.ordered ? MAX_ORDERED_WAIT : WAIT_FOR_ROOM;
+  const longestWait = settings.ordered ? MAX_ORDERED_WAIT : WAIT_FOR_ROOM;
   let until: number | undefined;
   for (let next = 0, width = WINDOW; next < publications.length;) {
     const window = windowOf(publications.slice(next, next + width));
@@ -42,7 +42,7 @@ export async function publishAll(
       if (obstacle?.kind === "full") {
         // From here on one at a time, so that none overtakes one that the queue had no room for.
         width = 1;
-        obstacle = await waitForRoom(context, window[index], until ??= Date.now() + patience);
+        obstacle = await waitForRoom(context, window[index], until ??= Date.now() + longestWait);
       }
       if (obstacle) return failureAt(obstacle);
     }

@@ -16,16 +16,16 @@ type ToStored = (result: Result) => Result;
 
 /** A key that this host has claimed. Other hosts wait for it until it is saved as done, or released. */
 export class HeldClaim {
-  readonly #keeper: StoreSession;
+  readonly #session: StoreSession;
   readonly #entry: Entry;
   readonly #endTurn: Release;
   readonly #toStored: ToStored;
   #storedReply?: Content;
   #done = false;
 
-  constructor(keeper: StoreSession, entry: Entry, endTurn: Release, toStored: ToStored) {
+  constructor(session: StoreSession, entry: Entry, endTurn: Release, toStored: ToStored) {
     this.#toStored = toStored;
-    this.#keeper = keeper;
+    this.#session = session;
     this.#entry = entry;
     this.#endTurn = endTurn;
   }
@@ -41,7 +41,7 @@ export class HeldClaim {
     const saved = encodeResult({ reply: this.#storedReply ?? reply, publications });
     const done = publications.length === 0;
     const entry = done ? this.#entry : unfinished(this.#entry);
-    await this.#keeper.use((store) => store.save(entry, this.#keeper.owner, saved, done));
+    await this.#session.use((store) => store.save(entry, this.#session.owner, saved, done));
     this.#done = done;
   }
 
@@ -51,7 +51,7 @@ export class HeldClaim {
    */
   release(keep: boolean): void {
     if (this.#done) return this.#endTurn();
-    this.#keeper.use((store) => store.release(this.#entry.key, this.#keeper.owner, keep))
+    this.#session.use((store) => store.release(this.#entry.key, this.#session.owner, keep))
       .then(this.#endTurn, this.#endTurn);
   }
 }
@@ -62,18 +62,18 @@ export type Claimed =
 
 /** Waits while the key is in use on any host. Resolves with nothing if `signal` aborts first. */
 export async function claim(
-  keeper: StoreSession,
+  session: StoreSession,
   entry: Entry,
   signal: AbortSignal,
   toStored: ToStored = (result) => result,
 ): Promise<Claimed | undefined> {
-  if (!turns.has(keeper)) turns.set(keeper, new KeyedLock());
-  const endTurn = await turns.get(keeper)!.acquire(entry.key, signal);
+  if (!turns.has(session)) turns.set(session, new KeyedLock());
+  const endTurn = await turns.get(session)!.acquire(entry.key, signal);
   if (!endTurn) return undefined;
-  const held = new HeldClaim(keeper, entry, endTurn, toStored);
+  const held = new HeldClaim(session, entry, endTurn, toStored);
   try {
     const result = await retry(signal, async () => {
-      const result = await keeper.claim(unfinished(entry), signal);
+      const result = await session.claim(unfinished(entry), signal);
       return result.kind === "busy" ? AGAIN : result;
     }, { first: 12, longest: 500 });
     if (result.kind === "claimed") {

@@ -6,7 +6,7 @@ import { decodeProperties, encodeProperties } from "../../message/properties.ts"
 
 export interface Result {
   reply: Content;
-  /** Those that may not have been sent yet. */
+  /** The publications that may not have been sent yet. */
   publications: Publication[];
 }
 

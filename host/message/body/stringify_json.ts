@@ -1,6 +1,6 @@
 import { writeJson } from "./write_json.ts";
 
-/** Past this depth a value is probably a cycle, which the careful writer can name. */
+/** Past this depth a value is probably a cycle, which write_json.ts can name. */
 const QUICK_DEPTH = 64;
 
 /** `JSON.stringify`, but a bigint is bare digits and a lossy value is a `Refusal`: `bad_output`. */

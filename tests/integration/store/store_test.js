@@ -52,7 +52,7 @@ async function conforms(t, setting) {
   await using two = await open(setting);
 
   await t.step("all who open it get one id", async () => {
-    const [first, second] = await Promise.all([one.beat("a", HOUR), two.beat("b", HOUR)]);
+    const [first, second] = await Promise.all([one.heartbeat("a", HOUR), two.heartbeat("b", HOUR)]);
     assert.equal(first, second);
   });
 
@@ -85,10 +85,10 @@ async function conforms(t, setting) {
   });
 
   await t.step("a key is free when its owner's lease has run out", async () => {
-    await one.beat("brief", HOUR);
+    await one.heartbeat("brief", HOUR);
     await one.claim(entry("leased"), "brief", true);
     assert.equal((await two.claim(entry("leased"), "b", true)).kind, "busy");
-    await one.beat("brief", 20);
+    await one.heartbeat("brief", 20);
     await until(
       "the key",
       async () => (await two.claim(entry("leased"), "b", true)).kind !== "busy",
@@ -167,20 +167,20 @@ Deno.test("the SQLite store", async (t) => {
     copyFileSync(path("shared"), path("copy"));
     await using first = await open(`sqlite:${path("shared")}`);
     await using copy = await open(`sqlite:${path("copy")}`);
-    assert.notEqual(await first.beat("a", 1), await copy.beat("a", 1));
+    assert.notEqual(await first.heartbeat("a", 1), await copy.heartbeat("a", 1));
   });
 
   await t.step("old entries, hosts and buckets are removed", async () => {
     await using store = await open(`sqlite:${path("swept")}`);
     await times(2500, (n) => store.save(entry(`${n}`, "d", n ? 1 : HOUR), "a", hex("01"), true));
     await store.take("bucket", { limit: 1, per: 1, burst: 1 }, 1);
-    await store.beat("gone", 1);
+    await store.heartbeat("gone", 1);
     using database = new DatabaseSync(path("swept"));
     const rows = () =>
       ["entries", "hosts", "buckets"].map((table) =>
         database.prepare(`SELECT * FROM ${table}`).all().length
       );
-    await until(rows, async () => await store.beat("a", HOUR) && `${rows()}` === "1,1,0");
+    await until(rows, async () => await store.heartbeat("a", HOUR) && `${rows()}` === "1,1,0");
   });
 
   await t.step("a file of version 1 is read, and a newer one is refused", async () => {
@@ -200,13 +200,13 @@ Deno.test("the SQLite store", async (t) => {
     await readsVersion1(`sqlite:${path("fixture")}`);
     database.exec("PRAGMA user_version = 2");
     await using store = await open(`sqlite:${path("fixture")}`);
-    await assert.rejects(store.beat("a", 1), NEWER);
+    await assert.rejects(store.heartbeat("a", 1), NEWER);
   });
 });
 
 async function readsVersion1(setting) {
   await using store = await open(setting);
-  assert.match(await store.beat("a", 1), /0123456789abcdef/);
+  assert.match(await store.heartbeat("a", 1), /0123456789abcdef/);
   assert.deepEqual(plain(await store.claim(entry("old"), "a", true)), ["done", "c0ffee"]);
   assert.equal((await store.take("old", { limit: 1, per: HOUR, burst: 9 }, 9)).granted, 2);
 }
@@ -241,7 +241,7 @@ Deno.test("the Redis store", async (t) => {
     await readsVersion1(server.url);
     await server.ask("SET", "warren:schema", "2");
     await using store = await open(server.url);
-    await assert.rejects(store.beat("a", 1), NEWER);
+    await assert.rejects(store.heartbeat("a", 1), NEWER);
   });
 });
 
