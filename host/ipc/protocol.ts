@@ -2,8 +2,8 @@
 
 import type { BodyMode } from "../api/message.ts";
 import { readable, type Reader, type Writer } from "../message/bytes.ts";
-import type { Content, Publication, Received } from "../message/message.ts";
-import { decodeProperties, encodeProperties } from "../message/properties.ts";
+import type { Received } from "../message/message.ts";
+import { readContent, writeContent } from "../message/result.ts";
 
 export const TO_WORKER = {
   /** JSON: a `Load`. */
@@ -128,25 +128,6 @@ export function readTask(reader: Reader): Task {
   const { properties, body } = readContent(reader);
   const message = { exchange, routingKey, redelivered, properties, body };
   return { message, attempt, deadline, wantsJson, trace, purpose, items };
-}
-
-export function writeContent(writer: Writer, { properties, body }: Content): void {
-  writer.long(encodeProperties(properties)).long(body);
-}
-
-export function readContent(reader: Reader): Content {
-  const properties = decodeProperties(reader.long());
-  return { properties, body: reader.long() };
-}
-
-export function writePublication(writer: Writer, { target, delay, ...content }: Publication): void {
-  writeJson(writer, { target, delay });
-  writeContent(writer, content);
-}
-
-export function readPublication(reader: Reader): Publication {
-  const { target, delay } = readJson(reader) as Publication;
-  return { target, delay, ...readContent(reader) };
 }
 
 export function writeJson(writer: Writer, value: unknown): void {

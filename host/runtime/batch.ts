@@ -1,14 +1,9 @@
 import { Refusal } from "../api/errors.ts";
-import {
-  type Limits,
-  type Task,
-  writeContent,
-  writeJson,
-  writePublication,
-} from "../ipc/protocol.ts";
+import { type Limits, type Task, writeJson } from "../ipc/protocol.ts";
 import { Writer } from "../message/bytes.ts";
 import type { Content } from "../message/message.ts";
 import { expiredFailure, type Outcome } from "../message/outcome.ts";
+import { writeResult } from "../message/result.ts";
 import type { CallContext } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import { type FunctionModule, inputOf, needsResult, replyOf } from "./invoke.ts";
@@ -68,10 +63,7 @@ export function packOutcomes(outcomes: readonly Settled[]): Content {
   for (const outcome of outcomes) {
     const mark = writer.u8(Number(outcome.kind === "returned")).open();
     if (outcome.kind === "failed") writeJson(writer, outcome.failure);
-    else {
-      writeContent(writer, outcome.reply);
-      for (const publication of outcome.publications) writePublication(writer, publication);
-    }
+    else writeResult(writer, outcome);
     writer.close(mark);
   }
   return { properties: {}, body: writer.take() };

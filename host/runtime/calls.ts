@@ -1,9 +1,10 @@
 // The calls in one worker: starting them, timing them and reporting how they end.
 
 import type { Link } from "../ipc/link.ts";
-import { type Task, TO_HOST, writeContent, writeJson, writePublication } from "../ipc/protocol.ts";
+import { type Task, TO_HOST, writeJson } from "../ipc/protocol.ts";
 import type { Content } from "../message/message.ts";
 import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome.ts";
+import { writeResult } from "../message/result.ts";
 import { asCall, type Call } from "./ambient.ts";
 import { Clock, TICK } from "./clock.ts";
 import { CallContext, type CallEnvironment } from "./context.ts";
@@ -91,10 +92,11 @@ export class Calls {
       failure = callers ? { ...timeout, message: "The caller's deadline passed" } : timeout;
     }
     if (failure) return this.#report(TO_HOST.failed, id, context.maskFailure(failure));
-    this.#link.send(TO_HOST.returned, id, (writer) => {
-      writeContent(writer, reply!);
-      for (const publication of publications) writePublication(writer, publication);
-    });
+    this.#link.send(
+      TO_HOST.returned,
+      id,
+      (writer) => writeResult(writer, { reply: reply!, publications }),
+    );
   }
 
   #tick(): void {

@@ -5,7 +5,6 @@ import { toPortable } from "../config/portable.ts";
 import { Link } from "../ipc/link.ts";
 import {
   type Load,
-  readContent,
   readJson,
   readTask,
   type Task,
@@ -15,6 +14,7 @@ import {
 } from "../ipc/protocol.ts";
 import type { Reader } from "../message/bytes.ts";
 import { isRequest } from "../message/message.ts";
+import { readContent } from "../message/result.ts";
 import { currentCall } from "./ambient.ts";
 import { Calls } from "./calls.ts";
 import { failureOf } from "./failure.ts";

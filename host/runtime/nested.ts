@@ -1,7 +1,8 @@
 import { CallError } from "../api/call_error.ts";
 import type { Link } from "../ipc/link.ts";
-import { TO_HOST, writePublication } from "../ipc/protocol.ts";
+import { TO_HOST } from "../ipc/protocol.ts";
 import type { Content, Publication } from "../message/message.ts";
+import { writePublication } from "../message/result.ts";
 
 /** `ctx.call`s that wait for their replies. The host makes them, since a worker has no broker. */
 export class NestedCalls {

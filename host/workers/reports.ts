@@ -3,19 +3,14 @@
 
 import { z } from "zod";
 import { MAX_ISSUES } from "../api/errors.ts";
-import { fromPortable } from "../config/portable.ts";
 import { MAX_DELAY, requireDuration } from "../api/units.ts";
-import {
-  type JsonSchemas,
-  type Limits,
-  readContent,
-  readJson,
-  readPublication,
-} from "../ipc/protocol.ts";
+import { fromPortable } from "../config/portable.ts";
+import { type JsonSchemas, type Limits, readJson } from "../ipc/protocol.ts";
 import { Reader } from "../message/bytes.ts";
 import type { Content, Publication } from "../message/message.ts";
 import type { Failure, Outcome } from "../message/outcome.ts";
 import { checkProperties, checkTarget } from "../message/outgoing.ts";
+import { readContent, readPublication } from "../message/result.ts";
 
 const failureSchema = z.object({
   code: z.string().min(1).max(128).transform((code) => code.toWellFormed()),

@@ -10,13 +10,13 @@ import {
   type Task,
   TO_HOST,
   TO_WORKER,
-  writeContent,
   writeJson,
   writeTask,
 } from "../ipc/protocol.ts";
 import type { Reader } from "../message/bytes.ts";
 import type { Content, Publication } from "../message/message.ts";
 import { type Failure, type Outcome, passingFailure, timeoutFailure } from "../message/outcome.ts";
+import { writeContent } from "../message/result.ts";
 import type { Loaded } from "./launcher.ts";
 import { readOutgoing, readReturned } from "./reports.ts";
 import { BEAT, WorkerLoad } from "./worker_load.ts";

@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { Link } from "../../host/ipc/link.ts";
-import { readPublication, readTask, writePublication, writeTask } from "../../host/ipc/protocol.ts";
+import { readTask, writeTask } from "../../host/ipc/protocol.ts";
 import { Reader, Writer } from "../../host/message/bytes.ts";
+import { readPublication, writePublication } from "../../host/message/result.ts";
 import { Clock, TICK } from "../../host/runtime/clock.ts";
 import { couldShrink, shouldGrow } from "../../host/workers/scaling.ts";
 

@@ -1,6 +1,6 @@
+import type { Result } from "../../message/result.ts";
 import { StoreError } from "../../store/store_session.ts";
 import type { MessageContext } from "../context.ts";
-import type { Result } from "../idempotency/saved_result.ts";
 import { fieldsFor, ownFailure } from "../report.ts";
 
 /** Records a result under the message's idempotency key. With nothing left to publish, it is done. */

@@ -1,9 +1,9 @@
 import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
 import { AGAIN, retry } from "../../async/retry.ts";
 import type { Content } from "../../message/message.ts";
+import { decodeResult, encodeResult, type Result } from "../../message/result.ts";
 import type { Claim, Entry } from "../../store/store.ts";
 import type { StoreSession } from "../../store/store_session.ts";
-import { decodeResult, encodeResult, type Result } from "./saved_result.ts";
 
 /** A claim outlives any call, however short its function's `ttl`. Its host's lease is what ends it. */
 const CLAIM_TTL = 2 * 864e5;

@@ -7,7 +7,7 @@ import { createCipheriv, createDecipheriv, hash, hkdfSync, randomBytes } from "n
 import type { Text } from "../../api/message.ts";
 import { NO_BYTES, readable } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
-import { decodeResult, encodeResult, type Result } from "./saved_result.ts";
+import { decodeResult, encodeResult, type Result } from "../../message/result.ts";
 
 /** The `type` of sealed content, and of such content that had no body. */
 const SEALED = "warren.sealed";

@@ -6,7 +6,7 @@ import { copyFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import * as fc from "fast-check";
-import { decodeResult, encodeResult } from "../../../host/dispatch/idempotency/saved_result.ts";
+import { decodeResult, encodeResult } from "../../../host/message/result.ts";
 import { locateStore } from "../../../host/store/location.ts";
 import { tempFolder } from "../../support/broker_folder.js";
 import { times } from "../../support/function_source.js";
@@ -277,5 +277,5 @@ Deno.test("a result that version 1 saved is still read", () => {
   );
   const shown = (value) => JSON.parse(JSON.stringify(value, plain));
   assert.deepEqual(shown(decodeResult(saved)), shown(result));
-  assert.deepEqual(shown(decodeResult(encodeResult(result))), shown(result));
+  assert.deepEqual([...encodeResult(result)], [...saved]);
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { readFileSync } from "node:fs";
-import { encodeResult } from "../../../host/dispatch/idempotency/saved_result.ts";
+import { encodeResult } from "../../../host/message/result.ts";
 import { locateStore } from "../../../host/store/location.ts";
 import { tempFolder } from "../../support/broker_folder.js";
 import { checkoutImports } from "../../support/checkout_imports.js";
