@@ -1,7 +1,7 @@
 // A project's functions as an AsyncAPI 3 document.
 
 import type { Binding, Settings } from "../config/settings.ts";
-import type { JsonSchemas } from "../ipc/protocol.ts";
+import type { JsonSchemas } from "../ipc/load.ts";
 import { HEADER } from "../message/header_names.ts";
 
 type Json = Record<string, unknown>;

@@ -1,9 +1,10 @@
+import { formatSize } from "../api/units.ts";
 import type { Release } from "../async/keyed_lock.ts";
 import type { Session } from "../broker/connection/session.ts";
 import type { AckWindow } from "../broker/consume/ack_timeout.ts";
 import type { Original } from "../broker/publish/copy.ts";
 import type { MessageSpan } from "../broker/publish/tracing.ts";
-import { formatSize } from "../api/units.ts";
+import type { Keys } from "../ipc/methods.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Content, Received } from "../message/message.ts";
 import { expiredFailure, finalFailure, type Outcome } from "../message/outcome.ts";
@@ -32,12 +33,6 @@ export interface LocalCaller {
   /** Aborts with `stopping`, and when the function is waiting for the caller's: it needs no slot. */
   waiting: AbortSignal;
   reply(content: Content): void;
-}
-
-/** What `orderBy` and `idempotency.key` make of a message. */
-export interface Keys {
-  order?: string;
-  idempotency?: string;
 }
 
 /** A message in hand, and the function that it is for. */
@@ -79,10 +74,20 @@ export function deadlineIn(fields: readonly Field[]): number | undefined {
   return Number.isSafeInteger(at) && at > 1 ? at : undefined;
 }
 
-export function jobOf(context: MessageContext): Job {
+export function jobOf(context: MessageContext): Job<"invoke"> {
   const { message, fields, attempt, deadline, span, source: { signal, caller } } = context;
   const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
-  return { message, attempt, deadline, wantsJson, trace: span?.carrier, signal, nested: !!caller };
+  const trace = span?.carrier;
+  return {
+    method: "invoke",
+    message,
+    attempt,
+    deadline,
+    wantsJson,
+    trace,
+    signal,
+    nested: !!caller,
+  };
 }
 
 /** The outcome of a message that is not worth sending to a worker. */

@@ -1,10 +1,10 @@
 import { relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { messageOf } from "../api/errors.ts";
+import { formatSize } from "../api/units.ts";
 import type { Settings } from "../config/settings.ts";
 import { toSettings } from "../config/to_settings.ts";
-import { formatSize } from "../api/units.ts";
-import type { JsonSchemas } from "../ipc/protocol.ts";
+import type { JsonSchemas } from "../ipc/load.ts";
 import { passingFailure } from "../message/outcome.ts";
 import { type Launcher, type Loaded, LoadError } from "../workers/launcher.ts";
 import { residentBytes } from "../workers/memory.ts";

@@ -2,7 +2,7 @@
 // packages with the host's own network settings, so that workers find them in the cache.
 
 import { fileURLToPath, pathToFileURL } from "node:url";
-import type { Overlay } from "../ipc/protocol.ts";
+import type { Overlay } from "../ipc/load.ts";
 import { isCommonJs, resolveRequire } from "./commonjs.ts";
 import { runDeno } from "./run_deno.ts";
 import { realOf, stampOf } from "./scan.ts";

@@ -2,7 +2,7 @@
 // changed since, and where the imports lead that Deno cannot follow by itself.
 
 import { fileURLToPath, pathToFileURL } from "node:url";
-import type { Overlay } from "../ipc/protocol.ts";
+import type { Overlay } from "../ipc/load.ts";
 import { packageTypeOf } from "./commonjs.ts";
 import type { Graph } from "./graph.ts";
 

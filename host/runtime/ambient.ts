@@ -1,12 +1,14 @@
 // What follows a call's code through its awaits and timers: which call it is, and its span. Both
 // live in Deno's own context, since loading node:async_hooks would cost each worker 1.5 MB.
 
-import type { Task } from "../ipc/protocol.ts";
+import type { TaskMethod } from "../ipc/methods.ts";
+import type { Task } from "../ipc/task.ts";
 import { parseTraceparent } from "../message/traceparent.ts";
 import type { CallContext } from "./context.ts";
 
 export interface Call {
   id: number;
+  method: TaskMethod;
   task: Task;
   context: CallContext;
   /** By `performance.now()`. */

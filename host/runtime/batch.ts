@@ -1,24 +1,21 @@
 import { Refusal } from "../api/errors.ts";
-import { type Limits, type Task, writeJson } from "../ipc/protocol.ts";
-import { Writer } from "../message/bytes.ts";
-import type { Content } from "../message/message.ts";
-import { expiredFailure, type Outcome } from "../message/outcome.ts";
-import { writeResult } from "../message/result.ts";
+import type { Limits } from "../ipc/load.ts";
+import type { ItemOutcome, ResultOf } from "../ipc/methods.ts";
+import type { Task } from "../ipc/task.ts";
+import { expiredFailure } from "../message/outcome.ts";
 import type { CallContext } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import { type FunctionModule, inputOf, needsResult, replyOf } from "./invoke.ts";
 import { discard, meansDone } from "./unread_result.ts";
 
-type Settled = Exclude<Outcome, { kind: "withdrawn" }>;
-
 /** Calls the function once with every item that has a good input, and gives each its own outcome. */
 export async function invokeBatch(
   module: FunctionModule,
-  tasks: readonly Task[],
+  { items: tasks = [] }: Task,
   context: CallContext,
   limits: Limits,
-): Promise<Settled[]> {
-  const outcomes: Settled[] = [];
+): Promise<ResultOf<"batch">> {
+  const outcomes: ItemOutcome[] = [];
   const fail = (index: number, thrown: unknown): void => {
     outcomes[index] = { kind: "failed", failure: context.maskFailure(failureOf(thrown)) };
   };
@@ -33,7 +30,7 @@ export async function invokeBatch(
       fail(index, thrown);
     }
   }
-  if (good.length === 0) return outcomes;
+  if (good.length === 0) return { outcomes };
 
   context.items = good.map(({ item }) => item.toCtx());
   const results = await module.default(good.map(({ input }) => input), context.toCtx());
@@ -49,24 +46,13 @@ export async function invokeBatch(
       const result = counted ? await list[position] : discard(results);
       if (result instanceof Error) throw result;
       const reply = await replyOf(module, tasks[index], item, limits, result);
-      outcomes[index] = { kind: "returned", reply, publications: item.close() };
+      item.close();
+      outcomes[index] = { kind: "returned", ...item.resultWith(reply) };
     } catch (thrown) {
       fail(index, thrown);
     }
   }
-  return outcomes;
-}
-
-/** The outcomes as one body, which `readBatch` reads in the host. */
-export function packOutcomes(outcomes: readonly Settled[]): Content {
-  const writer = new Writer();
-  for (const outcome of outcomes) {
-    const mark = writer.u8(Number(outcome.kind === "returned")).open();
-    if (outcome.kind === "failed") writeJson(writer, outcome.failure);
-    else writeResult(writer, outcome);
-    writer.close(mark);
-  }
-  return { properties: {}, body: writer.take() };
+  return { outcomes };
 }
 
 function miscount(results: unknown, count: number): Refusal {

@@ -1,16 +1,20 @@
 // The calls in one worker: starting them, timing them and reporting how they end.
 
 import type { Link } from "../ipc/link.ts";
-import { type Task, TO_HOST, writeJson } from "../ipc/protocol.ts";
-import type { Content } from "../message/message.ts";
+import type { ResultOf, TaskMethod } from "../ipc/methods.ts";
+import { FRAME, sendFailure, sendResult } from "../ipc/protocol.ts";
+import type { Task } from "../ipc/task.ts";
 import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome.ts";
-import { writeResult } from "../message/result.ts";
 import { asCall, type Call } from "./ambient.ts";
+import { invokeBatch } from "./batch.ts";
 import { Clock, TICK } from "./clock.ts";
 import { CallContext, type CallEnvironment } from "./context.ts";
+import type { Eventually } from "./eventually.ts";
 import { failureOf } from "./failure.ts";
-import type { FunctionModule } from "./invoke.ts";
-import { perform } from "./perform.ts";
+import { type FunctionModule, invoke } from "./invoke.ts";
+import { findKeys } from "./keys.ts";
+
+const HANDLERS = { invoke, keys: findKeys, batch: invokeBatch };
 
 export class Calls {
   readonly #module: FunctionModule;
@@ -33,17 +37,20 @@ export class Calls {
   }
 
   /** Runs a call until it first waits. */
-  start(id: number, task: Task): void {
+  start(id: number, method: TaskMethod, task: Task): void {
     if (task.deadline !== undefined && task.deadline <= Date.now()) {
-      return this.#report(TO_HOST.failed, id, expiredFailure(task.deadline));
+      return sendFailure(this.#link, id, expiredFailure(task.deadline));
     }
     const context = new CallContext(id, task, this.#environment);
-    const call: Call = { id, task, context, started: performance.now(), due: Infinity };
+    const call: Call = { id, method, task, context, started: performance.now(), due: Infinity };
     this.#running.set(id, call);
-    let result: Content | Promise<Content> | undefined;
+    let result: Eventually<ResultOf<TaskMethod>> | undefined;
     let failure: Failure | undefined;
     try {
-      result = asCall(call, () => perform(this.#module, task, context, this.#environment));
+      result = asCall<typeof result>(
+        call,
+        () => HANDLERS[method](this.#module, task, context, this.#environment),
+      );
     } catch (thrown) {
       failure = failureOf(thrown);
     }
@@ -54,7 +61,7 @@ export class Calls {
 
     call.stalled = this.#clock.stalled;
     result.then(
-      (reply) => this.#end(call, performance.now(), reply),
+      (result) => this.#end(call, performance.now(), result),
       (thrown) => this.#end(call, performance.now(), undefined, failureOf(thrown)),
     );
     if (this.#ticker !== undefined) return;
@@ -71,32 +78,28 @@ export class Calls {
   /** Fails a call, if its code is still running. */
   abandon(call: Call, failure: Failure): void {
     if (!this.#running.has(call.id)) return;
-    this.#report(TO_HOST.abandoned, call.id, call.context.maskFailure(failure));
+    sendFailure(this.#link, call.id, call.context.maskFailure(failure), FRAME.abandoned);
     const name = failure.code === "timeout" ? "TimeoutError" : "AbortError";
     this.abort(call.id, new DOMException(failure.message, name));
     this.#running.delete(call.id);
     call.context.close();
   }
 
-  #end(call: Call, now: number, reply?: Content, failure?: Failure): void {
-    const { id, context, task } = call;
+  #end(call: Call, now: number, result?: ResultOf<TaskMethod>, failure?: Failure): void {
+    const { id, method, context, task } = call;
     const late = this.#read(now) > call.due;
     // A function that gives up at its deadline throws, but the cause is the deadline.
     const deadline = failure && !failure.permanent ? context.deadline : Infinity;
     const gaveUp = failure && Date.now() >= deadline - 1;
-    if (!this.#running.delete(id)) return this.#link.send(TO_HOST.stopped, id);
-    const publications = context.close();
+    if (!this.#running.delete(id)) return this.#link.send(FRAME.stopped, id);
+    context.close();
     if (late || gaveUp) {
       const timeout = timeoutFailure(this.#environment.timeout);
       const callers = !late && task.deadline === deadline;
       failure = callers ? { ...timeout, message: "The caller's deadline passed" } : timeout;
     }
-    if (failure) return this.#report(TO_HOST.failed, id, context.maskFailure(failure));
-    this.#link.send(
-      TO_HOST.returned,
-      id,
-      (writer) => writeResult(writer, { reply: reply!, publications }),
-    );
+    if (failure) return sendFailure(this.#link, id, context.maskFailure(failure));
+    sendResult(this.#link, id, method, result!);
   }
 
   #tick(): void {
@@ -108,7 +111,7 @@ export class Calls {
     for (const call of this.#running.values()) {
       if (charged > call.due) this.abandon(call, timeoutFailure(timeout));
       // New calls would keep the clock standing, and this one running, for ever.
-      else if (now - call.started > 2 * timeout) this.#link.send(TO_HOST.retire, 0);
+      else if (now - call.started > 2 * timeout) this.#link.send(FRAME.retire, 0);
       else if (call.task.deadline !== undefined && call.task.deadline <= Date.now()) {
         this.abort(call.id, new DOMException("The caller's deadline passed", "TimeoutError"));
       }
@@ -130,9 +133,5 @@ export class Calls {
 
   #read(now: number): number {
     return this.#clock.read(now, this.#running.size > 1);
-  }
-
-  #report(kind: number, id: number, failure: Failure): void {
-    this.#link.send(kind, id, (writer) => writeJson(writer, failure));
   }
 }

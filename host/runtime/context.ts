@@ -3,7 +3,8 @@ import type { Context, Log, LogLevel } from "../api/context.ts";
 import { PermanentError } from "../api/errors.ts";
 import type { HttpRequest, Message } from "../api/message.ts";
 import { requireDuration } from "../api/units.ts";
-import type { Limits, Task } from "../ipc/protocol.ts";
+import type { Limits } from "../ipc/load.ts";
+import type { Task } from "../ipc/task.ts";
 import { readable } from "../message/bytes.ts";
 import type { Envelope } from "../message/envelopes/nestjs.ts";
 import { credentialsIn, httpOf, withoutCredentials } from "../message/http.ts";
@@ -11,6 +12,7 @@ import { type Content, type Publication, toMessage } from "../message/message.ts
 import type { Failure } from "../message/outcome.ts";
 import { checkBodyMode, toPublication } from "../message/outgoing.ts";
 import { resultOf } from "../message/read_reply.ts";
+import type { Result } from "../message/result.ts";
 import { parseTraceparent } from "../message/traceparent.ts";
 import { viewOf } from "./context_view.ts";
 
@@ -49,7 +51,8 @@ export class CallContext implements Context {
   readonly #task: Task;
   readonly #environment: CallEnvironment;
   readonly #started = Date.now();
-  #publications: Publication[] | "closed" = [];
+  readonly #publications: Publication[] = [];
+  #closed = false;
   #controller?: AbortController;
   #message?: Message;
   #credentials?: string[];
@@ -73,11 +76,14 @@ export class CallContext implements Context {
     (this.#controller ??= new AbortController()).abort(reason);
   }
 
-  /** Ends the call, and returns what it published. */
-  close(): Publication[] {
-    const publications = this.#publications;
-    this.#publications = "closed";
-    return publications === "closed" ? [] : publications;
+  /** The call's result. What it publishes from now until `close` is still added. */
+  resultWith(reply: Content): Result {
+    return { reply, publications: this.#publications };
+  }
+
+  /** Ends the call, which can then neither publish nor call. */
+  close(): void {
+    this.#closed = true;
   }
 
   /** What ties a log record to its call. */
@@ -158,7 +164,7 @@ export class CallContext implements Context {
   get publish(): Context["publish"] {
     return (target, value, options = {}) => {
       this.#refuseInBatch("publish");
-      if (this.#publications === "closed") {
+      if (this.#closed) {
         throw new Error("ctx.publish came after the call had ended; await the code that calls it");
       }
       this.#publications.push(toPublication(target, value, options, this.#environment.maxBody));
@@ -166,18 +172,18 @@ export class CallContext implements Context {
   }
 
   get call(): Context["call"] {
-    return async <Result>(...[target, value, options = {}]: Parameters<Context["call"]>) => {
+    return async <Value>(...[target, value, options = {}]: Parameters<Context["call"]>) => {
       const { maxBody } = this.#environment;
       const { timeout = Infinity, body, ...others } = options;
       checkBodyMode(body);
       const request = toPublication(target, value, { persistent: false, ...others }, maxBody);
       const own = timeout === Infinity ? timeout : requireDuration("timeout", timeout);
       const left = Math.min(own, this.deadline - Date.now());
-      if (left <= 0 || this.#publications === "closed" || this.#controller?.signal.aborted) {
+      if (left <= 0 || this.#closed || this.#controller?.signal.aborted) {
         throw new CallError("expired", "ctx.call came after the calling function's time was up");
       }
       const reply = await this.#environment.call(this.#id, request, left);
-      return resultOf(reply, maxBody, body) as Result;
+      return resultOf(reply, maxBody, body) as Value;
     };
   }
 

@@ -4,12 +4,14 @@ import type { Config } from "../api/config.ts";
 import type { Context } from "../api/context.ts";
 import { Refusal } from "../api/errors.ts";
 import { isReply, reply } from "../api/reply.ts";
-import type { Limits, Task } from "../ipc/protocol.ts";
+import type { Limits } from "../ipc/load.ts";
+import type { Task } from "../ipc/task.ts";
 import { decodeBody, isJsonType } from "../message/body/mod.ts";
 import { readable } from "../message/bytes.ts";
 import { openEnvelope, sealEnvelope } from "../message/envelopes/nestjs.ts";
 import type { Content } from "../message/message.ts";
 import { toReply } from "../message/outgoing.ts";
+import type { Result } from "../message/result.ts";
 import type { CallContext } from "./context.ts";
 import { andThen, type Eventually } from "./eventually.ts";
 import { validate } from "./schemas.ts";
@@ -28,12 +30,16 @@ export function invoke(
   task: Task,
   context: CallContext,
   limits: Limits,
-): Eventually<Content> {
+): Eventually<Result> {
   const result = andThen(
     inputOf(module, task, context, limits),
     (input) => module.default(input, context.toCtx()),
   );
-  return andThen(result, (result) => replyOf(module, task, context, limits, result));
+  return andThen(
+    result,
+    (result) =>
+      andThen(replyOf(module, task, context, limits, result), (reply) => context.resultWith(reply)),
+  );
 }
 
 export function inputOf(

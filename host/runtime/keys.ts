@@ -1,21 +1,21 @@
 import type { KeyOf } from "../api/config.ts";
 import { Refusal } from "../api/errors.ts";
-import type { Limits, Task } from "../ipc/protocol.ts";
-import { utf8 } from "../message/bytes.ts";
-import type { Content } from "../message/message.ts";
+import type { Limits } from "../ipc/load.ts";
+import type { ResultOf } from "../ipc/methods.ts";
+import type { Task } from "../ipc/task.ts";
 import type { CallContext } from "./context.ts";
 import { andThen, type Eventually } from "./eventually.ts";
 import { type FunctionModule, inputOf } from "./invoke.ts";
 
 const MAX_KEY = 4096;
 
-/** Runs `orderBy` and `idempotency.key`. The body that this returns is their results in JSON. */
+/** Runs `orderBy` and `idempotency.key`. */
 export function findKeys(
   module: FunctionModule,
   task: Task,
   context: CallContext,
   limits: Limits,
-): Eventually<Content> {
+): Eventually<ResultOf<"keys">> {
   const { orderBy, idempotency } = module.config ?? {};
   return andThen(inputOf(module, task, context, limits), (input) => {
     const ask = (setting: string, keyOf: KeyOf | undefined): Eventually<string | undefined> =>
@@ -23,9 +23,10 @@ export function findKeys(
     return andThen(
       ask("orderBy", orderBy),
       (order) =>
-        andThen(ask("idempotency.key", Object(idempotency).key), (idempotency) => (
-          { properties: {}, body: utf8(JSON.stringify({ order, idempotency })) }
-        )),
+        andThen(
+          ask("idempotency.key", Object(idempotency).key),
+          (idempotency) => ({ keys: { order, idempotency } }),
+        ),
     );
   });
 }

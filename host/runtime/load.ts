@@ -1,4 +1,4 @@
-import type { Load } from "../ipc/protocol.ts";
+import type { Load } from "../ipc/load.ts";
 import { functionOf } from "./exports.ts";
 import type { FunctionModule } from "./invoke.ts";
 import { applyOverlay } from "./overlay.ts";

@@ -1,20 +1,13 @@
 // A worker: it loads one function, and runs the calls that the host sends over a Unix socket.
 
-import { CallError } from "../api/call_error.ts";
 import { toPortable } from "../config/portable.ts";
 import { Link } from "../ipc/link.ts";
-import {
-  type Load,
-  readJson,
-  readTask,
-  type Task,
-  TO_HOST,
-  TO_WORKER,
-  writeJson,
-} from "../ipc/protocol.ts";
+import type { Load } from "../ipc/load.ts";
+import { CODECS, FAILURE, type TaskMethod, WORKER_METHODS } from "../ipc/methods.ts";
+import { FRAME, readMethod, sendFailure, sendResult } from "../ipc/protocol.ts";
+import type { Task } from "../ipc/task.ts";
 import type { Reader } from "../message/bytes.ts";
 import { isRequest } from "../message/message.ts";
-import { readContent } from "../message/result.ts";
 import { currentCall } from "./ambient.ts";
 import { Calls } from "./calls.ts";
 import { failureOf } from "./failure.ts";
@@ -33,7 +26,7 @@ for (const signal of ["SIGTERM", "SIGINT"] as const) Deno.addSignalListener(sign
 const socket = await Deno.connect({ transport: "unix", path: Deno.args[0] });
 const link = new Link(socket);
 const nested = new NestedCalls(link);
-const inbox: { id: number; task: Task }[] = [];
+const inbox: { id: number; method: TaskMethod; task: Task }[] = [];
 const work = { thread: 0, processor: 0 };
 let calls: Calls;
 
@@ -43,26 +36,25 @@ Deno.exit(0);
 
 function onFrame(kind: number, id: number, payload: Reader): void {
   switch (kind) {
-    case TO_WORKER.run:
-      return void inbox.push({ id, task: readTask(payload) });
-    case TO_WORKER.ping:
-      return link.send(TO_HOST.pong, workSinceLastPong());
-    case TO_WORKER.load:
-      return void load(readJson(payload) as Load);
-    case TO_WORKER.abort:
-      return calls.abort(id, new DOMException("The message went back to the broker", "AbortError"));
-    case TO_WORKER.exit:
-      return Deno.exit(0);
-    case TO_WORKER.answer:
-      return nested.answer(id, readContent(payload));
-    case TO_WORKER.unanswered: {
-      const { code, message } = readJson(payload) as CallError;
-      return nested.answer(id, new CallError(code, message));
+    case FRAME.request: {
+      const method = readMethod(payload, WORKER_METHODS);
+      if (method === "load") return void load(id, CODECS.load.params.read(payload));
+      return void inbox.push({ id, method, task: CODECS[method].params.read(payload) });
     }
+    case FRAME.result:
+      return nested.onResponse(id, CODECS.call.result.read(payload));
+    case FRAME.failure:
+      return nested.onResponse(id, FAILURE.read(payload));
+    case FRAME.ping:
+      return link.send(FRAME.pong, workSinceLastPong());
+    case FRAME.abort:
+      return calls.abort(id, new DOMException("The message went back to the broker", "AbortError"));
+    case FRAME.exit:
+      return Deno.exit(0);
   }
 }
 
-async function load(order: Load): Promise<void> {
+async function load(id: number, order: Load): Promise<void> {
   try {
     const module = await loadFunction(order);
     const config = toPortable(module.config);
@@ -75,13 +67,13 @@ async function load(order: Load): Promise<void> {
       maxBody,
       isRequest: (message) => isRequest(message, module.config?.reply),
       log: writeLog,
-      call: (id, request, timeout) => nested.make(id, request, timeout),
+      call: (parent, request, timeout) => nested.make({ parent, timeout, request }),
     });
     containStrayErrors(calls, link);
     workSinceLastPong();
-    link.send(TO_HOST.loaded, 0, (writer) => writeJson(writer, { config, schemas }));
+    sendResult(link, id, "load", { config, schemas });
   } catch (thrown) {
-    link.send(TO_HOST.unloadable, 0, (writer) => writeJson(writer, failureOf(thrown)));
+    sendFailure(link, id, failureOf(thrown));
   }
 }
 
@@ -91,13 +83,13 @@ async function runInbox(): Promise<void> {
     let count = 0;
     let held = 0;
     while (count < inbox.length && held < MAX_HOLD) {
-      const { id, task } = inbox[count++];
-      calls.start(id, task);
+      const { id, method, task } = inbox[count++];
+      calls.start(id, method, task);
       held = performance.now() - since;
     }
     inbox.splice(0, count);
     work.thread += held * 1000;
-    link.send(TO_HOST.started, count, (writer) => writer.u32(held * 1000));
+    link.send(FRAME.started, count, (writer) => writer.u32(held * 1000));
     if (inbox.length > 0) await link.flush();
   }
 }

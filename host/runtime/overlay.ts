@@ -1,4 +1,4 @@
-import type { Overlay } from "../ipc/protocol.ts";
+import type { Overlay } from "../ipc/load.ts";
 
 /** Makes Deno resolve and load modules as the host says, in place of what it would find on disk. */
 export async function applyOverlay(overlay: Overlay): Promise<void> {

@@ -1,7 +1,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { Config } from "../api/config.ts";
 import { type Issue, MAX_ISSUES, Refusal } from "../api/errors.ts";
-import type { JsonSchemas } from "../ipc/protocol.ts";
+import type { JsonSchemas } from "../ipc/load.ts";
 import { truncate } from "../message/bytes.ts";
 import { andThen, type Eventually } from "./eventually.ts";
 

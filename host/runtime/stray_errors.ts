@@ -1,7 +1,7 @@
 // Errors that no call catches. Deno would end the process, and with it calls that did no wrong.
 
 import type { Link } from "../ipc/link.ts";
-import { TO_HOST } from "../ipc/protocol.ts";
+import { FRAME } from "../ipc/protocol.ts";
 import { currentCall } from "./ambient.ts";
 import type { Calls } from "./calls.ts";
 import { failureOf } from "./failure.ts";
@@ -19,7 +19,7 @@ export function containStrayErrors(calls: Calls, link: Link): void {
     writeLog("error", failure.message, { event: "stray_error", stack }, call?.context);
     if (call) return void calls.abandon(call, { ...failure, permanent: false, public: false });
     // It may have been the only way for some call to end. If so, the host finds out which.
-    link.send(TO_HOST.retire, 0);
+    link.send(FRAME.retire, 0);
     setTimeout(() => calls.size > 0 && Deno.exit(1), GRACE);
   };
   addEventListener(

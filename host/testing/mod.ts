@@ -11,7 +11,7 @@ import type { Headers, HttpRequest, MessageOptions, Target } from "../api/messag
 import { unlessAborted } from "../async/abort.ts";
 import { fromPortable, toPortable } from "../config/portable.ts";
 import { toSettings } from "../config/to_settings.ts";
-import type { Task } from "../ipc/protocol.ts";
+import type { Task } from "../ipc/task.ts";
 import { decodeBody } from "../message/body/mod.ts";
 import { readable } from "../message/bytes.ts";
 import { httpMarks } from "../message/http.ts";
@@ -110,11 +110,13 @@ async function runAll(
     },
   };
   const tasks = inputs.map((input) => taskOf(input, message, settings.queue.name));
-  const context = new CallContext(0, { ...tasks[0], items: settings.batch && tasks }, environment);
+  const task = { ...tasks[0], items: settings.batch && tasks };
+  const context = new CallContext(0, task, environment);
   const attempt = async (): Promise<Outcome[]> => {
-    if (settings.batch) return await invokeBatch(module, tasks, context, settings);
-    const reply = await invoke(module, tasks[0], context, settings);
-    return [{ kind: "returned", reply, publications: context.close() }];
+    if (settings.batch) return (await invokeBatch(module, task, context, settings)).outcomes;
+    const result = await invoke(module, task, context, settings);
+    context.close();
+    return [{ kind: "returned", ...result }];
   };
 
   const timedOut = timeoutFailure(settings.timeout);

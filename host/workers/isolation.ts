@@ -1,11 +1,10 @@
 import { WaitQueue } from "../async/wait_queue.ts";
-import type { Outcome } from "../message/outcome.ts";
-import type { Job, Result, Worker } from "./worker.ts";
+import type { Job, JobOutcome, Result, Worker } from "./worker.ts";
 
 /** A job that has no outcome yet. */
 export interface Pending {
   job: Job;
-  settle(outcome: Outcome): void;
+  settle(outcome: JobOutcome): void;
 }
 
 /** Jobs that wait for a worker. One that leaves without being `taken` is withdrawn. */

@@ -2,10 +2,11 @@
 
 import pLimit from "p-limit";
 import { messageOf } from "../api/errors.ts";
-import { sleep } from "../async/sleep.ts";
 import { formatDuration, formatSize } from "../api/units.ts";
+import { sleep } from "../async/sleep.ts";
 import type { Link } from "../ipc/link.ts";
-import { type JsonSchemas, type Limits, TO_HOST, TO_WORKER, writeJson } from "../ipc/protocol.ts";
+import type { Exports, Limits } from "../ipc/load.ts";
+import { FRAME, sendRequest } from "../ipc/protocol.ts";
 import type { Reader } from "../message/bytes.ts";
 import { type Failure, passingFailure } from "../message/outcome.ts";
 import { explainDenial } from "./denial.ts";
@@ -15,7 +16,7 @@ import { WorkerProcess } from "./process.ts";
 import type { Location, Program } from "./program.ts";
 import { Reaper } from "./reaper.ts";
 import type { RecentCredentials } from "./recent_credentials.ts";
-import { readFailure, readLoaded } from "./reports.ts";
+import { type Explain, readExports, readFailure } from "./validate.ts";
 import { BEAT } from "./worker_load.ts";
 
 /** The cores that this process may use. Deno takes affinity and cgroup quotas into account. */
@@ -47,16 +48,14 @@ function asLoadError(error: unknown): never {
 type OnFrame = (kind: number, id: number, payload: Reader) => void;
 
 /** A running process with a function loaded in it. */
-export interface Loaded {
-  config: unknown;
-  schemas: JsonSchemas;
+export interface Loaded extends Exports {
   pid: number;
   link: Link;
   credentials: RecentCredentials;
   /** If `onFrame` throws, the process is killed. */
   listen(onFrame: OnFrame, afterBurst: () => void): void;
   checkMemory(): void;
-  readFailure(payload: Reader): Failure;
+  explain: Explain;
   kill(cause: Failure): void;
   /** As `kill`, but a worker with spans to export gets a moment for that. */
   dismiss(): void;
@@ -140,13 +139,12 @@ export class Launcher {
 
     const { name, url, spawns } = program;
     const { pid, credentials } = process;
-    const explained = (payload: Reader): Failure =>
-      readFailure(payload, (text) => explainDenial(text, program));
-    const report = Promise.withResolvers<Pick<Loaded, "config" | "schemas">>();
+    const explain: Explain = (text) => explainDenial(text, program);
+    const report = Promise.withResolvers<Exports>();
     let afterBurst = (): void => {};
     let onFrame: OnFrame = (kind, _, payload) => {
-      if (kind === TO_HOST.loaded) report.resolve(readLoaded(payload));
-      else if (kind === TO_HOST.unloadable) kill(explained(payload));
+      if (kind === FRAME.result) report.resolve(readExports(payload));
+      else if (kind === FRAME.failure) kill(readFailure(payload, explain));
     };
     const link = await process.link;
     const [hidden, late] = [hiddenVariables(program.sandbox), lateVariables(program.sandbox)];
@@ -164,7 +162,7 @@ export class Launcher {
       overlay,
       describe,
     };
-    link?.send(TO_WORKER.load, 0, (writer) => writeJson(writer, order));
+    if (link) sendRequest(link, 0, "load", order);
 
     const death = (async (): Promise<Failure> => {
       await link?.receive(memory, (...frame) => onFrame(...frame), () => afterBurst()).catch((
@@ -176,7 +174,7 @@ export class Launcher {
       clearTimeout(lingering);
       process.release();
       if (killedFor || exit.outOfMemory) return killedFor ?? outOfMemory;
-      const stack = explainDenial(exit.complaint, program) || undefined;
+      const stack = explain(exit.complaint) || undefined;
       // If it never connected, Deno itself has refused to start, and its first line says why.
       const why = !link && stack ? `: ${stack.split("\n")[0].replace(/^error: /, "")}` : "";
       return { ...passingFailure("crashed", `The function's worker ${exit.how}${why}`), stack };
@@ -187,11 +185,11 @@ export class Launcher {
       const listen: Loaded["listen"] = (...handlers) => [onFrame, afterBurst] = handlers;
       const dismiss = (): void => {
         if (!program.sandbox.denoVariables.OTEL_DENO) return kill(DISMISSED);
-        link!.send(TO_WORKER.exit, 0);
+        link!.send(FRAME.exit, 0);
         const overdue = setTimeout(kill, FAREWELL, DISMISSED);
         death.then(() => clearTimeout(overdue));
       };
-      const controls = { listen, dismiss, checkMemory, readFailure: explained, kill, death };
+      const controls = { listen, dismiss, checkMemory, explain, kill, death };
       return { ...await report.promise, pid, link: link!, credentials, ...controls };
     } finally {
       clearInterval(watch);

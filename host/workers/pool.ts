@@ -4,12 +4,13 @@
 import { getLogger, type Logger } from "@logtape/logtape";
 import { WaitQueue } from "../async/wait_queue.ts";
 import type { Settings } from "../config/settings.ts";
-import type { Failure, Outcome } from "../message/outcome.ts";
+import type { TaskMethod } from "../ipc/methods.ts";
+import type { Failure } from "../message/outcome.ts";
 import { type Backlog, enqueue, Isolation, type Pending } from "./isolation.ts";
 import { CORES, type Launcher, type LoadError } from "./launcher.ts";
 import type { Program } from "./program.ts";
 import { couldShrink, shouldGrow } from "./scaling.ts";
-import { type Job, type Owner, Worker } from "./worker.ts";
+import { type Job, type JobOutcome, type Owner, Worker } from "./worker.ts";
 import { BEAT } from "./worker_load.ts";
 
 export interface PoolEvents {
@@ -64,14 +65,14 @@ export class Pool {
     return this.#workers.size;
   }
 
-  run(job: Job): Promise<Outcome> {
+  run<Name extends TaskMethod>(job: Job<Name>): Promise<JobOutcome<Name>> {
     if (job.signal.aborted || this.#down || this.#closed.signal.aborted) {
       return Promise.resolve({ kind: "withdrawn" });
     }
     this.#active++;
     return new Promise((resolve) => {
-      const settle = (outcome: Outcome): void => {
-        resolve(outcome);
+      const settle = (outcome: JobOutcome): void => {
+        resolve(outcome as JobOutcome<Name>);
         if (--this.#active > 0) return;
         this.#since.work = performance.now();
         this.#idle?.resolve();

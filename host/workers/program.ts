@@ -1,4 +1,4 @@
-import type { Overlay } from "../ipc/protocol.ts";
+import type { Overlay } from "../ipc/load.ts";
 import type { Sandbox } from "./permissions.ts";
 
 /** One version of one function, and all that it takes to run it. */

@@ -1,7 +1,7 @@
 // A worker masks a call's credentials in what that call logs. But it cannot tell whose a timer's
 // error or a line written straight to stdout is, so the host masks those of all recent calls.
 
-import type { Task } from "../ipc/protocol.ts";
+import type { Task } from "../ipc/task.ts";
 import { credentialsIn, withoutCredentials } from "../message/http.ts";
 
 /** What is kept for each worker: so many credentials, and so many characters of them. */

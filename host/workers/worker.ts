@@ -5,34 +5,35 @@ import { messageOf } from "../api/errors.ts";
 import { onAbort } from "../async/abort.ts";
 import type { Route } from "../config/route.ts";
 import type { Link } from "../ipc/link.ts";
-import {
-  type Limits,
-  type Task,
-  TO_HOST,
-  TO_WORKER,
-  writeJson,
-  writeTask,
-} from "../ipc/protocol.ts";
+import type { Limits } from "../ipc/load.ts";
+import { HOST_METHODS, type NestedCall, type TaskMethod } from "../ipc/methods.ts";
+import { FRAME, readMethod, sendFailure, sendRequest, sendResult } from "../ipc/protocol.ts";
+import type { Task } from "../ipc/task.ts";
 import type { Reader } from "../message/bytes.ts";
 import type { Content, Publication } from "../message/message.ts";
 import { type Failure, type Outcome, passingFailure, timeoutFailure } from "../message/outcome.ts";
-import { writeContent } from "../message/result.ts";
 import type { Loaded } from "./launcher.ts";
-import { readOutgoing, readReturned } from "./reports.ts";
+import { readFailure, readNestedCall, readReturned, type Returned } from "./validate.ts";
 import { BEAT, WorkerLoad } from "./worker_load.ts";
 
-export interface Job extends Task {
+export interface Job<Name extends TaskMethod = TaskMethod> extends Task {
+  method: Name;
   /** Aborts when the message has gone back to the broker. */
   signal: AbortSignal;
   /** A call on this host is waiting for it. */
   nested?: boolean;
 }
 
+/** As an `Outcome`, but with the result of the job's own method. */
+export type JobOutcome<Name extends TaskMethod = TaskMethod> =
+  | Returned<Name>
+  | Exclude<Outcome, { kind: "returned" }>;
+
 /**
  * A suspect was in a worker that died or had a stray error, and may or may not have been the cause.
  * Its code may be running until `stopped`.
  */
-export type Result = Outcome | { kind: "suspect"; stopped?: Promise<void> };
+export type Result = JobOutcome | { kind: "suspect"; stopped?: Promise<void> };
 
 interface Call {
   job: Job;
@@ -117,12 +118,12 @@ export class Worker {
   run(job: Job, settle: (result: Result) => void): void {
     if (this.size === 0) this.#stalled = 0;
     const id = this.#sent++ >>> 0;
-    const unsubscribe = onAbort(job.signal, () => this.#link.send(TO_WORKER.abort, id));
+    const unsubscribe = onAbort(job.signal, () => this.#link.send(FRAME.abort, id));
     this.#calls.set(id, { job, settle, unsubscribe, joined: this.size > 0 });
     if (this.#owner.limits.http) this.#loaded.credentials.add(job);
     this.#unstarted++;
     this.#bytes += weightOf(job);
-    this.#link.send(TO_WORKER.run, id, (writer) => writeTask(writer, job));
+    sendRequest(this.#link, id, job.method, job);
   }
 
   /** Takes no more calls, and ends when those in it have. */
@@ -137,24 +138,22 @@ export class Worker {
 
   #onFrame(kind: number, id: number, payload: Reader): void {
     const { maxBody } = this.#owner.limits;
+    const { explain } = this.#loaded;
     switch (kind) {
-      case TO_HOST.returned:
-        return this.#settle(
-          id,
-          readReturned(payload, this.#held(id).job.purpose ? Infinity : maxBody),
-        );
-      case TO_HOST.started:
+      case FRAME.result:
+        return this.#settle(id, readReturned(payload, this.#held(id).job, maxBody, explain));
+      case FRAME.started:
         if (id === 0 || id > this.#unstarted) throw new Error("it started calls that it never got");
         this.#unstarted -= id;
         this.#stalled = 0;
         return this.pulse.started(id, payload.u32());
-      case TO_HOST.pong:
+      case FRAME.pong:
         return this.pulse.pong(id);
-      case TO_HOST.failed:
-        return this.#settle(id, { kind: "failed", failure: this.#loaded.readFailure(payload) });
-      case TO_HOST.abandoned: {
+      case FRAME.failure:
+        return this.#settle(id, { kind: "failed", failure: readFailure(payload, explain) });
+      case FRAME.abandoned: {
         const { promise, resolve } = Promise.withResolvers<void>();
-        const failure = this.#loaded.readFailure(payload);
+        const failure = readFailure(payload, explain);
         // A connection that this call opened raises the errors of every call that uses it.
         const shared = this.#held(id).joined || id !== (this.#sent - 1) >>> 0;
         const verdict = shared && failure.code === "crashed"
@@ -163,13 +162,14 @@ export class Worker {
         this.#settle(id, { ...verdict, stopped: promise });
         return void this.#abandoned.set(id, { since: performance.now(), stopped: resolve });
       }
-      case TO_HOST.stopped:
+      case FRAME.stopped:
         this.#abandoned.get(id)?.stopped();
         return void this.#abandoned.delete(id);
-      case TO_HOST.retire:
+      case FRAME.retire:
         return this.retire();
-      case TO_HOST.call:
-        return this.#callOut(id, this.#held(payload.u32()).job, payload.u32(), payload);
+      case FRAME.request:
+        readMethod(payload, HOST_METHODS);
+        return this.#serveCall(id, readNestedCall(payload, maxBody));
       default:
         throw new Error(`it sent a frame of the unknown kind ${kind}`);
     }
@@ -196,13 +196,12 @@ export class Worker {
     settle(result);
   }
 
-  #callOut(id: number, job: Job, timeout: number, payload: Reader): void {
-    this.#owner.call(job, readOutgoing(payload, this.#owner.limits.maxBody), timeout).then(
-      (reply) => this.#link.send(TO_WORKER.answer, id, (writer) => writeContent(writer, reply)),
+  #serveCall(id: number, { parent, timeout, request }: NestedCall): void {
+    this.#owner.call(this.#held(parent).job, request, timeout).then(
+      (reply) => sendResult(this.#link, id, "call", reply),
       (error) => {
         const code = error instanceof CallError ? error.code : "failed";
-        const reason = { code, message: messageOf(error) };
-        this.#link.send(TO_WORKER.unanswered, id, (writer) => writeJson(writer, reason));
+        sendFailure(this.#link, id, { ...passingFailure("failed", messageOf(error)), code });
       },
     );
   }
@@ -211,7 +210,7 @@ export class Worker {
     const { timeout } = this.#owner.limits;
     const resting = this.size === 0 && this.pulse.load < 0.05 && this.pulse.silence === 0;
     if (!resting || this.#beats++ % IDLE_BEATS === 0) {
-      if (this.pulse.beat()) this.#link.send(TO_WORKER.ping, 0);
+      if (this.pulse.beat()) this.#link.send(FRAME.ping, 0);
       this.#loaded.checkMemory();
     }
     const runaway = [...this.#abandoned.values()].some(({ since }) => isOverdue(since));

@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { Link } from "../../host/ipc/link.ts";
-import { readTask, writeTask } from "../../host/ipc/protocol.ts";
+import { CODECS } from "../../host/ipc/methods.ts";
 import { Reader, Writer } from "../../host/message/bytes.ts";
-import { readPublication, writePublication } from "../../host/message/result.ts";
 import { Clock, TICK } from "../../host/runtime/clock.ts";
 import { couldShrink, shouldGrow } from "../../host/workers/scaling.ts";
 
@@ -72,7 +71,7 @@ Deno.test("junk on a link ends in a RangeError or a close, and never in a frame 
       .catch((error) => assert.ok(error instanceof RangeError, error));
   })));
 
-Deno.test("tasks and publications survive their frames, and a cut one is refused", async () => {
+Deno.test("requests and results survive their frames, and a cut one is refused", async () => {
   const text = fc.string({ unit: "grapheme", maxLength: 8 });
   const bytes = fc.uint8Array({ maxLength: 8 });
   const plain = (model, options) => fc.record(model, { noNullPrototype: true, ...options });
@@ -89,7 +88,6 @@ Deno.test("tasks and publications survive their frames, and a cut one is refused
     deadline: maybe(fc.maxSafeNat()),
     wantsJson: fc.boolean(),
     trace: maybe(plain({ traceparent: fc.string({ minLength: 1 }) })),
-    purpose: fc.constantFrom(undefined, "keys", "batch"),
     items: fc.constant(undefined),
   };
   const task = plain({
@@ -97,13 +95,20 @@ Deno.test("tasks and publications survive their frames, and a cut one is refused
     items: maybe(fc.array(plain(single), { minLength: 1, maxLength: 3 })),
   });
   const publication = plain({ ...content, target: text, delay: fc.nat() });
-  for (
-    const [values, write, read] of [[task, writeTask, readTask], [
-      publication,
-      writePublication,
-      readPublication,
-    ]]
-  ) {
+  const outcome = fc.oneof(
+    plain({ kind: fc.constant("failed"), failure: plain({ code: text }) }),
+    plain({
+      kind: fc.constant("returned"),
+      reply: plain(content),
+      publications: fc.array(publication, { maxLength: 2 }),
+    }),
+  );
+  const cases = [
+    [task, CODECS.batch.params],
+    [plain({ outcomes: fc.array(outcome, { maxLength: 3 }) }), CODECS.batch.result],
+    [plain({ parent: u32, timeout: u32, request: publication }), CODECS.call.params],
+  ];
+  for (const [values, { write, read }] of cases) {
     await check(fc.property(values, fc.nat(), (value, cut) => {
       const writer = new Writer();
       write(writer, value);

@@ -2,7 +2,6 @@ import { onAbort } from "../../async/abort.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
 import { NO_BYTES } from "../../message/bytes.ts";
 import type { Outcome } from "../../message/outcome.ts";
-import { readBatch } from "../../workers/reports.ts";
 import { jobOf, type MessageContext, type Stage } from "../context.ts";
 import { invoke, runUntil } from "./invoke.ts";
 
@@ -83,12 +82,8 @@ async function runTogether(contexts: MessageContext[]): Promise<Outcome[]> {
     (first, { source }) => Math.min(first, source.ackWindow?.to ?? first),
     Infinity,
   );
-  const outcome = await runUntil(
-    pool,
-    { ...lead, message, deadline, purpose: "batch", items },
-    end,
-  );
-  if (outcome.kind === "returned") return readBatch(outcome.reply.body, items.length, settings);
+  const outcome = await runUntil(pool, { ...lead, method: "batch", message, deadline, items }, end);
+  if (outcome.kind === "returned") return outcome.outcomes;
   const shared = outcome.kind === "withdrawn" || contexts.length === 1 ||
     outcome.failure.after !== undefined || outcome.failure.code === "consumer_timeout";
   if (shared) return contexts.map(() => outcome);

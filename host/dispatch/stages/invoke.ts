@@ -1,8 +1,9 @@
 import { onAbort } from "../../async/abort.ts";
 import { sleep } from "../../async/sleep.ts";
-import { type Outcome, passingFailure } from "../../message/outcome.ts";
+import type { TaskMethod } from "../../ipc/methods.ts";
+import { passingFailure } from "../../message/outcome.ts";
 import type { Pool } from "../../workers/pool.ts";
-import type { Job } from "../../workers/worker.ts";
+import type { Job, JobOutcome } from "../../workers/worker.ts";
 import { jobOf, type Next } from "../context.ts";
 
 const CUT_SHORT = passingFailure(
@@ -16,7 +17,11 @@ export const invoke: Next = (context) =>
   runUntil(context.current().pool, jobOf(context), context.source.ackWindow?.to);
 
 /** Gives the job up at `end`, in milliseconds since 1970: see broker/consume/ack_timeout.ts. */
-export function runUntil(pool: Pool, job: Job, end: number = Infinity): Promise<Outcome> {
+export function runUntil<Name extends TaskMethod>(
+  pool: Pool,
+  job: Job<Name>,
+  end: number = Infinity,
+): Promise<JobOutcome<Name>> {
   if (end === Infinity) return pool.run(job);
   if (end <= Date.now() || job.signal.aborted) return Promise.resolve({ kind: "withdrawn" });
   const [cut, over] = [new AbortController(), new AbortController()];

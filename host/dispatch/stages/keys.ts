@@ -1,18 +1,14 @@
-import { z } from "zod";
-import { readable } from "../../message/bytes.ts";
 import type { Outcome } from "../../message/outcome.ts";
 import { jobOf, type MessageContext } from "../context.ts";
-
-const keysSchema = z.object({ order: z.string().optional(), idempotency: z.string().optional() });
 
 /**
  * Has a worker run `orderBy` and `idempotency.key`, and sets `context.keys`. If it cannot, resolves
  * with the message's outcome.
  */
 export async function findKeys(context: MessageContext): Promise<Outcome | undefined> {
-  const outcome = await context.current().pool.run({ ...jobOf(context), purpose: "keys" });
+  const outcome = await context.current().pool.run({ ...jobOf(context), method: "keys" });
   if (outcome.kind === "returned") {
-    context.keys = keysSchema.parse(JSON.parse(readable(outcome.reply.body)));
+    context.keys = outcome.keys;
     return undefined;
   }
   if (outcome.kind === "withdrawn" || outcome.failure.code !== "failed") return outcome;

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { FRAME, METHODS } from "../../../host/ipc/protocol.ts";
 import { source, times, together } from "../../support/function_source.js";
 import { childrenOf } from "../../support/host.js";
 import { LINUX_ONLY } from "../../support/processes.js";
@@ -90,13 +91,21 @@ const u32 = (n) => [n >>> 24, n >>> 16 & 255, n >>> 8 & 255, n & 255];
 const frame = (kind, id, ...payload) => [...u32(5 + payload.length), kind, ...u32(id), ...payload];
 const long = (text) => [...u32(text.length), ...new TextEncoder().encode(text)];
 const failure = long('{"code":"forged","message":"","permanent":true,"public":true}');
+const request = (method, ...params) => frame(FRAME.request, 1, METHODS.indexOf(method), ...params);
+const publication = [...long('{"target":"other","delay":0}'), ...long("\0\0"), ...long("")];
 
 const FORGERIES = {
-  "a failure for a call that it does not hold": frame(5, 1, ...failure),
-  "a failure of the wrong shape": frame(5, 0, ...long('{"code":7}')),
-  "a result that ends early": frame(4, 0, ...u32(99)),
-  "a nested call for a call that it does not hold": frame(10, 1, ...u32(1), ...u32(1000)),
-  "a start of calls that it never got": frame(3, 50, ...u32(0)),
+  "a failure for a call that it does not hold": frame(FRAME.failure, 1, ...failure),
+  "a failure of the wrong shape": frame(FRAME.failure, 0, ...long('{"code":7}')),
+  "a result that ends early": frame(FRAME.result, 0, ...u32(99)),
+  "a nested call for a call that it does not hold": request(
+    "call",
+    ...u32(1),
+    ...u32(1000),
+    ...publication,
+  ),
+  "a request that only a worker serves": request("load", ...long("{}")),
+  "a start of calls that it never got": frame(FRAME.started, 50, ...u32(0)),
   "an unknown kind": frame(200, 0),
   "an empty frame": u32(0),
   "a frame of 4 GB": u32(2 ** 32 - 1),

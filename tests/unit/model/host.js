@@ -9,9 +9,8 @@ import { toSettings } from "../../../host/config/to_settings.ts";
 import { Stats } from "../../../host/dispatch/stats.ts";
 import { WaitGraph } from "../../../host/dispatch/wait_graph.ts";
 import { Intake } from "../../../host/endpoint/intake.ts";
-import { readable, utf8 } from "../../../host/message/bytes.ts";
+import { readable } from "../../../host/message/bytes.ts";
 import { finalFailure, passingFailure } from "../../../host/message/outcome.ts";
-import { packOutcomes } from "../../../host/runtime/batch.ts";
 import { StoreSession } from "../../../host/store/store_session.ts";
 
 export const inputOf = ({ body }) => JSON.parse(readable(body));
@@ -37,10 +36,9 @@ function pool({ ordered }, random, onRun) {
       if (job.signal.aborted || random() < 0.01) return { kind: "withdrawn" };
       const tasks = job.items ?? [job];
       const inputs = tasks.map(({ message }) => inputOf(message));
-      if (job.purpose === "keys") {
+      if (job.method === "keys") {
         await sleep(random() * 20);
-        const body = utf8(JSON.stringify({ order: inputs[0].key }));
-        return { kind: "returned", reply: { properties: {}, body }, publications: [] };
+        return { kind: "returned", keys: { order: inputs[0].key } };
       }
       if (inputs.some(({ kind }) => kind === "faulty") && random() < 0.5) {
         throw new Error("A fault of the host's own");
@@ -48,8 +46,7 @@ function pool({ ordered }, random, onRun) {
       using _running = onRun(inputs, ordered);
       await sleep(inputs.some(({ kind }) => kind === "slow") ? 25_000 : random() * 30);
       const outcomes = tasks.map((task) => outcomeOf(task, random));
-      if (!job.items) return outcomes[0];
-      return { kind: "returned", reply: packOutcomes(outcomes), publications: [] };
+      return job.items ? { kind: "returned", outcomes } : outcomes[0];
     },
   };
 }

@@ -1,0 +1,50 @@
+// What a worker is told in order to load a function, and what it reports back.
+
+import type { BodyMode } from "../api/message.ts";
+
+/** The part of `Settings` that a worker applies. */
+export interface Limits {
+  body?: BodyMode;
+  timeout: number;
+  maxBody: number;
+}
+
+/** Replaces what Deno would find on disk. */
+export interface Overlay {
+  /** For each importing module's URL, where each of its specifiers leads. */
+  resolutions: Record<string, Record<string, string>>;
+  /** The packages and remote modules that the function's own modules import. */
+  external: string[];
+  /** For a module's URL, the URL to import in its place. A `require` is not affected. */
+  aliases: Record<string, string>;
+  /** For a module's URL, its JavaScript or JSON, or its WebAssembly in base64. */
+  sources: Record<string, { format: "module" | "commonjs" | "json" | "wasm"; source: string }>;
+}
+
+export interface Load extends Limits {
+  name: string;
+  url: string;
+  /** Variables that Deno needed in order to start, and that the function was not granted. */
+  hidden: string[];
+  /** Variables to set once Deno has started. */
+  late: Record<string, string>;
+  /** Variables that read as unset for want of a grant. The worker reports a read of one. */
+  withheld: string[];
+  /** The function's own code imports node:child_process. */
+  spawns: boolean;
+  overlay?: Overlay;
+  /** Report the `JsonSchemas` too. */
+  describe?: boolean;
+}
+
+/** A function's `input` and `output` in JSON Schema, where their library can say them so. */
+export interface JsonSchemas {
+  input?: Record<string, unknown>;
+  output?: Record<string, unknown>;
+}
+
+export interface Exports {
+  /** As `toPortable` writes it. */
+  config: unknown;
+  schemas: JsonSchemas;
+}

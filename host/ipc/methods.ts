@@ -1,0 +1,112 @@
+// What the host and a worker can ask of each other, and the bytes of each request and result.
+
+import { readable, Reader, type Writer } from "../message/bytes.ts";
+import type { Content, Publication } from "../message/message.ts";
+import type { Failure } from "../message/outcome.ts";
+import {
+  readContent,
+  readPublication,
+  readResult,
+  type Result,
+  writeContent,
+  writePublication,
+  writeResult,
+} from "../message/result.ts";
+import type { Exports, Load } from "./load.ts";
+import { readTask, type Task, writeTask } from "./task.ts";
+
+interface Methods {
+  /** Imports the function. */
+  load: { params: Load; result: Exports };
+  /** Runs the function for one message. */
+  invoke: { params: Task; result: Result };
+  /** Runs `orderBy` and `idempotency.key`. */
+  keys: { params: Task; result: { keys: Keys } };
+  /** Runs the function once for all of the task's `items`. */
+  batch: { params: Task; result: { outcomes: ItemOutcome[] } };
+  /** Makes a `ctx.call`, and gives its reply. */
+  call: { params: NestedCall; result: Content };
+}
+
+/** The methods that each side serves. */
+export const WORKER_METHODS = ["load", "invoke", "keys", "batch"] as const;
+export const HOST_METHODS = ["call"] as const;
+
+export type Method = keyof Methods;
+/** The methods that run a function's code for a task, under its timeout. */
+export type TaskMethod = "invoke" | "keys" | "batch";
+export type ParamsOf<Name extends Method> = Methods[Name]["params"];
+export type ResultOf<Name extends Method> = Methods[Name]["result"];
+
+/** What `orderBy` and `idempotency.key` make of a message. */
+export interface Keys {
+  order?: string;
+  idempotency?: string;
+}
+
+export type ItemOutcome = { kind: "returned" } & Result | { kind: "failed"; failure: Failure };
+
+export interface NestedCall {
+  /** The id of the host's request whose code makes this call. */
+  parent: number;
+  timeout: number;
+  request: Publication;
+}
+
+/** `read` throws if the bytes end early, and checks nothing else: see workers/validate.ts. */
+interface Codec<Value> {
+  write(writer: Writer, value: Value): void;
+  read(reader: Reader): Value;
+}
+
+function json<Value>(): Codec<Value> {
+  return {
+    write: (writer, value) => writer.long(JSON.stringify(value)),
+    read: (reader) => JSON.parse(readable(reader.long())),
+  };
+}
+
+export const FAILURE: Codec<Failure> = json();
+
+const TASK: Codec<Task> = { write: writeTask, read: readTask };
+
+const OUTCOMES: Codec<ResultOf<"batch">> = {
+  write(writer, { outcomes }) {
+    writer.u16(outcomes.length);
+    for (const outcome of outcomes) {
+      const mark = writer.u8(Number(outcome.kind === "returned")).open();
+      if (outcome.kind === "returned") writeResult(writer, outcome);
+      else FAILURE.write(writer, outcome.failure);
+      writer.close(mark);
+    }
+  },
+  read: (reader) => ({
+    outcomes: Array.from(
+      { length: reader.u16() },
+      (): ItemOutcome =>
+        reader.u8() === 1
+          ? { kind: "returned", ...readResult(new Reader(reader.long())) }
+          : { kind: "failed", failure: FAILURE.read(new Reader(reader.long())) },
+    ),
+  }),
+};
+
+const NESTED_CALL: Codec<NestedCall> = {
+  write: (writer, { parent, timeout, request }) =>
+    writePublication(writer.u32(parent).u32(timeout), request),
+  read: (reader) => ({
+    parent: reader.u32(),
+    timeout: reader.u32(),
+    request: readPublication(reader),
+  }),
+};
+
+export const CODECS: {
+  [Name in Method]: { params: Codec<ParamsOf<Name>>; result: Codec<ResultOf<Name>> };
+} = {
+  load: { params: json(), result: json() },
+  invoke: { params: TASK, result: { write: writeResult, read: readResult } },
+  keys: { params: TASK, result: json() },
+  batch: { params: TASK, result: OUTCOMES },
+  call: { params: NESTED_CALL, result: { write: writeContent, read: readContent } },
+};

@@ -1,0 +1,43 @@
+import { readable, type Reader, type Writer } from "../message/bytes.ts";
+import type { Received } from "../message/message.ts";
+import { readContent, writeContent } from "../message/result.ts";
+
+/** One attempt at one message. */
+export interface Task {
+  message: Received;
+  attempt: number;
+  /** When the caller stops waiting, in milliseconds since 1970. */
+  deadline?: number;
+  /** The caller reads JSON, whatever the request's content type. */
+  wantsJson: boolean;
+  /** The span that the call runs in. */
+  trace?: { traceparent?: string };
+  /** The messages of a batch. */
+  items?: Task[];
+}
+
+export function writeTask(writer: Writer, task: Task): void {
+  const { message, attempt, deadline, wantsJson, trace, items } = task;
+  writer.u16(items?.length ?? 0);
+  items?.forEach((item) => writeTask(writer, item));
+  writer.u8(Number(message.redelivered)).u8(Number(wantsJson)).u32(attempt);
+  writer.u8(Number(deadline !== undefined));
+  if (deadline !== undefined) writer.view(8).setFloat64(0, deadline);
+  writer.long(trace?.traceparent ?? "");
+  writeContent(writer.long(message.exchange).long(message.routingKey), message);
+}
+
+export function readTask(reader: Reader): Task {
+  const count = reader.u16();
+  const items = count > 0 ? Array.from({ length: count }, () => readTask(reader)) : undefined;
+  const redelivered = reader.u8() === 1;
+  const wantsJson = reader.u8() === 1;
+  const attempt = reader.u32();
+  const deadline = reader.u8() === 1 ? reader.view(8).getFloat64(0) : undefined;
+  const parent = reader.long();
+  const trace = parent.length > 0 ? { traceparent: readable(parent) } : undefined;
+  const [exchange, routingKey] = [reader.long(), reader.long()];
+  const { properties, body } = readContent(reader);
+  const message = { exchange, routingKey, redelivered, properties, body };
+  return { message, attempt, deadline, wantsJson, trace, items };
+}

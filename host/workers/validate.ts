@@ -1,0 +1,119 @@
+// A worker runs a user's code, so nothing that it sends is taken on trust. Each of these throws at
+// what the runtime would never have written.
+
+import { z } from "zod";
+import { MAX_ISSUES } from "../api/errors.ts";
+import { MAX_DELAY, requireDuration } from "../api/units.ts";
+import { fromPortable } from "../config/portable.ts";
+import type { Exports } from "../ipc/load.ts";
+import {
+  CODECS,
+  FAILURE,
+  type NestedCall,
+  type ResultOf,
+  type TaskMethod,
+} from "../ipc/methods.ts";
+import type { Task } from "../ipc/task.ts";
+import type { Reader } from "../message/bytes.ts";
+import type { Content, Publication } from "../message/message.ts";
+import type { Failure } from "../message/outcome.ts";
+import { checkProperties, checkTarget } from "../message/outgoing.ts";
+import type { Result } from "../message/result.ts";
+
+export type Returned<Name extends TaskMethod> = { kind: "returned" } & ResultOf<Name>;
+
+/** Rewrites the text of an error for the user: see denial.ts. */
+export type Explain = (text: string) => string;
+
+const failureSchema = z.object({
+  code: z.string().min(1).max(128).transform((code) => code.toWellFormed()),
+  message: z.string().max(8 * 1024),
+  permanent: z.boolean(),
+  public: z.boolean(),
+  stack: z.string().max(16 * 1024).optional(),
+  after: z.number().min(0).max(MAX_DELAY).optional(),
+  source: z.enum(["input", "function"]).optional(),
+  issues: z.array(z.object({
+    path: z.array(z.union([z.string().max(256), z.number()])).max(32),
+    message: z.string().max(256),
+  })).max(MAX_ISSUES).optional(),
+});
+
+const jsonSchema = z.record(z.string(), z.unknown()).optional();
+const exportsSchema = z.object({
+  config: z.unknown().optional().transform(fromPortable),
+  schemas: z.object({ input: jsonSchema, output: jsonSchema }),
+});
+
+const keysSchema = z.object({ order: z.string().optional(), idempotency: z.string().optional() });
+
+export function readExports(payload: Reader): Exports {
+  const { config, schemas } = exportsSchema.parse(CODECS.load.result.read(payload));
+  return { config, schemas };
+}
+
+export function readFailure(payload: Reader, explain: Explain): Failure {
+  return validFailure(FAILURE.read(payload), explain);
+}
+
+/** The result of a task, read as the method that the host asked for. */
+export function readReturned(
+  payload: Reader,
+  { method, items }: Task & { method: TaskMethod },
+  maxBody: number,
+  explain: Explain,
+): Returned<TaskMethod> {
+  switch (method) {
+    case "invoke":
+      return validResult(CODECS.invoke.result.read(payload), maxBody);
+    case "keys":
+      return { kind: "returned", keys: keysSchema.parse(CODECS.keys.result.read(payload).keys) };
+    case "batch": {
+      const { outcomes } = CODECS.batch.result.read(payload);
+      if (outcomes.length !== items?.length) throw new RangeError("it miscounted a batch");
+      return {
+        kind: "returned",
+        outcomes: outcomes.map((outcome) =>
+          outcome.kind === "returned"
+            ? validResult(outcome, maxBody)
+            : { kind: "failed", failure: validFailure(outcome.failure, explain) }
+        ),
+      };
+    }
+  }
+}
+
+export function readNestedCall(payload: Reader, maxBody: number): NestedCall {
+  const call = CODECS.call.params.read(payload);
+  return { ...call, request: validPublication(call.request, maxBody) };
+}
+
+function validFailure(sent: Failure, explain: Explain): Failure {
+  const failure = failureSchema.parse(sent);
+  return {
+    ...failure,
+    message: explain(failure.message),
+    stack: failure.stack && explain(failure.stack),
+  };
+}
+
+function validResult({ reply, publications }: Result, maxBody: number): Returned<"invoke"> {
+  checkContent(reply, maxBody);
+  const { properties: { contentType, headers }, body } = reply;
+  return {
+    kind: "returned",
+    reply: { properties: { contentType, headers }, body },
+    publications: publications.map((publication) => validPublication(publication, maxBody)),
+  };
+}
+
+function validPublication(publication: Publication, maxBody: number): Publication {
+  checkContent(publication, maxBody);
+  checkTarget(publication.target);
+  return { ...publication, delay: requireDuration("delay", publication.delay) };
+}
+
+function checkContent({ properties, body }: Content, maxBody: number): void {
+  if (body.length > maxBody) throw new RangeError("a body is larger than maxBody");
+  checkProperties(properties);
+}
