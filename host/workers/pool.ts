@@ -27,6 +27,12 @@ const SHRINK_AFTER = 2000;
 /** After a start has failed, the pool does not try to grow for this long. */
 const GROWTH_PAUSE = 5000;
 
+/**
+ * Only a pool that is `up` takes calls. It is `down` from a failed start until a worker starts
+ * again. It is `closed`, for good, once `close` has seen the last call finish.
+ */
+type State = "up" | "down" | "closed";
+
 export class Pool {
   readonly #settings: Settings;
   readonly #launch: () => ReturnType<Launcher["launch"]>;
@@ -39,9 +45,8 @@ export class Pool {
   /** The workers that take new calls. */
   #shared: Worker[] = [];
   readonly #isolation = new Isolation(() => this.#start().catch((error) => this.#fail(error)));
-  readonly #closed = new AbortController();
+  #state: State = "up";
   #growing?: Promise<void>;
-  #down = false;
   #timer?: ReturnType<typeof setInterval>;
   #active = 0;
   /** Made by the first `close` that has to wait. */
@@ -66,7 +71,7 @@ export class Pool {
   }
 
   run<Name extends TaskMethod>(job: Job<Name>): Promise<JobOutcome<Name>> {
-    if (job.signal.aborted || this.#down || this.#closed.signal.aborted) {
+    if (job.signal.aborted || this.#state !== "up") {
       return Promise.resolve({ kind: "withdrawn" });
     }
     this.#active++;
@@ -87,7 +92,7 @@ export class Pool {
   /** Makes sure of one worker. Rejects with a `LoadError`. */
   async warm(): Promise<void> {
     if (!this.#shared.some((worker) => worker.serving)) await this.#grow();
-    this.#down = false;
+    this.#enter("up");
   }
 
   /** Withdraws the calls that are in no worker. */
@@ -100,9 +105,13 @@ export class Pool {
   /** Lets every call finish, and then ends the workers. */
   async close(): Promise<void> {
     if (this.#active > 0) await (this.#idle ??= Promise.withResolvers()).promise;
-    this.#closed.abort();
+    this.#enter("closed");
     for (const worker of this.#workers) worker.retire();
     await Promise.all([...this.#workers].map(({ ended }) => ended));
+  }
+
+  #enter(state: State): void {
+    if (this.#state !== "closed") this.#state = state;
   }
 
   #assign(): void {
@@ -130,7 +139,7 @@ export class Pool {
   }
 
   #ensureWorker(): void {
-    if (this.#growing || this.#down || this.#closed.signal.aborted) return;
+    if (this.#growing || this.#state !== "up") return;
     if (!this.#shared.some((worker) => worker.serving)) this.#grow().catch((e) => this.#fail(e));
   }
 
@@ -138,7 +147,7 @@ export class Pool {
     return this.#growing ??= this.#start().finally(() => this.#growing = undefined).then(
       (worker) => {
         this.#shared.push(worker);
-        this.#down = false;
+        this.#enter("up");
         this.#since.work = this.#since.need = performance.now();
         this.#assign();
       },
@@ -150,12 +159,12 @@ export class Pool {
     if (this.#workers.size === 0) this.#events.coldStart();
     this.#workers.add(worker);
     this.#timer ??= setInterval(() => this.#scale(), BEAT);
-    if (this.#closed.signal.aborted) worker.retire();
+    if (this.#state === "closed") worker.retire();
     return worker;
   }
 
   #fail(error: LoadError): undefined {
-    this.#down = true;
+    this.#enter("down");
     this.#events.down(error);
     this.recall();
   }
