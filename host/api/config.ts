@@ -52,12 +52,21 @@ export interface Config {
   retry?: false | {
     /** Counts the first run. Default: 5. */
     attempts?: number;
+    /** In place of `attempts`: keep trying for this long after the first failure. */
+    for?: Duration;
     /** The wait before the second attempt. Default: "1s". */
     delay?: Duration;
     /** Each wait is this many times the last. Default: 5. */
     factor?: number;
     /** Default: "10m". */
     maxDelay?: Duration;
+  };
+  /** In an outage, leave the backlog in the queue and try one message at a time. Default: off. */
+  breaker?: boolean | {
+    /** It trips after this many retryable failures in a row on one host. Default: 10. */
+    after?: number;
+    /** The time between tries while it is tripped. Default: "5s". */
+    wait?: Duration;
   };
   /** Run once for each `messageId`, or for each result of `key`, and remember that for `ttl`. */
   idempotency?: boolean | {

@@ -20,7 +20,10 @@ export function refuseCombinations(config: ParsedConfig): void {
       refuse(`config.${one} cannot go with config.${other}`, reason);
     }
   }
-  const { envelope, http, body = "json" } = config;
+  const { envelope, http, retry, body = "json" } = config;
+  if (retry && retry.for !== undefined && retry.attempts !== undefined) {
+    refuse("config.retry.for cannot go with config.retry.attempts", "each says when to give up");
+  }
   if (http && !config.reply) {
     refuse("config.http cannot go with reply: false", "the gateway waits for a reply");
   }

@@ -1,4 +1,5 @@
-// The settings that decide when a message runs: concurrency, keys, limits, batches and schedules.
+// The settings that decide when a message runs: concurrency, keys, limits, breakers, batches and
+// schedules.
 
 import { messageOf } from "../api/errors.ts";
 import { cronOf, refuseOtherDialects } from "./cron.ts";
@@ -8,7 +9,14 @@ import { formatDuration } from "../api/units.ts";
 
 type FlowSettings = Pick<
   Settings,
-  "concurrency" | "idempotency" | "rateLimit" | "ordered" | "batch" | "schedule" | "usesStore"
+  | "concurrency"
+  | "breaker"
+  | "idempotency"
+  | "rateLimit"
+  | "ordered"
+  | "batch"
+  | "schedule"
+  | "usesStore"
 >;
 
 const DAY = 864e5;
@@ -28,7 +36,7 @@ export function flowOf(config: ParsedConfig, retry: RetryPolicy): FlowSettings {
         "which counts messages. For one batch at a time, make them the same",
     );
   }
-  if (orderBy && totalWait(retry) > MAX_ORDERED_WAIT) {
+  if (orderBy && (retry.for ?? totalWait(retry)) > MAX_ORDERED_WAIT) {
     throw new TypeError(
       `With config.orderBy, the waits of config.retry must add up to ${
         formatDuration(MAX_ORDERED_WAIT)
@@ -49,8 +57,10 @@ export function flowOf(config: ParsedConfig, retry: RetryPolicy): FlowSettings {
     );
   }
   const once = config.idempotency === true ? {} : config.idempotency || undefined;
+  const breaker = config.breaker === true ? {} : config.breaker || undefined;
   return {
     concurrency,
+    breaker: breaker && { after: breaker.after ?? 10, wait: breaker.wait ?? 5000 },
     batch,
     ordered: !!orderBy,
     usesStore: needsStore(config),

@@ -113,11 +113,20 @@ export const configSchema = z.strictObject({
     z.literal(false),
     z.strictObject({
       attempts: whole(1, 1_000_000).optional(),
+      for: duration(1, MAX_DELAY).optional(),
       delay: duration(0, MAX_DELAY).optional(),
       factor: z.number("a number").min(1, "at least 1").optional(),
       maxDelay: duration(0, MAX_DELAY).optional(),
     }),
-  ], "false, or { attempts, delay, factor, maxDelay }").optional(),
+  ], "false, or { attempts, for, delay, factor, maxDelay }").optional(),
+  breaker: z.union([
+    z.boolean(),
+    z.strictObject({
+      after: whole(1, 1_000_000).optional(),
+      // The next probe waits unacked, and the broker allows that only so long.
+      wait: duration(1, 10 * 60_000).optional(),
+    }),
+  ], "true, or { after, wait }").optional(),
   idempotency: z.union([
     z.boolean(),
     z.strictObject({ key: keyOf.optional(), ttl: duration(1, MAX_DELAY).optional() }),

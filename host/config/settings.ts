@@ -27,6 +27,8 @@ export interface Binding {
 
 export interface RetryPolicy {
   attempts: number;
+  /** In place of `attempts`: how long to keep trying after the first failure. */
+  for?: number;
   delay: number;
   factor: number;
   maxDelay: number;
@@ -64,6 +66,7 @@ export interface Settings {
   maxBody: number;
   idle: number | false;
   retry: RetryPolicy;
+  breaker?: { after: number; wait: number };
   /** Which schemas it has. They themselves stay in its workers. */
   validates: { input: boolean; output: boolean };
   /** `computed`: by the function's own `key`. */

@@ -100,5 +100,12 @@ function bindingsOf(functionName: string, config: ParsedConfig): Binding[] {
 function retryOf({ retry }: ParsedConfig): RetryPolicy {
   const { attempts = 5, delay = 1000, factor = 5, maxDelay = Math.max(600_000, delay) } = retry ||
     {};
-  return { attempts: retry === false ? 1 : attempts, delay, factor, maxDelay, requests: !!retry };
+  const policy = {
+    attempts: retry === false ? 1 : attempts,
+    delay,
+    factor,
+    maxDelay,
+    requests: !!retry,
+  };
+  return retry && retry.for !== undefined ? { ...policy, for: retry.for } : policy;
 }

@@ -3,7 +3,6 @@ import type { Release } from "../async/keyed_lock.ts";
 import type { Session } from "../broker/connection/session.ts";
 import type { AckWindow } from "../broker/consume/ack_timeout.ts";
 import type { Original } from "../broker/publish/copy.ts";
-import type { MessageSpan } from "../broker/publish/tracing.ts";
 import type { Keys } from "../ipc/methods.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Content, Received } from "../message/message.ts";
@@ -11,6 +10,7 @@ import { expiredFailure, finalFailure, type Outcome } from "../message/outcome.t
 import { type Field, scalarIn } from "../message/table.ts";
 import type { Job } from "../workers/worker.ts";
 import type { HeldClaim } from "./idempotency/claims.ts";
+import type { Trace } from "./trace.ts";
 import type { Version } from "./version.ts";
 
 /** Where a message came from: a delivery, or a `ctx.call` that this host serves itself. */
@@ -46,8 +46,10 @@ export interface MessageContext extends Original {
   version: Version;
   /** The version that serves now, which after any wait may be a newer one. */
   current(): Version;
-  /** The latest attempt's, if it is part of a trace. */
-  span?: MessageSpan;
+  /** The latest attempt's ids, once it has begun. */
+  trace?: Trace;
+  /** The latest attempt failed while the breaker was tripped. */
+  tripped: boolean;
   /** When the latest attempt was ready for a worker, by `performance.now()`. */
   readyAt?: number;
   /** Milliseconds from then to its outcome. */
@@ -75,9 +77,9 @@ export function deadlineIn(fields: readonly Field[]): number | undefined {
 }
 
 export function jobOf(context: MessageContext): Job<"invoke"> {
-  const { message, fields, attempt, deadline, span, source: { signal, caller } } = context;
+  const { message, fields, attempt, deadline, source: { signal, caller } } = context;
   const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
-  const trace = span?.carrier;
+  const trace = context.trace?.carrier;
   return {
     method: "invoke",
     message,

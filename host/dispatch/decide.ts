@@ -1,7 +1,7 @@
 // Chooses between a reply, a retry and a dead letter, given how an attempt ended. This does no I/O
 // and reads no clock.
 
-import { MAX_ORDERED_WAIT, type Settings } from "../config/settings.ts";
+import { MAX_ORDERED_WAIT, type RetryPolicy, type Settings } from "../config/settings.ts";
 import type { Content, Publication } from "../message/message.ts";
 import type { Failure, Outcome } from "../message/outcome.ts";
 import { backoff } from "./backoff.ts";
@@ -17,6 +17,10 @@ export interface Facts {
   local: boolean;
   /** How long it has waited in this host for its retries. */
   waited: number;
+  /** How long ago its first attempt failed. */
+  failingFor: number;
+  /** The function's breaker is tripped, so the failure says nothing about this message. */
+  tripped: boolean;
   /** The time until its caller stops waiting. */
   callerTime: number;
   /** The time until the broker's `consumer_timeout` takes it back. */
@@ -25,6 +29,12 @@ export interface Facts {
   startedLate: boolean;
   /** From 0 to 1, for jitter. */
   chance: number;
+}
+
+export interface Retry {
+  failure: Failure;
+  wait: number;
+  spendsAttempt: boolean;
 }
 
 /**
@@ -36,9 +46,9 @@ export type Effect =
   | { kind: "publish"; publications: Publication[] }
   | { kind: "reply"; reply: Content }
   /** A copy waits in the broker. */
-  | { kind: "retry"; failure: Failure; wait: number; otherwise: Effect }
+  | Retry & { kind: "retry"; otherwise: Effect }
   /** The message stays in hand, and waits there. */
-  | { kind: "retry_here"; failure: Failure; wait: number }
+  | Retry & { kind: "retry_here" }
   | { kind: "error_reply"; failure: Failure; mustArrive: boolean; otherwise: Effect }
   | { kind: "dead_letter"; failure: Failure }
   | { kind: "requeue" };
@@ -63,21 +73,30 @@ export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[]
 }
 
 function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy): Effect {
-  const retries = !failure.permanent && facts.attempt < retry.attempts &&
-    (retry.requests || !facts.request);
-  const wait = failure.after ?? backoff(retry, facts.attempt, facts.chance);
-  if (!retries || wait >= facts.callerTime) return giveUp(failure, facts);
+  const wait = waitBeforeRetry(failure, facts, retry);
+  if (wait === undefined || wait >= facts.callerTime) return giveUp(failure, facts);
+  const again = { failure, wait, spendsAttempt: !facts.tripped };
   // A copy in the broker would lose an ordered message's place, and a stopping host's own call.
   if (!ordered && !facts.local) {
-    return { kind: "retry", failure, wait, otherwise: giveUp(failure, facts) };
+    return { kind: "retry", ...again, otherwise: giveUp(failure, facts) };
   }
 
   if (ordered && facts.waited + wait > MAX_ORDERED_WAIT) return giveUp(failure, facts);
-  if (wait < facts.brokerTime) return { kind: "retry_here", failure, wait };
-  // Its count of attempts starts again if it goes back, which only helps one that had little time.
-  if (facts.startedLate) return { kind: "requeue" };
+  if (wait < facts.brokerTime) return { kind: "retry_here", ...again };
+  // Its count of attempts starts again if it goes back, which only helps one that had no fair try.
+  if (facts.startedLate || facts.tripped) return { kind: "requeue" };
   const note = "The broker's consumer_timeout leaves an ordered message no time for a retry";
   return giveUp({ ...failure, message: `${failure.message}. ${note}` }, facts);
+}
+
+/** Undefined if there is to be no retry. */
+function waitBeforeRetry(failure: Failure, facts: Facts, policy: RetryPolicy): number | undefined {
+  if (failure.permanent || (facts.request && !policy.requests)) return undefined;
+  // The breaker spaces the tries out by itself.
+  if (facts.tripped) return failure.after ?? 0;
+  const timeLeft = (policy.for ?? Infinity) - facts.failingFor;
+  if (policy.for === undefined ? facts.attempt >= policy.attempts : timeLeft <= 0) return undefined;
+  return failure.after ?? Math.min(backoff(policy, facts.attempt, facts.chance), timeLeft);
 }
 
 function giveUp(failure: Failure, { request, persistent }: Facts): Effect {

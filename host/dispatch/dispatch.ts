@@ -15,14 +15,16 @@ import {
   type Source,
   type Stage,
 } from "./context.ts";
-import { ownFailure, spanFor } from "./report.ts";
+import { logAttempt, ownFailure } from "./report.ts";
 import { wasServed } from "./served.ts";
 import { settle } from "./settle.ts";
 import { Batcher } from "./stages/batch.ts";
+import type { Breaker } from "./stages/breaker.ts";
 import { deduplicate } from "./stages/deduplicate.ts";
 import { invoke } from "./stages/invoke.ts";
 import type { RateLimiter } from "./stages/limit.ts";
 import { Ordering } from "./stages/order.ts";
+import { startTrace } from "./trace.ts";
 import type { Version } from "./version.ts";
 
 /** Takes one function's messages to their acks. It outlasts the function's versions and consumers. */
@@ -37,11 +39,17 @@ export class Dispatcher {
   #inHand = 0;
 
   /** `draining` aborts when the host has begun to stop. */
-  constructor(concurrency: () => number, limiter: RateLimiter, draining: AbortSignal) {
+  constructor(
+    concurrency: () => number,
+    breaker: Breaker,
+    limiter: RateLimiter,
+    draining: AbortSignal,
+  ) {
     this.#slots = new Semaphore(concurrency);
     const stages: Stage[] = [
       new Ordering().stage,
       deduplicate,
+      breaker.stage,
       limiter.stage,
       new Batcher(draining).stage,
     ];
@@ -68,7 +76,7 @@ export class Dispatcher {
     this.#inHand++;
     stats.inFlight++;
     try {
-      for (;; context.attempt++) {
+      while (true) {
         holdsSlot ||= !!await this.#slots.acquire(source.caller?.waiting ?? source.stopping);
         let outcome: Outcome;
         try {
@@ -77,6 +85,7 @@ export class Dispatcher {
           outcome = { kind: "failed", failure: ownFailure(error) };
         }
         context.duration = context.readyAt ? performance.now() - context.readyAt : 0;
+        if (context.version.debug) logAttempt(context, outcome);
         const wait = await settle(context, outcome);
         // Code that is still running keeps its slot, its key's turn and its idempotency key.
         if (outcome.kind === "failed") await outcome.stopped;
@@ -85,7 +94,6 @@ export class Dispatcher {
 
         if (holdsSlot && !ordered) this.#slots.release();
         holdsSlot &&= ordered;
-        context.waited += wait;
         await sleep(wait, source.stopping);
         // Start no attempt under a broker alarm, just as a retry that waits in the broker would
         // not.
@@ -101,10 +109,12 @@ export class Dispatcher {
   }
 
   #attempt(context: MessageContext): Outcome | Promise<Outcome> {
-    context.claim = context.readyAt = context.span = undefined;
+    context.claim = context.readyAt = context.trace = undefined;
+    context.tripped = false;
     if (context.source.stopping.aborted) return { kind: "withdrawn" };
     context.version = context.current();
-    context.span = spanFor(context);
+    context.trace = startTrace(context, context.version.settings);
+    context.traceId = context.trace.traceId;
     return refusalOf(context) ?? this.#stages(context);
   }
 }
@@ -112,7 +122,7 @@ export class Dispatcher {
 function contextOf(source: Source, current: () => Version): MessageContext {
   const version = current();
   const { queue, reply } = version.settings;
-  const { message, fields, attempt } = asFirstPublished(
+  const { message, fields, attempt, failingSince, traceId } = asFirstPublished(
     source.message,
     queue.name,
     source.session,
@@ -124,6 +134,8 @@ function contextOf(source: Source, current: () => Version): MessageContext {
     message,
     fields,
     attempt,
+    failingSince,
+    traceId,
     source,
     request,
     deadline,
@@ -131,7 +143,8 @@ function contextOf(source: Source, current: () => Version): MessageContext {
     current,
     duration: 0,
     waited: 0,
-    span: undefined,
+    trace: undefined,
+    tripped: false,
     readyAt: undefined,
     claim: undefined,
   };

@@ -5,20 +5,21 @@ export type Reason = "paused" | "throttled" | "no_worker" | "stopping" | "stoppe
 export class Reasons {
   readonly #causes = new Map<Reason, string>();
   readonly #onChange: () => void;
-  #prefetch = Infinity;
+  readonly #prefetch = { throttled: Infinity, tripped: Infinity };
 
   constructor(onChange: () => void) {
     this.#onChange = onChange;
   }
 
-  /** The most messages to hold, if a rate limit has use for fewer than `concurrency`. */
+  /** The most messages to hold, if a rate limit or a breaker has use for fewer than `concurrency`. */
   get prefetch(): number {
-    return this.#prefetch;
+    return Math.min(this.#prefetch.throttled, this.#prefetch.tripped);
   }
 
-  set prefetch(most: number) {
-    if (most === this.#prefetch) return;
-    this.#prefetch = most;
+  /** `Infinity` lifts `owner`'s limit. */
+  limitPrefetch(owner: "throttled" | "tripped", most: number): void {
+    if (most === this.#prefetch[owner]) return;
+    this.#prefetch[owner] = most;
     this.#onChange();
   }
 

@@ -1,11 +1,9 @@
-// What failures, logs and traces say about an attempt.
+// What failures and logs say about an attempt.
 
 import { messageOf } from "../api/errors.ts";
 import type { Obstacle } from "../broker/publish/send.ts";
-import { carrierIn, isTracing, type MessageSpan, processSpan } from "../broker/publish/tracing.ts";
 import { readable } from "../message/bytes.ts";
-import { type Failure, finalFailure } from "../message/outcome.ts";
-import { parseTraceparent } from "../message/traceparent.ts";
+import { type Failure, finalFailure, type Outcome } from "../message/outcome.ts";
 import type { MessageContext } from "./context.ts";
 
 /**
@@ -23,34 +21,30 @@ export function ownFailure(error: unknown): Failure {
 }
 
 /** The fields of a log record about a failed attempt. */
-export function fieldsFor(
-  { message, attempt, span }: MessageContext,
-  failure: Failure,
-): Record<string, unknown> {
-  const { traceId, spanId } = parseTraceparent(span?.carrier.traceparent) ?? {};
-  return {
-    code: failure.code,
-    cause: failure.message,
-    stack: failure.stack,
-    attempt,
-    messageId: readable(message.properties.messageId),
-    correlationId: readable(message.properties.correlationId),
-    traceId,
-    spanId,
-  };
+export function fieldsFor(context: MessageContext, failure: Failure): Record<string, unknown> {
+  return { code: failure.code, cause: failure.message, stack: failure.stack, ...idsOf(context) };
 }
 
-const TRACING = isTracing();
-
-/** The span for the attempt that is about to be made. A message outside any trace costs nothing. */
-export function spanFor(
-  { message, fields, attempt, version: { settings } }: MessageContext,
-): MessageSpan | undefined {
-  if (!TRACING && fields.length === 0) return undefined;
-  const parent = carrierIn(fields);
-  if (!TRACING && !parent.traceparent) return undefined;
-  return processSpan(message, settings.queue.name, parent, {
-    "faas.name": settings.name,
-    "warren.attempt": attempt,
+/** The one record that each attempt has at the debug level. */
+export function logAttempt(context: MessageContext, outcome: Outcome): void {
+  if (outcome.kind === "withdrawn") return;
+  context.version.log.debug("Attempt {attempt} ended in {duration} ms: {outcome}", {
+    event: "call",
+    outcome: outcome.kind === "failed" ? outcome.failure.code : "ok",
+    duration: Math.round(context.duration * 100) / 100,
+    parentId: context.trace?.parentId,
+    ...idsOf(context),
   });
+}
+
+function idsOf(
+  { message: { properties }, attempt, trace }: MessageContext,
+): Record<string, unknown> {
+  return {
+    attempt,
+    messageId: readable(properties.messageId),
+    correlationId: readable(properties.correlationId),
+    traceId: trace?.traceId,
+    spanId: trace?.spanId,
+  };
 }

@@ -10,7 +10,7 @@ import { decide, type Effect, type Facts } from "./decide.ts";
 import { deadLetter } from "./effects/dead_letter.ts";
 import { publishAll } from "./effects/publish.ts";
 import { replyWith, replyWithError } from "./effects/reply.ts";
-import { announceRetry, retryInBroker } from "./effects/retry.ts";
+import { retryHere, retryInBroker } from "./effects/retry.ts";
 import { save } from "./effects/save.ts";
 import { ownFailure } from "./report.ts";
 
@@ -32,14 +32,13 @@ export async function settle(
     // Without its channel the message cannot be settled. Its result is still saved, so that it does
     // not run again when it comes back.
     if (source.signal.aborted && effect.kind !== "save") break;
-    if ("failure" in effect) context.span?.end(effect.failure.code);
+    if ("failure" in effect) context.trace?.span?.end(effect.failure.code);
     if (effect.kind === "requeue") {
-      context.span?.end("withdrawn");
+      context.trace?.span?.end("withdrawn");
       return void await source.requeue();
     }
     if (effect.kind === "retry_here") {
-      announceRetry(context, effect.failure, effect.wait);
-      return effect.wait;
+      return retryHere(context, effect);
     }
     // Two attempts at one message do not overlap.
     if (stopped && effect.kind === "retry") await untilStopped(context, stopped);
@@ -56,11 +55,11 @@ export async function settle(
   }
   // Once it is acked, another host could take the queue over and run the key's next message.
   if (stopped && version.settings.ordered) await untilStopped(context, stopped);
-  if (source.signal.aborted) return void context.span?.end("withdrawn");
+  if (source.signal.aborted) return void context.trace?.span?.end("withdrawn");
 
   source.ack();
   if (outcome.kind === "returned") {
-    context.span?.end();
+    context.trace?.span?.end();
     version.stats.succeeded(context);
   }
   if (source.flushAck) await source.flushAck();
@@ -79,7 +78,7 @@ function apply(
     case "reply":
       return replyWith(context, effect.reply);
     case "retry":
-      return retryInBroker(context, effect.failure, effect.wait);
+      return retryInBroker(context, effect);
     case "error_reply":
       return replyWithError(context, effect.failure, effect.mustArrive);
     case "dead_letter":
@@ -134,6 +133,8 @@ function factsOf(context: MessageContext): Facts {
     attempt,
     request,
     waited,
+    failingFor: Math.max(0, Date.now() - (context.failingSince ?? Infinity)),
+    tripped: context.tripped,
     persistent: context.message.properties.deliveryMode === PERSISTENT,
     claimed: !!context.claim,
     local: !!caller,

@@ -4,6 +4,7 @@
 import type { Text } from "../api/message.ts";
 import type { Content } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
+import type { Trace } from "./trace.ts";
 
 /** The bounds that Prometheus is given, in milliseconds. */
 export const MARKS: readonly number[] = [
@@ -61,6 +62,7 @@ interface Attempt {
   request: boolean;
   attempt: number;
   duration: number;
+  trace?: Trace;
 }
 
 export interface RecentCall {
@@ -71,6 +73,11 @@ export interface RecentCall {
   attempt: number;
   request: boolean;
   messageId?: Text;
+  correlationId?: Text;
+  traceId?: string;
+  spanId?: string;
+  /** The span of the call that caused this one. */
+  parentId?: string;
   failure?: { code: string; message: string; stack?: string; fate: Fate; id?: string };
 }
 
@@ -107,7 +114,7 @@ export class Stats {
   coldStarts = 0;
   /** By the code of the cause. */
   readonly workerDeaths: Record<string, number> = {};
-  readonly recent: Ring<RecentCall> = new Ring(50);
+  readonly recent: Ring<RecentCall> = new Ring(500);
   /** Apart, so that a rare failure is not pushed out by successes. */
   readonly recentFailures: Ring<RecentCall> = new Ring(20);
 
@@ -130,16 +137,26 @@ export class Stats {
   }
 
   #record(
-    { duration, attempt, request, message }: Attempt,
+    { duration, attempt, request, message: { properties }, trace }: Attempt,
     failure?: RecentCall["failure"],
   ): RecentCall {
     let bucket = 0;
     while (duration > BUCKETS[bucket]) bucket++;
     this.durations[bucket]++;
     this.totalDuration += duration;
-    // A copy, since a view would keep all that came in the same read.
-    const messageId = message.properties.messageId?.slice();
-    const call = { at: Date.now(), duration, attempt, request, messageId, failure };
+    const call = {
+      at: Date.now(),
+      duration,
+      attempt,
+      request,
+      // Copies, since a view would keep all that came in the same read.
+      messageId: properties.messageId?.slice(),
+      correlationId: properties.correlationId?.slice(),
+      traceId: trace?.traceId,
+      spanId: trace?.spanId,
+      parentId: trace?.parentId,
+      failure,
+    };
     this.recent.add(call);
     return call;
   }

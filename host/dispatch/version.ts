@@ -45,6 +45,8 @@ export interface Version {
   topology: Topology;
   pool: Pool;
   log: Logger;
+  /** Whether the log takes debug records. Asking it for each message would cost too much. */
+  debug: boolean;
   /** Shared by all versions of the function. */
   stats: Stats;
 }

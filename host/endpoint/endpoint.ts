@@ -152,7 +152,8 @@ export class Endpoint implements Callee {
     this.#pools.add(pool);
     const log = getLogger(["warren", "dispatch"]).with({ function: settings.name });
     const topology = topologyOf(settings, host.name);
-    const version = { host, file: program.file, settings, pool, log, topology, stats: this.stats };
+    const [debug, { file }] = [log.isEnabledFor("debug"), program];
+    const version = { host, file, settings, pool, log, debug, topology, stats: this.stats };
     return version;
   }
 

@@ -9,6 +9,7 @@ import { declareTopology } from "../broker/topology/topology.ts";
 import type { Source } from "../dispatch/context.ts";
 import { Dispatcher } from "../dispatch/dispatch.ts";
 import { Reasons } from "../dispatch/reasons.ts";
+import { Breaker } from "../dispatch/stages/breaker.ts";
 import { RateLimiter } from "../dispatch/stages/limit.ts";
 import type { Version } from "../dispatch/version.ts";
 import { Backlog } from "./backlog.ts";
@@ -32,6 +33,7 @@ export class Intake {
   readonly #current: () => Version;
   readonly #duties: StoreDuties;
   readonly #learnPause: (session: Session) => Promise<void> | undefined;
+  readonly #breaker = new Breaker(this.reasons);
   readonly #limiter = new RateLimiter(this.reasons);
   readonly #draining = new AbortController();
   readonly #dispatcher: Dispatcher;
@@ -58,13 +60,18 @@ export class Intake {
     this.#current = current;
     this.#duties = duties;
     const concurrency = (): number => current().settings.concurrency;
-    this.#dispatcher = new Dispatcher(concurrency, this.#limiter, this.#draining.signal);
+    this.#dispatcher = new Dispatcher(
+      concurrency,
+      this.#breaker,
+      this.#limiter,
+      this.#draining.signal,
+    );
     this.#pinned = new PinnedVersion(current);
     this.#reconcile();
   }
 
   get state(): EndpointState {
-    return stateOf(this.reasons, this.#open?.subscription.state);
+    return stateOf(this.reasons, this.#open?.subscription.state, this.#breaker.isTripped);
   }
 
   get isIdle(): boolean {
@@ -110,6 +117,7 @@ export class Intake {
     if (changed) this.#pinned = new PinnedVersion(this.#current);
     if (changed || this.state.kind === "failing") this.#restart();
     if (changed) this.#limiter.reset();
+    this.#breaker.update(this.#current());
   }
 
   /** Takes no more from the queue, but still serves the calls of this host's other functions. */

@@ -20,6 +20,7 @@ import {
 } from "../broker/topology/topology.ts";
 import type { Version } from "../dispatch/version.ts";
 import type { Intake } from "./intake.ts";
+import { isConsuming } from "./state.ts";
 
 /** What all functions share in one round of upkeep. */
 export interface Round {
@@ -67,7 +68,8 @@ export class QueueUpkeep {
     const { kind } = this.#intake.state;
     // An ordered function that serves may have to finish a long call before it reads its queue.
     const unread = ["paused", "throttled", "failing"].includes(kind) ||
-      (ordered && kind === "serving" && (await depthOf(channels, queue.name))?.consumerCount === 0);
+      (ordered && isConsuming(this.#intake.state) &&
+        (await depthOf(channels, queue.name))?.consumerCount === 0);
     if (!unread) return;
     await this.#intake.prepareIfClosed(session).catch(() => {});
     const type = await this.#typeOf(session, queue.name, () => queueTypeOf(session, queue));
@@ -87,7 +89,7 @@ export class QueueUpkeep {
     if (await keepAlive.hold(channels, topology.dead, type)) return;
     this.#forgetType(session, topology.dead);
     // In any other state, the function declares it before it next consumes.
-    if (this.#intake.state.kind === "serving") await declareDeadQueue(session, topology);
+    if (isConsuming(this.#intake.state)) await declareDeadQueue(session, topology);
   }
 
   /** `deleted` names the exchanges that are known to have lost their bindings. */
@@ -113,7 +115,7 @@ export class QueueUpkeep {
       if (!await keepAlive.renew(channels, name, type)) this.#former.delete(name);
     }
     await this.#emptyFormer(session);
-    if (ordered || !this.#mayHaveHeldQueue || this.#intake.state.kind !== "serving") return;
+    if (ordered || !this.#mayHaveHeldQueue || !isConsuming(this.#intake.state)) return;
     const held = heldQueue(queue.name);
     this.#mayHaveHeldQueue = queue.type !== "classic" && await exists(channels, held);
     if (this.#mayHaveHeldQueue) await transfer(session, held, queue);

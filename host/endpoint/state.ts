@@ -10,15 +10,26 @@ export type EndpointState =
   | { kind: "standby" }
   /** It waits for the rate limit's next token. */
   | { kind: "throttled" }
+  /** Its breaker lets one message through at a time, until one succeeds. */
+  | { kind: "tripped" }
   /** It cannot consume, or cannot start a worker. Its messages stay in the queue. */
   | { kind: "failing"; cause: string };
 
 /** The state is never stored: it follows from the reasons not to consume, and from the consumer. */
-export function stateOf(reasons: Reasons, consumer: SubscriptionState | undefined): EndpointState {
+export function stateOf(
+  reasons: Reasons,
+  consumer: SubscriptionState | undefined,
+  tripped: boolean,
+): EndpointState {
   if (reasons.has("stopping") || reasons.has("stopped")) return { kind: "stopped" };
   if (reasons.has("paused")) return { kind: "paused" };
   if (reasons.has("no_worker")) return { kind: "failing", cause: reasons.causeOf("no_worker")! };
   if (!consumer) return { kind: "throttled" };
   if (consumer.kind === "refused") return { kind: "failing", cause: consumer.cause };
-  return { kind: consumer.kind === "consuming" ? "serving" : consumer.kind };
+  if (consumer.kind !== "consuming") return { kind: consumer.kind };
+  return { kind: tripped ? "tripped" : "serving" };
+}
+
+export function isConsuming({ kind }: EndpointState): boolean {
+  return kind === "serving" || kind === "tripped";
 }

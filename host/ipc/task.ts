@@ -10,8 +10,8 @@ export interface Task {
   deadline?: number;
   /** The caller reads JSON, whatever the request's content type. */
   wantsJson: boolean;
-  /** The span that the call runs in. */
-  trace?: { traceparent?: string };
+  /** `cause` names the span that the call runs in, in the form of a `traceparent`. */
+  trace?: { cause?: string };
   /** The messages of a batch. */
   items?: Task[];
 }
@@ -23,7 +23,7 @@ export function writeTask(writer: Writer, task: Task): void {
   writer.u8(Number(message.redelivered)).u8(Number(wantsJson)).u32(attempt);
   writer.u8(Number(deadline !== undefined));
   if (deadline !== undefined) writer.view(8).setFloat64(0, deadline);
-  writer.long(trace?.traceparent ?? "");
+  writer.long(trace?.cause ?? "");
   writeContent(writer.long(message.exchange).long(message.routingKey), message);
 }
 
@@ -35,7 +35,7 @@ export function readTask(reader: Reader): Task {
   const attempt = reader.u32();
   const deadline = reader.u8() === 1 ? reader.view(8).getFloat64(0) : undefined;
   const parent = reader.long();
-  const trace = parent.length > 0 ? { traceparent: readable(parent) } : undefined;
+  const trace = parent.length > 0 ? { cause: readable(parent) } : undefined;
   const [exchange, routingKey] = [reader.long(), reader.long()];
   const { properties, body } = readContent(reader);
   const message = { exchange, routingKey, redelivered, properties, body };

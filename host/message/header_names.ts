@@ -3,6 +3,9 @@
  * meaning changes only with a migration. docs/guarantees.md describes each.
  */
 export const HEADER = {
+  // On what a function publishes or calls.
+  cause: "warren-cause",
+
   // On a request.
   deadline: "warren-deadline",
   accept: "warren-accept",
@@ -25,6 +28,8 @@ export const HEADER = {
   userId: "warren-user-id",
   deliveryMode: "warren-delivery-mode",
   nextAttempt: "warren-next-attempt",
+  failingSince: "warren-failing-since",
+  traceId: "warren-trace-id",
   redelivered: "warren-redelivered",
   position: "warren-position",
 

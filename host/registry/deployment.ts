@@ -130,7 +130,7 @@ export class Deployment implements Claimant {
       this.problem = undefined;
       for (const cause of warningsAbout(settings)) this.#log.warn("{cause}", { cause });
       await endpoint.started();
-      if (["serving", "standby"].includes(endpoint.state.kind)) {
+      if (["serving", "tripped", "standby"].includes(endpoint.state.kind)) {
         this.#announce(before ? "Reloaded" : "Serving");
       }
     }).catch((error) => {

@@ -58,7 +58,7 @@ export function currentCall(): Call | undefined {
 
 export function asCall<Result>(call: Call, work: () => Result): Result {
   const context = ROOT.setValue(CALL, call);
-  const ids = EXPORTING && parseTraceparent(call.task.trace?.traceparent);
+  const ids = EXPORTING && parseTraceparent(call.task.trace?.cause);
   if (!ids) return manager.with(context, work);
   const span: object = {
     spanContext: () => ({ ...ids, isRemote: true }),

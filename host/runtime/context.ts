@@ -91,7 +91,7 @@ export class CallContext implements Context {
     const { attempt, message: { properties }, trace, items } = this.#task;
     if (items) return { batch: items.length };
     const { messageId, correlationId } = properties;
-    const { traceId, spanId } = parseTraceparent(trace?.traceparent) ?? {};
+    const { traceId, spanId } = parseTraceparent(trace?.cause) ?? {};
     return {
       messageId: readable(messageId),
       correlationId: readable(correlationId),

@@ -179,3 +179,11 @@ Deno.test("a broken function stops alone, with its file and the cause", async (t
     assert.equal((await it.peer.call("good")).text, "ok");
   });
 });
+
+Deno.test("breaker and retry.for have their defaults and limits", () => {
+  assert.deepEqual(toSettings("f", { breaker: true }).breaker, { after: 10, wait: 5000 });
+  assert.equal(toSettings("f", { breaker: false }).breaker, undefined);
+  assert.equal(toSettings("f", { retry: { for: "6h" } }).retry.for, 6 * 36e5);
+  assert.throws(() => toSettings("f", { breaker: { wait: "1h" } }), /breaker\.wait must be from/);
+  assert.throws(() => toSettings("f", { retry: { for: "1h", attempts: 2 } }), /cannot go with/);
+});

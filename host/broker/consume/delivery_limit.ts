@@ -9,7 +9,7 @@ import { HEADER } from "../../message/header_names.ts";
 import type { Content, Received } from "../../message/message.ts";
 import { countIn, splitTable } from "../../message/table.ts";
 import type { Session } from "../connection/session.ts";
-import { asFirstPublished, copyOf } from "../publish/copy.ts";
+import { asFirstPublished, copyOf, marksOf } from "../publish/copy.ts";
 import { publish } from "../publish/send.ts";
 import type { SourceQueue } from "../topology/topology.ts";
 
@@ -34,7 +34,7 @@ export function replacementOf(
   const original = asFirstPublished(message, source.copiesFor, session);
   const { properties, body } = copyOf(original, source.copiesFor, {
     ...marks,
-    [HEADER.nextAttempt]: original.attempt,
+    ...marksOf(original),
     [HEADER.redelivered]: original.message.redelivered || undefined,
   }, session);
   // A copy that an alarm holds up outlasts its delivery, whose body is then freed.

@@ -15,13 +15,21 @@ import {
   splitTable,
 } from "../../message/table.ts";
 
+/** How far a message has got. A copy that is to go on from there carries it in `marksOf`. */
+export interface Progress {
+  /** The attempt that is about to be made, from 1. */
+  attempt: number;
+  /** When its first attempt failed, in milliseconds since 1970. Only kept for `retry.for`. */
+  failingSince?: number;
+  /** The trace of its earlier attempts. */
+  traceId?: string;
+}
+
 /** A message as it was first published, and what has become of it since. */
-export interface Original {
+export interface Original extends Progress {
   message: Received;
   /** `message`'s headers. */
   fields: Field[];
-  /** The attempt that is about to be made, from 1. */
-  attempt: number;
 }
 
 /** Who makes or reads a copy. */
@@ -40,6 +48,8 @@ const MARKS = new Set<Text>([
   HEADER.exchange,
   HEADER.routingKey,
   HEADER.nextAttempt,
+  HEADER.failingSince,
+  HEADER.traceId,
   HEADER.redelivered,
   HEADER.position,
   HEADER.expiration,
@@ -97,8 +107,21 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
       deliveryMode: deliveryMode ? deliveryMode & 0xff : undefined,
     },
   };
-  const attempt = countIn(all, HEADER.nextAttempt) || 1;
-  return { message: withHeaders(restored, fields), fields, attempt };
+  return {
+    message: withHeaders(restored, fields),
+    fields,
+    attempt: countIn(all, HEADER.nextAttempt) || 1,
+    failingSince: countIn(all, HEADER.failingSince) || undefined,
+    traceId: /^(?!0+$)[\da-f]{32}$/.exec(mark(HEADER.traceId) ?? "")?.[0],
+  };
+}
+
+export function marksOf({ attempt, failingSince, traceId }: Progress): Headers {
+  return {
+    [HEADER.nextAttempt]: attempt,
+    [HEADER.failingSince]: failingSince,
+    [HEADER.traceId]: traceId,
+  };
 }
 
 /**

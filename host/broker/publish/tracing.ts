@@ -12,6 +12,7 @@ import {
   trace,
 } from "@opentelemetry/api";
 import { readable } from "../../message/bytes.ts";
+import { HEADER } from "../../message/header_names.ts";
 import { type Content, type Publication, type Received, routeOf } from "../../message/message.ts";
 import { type Field, fieldsOf, joinTable, scalarIn, splitTable } from "../../message/table.ts";
 import { formatTraceparent, parseTraceparent } from "../../message/traceparent.ts";
@@ -21,6 +22,8 @@ export interface Carrier {
   traceparent?: string;
   tracestate?: string;
   baggage?: string;
+  /** The attempt that is sending, in the form of a `traceparent`. See dispatch/trace.ts. */
+  cause?: string;
 }
 
 /** What the standards allow for each of the headers that are only passed on. */
@@ -36,7 +39,7 @@ export function isTracing(): boolean {
 
 /** `header` gives a header's value by its name. */
 export function carrierOf(header: (name: string) => unknown): Carrier {
-  const text = (name: keyof Carrier): string | undefined => {
+  const text = (name: string): string | undefined => {
     const value = header(name);
     const text = value instanceof Uint8Array ? readable(value) : value;
     return typeof text === "string" && text.length <= MAX_PASSED_ON ? text : undefined;
@@ -127,7 +130,8 @@ export async function sendInSpan<Result>(
     own.traceparent ? own : parent ?? {},
     context.active(),
   );
-  const added = fieldsOf({ ...span.carrier });
+  const { traceparent, tracestate, baggage } = span.carrier;
+  const added = fieldsOf({ traceparent, tracestate, baggage, [HEADER.cause]: parent?.cause });
   const kept = fields.filter((field) => !added.some(({ name }) => name === field.name));
   const headers = added.length > 0 ? joinTable([...kept, ...added]) : properties.headers;
   try {

@@ -56,13 +56,13 @@ function windowOf(candidates: Publication[]): Publication[] {
 }
 
 function send(
-  { source, span }: MessageContext,
+  { source, trace }: MessageContext,
   publication: Publication,
 ): Promise<Obstacle | undefined> {
   source.signal.throwIfAborted();
   const traced = (one: Publication): Promise<Obstacle | undefined> =>
     publish(source.session, one, source.signal);
-  return sendInSpan(publication, "event", span?.carrier, traced, (obstacle) => obstacle?.kind);
+  return sendInSpan(publication, "event", trace?.carrier, traced, (obstacle) => obstacle?.kind);
 }
 
 /**

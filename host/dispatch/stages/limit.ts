@@ -46,7 +46,7 @@ export class RateLimiter {
   reset(): void {
     this.#throttle?.abort();
     this.#throttle = undefined;
-    this.#reasons.prefetch = Infinity;
+    this.#reasons.limitPrefetch("throttled", Infinity);
     this.#reasons.remove("throttled");
   }
 
@@ -93,7 +93,7 @@ export class RateLimiter {
       source.stopping,
     );
     for (const { resolve } of [...this.#waiting].slice(0, granted)) resolve("token");
-    if (left > 0) this.#reasons.prefetch = Infinity;
+    if (left > 0) this.#reasons.limitPrefetch("throttled", Infinity);
     if (wait === 0) return;
 
     this.#refuseTheLate(bucket, wait);
@@ -110,7 +110,7 @@ export class RateLimiter {
     if (this.#throttle) return;
     const { signal } = this.#throttle = new AbortController();
     this.#reasons.add("throttled");
-    this.#reasons.prefetch = prefetch;
+    this.#reasons.limitPrefetch("throttled", prefetch);
     // In steps, since a timer cannot wait for longer than 24 days.
     for (const end = Date.now() + wait; Date.now() < end;) {
       await sleep(Math.min(60_000, end - Date.now()), signal);

@@ -135,7 +135,7 @@ export function detailOf(serving: NonNullable<Deployment["serving"]>, history: H
   const example = settings.envelope ? { pattern: settings.name, data: data ?? {}, id: "1" } : data;
   return {
     series: history.series(stats, STEPS / 2, 2),
-    recent: stats.recent.newestFirst().map(shownCall),
+    recent: stats.recent.newestFirst().slice(0, 50).map(shownCall),
     failures: stats.recentFailures.newestFirst().map(shownCall),
     config: configOf(settings),
     permissions: permissionsOf(program.sandbox),

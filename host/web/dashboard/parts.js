@@ -15,6 +15,7 @@ const STATES = {
   waiting: ["warn", "Waits for the broker"],
   standby: ["quiet", "Another host has this ordered queue"],
   throttled: ["warn", "Waits for its rate limit"],
+  tripped: ["bad", "Its breaker has tripped, so it tries one message at a time."],
   paused: ["warn", "This host takes none of its messages"],
   stopped: ["quiet", "The host is stopping"],
   failing: ["bad", "Takes no messages. They stay in the queue"],

@@ -105,7 +105,7 @@ Deno.test("delays", async (t) => {
     assert.match(stderr, /Cannot replay \w{12}: The queue "lost" does not exist. Replayed 70;/);
     assert.deepEqual([code, await peer.depth("gone")], [1, 70]);
     const { json, headers } = await peer.take("gone");
-    assert.deepEqual([json.delay, headers], [100, {}]);
+    assert.deepEqual([json.delay, Object.keys(headers)], [100, ["warren-cause"]]);
     assert.match((await it.warren("dead", "purge", "warren.due", "--all")).stdout, /^5 dead/);
   });
 

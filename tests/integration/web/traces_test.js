@@ -143,6 +143,7 @@ Deno.test("a trace goes from the caller through all that a function does", async
     const [last] = await otlp.spans(traceId, "send out");
     await until("the audit's message", () => out.length === 1);
     assert.deepEqual(out[0].headers, {
+      "warren-cause": `00-${traceId}-${last.parentSpanId}-01`,
       traceparent: `00-${traceId}-${last.spanId}-01`,
       tracestate: "a=1",
     });
@@ -232,7 +233,8 @@ Deno.test("with no exporter, a caller's trace is still passed on and logged", as
   const { traceId, headers } = newTrace();
   await it.peer.call("order", { url: web.origin }, { headers });
   await until("the audit's message", () => out.length === 1);
-  assert.deepEqual(out[0].headers, headers);
+  const { "warren-cause": cause, ...passedOn } = out[0].headers;
+  assert.deepEqual([passedOn, parseTraceparent(cause).traceId], [headers, traceId]);
   await it.host.logged({ message: "fetched", traceId });
   assert.equal(web.seen.raw, "");
 });
