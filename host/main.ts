@@ -19,6 +19,15 @@ const COMMANDS = new Map<string, [summary: string, load: () => Promise<{ command
   ["call", ["Send one request and print its reply", () => import("./cli/call.ts")]],
   ["send", ["Send one event, now or later", () => import("./cli/send.ts")]],
   ["list", ["List the functions and their bindings", () => import("./cli/list.ts")]],
+  ["status", ["Show every running host and every function", () => import("./cli/status.ts")]],
+  ["pause", [
+    "Stop all hosts from taking a function's messages",
+    async () => ({ command: (await import("./cli/pause.ts")).pause }),
+  ]],
+  ["resume", [
+    "End a function's pause",
+    async () => ({ command: (await import("./cli/pause.ts")).resume }),
+  ]],
   ["check", ["Validate everything, without a broker", () => import("./cli/check.ts")]],
   ["asyncapi", ["Print the AsyncAPI document", () => import("./cli/asyncapi.ts")]],
   ["dead", ["List, show, replay or purge dead letters", () => import("./cli/dead.ts")]],
