@@ -12,14 +12,13 @@ import type { Content } from "../message/message.ts";
 import type { LoadError } from "../workers/launcher.ts";
 import { Pool } from "../workers/pool.ts";
 import type { Program } from "../workers/program.ts";
-import { Intake, type IntakeState } from "./intake.ts";
+import { Intake } from "./intake.ts";
 import { callLocally } from "./local_call.ts";
 import { nestedCall } from "./nested_call.ts";
 import { PauseState } from "./pause_state.ts";
 import { QueueUpkeep } from "./queue_upkeep.ts";
+import type { EndpointState } from "./state.ts";
 import { StoreDuties } from "./store_duties.ts";
-
-export type EndpointState = IntakeState;
 
 export class Endpoint implements Callee {
   readonly stats: Stats = new Stats();
@@ -29,7 +28,7 @@ export class Endpoint implements Callee {
   readonly #stopped = new AbortController();
   readonly #duties = new StoreDuties();
   readonly #intake: Intake;
-  /** The current one, and those that still have work to finish. */
+  /** The current version's pool, and those of earlier versions that still have work to finish. */
   readonly #pools = new Set<Pool>();
   #version: Version;
 
@@ -58,7 +57,7 @@ export class Endpoint implements Callee {
     return this.#intake.isIdle;
   }
 
-  /** With those of versions that are draining. */
+  /** The number of workers, with those of versions that are draining. */
   get workers(): number {
     return [...this.#pools].reduce((sum, { workers }) => sum + workers, 0);
   }

@@ -1,7 +1,6 @@
 import { relative } from "node:path";
 import { pathToFileURL } from "node:url";
 import { messageOf } from "../api/errors.ts";
-import { routeShape } from "../config/route.ts";
 import type { Settings } from "../config/settings.ts";
 import { toSettings } from "../config/to_settings.ts";
 import { formatSize } from "../api/units.ts";
@@ -23,11 +22,11 @@ export interface Problem {
   /** Starts with the file's name. */
   message: string;
   stack?: string;
-  /** It may pass without an edit, as when top-level code cannot reach its database. */
+  /** The problem may go away without an edit, as when top-level code cannot reach its database. */
   passing: boolean;
 }
 
-/** Until its `config` is known, a function's own `memory` is not. */
+/** The limits of the first load, which is how the host learns the function's own. */
 const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31, describe: true };
 
 /** Loads a function in a throwaway worker, to learn its `config`. */
@@ -42,7 +41,7 @@ export async function define(launcher: Launcher, source: Source): Promise<Defini
   if (source.flaw) throw new SyntaxError(source.flaw);
   const settings = toSettings(source.program.name, config);
   const { memory } = settings;
-  // Again under its own limit, since some of that may have been garbage.
+  // Load it again under its own memory limit, since some of the first size may have been garbage.
   if (size > memory && (await load({ ...FIRST_LOAD, memory })).size > memory) {
     throw new RangeError(`Its top-level code uses more than its memory of ${formatSize(memory)}`);
   }
@@ -61,26 +60,4 @@ export function problemOf({ root }: Place, path: string, error: unknown): Proble
   const passing = error instanceof LoadError;
   const message = `${relative(root, path)}: ${shorten(messageOf(error))}`;
   return { message, stack: passing && error.trace ? shorten(error.trace) : undefined, passing };
-}
-
-export function sharedQueueError(queue: string, others: readonly string[]): Error {
-  return new TypeError(
-    `config.queue "${queue}" is also the queue of ${
-      others.join(" and ")
-    }. Each function needs its ` +
-      "own; to give both the same messages, give them the same routingKey",
-  );
-}
-
-/** An error if any of `others`, which are files with their settings, has the route of `settings`. */
-export function sharedRouteError(
-  { http }: Settings,
-  others: readonly { file: string; settings?: Settings }[],
-): Error | undefined {
-  const same = others.filter(({ settings }) =>
-    http && settings?.http && routeShape(settings.http) === routeShape(http)
-  );
-  if (!http || same.length === 0) return undefined;
-  const files = same.map(({ file }) => file).join(" and ");
-  return new TypeError(`config.http "${http.method} ${http.path}" is also the route of ${files}`);
 }
