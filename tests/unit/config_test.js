@@ -20,7 +20,7 @@ Deno.test("an empty config has the documented defaults", () => {
     retry: { attempts: 5, delay: 1000, factor: 5, maxDelay: 600_000, requests: false },
     ...{ validates: { input: false, output: false }, http: undefined, envelope: undefined },
     ...{ idempotency: undefined, rateLimit: undefined, batch: undefined, schedule: undefined },
-    ...{ ordered: false, usesStore: false, reply: true },
+    ...{ ordered: false, usesStore: false, reply: true, breaker: undefined },
   });
 });
 

@@ -2,7 +2,7 @@
 
 /** Each kind's function, and its share of every hundred messages. */
 const MIX = {
-  "event": ["job", 41],
+  "event": ["job", 40],
   "flaky event": ["job", 1],
   "delayed": ["job", 2],
   "slow": ["job", 2],
@@ -14,6 +14,7 @@ const MIX = {
   "batched event": ["batched", 2],
   "batched request": ["batched", 2],
   "limited": ["limited", 1],
+  "guarded": ["guarded", 1],
   "call by name": ["caller", 1],
   "call by key": ["caller", 1],
 };
