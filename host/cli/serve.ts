@@ -94,6 +94,7 @@ export async function serve(
     deployments: registry.deployments,
     fleet,
     phase: () => phase,
+    projectError: () => registry.problem,
   }, {
     listenOptions: { ...settings.admin, flexible: dev || settings.admin.flexible },
     root: project.root,

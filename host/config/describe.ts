@@ -22,7 +22,7 @@ function describeQueue({ queue, bindings, broadcast }: Settings): string {
   }exchange ${exchange.name}${keys}`;
 }
 
-function describeKey({ routingKey, arguments: match }: Binding): string {
+export function describeKey({ routingKey, arguments: match }: Binding): string {
   if (!match) return routingKey || '""';
   const { "x-match": mode, ...headers } = match;
   const pairs = Object.entries(headers).map(([name, value]) => `${name}=${value}`);

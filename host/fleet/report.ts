@@ -58,15 +58,20 @@ export function functionReportOf({ name, serving, problem }: Deployment): Functi
   };
 }
 
+/** A function's state, given its state on each host. */
+export function overallState(states: readonly string[]): string {
+  const rank = (state: string): number => PRECEDENCE.indexOf(state) + 1 || PRECEDENCE.length + 1;
+  return states.toSorted((a, b) => rank(a) - rank(b))[0];
+}
+
 /** Sorted by name. */
 export function functionViewsOf(reports: readonly Report[]): FunctionView[] {
   const all = reports.flatMap(({ heartbeat, functions }) =>
     functions.map((report) => ({ ...report, host: heartbeat.name }))
   );
-  const rank = (state: string): number => PRECEDENCE.indexOf(state) + 1 || PRECEDENCE.length + 1;
   return [...Map.groupBy(all, ({ name }) => name)].map(([name, found]) => ({
     name,
-    state: found.map(({ state }) => state).sort((a, b) => rank(a) - rank(b))[0],
+    state: overallState(found.map(({ state }) => state)),
     mixedCode: new Set(found.flatMap(({ code }) => code ?? [])).size > 1,
     hosts: found.map(({ name: _, ...rest }) => rest).sort((a, b) => a.host < b.host ? -1 : 1),
   })).sort((a, b) => a.name < b.name ? -1 : 1);

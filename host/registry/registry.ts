@@ -42,6 +42,8 @@ export class Registry {
   readonly deployments: Map<string, Deployment> = new Map();
   /** Fires "change" when `serving` may have changed. */
   readonly changes: EventTarget = new EventTarget();
+  /** Why no change is applied, such as a mistake in deno.json. It names the file and line. */
+  problem?: string;
   readonly #host: Host;
   readonly #stopped = new AbortController();
   /** Those whose files have gone, until they have drained. */
@@ -136,24 +138,23 @@ export class Registry {
   async #follow(watch: boolean): Promise<void> {
     const { signal } = this.#stopped;
     using schedule = new PollSchedule(this.#project.folder, POLL);
-    let complaint = "";
     while (true) {
       await sleep(POLL, signal);
       if (signal.aborted) return;
       try {
         if (watch && schedule.isDue(this.deployments.size)) {
           if (this.#hasChanged(this.#snapshot())) this.#apply(await this.#snapshotWhenStill());
-          complaint = "";
+          this.problem = undefined;
         }
       } catch (error) {
-        const cause = messageOf(error);
-        if (cause !== complaint) {
+        const cause = messageOf(error).replaceAll(`${this.#project.root}/`, "");
+        if (cause !== this.problem) {
           log.error("{cause}. No change is applied until this is mended", {
             event: "load_failed",
             cause,
           });
         }
-        complaint = cause;
+        this.problem = cause;
       }
       for (const deployment of this.deployments.values()) {
         if (deployment.dueForRetry) deployment.load().then(() => this.#deploy());

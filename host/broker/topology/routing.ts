@@ -1,13 +1,13 @@
 // Where the broker would route a message, as far as a function's own bindings tell.
 
 import type { Arguments } from "../../api/config.ts";
+import type { Binding } from "../../config/settings.ts";
 import type { Publication } from "../../message/message.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
-import type { Topology } from "./topology.ts";
 
 export function leadsTo(
   { target, properties }: Publication,
-  { queue, bindings }: Topology,
+  { queue, bindings }: { queue: { name: string }; bindings: Binding[] },
 ): boolean {
   if (typeof target === "string") return target === queue.name;
   const { routingKey: key = "" } = target;

@@ -2,7 +2,7 @@
 // it is, and only a difference from something that `config` states is an error.
 
 import { getLogger } from "@logtape/logtape";
-import type { Arguments, QueueType } from "../../api/config.ts";
+import type { Arguments, ExchangeType, QueueType } from "../../api/config.ts";
 import type { Target } from "../../api/message.ts";
 import type { Binding, ExchangeSpec, QueueSpec, Settings } from "../../config/settings.ts";
 import { describeTarget } from "../../message/message.ts";
@@ -165,6 +165,19 @@ export async function queueTypeOf(
   return kind === "unknown" ? undefined : kind === "agrees" ? "quorum" : "classic";
 }
 
+/** Undefined if the exchange is missing, or the broker does not tell. */
+export async function exchangeTypeOf(
+  session: Session,
+  exchange: string,
+): Promise<ExchangeType | undefined> {
+  // The question is a declaration, which would create an exchange that is missing.
+  if (!await exists(session, { exchange })) return undefined;
+  const declare = exchangeDeclarer(exchange, { type: "topic", durable: true });
+  const comparison = await compare(session, declare, { type: "topic" });
+  if (comparison.kind === "conflicts") return comparison.current as ExchangeType | undefined;
+  return comparison.kind === "agrees" ? "topic" : undefined;
+}
+
 async function declareQueue(session: Session, queue: QueueSpec): Promise<void> {
   const { name, type, durable } = queue;
   const stated = statedIn({ ...queue.arguments, "x-queue-type": type, durable });
@@ -184,15 +197,7 @@ async function declareExchange(
     type: namesakes.find(({ type }) => type)?.type ?? "topic",
     durable: namesakes.every(({ durable }) => durable !== false),
   };
-  const declare: Declare = (channel, traits) => {
-    const { type = usual.type, durable = usual.durable, auto_delete, internal, ...others } = traits;
-    return channel.assertExchange(exchange.name, String(type), {
-      durable: !!durable,
-      autoDelete: !!auto_delete,
-      internal: !!internal,
-      arguments: others,
-    });
-  };
+  const declare = exchangeDeclarer(exchange.name, usual);
   const stated = statedIn({ type: exchange.type, durable: exchange.durable });
   await createOrCompare(session, { exchange: exchange.name }, declare, stated);
 }
@@ -246,6 +251,18 @@ async function createOrCompare(
         "Change config to match, leave that setting out, or use another name",
     );
   }
+}
+
+function exchangeDeclarer(name: string, usual: { type: string; durable: boolean }): Declare {
+  return (channel, traits) => {
+    const { type = usual.type, durable = usual.durable, auto_delete, internal, ...others } = traits;
+    return channel.assertExchange(name, String(type), {
+      durable: !!durable,
+      autoDelete: !!auto_delete,
+      internal: !!internal,
+      arguments: others,
+    });
+  };
 }
 
 function queueDeclarer(name: string): Declare {

@@ -20,8 +20,18 @@ export interface Query {
   page: number;
 }
 
+export interface ListedRow extends Row {
+  /**
+   * Names the row in every reading of the list. Identical letters share an id, so theirs also says
+   * which of how many it is: once one has gone, a tick cannot pass to its twin.
+   */
+  key: string;
+}
+
 export interface Listing {
-  letters: Row[];
+  letters: ListedRow[];
+  /** The page that `letters` is, which is the last one if the list has become too short. */
+  page: number;
   /** When it was read. No other list of this host has the same time, so an action names it by this. */
   at: number;
   total: number;
@@ -47,7 +57,8 @@ export class Listings {
     const end = (query.page + 1) * PAGE;
     const codes = new Map<string, number>();
     const ids: string[] = [];
-    let rows: Row[] = [];
+    const copies = new Map<string, number>();
+    let rows: ListedRow[] = [];
     let total = 0;
     for await (const letter of listDead(session, source, {})) {
       total++;
@@ -58,10 +69,16 @@ export class Listings {
       }
       if (query.error !== undefined && code !== query.error.toLowerCase()) continue;
       ids.push(letter.id);
-      if (rows.push(rowOf(letter)) > 2 * end) rows = oldestOf(rows, end);
+      const copy = (copies.get(letter.id) ?? 0) + 1;
+      copies.set(letter.id, copy);
+      rows.push({ ...rowOf(letter), key: `${letter.id} ${copy}` });
+      if (rows.length > 2 * end) rows = oldestOf(rows, end);
     }
+    const page = Math.max(0, Math.min(query.page, Math.ceil(ids.length / PAGE) - 1));
     return {
-      letters: oldestOf(rows, end).slice(end - PAGE),
+      letters: oldestOf(rows, end).slice(page * PAGE, (page + 1) * PAGE)
+        .map((row) => ({ ...row, key: `${row.key} of ${copies.get(row.id)}` })),
+      page,
       at: this.#remember({ queue: source.queue, query, ids: JSON.stringify(ids) }),
       total,
       matching: ids.length,
@@ -91,7 +108,7 @@ export class Listings {
 }
 
 /** Letters that do not say when they failed come first, in the queue's order. */
-function oldestOf(rows: Row[], count: number): Row[] {
+function oldestOf(rows: ListedRow[], count: number): ListedRow[] {
   const timeOf = ({ failedAt = "" }: Row): number => Date.parse(failedAt) || 0;
   return rows.sort((a, b) => timeOf(a) - timeOf(b)).slice(0, count);
 }

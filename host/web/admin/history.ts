@@ -17,6 +17,15 @@ interface Track {
   steps: (Counts & { step: number })[];
 }
 
+/** One host's attempts in a span of time, in a form that can be added to another's. */
+export interface Period {
+  /** Attempts a second, and those of them that failed. */
+  rate: number;
+  errors: number;
+  /** Attempts by their index in `BUCKETS`, without the empty ones. */
+  durations: Record<number, number>;
+}
+
 /** Attempts a second, and milliseconds. */
 export interface Rates {
   rate: number;
@@ -48,8 +57,8 @@ export class History {
     }
   }
 
-  /** The figures of `count` periods of `width` steps each, ending now. */
-  series(stats: Stats, count: number, width: number): Rates[] {
+  /** `count` periods of `width` steps each, ending now. One in which nothing ran is null. */
+  periods(stats: Stats, count: number, width: number): (Period | null)[] {
     const periods: Counts[][] = Array.from({ length: count }, () => []);
     for (const counts of this.#tracks.get(stats)?.steps ?? []) {
       periods[count - 1 - Math.floor((this.#step - counts.step) / width)]?.push(counts);
@@ -57,16 +66,35 @@ export class History {
     // A host that has just started has not had a whole period.
     const seconds = Math.max(1, Math.min(width, this.#step)) * STEP / 1000;
     return periods.map((steps) => {
-      if (steps.length === 0) return { rate: 0, errors: 0 };
-      const durations = steps[0].durations.map((_, at) => sum(steps.map((s) => s.durations[at])));
+      if (steps.length === 0) return null;
+      const durations = totalDurations(steps);
       return {
         rate: sum(durations) / seconds,
         errors: sum(steps.map(({ failed }) => failed)) / seconds,
-        p50: quantile(durations, 0.5),
-        p99: quantile(durations, 0.99),
+        durations: Object.fromEntries(durations.entries().filter(([, count]) => count > 0)),
       };
     });
   }
+}
+
+/** The rates of one period on several hosts. Percentiles come from their histograms, added up. */
+export function ratesOf(ofHosts: (Period | null)[]): Rates {
+  const periods = ofHosts.filter((period) => !!period);
+  if (periods.length === 0) return { rate: 0, errors: 0 };
+  const durations = totalDurations(periods);
+  return {
+    rate: sum(periods.map(({ rate }) => rate)),
+    errors: sum(periods.map(({ errors }) => errors)),
+    p50: quantile(durations, 0.5),
+    p99: quantile(durations, 0.99),
+  };
+}
+
+function totalDurations(all: Pick<Period, "durations">[]): number[] {
+  return Array.from(
+    { length: BUCKETS.length + 1 },
+    (_, bucket) => sum(all.map(({ durations }) => durations[bucket] ?? 0)),
+  );
 }
 
 /** Interpolates within the bucket, as Prometheus does. */
@@ -80,6 +108,6 @@ function quantile(counts: number[], share: number): number {
   return BUCKETS.at(-1)!;
 }
 
-function sum(numbers: number[]): number {
+export function sum(numbers: number[]): number {
   return numbers.reduce((total, number) => total + number, 0);
 }

@@ -12,6 +12,7 @@ export interface RunningHost extends Pick<Host, "name" | "broker" | "caller" | "
   deployments: Registry["deployments"];
   fleet: Fleet;
   phase(): Phase;
+  projectError(): Registry["problem"];
 }
 
 export type Phase = "starting" | "running" | "draining";
@@ -31,7 +32,7 @@ export function stateOf({ serving, problem }: Deployment): FunctionState {
   return serving?.endpoint.state.kind ?? (problem ? "broken" : "loading");
 }
 
-/** Anyone may ask, so this holds no error's text. */
+/** The answer to /readyz. It needs no token, so it holds no error's text. */
 export function readyResponse({ broker, deployments, store, phase }: RunningHost): Response {
   const status = readinessOf(phase(), broker);
   const functions = Object.fromEntries(

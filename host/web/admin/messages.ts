@@ -7,7 +7,7 @@ import { decodeBody, stringifyJson } from "../../message/body/mod.ts";
 import { readable } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
 import { showMessage } from "../../message/show_message.ts";
-import { excerpt } from "./log_buffer.ts";
+import { excerpt } from "./excerpt.ts";
 
 /** In characters. */
 const MAX_SHOWN = 256 * 1024;

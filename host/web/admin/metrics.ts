@@ -1,10 +1,10 @@
-// The host's metrics, read from its counters when they are scraped. A message pays nothing.
+// The host's metrics, read from its counters when they are scraped. Serving a message does no work for them.
 
 import { type Metric, Registry } from "prom-client";
 import { BUCKETS, MARKS, OUTCOMES, type Stats } from "../../dispatch/stats.ts";
 import type { Deployment } from "../../registry/deployment.ts";
 import { readinessOf, type RunningHost, stateOf } from "./host_state.ts";
-import type { Depths, QueueDepths } from "./queue_depths.ts";
+import { type Depths, type QueueDepths, queuesOf } from "./queue_depths.ts";
 
 /** A sample without a value is left out. */
 type Sample = [
@@ -71,23 +71,28 @@ const OF_QUEUE: Family<Depths>[] = [
   ["warren_dead_queue_messages", "Messages in the dead-letter queue.", (it) => [[it.dead]]],
 ];
 
+const OF_VHOST: Family<{ delayed?: number }>[] = [
+  [
+    "warren_delayed_messages",
+    "Messages that wait in the broker for a retry or a delay.",
+    ({ delayed }) => [[delayed]],
+  ],
+];
+
 export async function metricsResponse(host: RunningHost, queues: QueueDepths): Promise<Response> {
   const deployments = [...host.deployments.values()];
-  const depths = await queues.depths(
-    deployments.map((it) => it.serving?.endpoint.version.topology),
-  );
-  const each = <Source>(
-    pick: (deployment: Deployment, index: number) => Source,
-  ): Labelled<Source>[] =>
-    deployments.map((
-      deployment,
-      index,
-    ) => [{ function: deployment.name }, pick(deployment, index)]);
+  const [depths, delayed] = await Promise.all([
+    queues.read(deployments.flatMap(queuesOf)),
+    host.fleet.delayed(),
+  ]);
+  const each = <Source>(pick: (deployment: Deployment) => Source): Labelled<Source>[] =>
+    deployments.map((deployment) => [{ function: deployment.name }, pick(deployment)]);
   const registry = new Registry();
   register(registry, OF_HOST, [[{}, host]]);
   register(registry, OF_DEPLOYMENT, each((deployment) => deployment));
   register(registry, OF_STATS, each((deployment) => deployment.serving?.endpoint.stats));
-  register(registry, OF_QUEUE, each((_, index) => depths[index]));
+  register(registry, OF_QUEUE, each((deployment) => depths.of(queuesOf(deployment))));
+  register(registry, OF_VHOST, [[{}, { delayed }]]);
   const headers = { "content-type": registry.contentType };
   return new Response(await registry.metrics(), { headers });
 }

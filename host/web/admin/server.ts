@@ -10,6 +10,7 @@ import { isCrossSite, mayBeRebound, SAFETY_HEADERS } from "./guard.ts";
 import { History, STEP } from "./history.ts";
 import type { LogBuffer } from "./log_buffer.ts";
 import { QueueDepths } from "./queue_depths.ts";
+import { TOPIC } from "./sources.ts";
 import { bearsToken, projectToken } from "./token.ts";
 
 const log = getLogger(["warren", "admin"]);
@@ -20,7 +21,7 @@ export interface AdminSettings {
   listenOptions: ListenOptions;
   /** The project's folder. */
   root: string;
-  /** The user's own. */
+  /** `WARREN_TOKEN`. Without it, the project's own token is used. */
   token?: string;
   logBuffer: LogBuffer;
 }
@@ -36,6 +37,12 @@ export async function startAdmin(host: RunningHost, settings: AdminSettings): Pr
   const token = settings.token ?? await projectToken(settings.root);
   const queues = new QueueDepths(host.broker);
   const history = new History();
+  const sources = { host, queues, history, logBuffer };
+  // The code behind each `import()` is loaded on first use, since many hosts are never looked at.
+  host.fleet.answer(
+    TOPIC,
+    async (asked) => (await import("./questions.ts")).answer(sources, asked),
+  );
   let api: Promise<Hono> | undefined;
 
   const app = new Hono();
@@ -49,14 +56,13 @@ export async function startAdmin(host: RunningHost, settings: AdminSettings): Pr
     return refuse(403, "Under this host name the token is needed. Or use the IP address");
   });
   app.get("/readyz", () => readyResponse(host));
-  // Many hosts are never scraped or looked at, so they do not load the rest.
   app.get(
     "/metrics",
     async () => await (await import("./metrics.ts")).metricsResponse(host, queues),
   );
   app.all("/api/*", async ({ req: { raw } }) => {
     if (!bearsToken(raw, token)) return refuse(401, "The token is missing or wrong");
-    api ??= import("./api.ts").then(({ apiOf }) => apiOf({ host, queues, history, logBuffer }));
+    api ??= import("./api.ts").then(({ apiOf }) => apiOf(sources));
     return await (await api).fetch(raw);
   });
   app.get("*", async ({ req }) => await (await import("./assets.ts")).assetResponse(req.path));

@@ -1,19 +1,16 @@
 // @ts-check
 // What one function has been doing: charts, recent calls and its log.
 
+import { CallTable } from "./calls.js";
 import { Chart } from "./charts.js";
-import { clock, count, duration, rate } from "./format.js";
+import { count, duration, rate } from "./format.js";
+import { Instances } from "./hosts.js";
 import { Log } from "./log.js";
-import { Card, Empty } from "./parts.js";
+import { Card, Empty, Unanswered } from "./parts.js";
 import { html, useRef, useState } from "./ui.js";
 
-/** @import { Detail, Summary } from "../admin/views.ts" */
-
-const FATES = {
-  retried: "will be retried",
-  error_reply: "error reply",
-  dead_letter: "dead letter",
-};
+/** @import { Detail } from "../admin/detail.ts" */
+/** @import { Summary } from "../admin/overview.ts" */
 
 /** @param {{ fn: Summary, detail: Detail, now: number }} props */
 export function Activity({ fn, detail, now }) {
@@ -25,12 +22,13 @@ export function Activity({ fn, detail, now }) {
   });
   return html`
     <div class="columns three">
-      <${Chart} title="Calls" note="this host" format=${rate}
+      <${Chart} title="Calls" note="all hosts" format=${rate}
         series=${[line("all", "accent", "rate"), line("failed", "bad", "errors")]} />
-      <${Chart} title="Duration" note="this host" format=${duration}
+      <${Chart} title="Duration" note="all hosts" format=${duration}
         series=${[line("p99", "second", "p99"), line("p50", "accent", "p50")]} />
       <${DepthChart} fn=${fn} now=${now} />
     </div>
+    ${fn.instances.length > 1 && html`<${Instances} fn=${fn} />`}
     <div class="columns">
       <${Calls} detail=${detail} />
       <${Log} name=${fn.name} />
@@ -53,7 +51,7 @@ function DepthChart({ fn, now }) {
     { name: "dead", tone: "bad", values: steps.map((then) => then?.dead) },
   ];
   return html`
-    <${Chart} title="Depth" note="whole queue, while you watch" format=${count}
+    <${Chart} title="Depth" note="while you watch" format=${count}
       series=${series} />
   `;
 }
@@ -66,42 +64,14 @@ function Calls({ detail }) {
     setOnlyFailures(!onlyFailures)} />Only failures</label>`;
   return html`
     <${Card} title="Recent calls" note=${choice}>
+      <${Unanswered} hosts=${detail.unanswered} />
       ${calls.length === 0
-        ? html`<${Empty}>No ${onlyFailures ? "failures" : "calls"} on this host yet.</${Empty}>`
+        ? html`<${Empty}>No ${onlyFailures ? "failures" : "calls"} yet.<//>`
         : html`
-          <div class="scroll" tabindex="0" role="region" aria-label="Calls">
-            <table>
-              <thead>
-                <tr>
-                  <th>Ended</th>
-                  <th>Outcome</th>
-                  <th class="number">Attempt</th>
-                  <th class="number">Duration</th>
-                </tr>
-              </thead>
-              <tbody>${calls.map((call) => html`<${Call} call=${call} />`)}</tbody>
-            </table>
+          <div class="scroll">
+            <${CallTable} calls=${calls} />
           </div>
         `}
-    </${Card}>
-  `;
-}
-
-/** @param {{ call: Detail["recent"][0] }} props */
-function Call({ call: { at, failure, request, messageId, attempt, duration: took } }) {
-  const about = [request ? "request" : "event", failure && FATES[failure.fate], messageId];
-  return html`
-    <tr>
-      <td class="quiet tight">${clock(at)}</td>
-      <td class="wide">
-        <div class="cut">
-          <span class="pill ${failure ? "bad" : "good"}">${failure?.code ?? "ok"}</span>
-          <span class="note" title=${messageId}> ${about.filter(Boolean).join(" · ")}</span>
-        </div>
-        ${failure && html`<code class="clamp" title=${failure.stack}>${failure.message}</code>`}
-      </td>
-      <td class="number">${attempt}</td>
-      <td class="number">${duration(took)}</td>
-    </tr>
+    <//>
   `;
 }

@@ -1,22 +1,74 @@
 // @ts-check
-// What is wrong with a function, and why, for someone who has just been woken.
+// The rules for what needs attention, on a host and in a function.
 
-import { ago, counted, errorShare, linkTo, placeIn } from "./format.js";
-import { html } from "./ui.js";
+import { ago, counted, errorShare } from "./format.js";
 
-/** @import { Summary } from "../admin/views.ts" */
-/** @typedef {{ tone: string, headline: string, text?: string, stack?: string }} Alert */
+/** @import { HostRow, Instance, Summary } from "../admin/overview.ts" */
+
+/**
+ * @typedef {object} Alert
+ * @property {"bad" | "warn"} tone
+ * @property {string} headline
+ * @property {string} [text]
+ * @property {string} [stack]
+ * @property {string[]} [hosts] Where it holds, unless that is everywhere.
+ */
 
 /** A failure needs attention for this many milliseconds. */
 const RECENT = 5 * 60_000;
 
+/** @param {HostRow} host @returns {Alert[]} */
+export function hostAlertsOf({ status, error, blocked, storeDown, projectError }) {
+  const found = [
+    status === "gone" && ["Gone: it fell silent without stopping"],
+    error && ["Does not answer, so its figures are left out", error],
+    projectError && ["No edit is applied until this is mended", projectError],
+    blocked && ["The broker accepts none of its publishes", blocked],
+    storeDown && ["Its store does not answer", storeDown],
+  ];
+  return found.flatMap((alert) => alert ? { tone: "bad", headline: alert[0], text: alert[1] } : []);
+}
+
+/** @param {Summary} fn @param {number} now @returns {Alert[]} */
+export function functionAlertsOf(fn, now) {
+  const { instances, mixedCode, ready, dead } = fn;
+  const alerts = [...acrossHosts(instances), ...failureAlertsOf(fn, now)];
+  if (ready && instances.some(({ state }) => state === "paused")) {
+    alerts.push({ tone: "warn", headline: `Paused, with ${counted(ready, "message")} waiting` });
+  }
+  if (mixedCode) {
+    const groups = Map.groupBy(
+      instances.filter(({ code }) => code),
+      ({ code }) => code?.slice(0, 8),
+    );
+    const text = [...groups]
+      .map(([code, group]) => `${code} on ${group.map(({ host }) => host).join(", ")}`).join("; ");
+    alerts.push({ tone: "warn", headline: "Hosts run different code", text });
+  }
+  if (dead && !fn.lastFailure) {
+    alerts.push({ tone: "warn", headline: "Gave up on messages earlier" });
+  }
+  return alerts;
+}
+
 /**
- * The worst comes first.
- * @param {Summary} fn
- * @param {number} now
- * @returns {Alert[]}
+ * What several hosts say alike is said once.
+ * @param {Instance[]} instances @returns {Alert[]}
  */
-export function alertsOf({ problem, cause, state, lastFailure, lastMinute, dead }, now) {
+function acrossHosts(instances) {
+  const all = instances.flatMap((instance) =>
+    instanceAlertsOf(instance).map((alert) => ({ alert, host: instance.host }))
+  );
+  return [...Map.groupBy(all, ({ alert }) => `${alert.headline} ${alert.text}`).values()].map((
+    alike,
+  ) => ({
+    ...alike[0].alert,
+    hosts: alike.length < instances.length ? alike.map(({ host }) => host) : undefined,
+  }));
+}
+
+/** @param {Instance} instance @returns {Alert[]} */
+function instanceAlertsOf({ state, problem, cause }) {
   /** @type {Alert[]} */
   const alerts = [];
   if (problem) {
@@ -25,44 +77,26 @@ export function alertsOf({ problem, cause, state, lastFailure, lastMinute, dead 
       : "The latest edit did not load. The last good version serves";
     alerts.push({ tone: "bad", headline, text: problem.message, stack: problem.stack });
   }
-  if (cause) alerts.push({ tone: "bad", headline: "Takes no messages", text: cause });
-  if (lastFailure?.failure && (now - lastFailure.at < RECENT || dead)) {
-    const { code, message, stack } = lastFailure.failure;
-    const when = ago(now - lastFailure.at);
-    const headline = lastMinute.errors > 0
-      ? `${errorShare(lastMinute)} of calls fail. Latest: ${when}`
-      : `Last failed ${when}`;
-    const tone = lastMinute.errors > 0 ? "bad" : "warn";
-    alerts.push({ tone, headline, text: `${code}: ${message}`, stack });
-  }
-  if (dead && alerts.length === 0) {
-    alerts.push({ tone: "warn", headline: "Gave up on messages earlier" });
+  if (state === "failing") alerts.push({ tone: "bad", headline: "Takes no messages", text: cause });
+  if (state === "tripped") {
+    alerts.push({
+      tone: "bad",
+      headline: "Its breaker has tripped, so messages wait",
+      text: cause,
+    });
   }
   return alerts;
 }
 
-/** @param {{ fn: Summary, alert: Alert, brief?: boolean }} props */
-export function AlertRow(
-  { fn: { name, dead = 0 }, alert: { tone, headline, text, stack }, brief },
-) {
-  const place = placeIn(stack) ?? placeIn(text);
-  const shown = brief ? text?.split("\n")[0] : text;
-  const where = place && !shown?.includes(place) && html`<span class="note"> at ${place}</span>`;
-  const link = html`<a class="name" href=${linkTo(name)}>${name}</a>`;
-  const letters = counted(dead, "dead letter");
-  return html`
-    <article class="alert ${tone}">
-      <div>
-        <p>${brief && link}<span class=${tone}>${headline}</span></p>
-        ${text && html`<code class=${brief ? "clamp" : ""}>${shown}${where}</code>`}
-        ${stack && !brief && html`
-          <details class="note">
-            <summary>Stack</summary>
-            <pre tabindex="0">${stack}</pre>
-          </details>
-        `}
-      </div>
-      ${brief && dead > 0 && html`<a class="button" href=${linkTo(name, "dead")}>${letters}</a>`}
-    </article>
-  `;
+/** @param {Summary} fn @param {number} now @returns {Alert[]} */
+function failureAlertsOf({ lastFailure, lastMinute, dead }, now) {
+  if (!lastFailure?.failure || (now - lastFailure.at >= RECENT && !dead)) return [];
+  const { code, message, stack } = lastFailure.failure;
+  const text = `${code}: ${message}`;
+  const when = ago(now - lastFailure.at);
+  if (lastMinute.errors === 0) {
+    return [{ tone: "warn", headline: `Last failed ${when}`, text, stack }];
+  }
+  const headline = `${errorShare(lastMinute)} of calls fail. Latest: ${when}`;
+  return [{ tone: "bad", headline, text, stack }];
 }

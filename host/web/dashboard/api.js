@@ -1,8 +1,10 @@
 // @ts-check
 // Talks to the host. The token goes in a header, which no other site can make a browser send.
 
+import { savedToken } from "./session.js";
 import { useEffect, useState } from "./ui.js";
 
+/** For a read that is repeated, in milliseconds. */
 const TIMEOUT = 10_000;
 
 export class ApiError extends Error {
@@ -13,17 +15,7 @@ export class ApiError extends Error {
   }
 }
 
-/**
- * Keeps the token for this tab, and has every view read again.
- * @param {string} token
- */
-export function signIn(token) {
-  sessionStorage.setItem("token", token.trim().replace(/[^!-~]/g, "?"));
-  refresh();
-}
-
-export const hasToken = () => !!sessionStorage.getItem("token");
-
+/** Has every view read its data again. */
 export function refresh() {
   dispatchEvent(new Event("refresh"));
 }
@@ -39,8 +31,10 @@ export const withQuery = (path, query) => `${path}?${new URLSearchParams(query)}
  */
 export async function callApi(path, body, signal) {
   const response = await fetch(`api/${path}`, {
-    ...{ method: body ? "POST" : "GET", body: JSON.stringify(body), signal },
-    headers: { authorization: `Bearer ${sessionStorage.getItem("token") ?? ""}` },
+    method: body ? "POST" : "GET",
+    body: JSON.stringify(body),
+    signal,
+    headers: { authorization: `Bearer ${savedToken()}` },
   }).catch(() => undefined);
   const answer = await response?.json().catch(() => undefined);
   if (!response || !answer) throw new ApiError("The host does not answer", 0);
@@ -56,7 +50,7 @@ export async function callApi(path, body, signal) {
  * @template Data @param {string} path @param {number} [interval] @returns {Loaded<Data>}
  */
 export function useData(path, interval) {
-  const [reading, setReading] = useState(/** @type {Loaded<Data>} */ ({}));
+  const [loaded, setLoaded] = useState(/** @type {Loaded<Data>} */ ({}));
   useEffect(() => {
     let latest = new AbortController();
     let timer = 0;
@@ -71,24 +65,24 @@ export function useData(path, interval) {
       const next = await callApi(path, undefined, AbortSignal.any(limits))
         .then((data) => ({ data, error: undefined }), (error) => ({ error }));
       if (signal.aborted) return;
-      setReading((before) => ({ ...before, ...next }));
+      setLoaded((before) => ({ ...before, ...next }));
       if (interval && !document.hidden) timer = Number(setTimeout(read, interval));
     };
-    const over = new AbortController();
-    addEventListener("refresh", read, over);
-    if (interval) document.addEventListener("visibilitychange", read, over);
+    const unmounted = new AbortController();
+    addEventListener("refresh", read, unmounted);
+    if (interval) document.addEventListener("visibilitychange", read, unmounted);
     read();
-    return () => (stop(), over.abort());
+    return () => (stop(), unmounted.abort());
   }, [path, interval]);
-  return reading;
+  return loaded;
 }
 
 /** @typedef {{ text: string, failed: boolean }} Result */
 /** @typedef {{ running: number, results: Result[] }} Actions */
 
 /**
- * Runs actions, also while others are running, and keeps what each has to say until one starts
- * after all have ended.
+ * Runs actions, which may overlap, and gathers their results. An action that starts while none is
+ * running clears the earlier results.
  */
 export function useAction() {
   const [state, setState] = useState(/** @type {Actions} */ ({ running: 0, results: [] }));

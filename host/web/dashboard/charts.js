@@ -87,6 +87,6 @@ export function Chart({ title, note, series, format }) {
         </svg>
         <div class="x"><span>5 min ago</span><span>now</span></div>
       </div>
-      </${Card}>
+      <//>
   `;
 }

@@ -18,7 +18,7 @@ export function Letter({ name, id, onReplay, onClose }) {
       ${data
         ? html`<${Contents} letter=${data} onReplay=${onReplay} />`
         : html`<${Pending} error=${error} />`}
-    </${Dialog}>
+    <//>
   `;
 }
 
@@ -57,7 +57,7 @@ function Contents({ letter, onReplay }) {
         } /></label>`
         : html`<${Body} shown=${letter} />`}
       <div class="bar">
-        <${ActionButton} class="primary" disabled=${busy} onPress=${replay}>${label}</${ActionButton}>
+        <${ActionButton} class="primary" disabled=${busy} onPress=${replay}>${label}<//>
         <span role="status" class=${busy ? "" : "bad"}>${busy ? "Working…" : state.failure}</span>
       </div>
       <${FieldList} rows=${[...facts.filter(([, value]) => value), ...letter.fields]} />

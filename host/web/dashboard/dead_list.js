@@ -1,14 +1,14 @@
 // @ts-check
-// A page of dead letters. It is made anew for each query, so a button acts on the list it is under.
+// A page of dead letters. It is mounted anew for each query, so no button shows while its list loads.
 
 import { useData, withQuery } from "./api.js";
 import { clock, count } from "./format.js";
 import { ActionButton, Empty, onValue, Pending } from "./parts.js";
-import { html, useState } from "./ui.js";
+import { html } from "./ui.js";
 
-/** @import { Listing } from "../admin/dead_listings.ts" */
-/** @import { Row } from "../admin/messages.ts" */
+/** @import { ListedRow, Listing } from "../admin/dead_listings.ts" */
 /** @typedef {{ error: string, text: string, page: number }} Query */
+/** @typedef {Map<string, string>} Ticks The ids of the ticked letters, by their rows' keys. */
 
 /**
  * The letters that an action is for, fixed when its button is pressed.
@@ -23,7 +23,10 @@ import { html, useState } from "./ui.js";
  * @typedef {object} Props
  * @property {string} name
  * @property {Query} query
- * @property {(query: Query) => void} setQuery
+ * @property {(filter: Partial<Query>) => void} narrow
+ * @property {(page: number) => void} turnTo
+ * @property {Ticks} ticks
+ * @property {(ticks: Ticks) => void} setTicks
  * @property {(id: string) => void} open
  * @property {(choice: Choice) => void} replay
  * @property {(choice: Choice) => void} purge
@@ -33,39 +36,40 @@ const PAGE = 50;
 const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 /** @param {Props} props */
-export function DeadList({ name, query, setQuery, open, replay, purge }) {
-  const { error: code, text, page } = query;
-  const path = withQuery("dead", { name, error: code, text, zone: ZONE, page: `${page}` });
+export function DeadList({ name, query, narrow, turnTo, ticks, setTicks, open, replay, purge }) {
+  const { error: code, text } = query;
+  const path = withQuery("dead", { name, error: code, text, zone: ZONE, page: `${query.page}` });
   /** @type {import("./api.js").Loaded<Listing>} */
   const { data, error } = useData(path);
-  const [ticked, setTicked] = useState(/** @type {string[]} */ ([]));
   if (!data || error) return html`<${Pending} error=${error} />`;
-  if (data.total === 0) return html`<${Empty}>There are no dead letters.</${Empty}>`;
+  if (data.total === 0) return html`<${Empty}>There are no dead letters.<//>`;
 
-  const { letters, matching } = data;
-  const keys = keysOf(letters, data.at);
-  const ids = letters.filter((_, index) => ticked.includes(keys[index])).map(({ id }) => id);
+  const { letters, matching, page } = data;
+  // With several pages, a ticked letter that is not on this one may be on another.
+  const isListed = (/** @type {string} */ key) =>
+    matching > PAGE || letters.some((letter) => letter.key === key);
+  const ids = [...ticks].filter(([key]) => isListed(key)).map(([, id]) => id);
   const selected = { request: { ids }, size: ids.length, label: `${ids.length} selected`, query };
   const listed = { at: data.at };
   const all = { request: { listed }, size: matching, label: `all ${count(matching)}`, query };
 
-  /** @param {string} key */
-  const tick = (key) =>
-    setTicked(ticked.includes(key) ? ticked.filter((it) => it !== key) : [...ticked, key]);
+  /** @param {ListedRow} letter */
+  const tick = ({ key, id }) => {
+    const next = new Map(ticks);
+    if (!next.delete(key)) next.set(key, id);
+    setTicks(next);
+  };
   /** @param {Choice} choice */
   const buttons = (choice) => {
     const { size, label } = choice;
-    const replayThem = () => (setTicked([]), replay(choice));
     return html`
-      <${ActionButton} class="primary" disabled=${!size}
-        onPress=${replayThem}>Replay ${label}</${ActionButton}>
+      <${ActionButton} class="primary" disabled=${!size} onPress=${() =>
+        replay(choice)}>Replay ${label}<//>
       <${ActionButton} class="danger" disabled=${!size} onPress=${() =>
-        purge(choice)}>Purge ${label}</${ActionButton}>
+        purge(choice)}>Purge ${label}<//>
     `;
   };
-  /** @param {number} page */
-  const turn = (page) => () => setQuery({ ...query, page });
-  const narrow = onValue((error) => setQuery({ ...query, error, page: 0 }));
+  const chooseCode = onValue((error) => narrow({ error }));
   const options = [...new Map([[code, 0], ...data.codes])].map(([code, n]) =>
     code && html`<option value=${code}>${code} (${n})</option>`
   );
@@ -73,42 +77,32 @@ export function DeadList({ name, query, setQuery, open, replay, purge }) {
   return html`
     <div class="bar padded">
       ${buttons(selected)}
+      ${ids.length > 0 && html`<button onClick=${() => setTicks(new Map())}>Untick all</button>`}
       <span class="grow" />
-      <select aria-label="Error code" value=${code} onChange=${narrow}>
+      <select aria-label="Error code" value=${code} onChange=${chooseCode}>
         <option value="">Every error</option>
         ${options}
       </select>
       ${buttons(all)}
     </div>
-    <${Table} ...${{ letters, keys, ticked, tick, open }} />
-    ${(page > 0 || matching > PAGE) && html`
+    <${Table} ...${{ letters, ticks, tick, open }} />
+    ${matching > PAGE && html`
       <div class="bar padded">
-        <button disabled=${page === 0} onClick=${turn(page - 1)}>Older</button>
-        <button disabled=${matching <= (page + 1) * PAGE} onClick=${turn(page + 1)}>Newer</button>
+        <button disabled=${page === 0} onClick=${() => turnTo(page - 1)}>Older</button>
+        <button disabled=${matching <= (page + 1) * PAGE} onClick=${() =>
+          turnTo(page + 1)}>Newer</button>
         <span class="note">${range}</span>
       </div>
     `}
   `;
 }
 
-/**
- * A name for each row's tick. Identical letters share an id, so the tick on one of those holds only
- * in the list that was read `at` that time. In a later list it might stand for its twin.
- * @param {Row[]} letters
- * @param {number} at
- */
-function keysOf(letters, at) {
-  return letters.map(({ id }, index) =>
-    letters.some((other, place) => other.id === id && place !== index) ? `${at} ${index}` : id
-  );
-}
-
-/** @param {{ letters: Row[], keys: string[], ticked: string[], tick(key: string): void, open(id: string): void }} props */
-function Table({ letters, keys, ticked, tick, open }) {
-  if (letters.length === 0) return html`<${Empty}>No dead letter matches.</${Empty}>`;
-  const rows = letters.map(({ id, failedAt, error, errorMessage, preview }, index) => {
-    const key = keys[index];
-    const box = { type: "checkbox", checked: ticked.includes(key), onChange: () => tick(key) };
+/** @param {Pick<Props, "ticks" | "open"> & { letters: ListedRow[], tick(letter: ListedRow): void }} props */
+function Table({ letters, ticks, tick, open }) {
+  if (letters.length === 0) return html`<${Empty}>No dead letter matches.<//>`;
+  const rows = letters.map((letter) => {
+    const { key, id, failedAt, error, errorMessage = "", preview } = letter;
+    const box = { type: "checkbox", checked: ticks.has(key), onChange: () => tick(letter) };
     const code = error && html`<span class="pill bad">${error}</span>`;
     return html`
       <tr>

@@ -1,6 +1,6 @@
 // @ts-check
 
-const NONE = "–";
+export const NONE = "–";
 const exact = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const rough = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
@@ -22,8 +22,8 @@ export function rate(perSecond) {
     : `${(perSecond < 10 ? rough : compact).format(perSecond)}/s`;
 }
 
-/** @param {{ rate: number, errors: number }} figures */
-export function errorShare({ rate, errors }) {
+/** @param {{ rate: number, errors: number }} [rates] */
+export function errorShare({ rate, errors } = { rate: 0, errors: 0 }) {
   return rate === 0 ? NONE : `${rough.format(100 * errors / rate)}%`;
 }
 
@@ -49,6 +49,42 @@ export function clock(moment = NaN) {
 export function ago(ms) {
   if (ms < 5000) return "just now";
   return ms < 60_000 ? `${Math.floor(ms / 1000)} s ago` : `${Math.floor(ms / 60_000)} min ago`;
+}
+
+/** @param {number} ms */
+export function uptime(ms) {
+  /** @type {[string, number][]} */
+  const units = [["d", 86_400_000], ["h", 3_600_000], ["min", 60_000]];
+  const [unit, size] = units.find(([, size]) => ms >= 2 * size) ?? ["s", 1000];
+  return `${Math.floor(ms / size)} ${unit}`;
+}
+
+/**
+ * A host's name ends in twelve hex digits, of which four are enough to tell it from its neighbours.
+ * @param {string} name
+ */
+export function shortHost(name) {
+  return name.replace(/(\.[\da-f]{4})[\da-f]{8}$/, "$1");
+}
+
+/**
+ * An error's text for one line. That is its first line, unless it only opens what follows.
+ * @param {string} text
+ */
+export function gist(text) {
+  const [first] = text.trim().split("\n");
+  if (!/[[{(:]\s*$/.test(first)) return first;
+  // A Zod error's message is its issues as indented JSON, which may have been cut short.
+  const issues = [...text.matchAll(/"path": \[([^\]]*)\],\s*"message": "(.*)"/g)].map((
+    [, path, message],
+  ) =>
+    `${path.replace(/[\s"]/g, "").replaceAll(",", ".") || "value"}: ${
+      message.replaceAll('\\"', '"')
+    }`
+  );
+  return issues.length > 0
+    ? first.replace(/\[\s*$/, "") + issues.join("; ")
+    : text.replace(/\s+/g, " ");
 }
 
 /**

@@ -1,15 +1,17 @@
 // @ts-check
 
-import { signIn, useData } from "./api.js";
+import { refresh, useData } from "./api.js";
 import { Header, Notices, SignIn } from "./frame.js";
 import { FunctionPage } from "./function_page.js";
 import { Log } from "./log.js";
 import { OverviewPage } from "./overview.js";
 import { Pending } from "./parts.js";
 import { RoutingPage } from "./routing.js";
+import { saveToken } from "./session.js";
+import { TracePage } from "./trace.js";
 import { html, render, useLayoutEffect, useRef, useState } from "./ui.js";
 
-/** @import { Overview } from "../admin/views.ts" */
+/** @import { Overview } from "../admin/overview.ts" */
 
 /** @param {string} text */
 function decoded(text) {
@@ -23,23 +25,27 @@ function decoded(text) {
 /** The parts of the fragment. A token is taken out of it, so that the address can be shared. */
 function readAddress() {
   if (location.hash.startsWith("#token=")) {
-    signIn(decoded(location.hash.slice("#token=".length)));
+    saveToken(decoded(location.hash.slice("#token=".length)));
+    refresh();
     history.replaceState(null, "", "#/");
   }
   return location.hash.split("/").slice(1).map(decoded);
 }
 
-/** @param {{ host: Overview, address: string[] }} props */
-function Page({ host, address: [page, name = "", tab = ""] }) {
-  if (page === "function") return html`<${FunctionPage} key=${name} ...${{ host, name, tab }} />`;
-  if (page === "routing") return html`<${RoutingPage} host=${host} />`;
+/** @param {{ overview: Overview, address: string[] }} props */
+function Page({ overview, address: [page, name = "", tab = ""] }) {
+  if (page === "function") {
+    return html`<${FunctionPage} key=${name} ...${{ overview, name, tab }} />`;
+  }
+  if (page === "routing") return html`<${RoutingPage} overview=${overview} />`;
+  if (page === "trace") return html`<${TracePage} key=${name} id=${name} />`;
   if (page === "log") {
     return html`
-      <h1>${host.name}</h1>
+      <h1 class="unseen">Host log</h1>
       <${Log} name="" />
     `;
   }
-  return html`<${OverviewPage} host=${host} />`;
+  return html`<${OverviewPage} overview=${overview} />`;
 }
 
 function App() {
@@ -47,12 +53,12 @@ function App() {
   const [page = "", name] = address;
   const main = useRef(/** @type {HTMLElement | null} */ (null));
   /** @type {import("./api.js").Loaded<Overview>} */
-  const { data: host, error } = useData("overview", 2000);
+  const { data: overview, error } = useData("overview", 2000);
   useLayoutEffect(() => addEventListener("hashchange", () => setAddress(readAddress())), []);
   useLayoutEffect(() => {
-    document.title = `${name ?? (page || "overview")} · Warren`;
-    // The link that was followed has gone, and the keyboard would start from the top again.
-    if (host) main.current?.focus({ preventScroll: true });
+    document.title = `${name || (page || "overview")} · Warren`;
+    // The link that had the focus has left the page, so Tab would start from the header again.
+    if (overview) main.current?.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [page, name]);
   if (error?.status === 401) {
@@ -63,10 +69,12 @@ function App() {
     `;
   }
   return html`
-    <${Header} page=${page} host=${host} lost=${!!error} />
+    <${Header} page=${page} overview=${overview} unreachable=${!!error} />
     <main ref=${main} tabindex="-1" class=${error ? "stale" : ""}>
-      <${Notices} host=${host} error=${error} />
-      ${host ? html`<${Page} host=${host} address=${address} />` : !error && html`<${Pending} />`}
+      <${Notices} overview=${overview} error=${error} />
+      ${overview
+        ? html`<${Page} overview=${overview} address=${address} />`
+        : !error && html`<${Pending} />`}
     </main>
   `;
 }

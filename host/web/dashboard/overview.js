@@ -1,23 +1,43 @@
 // @ts-check
 
+import { NeedsAttention } from "./attention.js";
 import { Sparkline } from "./charts.js";
-import { count, duration, errorShare, linkTo, rate } from "./format.js";
-import { Card, Empty, onValue, State, Tile } from "./parts.js";
-import { AlertRow, alertsOf } from "./alerts.js";
-import { html, useState } from "./ui.js";
+import { count, errorShare, linkTo, rate } from "./format.js";
+import { Hosts } from "./hosts.js";
+import { Card, Empty, onValue, States, Tile } from "./parts.js";
+import { useDraft } from "./session.js";
+import { LOAD_COLUMNS, Table } from "./table.js";
+import { html } from "./ui.js";
 
-/** @import { Overview, Summary } from "../admin/views.ts" */
+/** @import { Overview, Summary } from "../admin/overview.ts" */
+/** @import { View } from "./ui.js" */
 
-/** @param {{ host: Overview }} props */
-export function OverviewPage({ host: { functions, now, status } }) {
-  const [search, setSearch] = useState("");
-  const shown = functions.filter(({ name, binding }) =>
+/** @type {import("./table.js").Column<Summary>[]} */
+const COLUMNS = [
+  ["Waiting", (fn) => count(fn.ready)],
+  ["Dead", (fn) => count(fn.dead), (fn) => fn.dead],
+  ...LOAD_COLUMNS,
+];
+
+/** @param {{ overview: Overview }} props */
+export function OverviewPage({ overview }) {
+  return html`
+    <h1 class="unseen">Overview</h1>
+    <${Totals} functions=${overview.functions}>
+      <${Tile} label="Delayed" value=${count(overview.delayed)} note="retries and delays" />
+      <//>
+      <${NeedsAttention} overview=${overview} />
+      <${Hosts} overview=${overview} />
+      <${Functions} overview=${overview} />
+  `;
+}
+
+/** @param {{ overview: Overview }} props */
+function Functions({ overview: { functions, status } }) {
+  const [search, setSearch] = useDraft("overview", "");
+  const rows = functions.filter(({ name, binding }) =>
     `${name} ${binding ?? ""}`.toLowerCase().includes(search.toLowerCase())
   );
-  const alerting = functions.flatMap((fn) =>
-    alertsOf(fn, now).slice(0, 1).map((alert) => ({ fn, alert }))
-  )
-    .sort((a, b) => Number(b.alert.tone === "bad") - Number(a.alert.tone === "bad"));
   const filter = html`
     <input type="search" aria-label="Filter functions" placeholder="Filter  ( / )" value=${search}
       onInput=${onValue(setSearch)} />
@@ -25,28 +45,34 @@ export function OverviewPage({ host: { functions, now, status } }) {
   const none = status === "ready"
     ? "There are no functions yet. Add a file to the functions folder, and it serves at once."
     : "The functions load once the host has reached the broker.";
+  const table = { subject: "Function", rows, describe, columns: COLUMNS, last: "Last 2 min" };
   return html`
-    <h1 class="unseen">Overview</h1>
-    <${Totals} functions=${functions} />
-    ${alerting.length > 0 && html`
-      <${Card} title="Needs attention" note="${alerting.length} of ${functions.length} functions">
-        <div class="alerts">${alerting.map((props) =>
-          html`<${AlertRow} key=${props.fn.name} brief ...${props} />`
-        )}</div>
-        </${Card}>
-    `}
     <${Card} title="Functions" note=${filter}>
-      ${shown.length > 0
-        ? html`<${Table} functions=${shown} />`
-        : html`<${Empty}>${functions.length > 0 ? "No function matches." : none}</${Empty}>`}
-    </${Card}>
+      ${rows.length > 0
+        ? html`<${Table} ...${table} />`
+        : html`<${Empty}>${functions.length > 0 ? "No function matches." : none}<//>`}
+    <//>
   `;
 }
 
-/** @param {{ functions: Summary[] }} props */
-export function Totals({ functions }) {
+/** @param {Summary} fn */
+function describe(fn) {
+  const { name, binding, file, trend } = fn;
+  const about = binding ?? file;
+  return {
+    key: name,
+    name: html`<a class="name" href=${
+      linkTo(name)
+    }>${name}</a><small title=${about}>${about}</small>`,
+    state: html`<${States} fn=${fn} />`,
+    last: html`<${Sparkline} trend=${trend} />`,
+  };
+}
+
+/** @param {{ functions: Summary[], children?: View }} props `children` are further tiles. */
+export function Totals({ functions, children }) {
   /**
-   * Unknown if it is known for none.
+   * Undefined if it is known for no function.
    * @param {(fn: Summary) => number | undefined} pick
    */
   const total = (pick) => {
@@ -58,68 +84,16 @@ export function Totals({ functions }) {
     errors: total((fn) => fn.lastMinute.errors) ?? 0,
   };
   const dead = total((fn) => fn.dead);
-  const queues = functions.length === 1 ? "whole queue" : "whole queues";
+  const lately = "all hosts, last minute";
   return html`
     <div class="tiles">
-      <${Tile} label="Calls" value=${rate(all.rate)} note="this host, last minute" />
-      <${Tile} label="Errors" value=${errorShare(
-        all,
-      )} bad=${all.errors > 0} note="this host, last minute" />
-      <${Tile} label="In flight" value=${count(total((fn) => fn.inFlight))} note="this host" />
-      <${Tile} label="Workers" value=${count(total((fn) => fn.workers))} note="this host" />
-      <${Tile} label="Waiting" value=${count(total((fn) => fn.ready))} note=${queues} />
-      <${Tile} label="Dead letters" value=${count(dead)} bad=${!!dead} note=${queues} />
+      <${Tile} label="Calls" value=${rate(all.rate)} note=${lately} />
+      <${Tile} label="Errors" value=${errorShare(all)} bad=${all.errors > 0} note=${lately} />
+      <${Tile} label="In flight" value=${count(total((fn) => fn.inFlight))} note="all hosts" />
+      <${Tile} label="Workers" value=${count(total((fn) => fn.workers))} note="all hosts" />
+      <${Tile} label="Waiting" value=${count(total((fn) => fn.ready))} note="in the broker" />
+      ${children}
+      <${Tile} label="Dead letters" value=${count(dead)} bad=${!!dead} note="in the broker" />
     </div>
-  `;
-}
-
-/** @type {[label: string, cell: (fn: Summary) => string, alarming?: (fn: Summary) => unknown][]} */
-const COLUMNS = [
-  ["Waiting", (fn) => count(fn.ready)],
-  ["Dead", (fn) => count(fn.dead), (fn) => fn.dead],
-  ["In flight", (fn) => count(fn.inFlight)],
-  ["Workers", (fn) => count(fn.workers)],
-  ["Rate", (fn) => rate(fn.lastMinute.rate)],
-  ["Errors", (fn) => errorShare(fn.lastMinute), (fn) => fn.lastMinute.errors],
-  ["p50", (fn) => duration(fn.lastMinute.p50)],
-  ["p99", (fn) => duration(fn.lastMinute.p99)],
-];
-
-/** @param {{ functions: Summary[] }} props */
-function Table({ functions }) {
-  return html`
-    <table class="functions">
-      <thead>
-        <tr class="groups">
-          <td colspan="2" />
-          <th colspan="2" scope="colgroup"><span>Whole queue</span></th>
-          <th colspan="7" scope="colgroup"><span>This host, with rates over the last minute</span></th>
-        </tr>
-        <tr>
-          <th>Function</th><th>State</th>
-          ${COLUMNS.map(([label]) => html`<th class="number">${label}</th>`)}
-          <th class="number">Last 2 min</th>
-        </tr>
-      </thead>
-      <tbody>${functions.map((fn) => html`<${Row} key=${fn.name} fn=${fn} />`)}</tbody>
-    </table>
-    <p class="narrow note">Waiting and Dead count the whole queue. The rest is this host's.</p>
-  `;
-}
-
-/** @param {{ fn: Summary }} props */
-function Row({ fn }) {
-  const about = fn.binding ?? fn.file;
-  return html`
-    <tr>
-      <th scope="row"><a class="name" href=${linkTo(fn.name)}>${fn
-        .name}</a><small title=${about}>${about}</small></th>
-      <td><${State} state=${fn.state} /></td>
-      ${COLUMNS.map(([label, cell, alarming]) => {
-        const tone = alarming?.(fn) ? "bad" : /^(0(\/s|%)?|–)$/.test(cell(fn)) ? "quiet" : "";
-        return html`<td class="number ${tone}" data-label=${label}>${cell(fn)}</td>`;
-      })}
-      <td><${Sparkline} trend=${fn.trend} /></td>
-    </tr>
   `;
 }

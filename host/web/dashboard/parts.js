@@ -5,27 +5,49 @@ import { html, useLayoutEffect, useRef } from "./ui.js";
 
 /** @import { Actions } from "./api.js" */
 /** @import { View } from "./ui.js" */
-/** @import { Summary } from "../admin/views.ts" */
+/** @import { Summary } from "../admin/overview.ts" */
+/** @import { Gathered } from "../admin/sources.ts" */
 /** @import { MessageView } from "../admin/messages.ts" */
 
-/** @type {Record<Summary["state"], [tone: string, meaning: string]>} */
+/** @type {Record<string, [tone: string, meaning: string]>} */
 const STATES = {
   serving: ["good", "Takes messages"],
   loading: ["quiet", "Its file is being read"],
   waiting: ["warn", "Waits for the broker"],
   standby: ["quiet", "Another host has this ordered queue"],
   throttled: ["warn", "Waits for its rate limit"],
-  tripped: ["bad", "Its breaker has tripped, so it tries one message at a time."],
-  paused: ["warn", "This host takes none of its messages"],
+  paused: ["warn", "Its messages wait in the queue until it is resumed"],
+  tripped: ["bad", "Its breaker has tripped. Messages wait, and one is tried now and then"],
   stopped: ["quiet", "The host is stopping"],
   failing: ["bad", "Takes no messages. They stay in the queue"],
   broken: ["bad", "Did not load"],
 };
 
-/** @param {{ state: Summary["state"] }} props */
-export function State({ state }) {
-  const [tone, meaning] = STATES[state];
-  return html`<span class="pill dot ${tone}" title=${meaning}>${state}</span>`;
+/** @param {{ state: string, hosts?: number }} props */
+export function State({ state, hosts }) {
+  // A host of a later release may have other states.
+  const [tone, meaning] = STATES[state] ?? ["quiet"];
+  return html`<span class="pill dot ${tone}" title=${meaning}>${state}${
+    hosts && ` ×${hosts}`
+  }</span>`;
+}
+
+/**
+ * A function's state. Where hosts differ, each state with the number of hosts that are in it.
+ * @param {{ fn: Summary }} props
+ */
+export function States({ fn: { instances } }) {
+  const groups = Map.groupBy(instances, ({ state }) => state);
+  return [...groups].map(([state, { length }]) =>
+    html`<${State} state=${state} hosts=${groups.size > 1 ? length : undefined} />`
+  );
+}
+
+/** @param {{ hosts?: Gathered<unknown>["unanswered"] }} props */
+export function Unanswered({ hosts = [] }) {
+  const names = hosts.map(({ host }) => host).join(", ");
+  return names &&
+    html`<p class="note warn padded" role="status">Without ${names}: no answer came.</p>`;
 }
 
 /** @param {{ title: string, note?: View, children: View }} props */
@@ -81,7 +103,7 @@ export function ActionButton({ onPress, children, ...attributes }) {
   return html`<button ...${attributes} onClick=${click} onKeyDown=${keyDown}>${children}</button>`;
 }
 
-/** @param {{ rows: [string, string][] }} props */
+/** @param {{ rows: [name: string, value: View][] }} props */
 export function FieldList({ rows }) {
   return html`<dl>${
     rows.map(([name, value]) =>
@@ -102,7 +124,7 @@ export function Body({ shown: { body, form, size } }) {
 }
 
 /**
- * The browser keeps the focus inside, and gives it back.
+ * A modal dialog. The browser keeps the focus in it, and restores the focus when it closes.
  * @param {{ title: string, onClose(): void, children: View }} props
  */
 export function Dialog({ title, onClose, children }) {
@@ -127,4 +149,16 @@ export function closeDialog({ target }) {
  */
 export function onValue(set) {
   return (/** @type {Event} */ { target }) => set(/** @type {HTMLInputElement} */ (target).value);
+}
+
+/**
+ * A handler for a form's submission, which gets its fields by name.
+ * @param {(fields: Record<string, string>) => void} handle
+ */
+export function onSubmitted(handle) {
+  return (/** @type {Event} */ event) => {
+    event.preventDefault();
+    const fields = new FormData(/** @type {HTMLFormElement} */ (event.target));
+    handle(Object.fromEntries([...fields].map(([name, value]) => [name, String(value)])));
+  };
 }

@@ -1,135 +1,122 @@
 // @ts-check
-// Exchanges, keys, queues and functions, from left to right.
+// Exchanges, keys, queues and functions, from left to right, and where one message would go.
 
-import { count, linkTo, rate } from "./format.js";
-import { Card, Empty } from "./parts.js";
+import { useData, withQuery } from "./api.js";
+import { count, counted, linkTo, rate } from "./format.js";
+import { Card, Empty, onValue, Pending, Unanswered } from "./parts.js";
+import { useDraft } from "./session.js";
 import { html } from "./ui.js";
 
-/** @import { Overview, Summary } from "../admin/views.ts" */
-/** @typedef {{ from: string, about: string, key: string, y: number, to: number }} Edge */
-
-const LINE = 28;
-const BOX = { width: 210, height: 46 };
-const X = { source: 16, key: 340, queue: 640, function: 910, end: 1136 };
-
-/** @param {string} text @param {number} most */
-const cut = (text, most) => text.length > most ? `${text.slice(0, most - 1)}…` : text;
+/** @import { Overview, Summary } from "../admin/overview.ts" */
+/** @import { Route, Routing } from "../admin/routing.ts" */
+/** @typedef {{ exchange: string, routingKey: string, headers: string }} Probe */
 
 /**
- * Gives each function a row, and puts each source level with the middle of its keys.
- * @param {Summary[]} functions
+ * The broker compares a header's type too, so what looks like a number or a boolean is one.
+ * @param {string} text Such as `kind=pdf, pages=3`.
  */
-function layOut(functions) {
-  /** @param {Summary} it */
-  const order = ({ routes }) => routes[0] ? `${routes[0].kind} ${routes[0].from}` : "z";
-  let bottom = 40;
-  /** @type {Edge[]} */
-  const edges = [];
-  const rows = functions.toSorted((a, b) => order(a).localeCompare(order(b))).map((it) => {
-    const routes = it.routes.length > 0
-      ? it.routes
-      : [{ kind: "exchange", from: "Default exchange", type: "direct", key: it.queue ?? "" }];
-    const height = Math.max(BOX.height, routes.length * LINE) + 14;
-    const to = bottom + height / 2;
-    bottom += height;
-    edges.push(...routes.map(({ kind, from, type = "", key }, index) => (
-      {
-        from,
-        about: `${type} ${kind}`.trim(),
-        key,
-        to,
-        y: to + (index - (routes.length - 1) / 2) * LINE,
-      }
-    )));
-    return { it, y: to };
-  });
-  let free = 0;
-  const sources = [
-    ...Map.groupBy(edges, ({ from, about }) => `${about.split(" ").at(-1)} ${from}`).values(),
-  ]
-    .map((edges) => ({ edges, y: edges.reduce((sum, { y }) => sum + y, 0) / edges.length }))
-    .sort((a, b) => a.y - b.y)
-    .map(({ edges, y }) => ({ edges, y: free = Math.max(y, free + BOX.height + 10) }));
-  return { rows, sources, height: Math.max(bottom, free + BOX.height) + 8 };
+function headersIn(text) {
+  const pairs = [...text.matchAll(/([^\s,=]+)\s*=\s*("[^"]*"|[^\s,]*)/g)];
+  return Object.fromEntries(pairs.map(([, name, value]) => [
+    name,
+    /^(true|false|-?(0|[1-9]\d*)(\.\d+)?)$/.test(value)
+      ? JSON.parse(value)
+      : value.replace(/^"(.*)"$/, "$1"),
+  ]));
 }
 
-/** @param {{ host: Overview }} props */
-export function RoutingPage({ host }) {
-  const { rows, sources, height } = layOut(host.functions.filter(({ queue }) => queue));
-  const heads = {
-    source: "From",
-    key: "Key",
-    queue: "Queue (whole queue)",
-    function: "Function (this host)",
-  };
+/** @param {{ overview: Overview }} props */
+export function RoutingPage({ overview: { functions } }) {
+  const [probe, setProbe] = useDraft("routing", { exchange: "", routingKey: "", headers: "" });
+  const message = probe.exchange || probe.routingKey
+    ? JSON.stringify({ ...probe, headers: headersIn(probe.headers) })
+    : "";
+  /** @type {import("./api.js").Loaded<Routing>} */
+  const { data, error } = useData(withQuery("routing", { message }), 4000);
+  const routes = data?.routes ?? [];
+  const sources = [...Map.groupBy(routes, ({ kind, from }) => `${kind} ${from}`)]
+    .sort(([a], [b]) => a.localeCompare(b));
+  const reached = new Set(routes.filter((route) => route.reached).map((route) => route.function));
+  const verdict = error?.message ??
+    (message && `Reaches ${reached.size > 0 ? counted(reached.size, "function") : "no function"}`);
   return html`
     <h1 class="unseen">Routing</h1>
     <${Card} title="Routing"
       note="As config states it. Every queue can also be reached by its name">
-      ${rows.length === 0 ? html`<${Empty}>No function has loaded.</${Empty}>` : html`
-        <div class="pan" tabindex="0" role="region" aria-label="Routes">
-          <svg class="routing" viewBox="0 0 ${X.end} ${height}">
-            ${Object.entries(heads).map(([column, text]) =>
-              html`<text class="note" x=${X[/** @type {keyof X} */ (column)]} y="26">${text}</text>`
-            )}
-            ${sources.map((source) => html`<${Source} ...${source} />`)}
-            ${rows.map((row) => html`<${Consumer} ...${row} />`)}
-          </svg>
-        </div>
-      `}
-    </${Card}>
+      <${ProbeForm} ...${{ probe, setProbe, routes, verdict }} />
+      <${Unanswered} hosts=${data?.unanswered} />
+      ${!data && html`<${Pending} />`}
+      ${data && routes.length === 0 && html`<${Empty}>No function has loaded.<//>`}
+      ${sources.map(([key, routes]) => html`<${Source} ...${{ key, routes, functions }} />`)}
+    <//>
   `;
 }
 
-/** @param {{ edges: Edge[], y: number }} props */
-function Source({ edges, y: start }) {
-  const left = X.source + BOX.width;
-  const right = X.queue - 60;
+/** @param {{ probe: Probe, setProbe(probe: Probe): void, routes: Route[], verdict: string }} props */
+function ProbeForm({ probe, setProbe, routes, verdict }) {
+  const exchanges = new Map(
+    routes.filter(({ kind, from }) => kind === "exchange" && from).map((
+      { from, type },
+    ) => [from, type]),
+  );
+  /** @param {keyof Probe} key @param {string} label @param {object} [more] */
+  const field = (key, label, more) =>
+    html`
+      <input aria-label=${label} placeholder=${label} spellcheck=${false} value=${probe[key]}
+        ...${more}
+        onInput=${onValue((value) => setProbe({ ...probe, [key]: value }))} />
+    `;
   return html`
-    <g class="source">
-      ${edges.map(({ key, y, to }) =>
-        html`
-          <path
-            d="M${left},${start}C${left + 60},${start} ${X.key - 60},${y} ${X
-              .key},${y}H${right}C${right + 30},${y} ${right + 30},${to} ${X.queue},${to}" />
-          ${key && html`
-            <g class="key">
-              <title>${key}</title>
-              <rect x=${X.key} y=${y - 11} width=${cut(key, 30).length * 7.3 +
-                18} height="22" rx="11" />
-              <text x=${X.key + 9} y=${y + 4}>${cut(key, 30)}</text>
-            </g>
-          `}
-        `
-      )}
-      <${Box} x=${X.source} y=${start} name=${edges[0].from} about=${edges[0].about} />
-    </g>
+    <div class="bar padded">
+      <span>Where would a message go?</span>
+      ${field("exchange", "Exchange", { list: "exchanges" })}
+      <datalist id="exchanges">
+        ${[...exchanges.keys()].map((name) => html`<option value=${name} />`)}
+      </datalist>
+      ${exchanges.get(probe.exchange) === "headers"
+        ? field("headers", "Headers", { placeholder: "name=value, name=value" })
+        : field("routingKey", "Routing key")}
+      <b role="status">${verdict}</b>
+    </div>
   `;
 }
 
-/** @param {{ it: Summary, y: number }} props */
-function Consumer({ it: { name, queue, ready, dead, state, lastMinute }, y }) {
+/** @param {{ routes: Route[], functions: Summary[] }} props Those of one source. */
+function Source({ routes, functions }) {
+  const [{ kind, from, type }] = routes;
+  const ofEach = Map.groupBy(routes, (route) => route.function);
+  const rows = functions.filter(({ name }) => ofEach.has(name))
+    .map((fn) => html`<${Destination} key=${fn.name} fn=${fn} routes=${ofEach.get(fn.name)} />`);
   return html`
-    <path class=${lastMinute.rate > 0 ? "busy" : ""} d="M${X.queue + BOX.width},${y}H${X
-      .function}m-7,-5l7,5l-7,5" />
-    <${Box} x=${X.queue} y=${y} name=${queue} bad=${!!dead}
-      about="${count(ready)} waiting${dead ? ` · ${count(dead)} dead` : ""}" />
-    <a href=${linkTo(name)} aria-label=${name}>
-      <${Box} x=${X.function} y=${y} name=${name} bad=${state === "failing" ||
-        lastMinute.errors > 0}
-        about="${state} · ${rate(lastMinute.rate)}${lastMinute.errors > 0 ? " · errors" : ""}" />
-    </a>
+    <div class="source">
+      <div class="box"><b>${from || "Default exchange"}</b><small>${type} ${kind}</small></div>
+      <ul>${rows}</ul>
+    </div>
   `;
 }
 
-/** @param {{ x: number, y: number, name: string, about: string, bad?: boolean }} props */
-function Box({ x, y, name, about, bad }) {
+/** @param {{ fn: Summary, routes: Route[] }} props */
+function Destination({ fn: { name, queue, ready, dead, state, lastMinute }, routes }) {
+  const reached = routes.some((route) => route.reached);
+  const keys = routes.map(({ key, reached }) =>
+    key && html`<code class="key ${reached ? "reached" : ""}">${key}</code>`
+  );
+  const failing = ["failing", "tripped"].includes(state) || lastMinute.errors > 0;
   return html`
-    <g class="box" transform="translate(${x} ${y - BOX.height / 2})">
-      <title>${name}</title>
-      <rect ...${BOX} rx="8" />
-      <text x="12" y="19" class="name">${cut(name, 23)}</text>
-      <text x="12" y="36" class="note ${bad ? "bad" : ""}">${about}</text>
-    </g>
+    <li class=${reached ? "reached" : ""}>
+      <div class="keys">${keys}</div>
+      <div class="box">
+        <b>${queue}</b>
+        <small class=${dead ? "bad" : ""}>
+          queue · ${count(ready)} waiting${dead ? ` · ${count(dead)} dead` : ""}
+        </small>
+      </div>
+      <a class="box" href=${linkTo(name)} aria-label="${name}${reached ? ", reached" : ""}">
+        <b>${name}</b>
+        <small class=${failing ? "bad" : ""}>
+          ${state} · ${rate(lastMinute.rate)}${lastMinute.errors > 0 && " · errors"}
+        </small>
+      </a>
+    </li>
   `;
 }
