@@ -1,12 +1,19 @@
+// The dashboard of one host, in Chromium.
+
 import assert from "node:assert/strict";
 import { freePort } from "../../support/broker.js";
 import { browser } from "../../support/browser.js";
+import { CONTROLLED, tell } from "../../support/controls.js";
+import { askApi, openTab } from "../../support/dashboard.js";
 import { source, times } from "../../support/function_source.js";
 import { onlyWith } from "../../support/programs.js";
+import { proxy } from "../../support/proxy.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const MARKUP = "<img src=x id=planted onerror=alert(1)>";
+const LONG = "com.example.warehouse.inventory.stock.events";
 
 const CHARGE = `({ currency }, { log }) => {
   if (!RATES[currency]) throw new Error("No rate for " + currency);
@@ -21,245 +28,295 @@ const FILES = {
   "functions/broken.js": "// A comment\n\nconnect();",
   "functions/typo.js": "\nexport default (",
   "functions/greet.js": `import { z } from "zod";
-    export const config = { input: z.object({ email: z.email() }) };
+    export const config = { input: z.object({ email: z.email(), sku: z.string().regex(/^[A-Z]{3}-\\d+$/) }) };
     export default ({ email }) => "Hello " + email;`,
+  "functions/parse.js": `import { z } from "zod";
+    export const config = { retry: false };
+    export default (input) => z.object({ to: z.object({ email: z.email() }) }).parse(input);`,
+  "functions/chatty.js": source(
+    `({ lines, say, fail }, { log }) => {
+      for (let n = 0; n < lines; n++) log.info(say + " " + n);
+      if (fail) throw new Error("Out of stock");
+    }`,
+    { retry: false },
+  ),
   [`functions/${MARKUP}.js`]: source("(text) => { console.log(text); throw new Error(text) }", {
-    ...{ retry: false, routingKey: MARKUP },
+    retry: false,
+    routingKey: MARKUP,
   }),
+  [`functions/${LONG}.v1.js`]: source("() => {}", { routingKey: `${LONG}.v1` }),
+  [`functions/${LONG}.v2.js`]: source("() => {}", { routingKey: [`${LONG}.v2`, "order.#"] }),
+  "functions/all.js": source("() => {}", { exchange: "docs", match: { all: { a: 1, b: "x" } } }),
+  "functions/any.js": source("() => {}", { exchange: "docs", match: { any: { a: 1, b: "x" } } }),
+  "functions/untyped.js": source("() => {}", { exchange: "amq.fanout" }),
 };
 
-Deno.test("the dashboard, in Chromium", onlyWith("chromium"), async (t) => {
-  const env = { WARREN_ADMIN_PORT: `${freePort()}` };
-  await using it = await scene(FILES, { command: "dev", env });
-  await using chromium = await browser();
-  const { host, peer, project } = it;
-  const { page } = chromium;
-  const link = (await host.logged({ message: /^Dashboard: / })).message.split(" ")[1];
-  const { origin, port } = new URL(link);
-  const requested = new Set();
-  page.on("request", (request) => requested.add(new URL(request.url()).origin));
-  const sees = (text, within = page) => within.getByText(text).first().waitFor();
-  const button = (name) => page.getByRole("button", { name, exact: true });
-  const region = (name) => page.getByRole("region", { name, exact: true });
-  const open = (name, tab = "") =>
-    page.goto(`${origin}/#/function/${encodeURIComponent(name)}${tab}`);
-  const dead = (count) =>
-    until(`${count} dead`, async () => await peer.depth("charge.dead") === count);
+const inChromium = onlyWith("chromium");
+const chromium = shared(async (use) => use(await browser()));
+const shop = shared(async (use) => use(await scene(FILES, { command: "dev", env: CONTROLLED })));
 
-  await t.step("asks for the token, and takes it from dev's link", async () => {
-    await page.goto(origin);
-    await page.getByLabel("Token").fill("wrong");
+/** A tab on the shared host, with the parts of its scene. */
+async function visit(path) {
+  const parts = await shop();
+  return { ...parts, ...await openTab(await chromium(), parts.host, path) };
+}
+
+Deno.test("the dashboard refuses each wrong token, and signs out", inChromium, async () => {
+  await using tab = await visit(null);
+  const { host, page, origin, sees, button, region } = tab;
+  const enter = async (token) => {
+    await page.getByLabel("Token").fill(token);
     await page.keyboard.press("Enter");
-    await sees("does not accept that token");
-    await page.goto(link);
-    await region("Functions").waitFor();
-    assert.equal(page.url(), `${origin}/#/`);
-  });
-
-  await t.step("shows a load error with its line", async () => {
-    await sees(/connect is not defined[^]*broken\.js:3/, region("Needs attention"));
-    await sees(/SyntaxError.* at functions\/typo\.js:2$/, region("Needs attention"));
-  });
-
-  await t.step("finds a failed message, and replays it after the fix", async () => {
-    await peer.send(["warren", "order.placed"], { currency: "CHF" });
-    await sees("No rate for CHF", region("Needs attention"));
-    await page.getByRole("link", { name: "1 dead letter" }).click();
-    await sees('{"currency":"CHF"}');
-    project.write("functions/charge.js", charge("{ EUR: 1, CHF: 1 }"));
-    await host.logged({ message: /\[charge\] Reloaded/ });
-    await button("Replay all 1").click();
-    await sees("Replayed 1 dead letter.");
-    await sees("There are no dead letters.");
-    await page.getByRole("link", { name: "Activity" }).click();
-    await sees("Charged in CHF", region("Log"));
-    await sees(/^ok$/, region("Recent calls"));
-    await dead(0);
-  });
-
-  await t.step("edits and replays one letter", async () => {
-    await times(3, (n) => peer.send("charge", { currency: `X${n}` }));
-    await dead(3);
-    await open("charge", "/dead");
-    await page.getByRole("row", { name: /X0/ }).getByRole("button").click();
-    await page.getByLabel("Body").fill('{"currency":"EUR"}');
-    await button("Replay with this body").click();
-    await host.logged({ message: /Charged in EUR/ });
-    await button("Purge all 2").waitFor();
-  });
-
-  await t.step("purges what matches, and only once that is confirmed", async () => {
-    await page.getByLabel("Search dead letters").fill("x1");
-    await page.keyboard.press("Enter");
-    await button("Purge all 1").click();
-    await page.getByRole("dialog").waitFor();
-    await page.keyboard.press("Escape");
-    await dead(2);
-    await button("Purge all 1").click();
-    await button("Delete for good").click();
-    await sees("No dead letter matches.");
-    assert.deepEqual((await peer.take("charge.dead")).json, { currency: "X2" });
-    await dead(0);
-  });
-
-  const row = (text) => page.getByRole("row", { name: text });
-  const dialog = page.getByRole("dialog");
-  /** Opens the list with these letters in it, and no search. */
-  const listOf = async (...bodies) => {
-    await peer.channel.purgeQueue("charge.dead");
-    for (const body of bodies) await peer.send("charge.dead", body);
-    await open("charge", "/dead");
-    await page.reload();
-    await button(`Purge all ${bodies.length}`).waitFor();
   };
-  const euros = (count) =>
-    Array.from({ length: count }, (_, n) => ({ currency: "EUR", n: `#${n}` }));
+  await enter("wrong");
+  await sees(/does not accept that token\.$/);
+  await enter("also wrong");
+  await sees("does not accept that token. (try 2)");
+  assert.equal(await page.getByLabel("Token").inputValue(), "");
+  await enter(CONTROLLED.WARREN_TOKEN);
+  await button("Sign out").click();
+  await page.getByLabel("Token").waitFor();
+  assert.equal(await page.evaluate(() => sessionStorage.length), 0);
 
-  await t.step("keeps a confirmation's choice, and runs it beside another action", async () => {
-    await listOf(...euros(4));
-    await page.getByLabel("Search dead letters").fill("eur");
+  await page.goto((await host.logged({ message: /^Dashboard: / })).message.split(" ")[1]);
+  await region("Functions").waitFor();
+  assert.equal(page.url(), `${origin}/#/`);
+});
+
+Deno.test("the overview shows a load error with its line", inChromium, async () => {
+  await using tab = await visit();
+  await tab.sees(/connect is not defined[^]*broken\.js:3/, tab.region("Needs attention"));
+  await tab.sees(/SyntaxError.* at functions\/typo\.js:2$/, tab.region("Needs attention"));
+});
+
+Deno.test("the overview names the line that blocks every edit", inChromium, async () => {
+  await using own = await scene({}, { env: CONTROLLED });
+  await using tab = await openTab(await chromium(), own.host);
+  const attention = tab.region("Needs attention");
+  own.project.write("deno.json", '{\n"imports": {\n"a" }}');
+  await tab.sees(/^deno\.json:3: this is not valid JSON/, attention);
+  own.project.write("deno.json", "{}");
+  own.project.write("functions/.env", "A=1\nsk_secret_value");
+  await tab.sees(/^functions\/\.env:2: this line is not NAME=value$/, attention);
+  own.project.write("functions/.env", "A=1");
+  await attention.waitFor({ state: "detached" });
+});
+
+Deno.test("Needs attention gives every trouble of a function, legibly", inChromium, async () => {
+  const { host, peer } = await shop();
+  await peer.send("parse", { to: { email: "nobody" } });
+  await host.logged({ message: /\[parse\] Moved/ });
+  await tell(host, "pause", "parse");
+  await times(2, () => peer.send("parse"));
+  await using tab = await visit();
+  const alert = tab.region("Needs attention").getByRole("article").filter({
+    has: tab.link("parse"),
+  });
+  await tab.sees("failed: to.email: Invalid email address", alert);
+  await tab.sees("Paused, with 2 messages waiting", alert);
+});
+
+Deno.test("a silent broker is named as the cause of the dashes", inChromium, async () => {
+  await using own = await scene({ "functions/job.js": source("() => {}") }, { start: false });
+  await using network = await proxy(own.vhost);
+  const host = await own.startHost({ url: network.url, env: CONTROLLED });
+  await using tab = await openTab(await chromium(), host);
+  const header = tab.page.getByRole("banner");
+  await tab.sees(/^ready$/, header);
+  network.freeze();
+  await tab.sees("broker silent", header);
+  await tab.sees(/The broker does not answer.*shown as –/, tab.page.getByRole("alert"));
+  network.thaw();
+  await tab.sees(/^ready$/, header);
+});
+
+Deno.test("a failed message is found, and replayed after the fix", inChromium, async () => {
+  await using tab = await visit();
+  const { host, peer, project, page, sees, button, region } = tab;
+  await peer.send(["warren", "order.placed"], { currency: "CHF" });
+  const alert = region("Needs attention").getByRole("article").filter({
+    hasText: "No rate for CHF",
+  });
+  await alert.getByRole("link", { name: "1 dead letter" }).click();
+  await sees('{"currency":"CHF"}');
+  project.write("functions/charge.js", charge("{ EUR: 1, CHF: 1 }"));
+  await host.logged({ message: /\[charge\] Reloaded/ });
+  await button("Replay all 1").click();
+  await sees("Replayed 1 dead letter.");
+  await sees("There are no dead letters.");
+  await page.getByRole("link", { name: "Activity" }).click();
+  await sees("Charged in CHF", region("Log"));
+  await sees(/^ok$/, region("Recent calls"));
+});
+
+Deno.test("a failure's log lines outlast the others, and can be found", inChromium, async () => {
+  const { peer } = await shop();
+  const headers = { traceparent: `00-${"1".repeat(32)}-${"2".repeat(16)}-01` };
+  await peer.call("chatty", { lines: 1, say: "before" });
+  await peer.call("chatty", { lines: 2, say: "reserving", fail: true }, { headers });
+  await peer.call("chatty", { lines: 1100, say: "routine" });
+  await using tab = await visit("function/chatty");
+  const { page, sees, region, row, dialog } = tab;
+  const lines = region("Log lines");
+  const count = (text) => lines.getByText(text).count();
+  await sees("routine 1099", lines);
+  assert.deepEqual([await count("before 0"), await count(/reserving \d/)], [0, 2]);
+
+  await page.getByLabel("Search the log").fill("ROUTINE 50");
+  await sees("routine 500", lines);
+  assert.equal(await count("routine 1099"), 0);
+  await page.getByLabel("Search the log").fill("");
+  await page.getByLabel("Lowest level").selectOption("error");
+  await sees("Out of stock", lines);
+  await until("only the error", async () => await count(/routine|reserving \d/) === 0);
+
+  await row(/Out of stock/, region("Recent calls")).getByRole("button").click();
+  await sees("reserving 1", dialog);
+  assert.equal(await dialog.getByText("routine").count(), 0);
+});
+
+Deno.test("the log stands still while someone reads it", inChromium, async () => {
+  const { peer } = await shop();
+  await peer.call("chatty", { lines: 200, say: "early" });
+  await using tab = await visit("function/chatty");
+  const lines = tab.region("Log lines");
+  await tab.sees("early 199", lines);
+  await lines.evaluate((box) => box.scrollTo(0, 100));
+  await tab.button("Follow").waitFor();
+  const look = () => lines.evaluate((box) => [box.scrollTop, box.textContent]);
+  const before = await look();
+  await peer.call("chatty", { lines: 200, say: "late" });
+  await tab.page.waitForResponse(async (response) => /late 199/.test(await response.text()));
+  await tab.page.evaluate(() => new Promise(requestAnimationFrame));
+  assert.deepEqual(await look(), before);
+  await tab.button("Follow").click();
+  await tab.sees("late 199", lines);
+});
+
+Deno.test("routing shows whole names, true types, and who is reached", inChromium, async () => {
+  await using tab = await visit("routing");
+  const { page, sees } = tab;
+  const routeTo = (name) => page.getByRole("listitem").filter({ has: tab.link(name) });
+  for (const name of [`${LONG}.v1`, `${LONG}.v2`]) {
+    await routeTo(name).getByText(name, { exact: true }).nth(2).waitFor();
+  }
+  await sees("all of: a=1 and b=x", routeTo("all"));
+  await sees("any of: a=1 or b=x", routeTo("any"));
+  await sees(/^amq\.fanout\s*fanout exchange$/);
+  await sees(/^warren\s*topic exchange$/);
+
+  const reaches = async (exchange, label, text, expected) => {
+    await page.getByLabel("Exchange", { exact: true }).fill(exchange);
+    await page.getByLabel(label).fill(text);
+    const marked = page.getByRole("link", { name: /, reached$/ }).locator("b");
+    await until(
+      `${text} to reach ${expected}`,
+      async () => `${await marked.allTextContents()}` === `${expected}`,
+    );
+  };
+  await reaches("warren", "Routing key", "order.placed", ["charge", `${LONG}.v2`]);
+  await sees("Reaches 2 functions");
+  await reaches("warren", "Routing key", "order.placed.eu", [`${LONG}.v2`]);
+  await reaches("amq.fanout", "Routing key", "anything", ["untyped"]);
+  await reaches("docs", "Headers", "a=1", ["any"]);
+  await reaches("docs", "Headers", "a=1, b=x", ["all", "any"]);
+  await reaches("", "Routing key", "charge", ["charge"]);
+  await reaches("warren", "Routing key", "nothing", []);
+  await sees("Reaches no function");
+});
+
+Deno.test("Try it shows an error as one, and Back keeps what was typed", inChromium, async () => {
+  await using tab = await visit();
+  const { page, sees, button, link, region } = tab;
+  await page.getByLabel("Filter functions").fill("gre");
+  await link("greet").last().click();
+  await link("Try it").click();
+  await page.getByLabel("Body").fill('{"email":"nobody"}');
+  await button("Call").click();
+  await sees("The call failed: bad_input.", page.locator("[role=status] .bad"));
+  assert.equal(await page.getByText("Answered").count(), 0);
+
+  await link("Routing").click();
+  await region("Routing").waitFor();
+  await page.goBack();
+  assert.equal(await page.getByLabel("Body").inputValue(), '{"email":"nobody"}');
+  await button("Reset").click();
+  await button("Call").click();
+  await sees("Hello ada@example.com", region("Reply"));
+  await page.goBack();
+  await page.goBack();
+  assert.equal(await page.getByLabel("Filter functions").inputValue(), "gre");
+});
+
+Deno.test("a function is paused, resumed and tried by keyboard alone", inChromium, async () => {
+  await using tab = await visit();
+  const { peer, page, sees, button, link, region } = tab;
+  const press = async (target) => {
+    await until("the focus", async () => {
+      await page.keyboard.press("Tab");
+      return target.evaluate((element) => element === document.activeElement);
+    });
     await page.keyboard.press("Enter");
-    await button("Purge all 4").click();
-    await sees(/matching the search\s*eur/, dialog);
-    await page.keyboard.press("Escape");
-
-    const replays = [];
-    await page.route("**/dead/replay*", (route) => void replays.push(route));
-    const replay = async (n) => {
-      await row(`#${n}`).getByRole("checkbox").check();
-      await button("Replay 1 selected").click();
-    };
-    await replay(0);
-    await replay(1);
-    await row("#2").getByRole("checkbox").check();
-    await button("Purge 1 selected").click();
-    await until("both requests", () => replays.length === 2);
-    await replays[0].continue();
-    await row("#0").waitFor({ state: "detached" });
-    await sees("Purge 1 selected?", dialog);
-    await button("Delete for good").click();
-    await sees("Purged 1 dead letter.");
-    await replays[1].continue();
-    await page.unrouteAll();
-    await button("Purge all 1").waitFor();
-    assert.equal((await peer.take("charge.dead")).json.n, "#3");
-  });
-
-  await t.step("takes a double click, however slow, as one", async () => {
-    const posts = [];
-    const note = (request) => request.method() === "POST" && posts.push(request.url());
-    page.on("request", note);
-    const doubleClick = async (target, between) => {
-      await target.click();
-      await between();
-      await page.mouse.down({ clickCount: 2 });
-      await page.mouse.up({ clickCount: 2 });
-    };
-    await listOf(...euros(3));
-    await row("#1").getByRole("checkbox").check();
-    await doubleClick(button("Replay 1 selected"), () => button("Purge all 2").waitFor());
-    await doubleClick(button("Pause on this host"), () => button("Resume on this host").waitFor());
-    await button("Resume on this host").click();
-    await sees(/^serving$/);
-    page.off("request", note);
-    assert.deepEqual(posts.map((url) => /(\w+)\?/.exec(url)[1]), ["replay", "pause", "resume"]);
-  });
-
-  await t.step("purges one of three identical letters", async () => {
-    await listOf("twin", "twin", "twin");
-    await row("twin").nth(1).getByRole("checkbox").check();
-    await button("Purge 1 selected").click();
-    await button("Delete for good").click();
-    await button("Purge all 2").waitFor();
-    assert.equal(await page.getByRole("checkbox", { checked: true }).count(), 0);
-  });
-
-  await t.step("keeps an edit whose replay fails or finds the letter gone", async () => {
-    await listOf("before");
-    await row("before").getByRole("button").click();
-    await page.getByLabel("Body").fill("after");
-    await page.route("**/dead/replay*", (route) => route.abort(), { times: 1 });
-    await button("Replay with this body").click();
-    await sees("The host does not answer", dialog);
-    await it.warren("dead", "purge", "charge", "--all");
-    await button("Replay with this body").click();
-    await sees("1 dead letter had already left the queue", dialog.locator(".bad"));
-    await sees("There are no dead letters.");
-    assert.equal(await page.getByLabel("Body").inputValue(), "after");
-    assert.equal(await page.locator("[role=status] .good").getByText("Replayed").count(), 0);
-    await page.keyboard.press("Escape");
-  });
-
-  await t.step("keeps the line ends of a letter that is edited", async () => {
-    await peer.send("greet.dead", "a,b\r\nbad,1\r\n", { contentType: "text/csv" });
-    await open("greet", "/dead");
-    await page.getByRole("row", { name: /bad,1/ }).getByRole("button").click();
-    await page.getByLabel("Body").fill("a,b\nok,1\n");
-    await button("Replay with this body").click();
-    await host.logged({ message: /\[greet\].*greet\.dead/ });
-    await sees("Replayed 1 dead letter.");
-    assert.equal((await peer.take("greet.dead")).text, "a,b\r\nok,1\r\n");
-  });
-
-  await t.step("pauses, resumes and tries a function by keyboard alone", async () => {
-    const press = async (target) => {
-      await until("the focus", async () => {
-        await page.keyboard.press("Tab");
-        return target.evaluate((element) => element === document.activeElement);
-      });
-      await page.keyboard.press("Enter");
-    };
-    await page.goto(`${origin}/#/`);
-    await region("Functions").waitFor();
-    await page.keyboard.press("/");
-    await page.keyboard.type("gre");
-    await until("one row", async () => await page.getByRole("rowheader").count() === 1);
-    await press(page.getByRole("link", { name: "greet" }));
-    await press(button("Pause on this host"));
-    await sees(/^paused$/);
-    assert.equal((await peer.channel.checkQueue("greet")).consumerCount, 0);
-    await press(button("Resume on this host"));
-    await press(page.getByRole("link", { name: "Try it" }));
-    await press(button("Call"));
-    await sees("Hello ada@example.com", region("Reply"));
-  });
-
-  await t.step(
-    "shows markup in names, keys, bodies, headers, logs and errors as text",
-    async () => {
-      const asText = async (within) => {
-        await sees(MARKUP, within);
-        assert.equal(await page.locator("#planted").count(), 0);
-      };
-      await peer.send(MARKUP, MARKUP, { headers: { [MARKUP]: MARKUP }, messageId: MARKUP });
-      await host.logged({ message: /\[<img.*dead/ });
-      await page.goto(`${origin}/#/`);
-      await asText(region("Needs attention"));
-      await page.goto(`${origin}/#/routing`);
-      await page.getByRole("link", { name: MARKUP }).click();
-      await asText(region("Log"));
-      await asText(region("Recent calls"));
-      await open(MARKUP, "/dead");
-      await page.getByRole("row", { name: MARKUP }).getByRole("button").click();
-      await asText(page.getByRole("dialog").locator("dl"));
-      assert.equal(await page.getByLabel("Body").inputValue(), MARKUP);
-    },
+  };
+  await region("Functions").waitFor();
+  await page.keyboard.press("/");
+  await page.keyboard.type("gre");
+  await until(
+    "one row",
+    async () => await region("Functions").getByRole("rowheader").count() === 1,
   );
+  await press(link("greet").last());
+  await press(button("Pause on all hosts"));
+  await sees(/^paused$/);
+  assert.equal((await peer.channel.checkQueue("greet")).consumerCount, 0);
+  await press(button("Resume on all hosts"));
+  await press(link("Try it"));
+  await press(button("Call"));
+  await sees("Hello ada@example.com", region("Reply"));
+});
 
-  await t.step("fits a narrow screen", async () => {
-    await page.setViewportSize({ width: 360, height: 700 });
-    for (
-      const [path, title] of [["", "Functions"], ["function/charge", "Log"], ["routing", "Routing"]]
-    ) {
-      await page.goto(`${origin}/#/${path}`);
-      await region(title).waitFor();
-      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= 360), path);
-    }
-  });
+Deno.test("markup in names, keys, bodies, headers and logs stays text", inChromium, async () => {
+  await using tab = await visit();
+  const { host, peer, page, sees, go, region, row, dialog } = tab;
+  const asText = async (within) => {
+    await sees(MARKUP, within);
+    assert.equal(await page.locator("#planted").count(), 0);
+  };
+  await peer.send(MARKUP, MARKUP, { headers: { [MARKUP]: MARKUP }, messageId: MARKUP });
+  await host.logged({ message: /\[<img.*dead/ });
+  await asText(region("Needs attention"));
+  await go(`trace/${encodeURIComponent(MARKUP)}`);
+  await asText(region("Trace").getByRole("table"));
+  await go("routing");
+  await tab.link(MARKUP).click();
+  await asText(region("Log"));
+  await asText(region("Recent calls"));
+  await go(`function/${encodeURIComponent(MARKUP)}/dead`);
+  await row(MARKUP, region("Dead letters")).getByRole("button").click();
+  await asText(dialog.locator("dl"));
+  assert.equal(await page.getByLabel("Body").inputValue(), MARKUP);
+});
 
-  await t.step("lets another site read nothing and do nothing, even with the token", async () => {
-    const other = await chromium.context.newPage();
-    assert.equal((await other.goto(`http://rebound.test:${port}/metrics`)).status(), 403);
+Deno.test("the dashboard fits a narrow screen", inChromium, async () => {
+  await using tab = await visit();
+  await tab.page.setViewportSize({ width: 360, height: 700 });
+  const pages = { "": "Last 2 min", "function/charge": "Recent calls", routing: "topic exchange" };
+  for (const [path, text] of Object.entries(pages)) {
+    await tab.go(path);
+    await tab.page.getByText(text).first().waitFor({ state: "attached" });
+    assert.ok(await tab.page.evaluate(() => document.documentElement.scrollWidth <= 360), path);
+  }
+});
+
+Deno.test(
+  "another site reads nothing and does nothing, even with the token",
+  inChromium,
+  async () => {
+    const { host } = await shop();
+    const origin = await host.admin();
+    await using other = await (await chromium()).context.newPage();
+    const rebound = `http://rebound.test:${new URL(origin).port}/metrics`;
+    assert.equal((await other.goto(rebound)).status(), 403);
     await using site = Deno.serve(
       { hostname: "127.0.0.1", port: 0, onListen() {} },
       () => new Response("Another site"),
@@ -273,22 +330,21 @@ Deno.test("the dashboard, in Chromium", onlyWith("chromium"), async (t) => {
           method: "POST",
           headers: { authorization: `Bearer ${token}` },
         }),
-      ]).then((all) => all.map(({ status }) => status)), [origin, link.split("=")[1]]);
+      ]).then((all) => all.map(({ status }) => status)), [origin, CONTROLLED.WARREN_TOKEN]);
     assert.deepEqual(results, ["rejected", "rejected", "rejected"]);
-    assert.equal((await peer.channel.checkQueue("greet")).consumerCount, 1);
-    await other.close();
-  });
+    const { functions } = await askApi(host, "overview");
+    assert.equal(functions.find(({ name }) => name === "greet").state, "serving");
+  },
+);
 
-  await t.step("says when the host has gone, and recovers when it is back", async () => {
-    await host.stop();
-    await sees("The host does not answer", page.getByRole("alert"));
-    await it.startHost({ env });
-    await sees(/^ready$/);
-    assert.equal(await page.getByRole("alert").count(), 0);
-  });
-
-  await t.step("has loaded nothing from elsewhere, and raised no error", () => {
-    assert.deepEqual([...requested], [origin]);
-    chromium.assertClean();
-  });
+Deno.test("the dashboard says when its host has gone, and recovers", inChromium, async () => {
+  const env = { ...CONTROLLED, WARREN_ADMIN_PORT: `${freePort()}` };
+  await using own = await scene({}, { env });
+  await using tab = await openTab(await chromium(), own.host);
+  await tab.region("Functions").waitFor();
+  await own.host.stop();
+  await tab.sees("The host does not answer", tab.page.getByRole("alert"));
+  await own.startHost({ env });
+  await tab.sees(/^ready$/, tab.page.getByRole("banner"));
+  assert.equal(await tab.page.getByRole("alert").count(), 0);
 });
