@@ -8,9 +8,6 @@ export interface CallReport extends Omit<RecentCall, "messageId" | "correlationI
   function: string;
   messageId?: string;
   correlationId?: string;
-  traceId?: string;
-  spanId?: string;
-  parentId?: string;
 }
 
 export interface Call extends CallReport {
@@ -23,6 +20,7 @@ export function reportCall(name: string, call: RecentCall): CallReport {
     ...call,
     function: name,
     messageId: readable(call.messageId),
+    correlationId: readable(call.correlationId),
     failure: failure && { ...failure, ...errorViewOf(failure) },
   };
 }

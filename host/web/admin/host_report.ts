@@ -82,7 +82,7 @@ function reportFunction(deployment: Deployment, history: History): FunctionRepor
     queues: queuesOf(deployment),
     state: stateOf(deployment),
     code: serving?.definition.codeHash,
-    cause: state && "cause" in state ? excerpt(state.cause) : undefined,
+    cause: state?.kind === "failing" ? excerpt(state.cause) : undefined,
     problem: problem && errorViewOf(problem),
     inFlight: stats?.inFlight ?? 0,
     workers,

@@ -1,5 +1,6 @@
 // Follows one message: the recent calls that it caused on all hosts, as a tree.
 
+import type { RecentCall } from "../../dispatch/stats.ts";
 import { readable } from "../../message/bytes.ts";
 import { type Call, type CallReport, reportCall } from "./calls.ts";
 import { type Gathered, type Sources, withHosts } from "./sources.ts";
@@ -69,10 +70,8 @@ export function treeOf(matches: Call[], others: Call[]): Trace["calls"] {
   return [...rows.values()];
 }
 
-function idsOf(
-  call: Partial<Record<"traceId" | "messageId" | "correlationId", string | Uint8Array>>,
-): (string | undefined)[] {
-  return [call.traceId, call.messageId, call.correlationId].map((id) => readable(id));
+function idsOf({ traceId, messageId, correlationId }: RecentCall): (string | undefined)[] {
+  return [traceId, readable(messageId), readable(correlationId)];
 }
 
 function startOf({ at, duration }: Pick<Call, "at" | "duration">): number {

@@ -79,11 +79,7 @@ function instanceAlertsOf({ state, problem, cause }) {
   }
   if (state === "failing") alerts.push({ tone: "bad", headline: "Takes no messages", text: cause });
   if (state === "tripped") {
-    alerts.push({
-      tone: "bad",
-      headline: "Its breaker has tripped, so messages wait",
-      text: cause,
-    });
+    alerts.push({ tone: "bad", headline: "Its breaker has tripped, so messages wait" });
   }
   return alerts;
 }

@@ -28,12 +28,13 @@ const FIRST = {
     publish("mail", order);
   }`),
   "functions/audit.js": source("() => {}"),
+  "functions/ledger.js": source("() => {}"),
 };
 const SECOND = {
   ...COMMON,
   "functions/price.js": price("new"),
   "functions/audit.js": "connect();",
-  "functions/stock.js": source("(order, { publish }) => publish('audit', order)"),
+  "functions/stock.js": source("(order, { publish }) => publish('ledger', order)"),
   "functions/mail.js": source("() => { throw new Error('at smtp://app:hunter2@mail') }", {
     retry: false,
   }),
@@ -139,10 +140,10 @@ Deno.test("one order is followed across the hosts by any of its ids", inChromium
     const rows = page.getByRole("rowheader");
     await until(`the tree of ${id}`, async () => `${await rows.allTextContents()}` === `${tree}`);
   };
-  await search(calls[1].messageId, ["stock", "└─ audit"]);
+  await search(calls[1].messageId, ["stock", "└─ ledger"]);
   for (const id of ["order-7", "basket-7", calls[0].traceId]) {
     await search("unknown", []);
-    await search(id, ["order", "└─ stock", "   └─ audit", "└─ mail"]);
+    await search(id, ["order", "└─ stock", "   └─ ledger", "└─ mail"]);
   }
   await sees(/^[\d.]+ m?s$/, row(/stock/));
   await sees("dead letter", row(/mail/));

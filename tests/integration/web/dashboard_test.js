@@ -33,6 +33,9 @@ const FILES = {
   "functions/parse.js": `import { z } from "zod";
     export const config = { retry: false };
     export default (input) => z.object({ to: z.object({ email: z.email() }) }).parse(input);`,
+  "functions/outage.js": source("() => { throw new Error('Mail is down') }", {
+    breaker: { after: 2, wait: "1m" },
+  }),
   "functions/chatty.js": source(
     `({ lines, say, fail }, { log }) => {
       for (let n = 0; n < lines; n++) log.info(say + " " + n);
@@ -116,6 +119,13 @@ Deno.test("Needs attention gives every trouble of a function, legibly", inChromi
   await tab.sees("Paused, with 2 messages waiting", alert);
 });
 
+Deno.test("a tripped breaker needs attention", inChromium, async () => {
+  await using tab = await visit();
+  await times(3, () => tab.peer.send("outage"));
+  await tab.sees(/^tripped$/, tab.row(/^outage/));
+  await tab.sees(/^outage\s*Its breaker has tripped/, tab.region("Needs attention"));
+});
+
 Deno.test("a silent broker is named as the cause of the dashes", inChromium, async () => {
   await using own = await scene({ "functions/job.js": source("() => {}") }, { start: false });
   await using network = await proxy(own.vhost);
@@ -151,9 +161,8 @@ Deno.test("a failed message is found, and replayed after the fix", inChromium, a
 
 Deno.test("a failure's log lines outlast the others, and can be found", inChromium, async () => {
   const { peer } = await shop();
-  const headers = { traceparent: `00-${"1".repeat(32)}-${"2".repeat(16)}-01` };
   await peer.call("chatty", { lines: 1, say: "before" });
-  await peer.call("chatty", { lines: 2, say: "reserving", fail: true }, { headers });
+  await peer.call("chatty", { lines: 2, say: "reserving", fail: true });
   await peer.call("chatty", { lines: 1100, say: "routine" });
   await using tab = await visit("function/chatty");
   const { page, sees, region, row, dialog } = tab;
