@@ -15,7 +15,10 @@ export async function nodeGroup() {
   const installation = await testInstallation();
   await using cleanup = new AsyncDisposableStack();
   const folder = cleanup.use(await tempFolder());
-  const epmd = cleanup.adopt(await startEpmd(installation, folder.path), (it) => it.stop());
+  const epmd = cleanup.adopt(
+    await startEpmd(installation, folder.path),
+    (epmd) => epmd.stop(),
+  );
   const shared = { installation, epmdPort: epmd.port, cookie: crypto.randomUUID() };
   const owned = cleanup.move();
   return {

@@ -10,21 +10,23 @@ import { project } from "./project.js";
 export async function scene(files, { start = true, ...options } = {}) {
   await using cleanup = new AsyncDisposableStack();
   const vhost = cleanup.use(await freshVhost());
-  const it = {
+  const fixture = {
     vhost,
     project: cleanup.use(await project(files)),
     peer: cleanup.use(await peer(vhost.url)),
   };
-  const host = start ? cleanup.use(await startHost(it.project, vhost.url, options)) : undefined;
+  const host = start
+    ? cleanup.use(await startHost(fixture.project, vhost.url, options))
+    : undefined;
   const owned = cleanup.move();
   return {
-    ...it,
+    ...fixture,
     host,
     /** Another host on the same project. It ends with the scene. */
     startHost: async ({ url = vhost.url, ...more } = {}) =>
-      owned.use(await startHost(it.project, url, more)),
+      owned.use(await startHost(fixture.project, url, more)),
     /** Runs a `warren` command against the vhost. */
-    warren: (...args) => it.project.run(args, { env: { AMQP_URL: vhost.url } }),
+    warren: (...args) => fixture.project.run(args, { env: { AMQP_URL: vhost.url } }),
     [Symbol.asyncDispose]: () => owned.disposeAsync(),
   };
 }

@@ -7,38 +7,40 @@ import { project } from "../support/project.js";
 import { Ledger } from "./chaos/ledger.js";
 import { functionOf, KEY_SPAN, kindOf, messageOf } from "./chaos/messages.js";
 import { ACKS_EARLY, chaos, CLUSTER } from "./chaos/run.js";
+import { shared } from "../support/shared.js";
 
-Deno.test("a cluster", async (t) => {
-  await using brokers = await cluster(CLUSTER);
+const threeNodes = shared(async (use) => {
+  const brokers = use(await cluster(CLUSTER));
+  return { brokers };
+});
 
-  await t.step(
-    "loses no message to killed workers, hosts and nodes, cuts, an alarm, pauses or an edit",
-    async () => {
-      const report = await chaos(brokers.nodes, { messages: 3000, seed: 1, rounds: 1 });
-      assert.deepEqual([report.confirmed, report.lost, report.wrong], [3000, [], []]);
-      assert.deepEqual([report.outOfOrder, report.trouble], [[], undefined]);
-      assert.ok(report.sequenced > 100);
-    },
-  );
+Deno.test("a cluster loses no message to killed workers, hosts and nodes, cuts, an alarm, pauses or an edit", async () => {
+  const { brokers } = await threeNodes();
+  const report = await chaos(brokers.nodes, { messages: 3000, seed: 1, rounds: 1 });
+  assert.deepEqual([report.confirmed, report.lost, report.wrong], [3000, [], []]);
+  assert.deepEqual([report.outOfOrder, report.trouble], [[], undefined]);
+  assert.ok(report.sequenced > 100);
+});
 
-  await t.step("is failed over, and a queue whose node is down is waited for", async () => {
-    const [first, , last] = brokers.nodes;
-    await using files = await project({
-      "functions/post.js": `export const config = { queue: { type: "quorum" } };
+Deno.test("a cluster is failed over, and a queue whose node is down is waited for", async () => {
+  await using fixture = await threeNodes.take();
+  const { brokers } = fixture;
+  const [first, , last] = brokers.nodes;
+  await using files = await project({
+    "functions/post.js": `export const config = { queue: { type: "quorum" } };
         export default (text, ctx) => ctx.publish("classic", text);`,
-    });
-    await using onFirst = await peer(first.url);
-    await onFirst.channel.assertQueue("classic");
-    await using host = await startHost(files, brokers.url);
-    await first.stop();
-    await host.logged({ message: /Connected to/ }, 2);
-    await using onLast = await peer(last.url);
-    await onLast.send("post", "kept", { persistent: true });
-    const { message } = await host.logged({ message: /Waiting for room|Moved a message/ });
-    assert.match(message, /Waiting for room/);
-    await first.start();
-    assert.equal((await onLast.take("classic")).text, "kept");
   });
+  await using onFirst = await peer(first.url);
+  await onFirst.channel.assertQueue("classic");
+  await using host = await startHost(files, brokers.url);
+  await first.stop();
+  await host.logged({ message: /Connected to/ }, 2);
+  await using onLast = await peer(last.url);
+  await onLast.send("post", "kept", { persistent: true });
+  const { message } = await host.logged({ message: /Waiting for room|Moved a message/ });
+  assert.match(message, /Waiting for room/);
+  await first.start();
+  assert.equal((await onLast.take("classic")).text, "kept");
 });
 
 Deno.test("the checker catches a host that acks early", async () => {

@@ -29,20 +29,20 @@ function filesIn(page) {
 
 /** Runs each `$ warren` line, and checks the lines below it against its output and the host's log. */
 async function follow(page) {
-  await using it = await scene(filesIn(page));
+  await using fixture = await scene(filesIn(page));
   const steps = blocks(page, "console").flatMap((block) => block.split(/^\$ /m).slice(1))
     .map((step) => step.trim().split("\n")).filter(([command]) => /\bwarren /.test(command));
   assert.ok(steps.length > 0);
   for (const [command, ...expected] of steps) {
     const words = command.replace(/.*?\bwarren /, "").match(/"[^"]*"|'[^']*'|\S+/g);
-    const { code, stdout, stderr } = await it.warren(
+    const { code, stdout, stderr } = await fixture.warren(
       ...words.map((word) => word.replace(/^(["'])(.*)\1$/, "$2")),
     );
     assert.equal(code, 0, `${command}: ${stderr}`);
     assert.ok(expected.length > 0, command);
     for (const line of expected) {
       const [, name, message] = /^\[(\S+)\] (.*)/.exec(line) ?? [];
-      if (name) await it.host.logged({ function: name, message });
+      if (name) await fixture.host.logged({ function: name, message });
       else assert.equal(stdout.trim(), line);
     }
   }
@@ -52,18 +52,16 @@ Deno.test("the README's function answers as the README says", () => follow("READ
 
 Deno.test("each recipe of the cookbook does what it shows", () => follow("docs/cookbook.md"));
 
-Deno.test("every function in the manual loads, with a valid config", async (t) => {
-  for (const page of PAGES) {
-    const files = filesIn(page);
-    if (Object.keys(files).length === 1) continue;
-    await t.step(page, async () => {
-      await using folder = await project(files);
-      const { code, stdout, stderr } = await folder.run(["check"]);
-      assert.equal(code, 0, stderr);
-      assert.match(stdout, /^[1-9]\d* functions?, 0 problems/);
-    });
-  }
-});
+for (const page of PAGES) {
+  const files = filesIn(page);
+  if (Object.keys(files).length === 1) continue;
+  Deno.test(`every function in ${page} loads, with a valid config`, async () => {
+    await using folder = await project(files);
+    const { code, stdout, stderr } = await folder.run(["check"]);
+    assert.equal(code, 0, stderr);
+    assert.match(stdout, /^[1-9]\d* functions?, 0 problems/);
+  });
+}
 
 Deno.test("every link in the manual leads somewhere, and the README lists every page", () => {
   const slug = (heading) => heading.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-");

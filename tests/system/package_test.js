@@ -9,6 +9,7 @@ import { firstSteps, workplace } from "../support/installed.js";
 import { peer } from "../support/peer.js";
 import { run } from "../support/programs.js";
 import { CHECKOUT } from "../support/project.js";
+import { shared } from "../support/shared.js";
 import { until } from "../support/wait.js";
 
 /** `--no`: if the install has failed, npx must not look for the name in a registry. */
@@ -47,51 +48,27 @@ const HELD = `export default async () => {
 
 const familyOf = (pid) => [pid, ...childrenOf(pid).flatMap(familyOf)];
 
-Deno.test("the tarball works on a machine with only Node, and no install scripts", async (t) => {
-  await using vhost = await freshVhost();
-  await using caller = await peer(vhost.url);
-  await using place = await workplace(vhost.url, NPX, { nodeOnly: true });
+async function killFamily({ pid }) {
+  const family = familyOf(pid);
+  Deno.kill(-pid, "SIGKILL");
+  await until("every process to end", () => !family.some(isAlive));
+}
+
+/** The tarball, installed on a machine with only Node, and with no install scripts. */
+const installedTarball = shared(async (use) => {
+  const vhost = use(await freshVhost());
+  const caller = use(await peer(vhost.url));
+  const place = use(await workplace(vhost.url, NPX, { nodeOnly: true }));
   await run(Deno.execPath(), ["task", "pack", place.outside], { cwd: CHECKOUT });
   const tarball = join(place.outside, `warren-${manifest.version}.tgz`);
   await place.sh('npm install --ignore-scripts "$1"', tarball);
-  await using host = await firstSteps(place, "npx --no -- deno");
-
-  await t.step("the dashboard and what it imports are served", async () => {
-    const { origin } = await host.logged({ event: "admin" });
-    for (const path of ["/", "/assets/main.js", "/assets/vendor/preact/hooks.js"]) {
-      const response = await fetch(origin + path);
-      assert.ok(await response.text());
-      assert.equal(response.status, 200, path);
-    }
-  });
-
-  await t.step("plain Node calls a function", async () => {
-    place.write("caller.mjs", NODE_CALLER);
-    assert.equal(await place.sh("node caller.mjs"), "Hello, Node! true PermanentError\n");
-  });
-
-  await t.step("the types hold in Deno and in tsc", async () => {
-    place.write("typed.mts", TYPED_CALLER);
-    await place.sh(`
-      npx --no -- deno check typed.mts
-      npm install --ignore-scripts --prefix ../tools typescript@5.9.3
-      ../tools/node_modules/.bin/tsc --noEmit --strict --module nodenext --target es2022 \
-        --lib es2022 typed.mts`);
-  });
-
-  await t.step("a stack has the function's lines and none of Warren's", async () => {
-    place.write("functions/throws.ts", 'export default () => { throw new Error("boom"); };');
-    await until("its queue", async () => (await vhost.queues()).some((q) => q.name === "throws"));
-    assert.equal((await caller.call("throws")).error, "failed");
-    const record = JSON.stringify(await host.logged({ message: /boom/ }));
-    assert.match(record, /throws\.ts:1/);
-    assert.doesNotMatch(record, /node_modules/);
-  });
-
-  await t.step("the exit code comes through", async () => {
-    assert.equal(await place.sh(`${NPX} nonsense || echo $?`), "2\n");
-  });
-
+  await killFamily(await firstSteps(place, "npx --no -- deno"));
+  place.write("functions/held.ts", HELD);
+  /** A host under npx, whose disposal kills all its processes. */
+  const dev = async () => {
+    const host = await place.dev();
+    return { ...host, [Symbol.asyncDispose]: () => killFamily(host) };
+  };
   const drains = async (host, stop) => {
     const before = host.find({ message: "holding" }).length;
     const reply = caller.call("held");
@@ -109,35 +86,86 @@ Deno.test("the tarball works on a machine with only Node, and no install scripts
       Deno.removeSync(join(place.root, "functions/_go"));
     }
   };
-  place.write("functions/held.ts", HELD);
-  await until("its queue", async () => (await vhost.queues()).some((q) => q.name === "held"));
+  return { vhost, caller, place, tarball, dev, drains };
+});
 
-  await t.step("Ctrl-C through npx drains, and leaves nothing", async () => {
-    await drains(host, (pid) => Deno.kill(-pid, "SIGINT"));
-  });
-  for (const signal of ["SIGTERM", "SIGKILL"]) {
-    await t.step(`so does ${signal} to npx alone`, async () => {
-      await using host = await place.dev();
-      await drains(host, (pid) => Deno.kill(pid, signal));
-    });
+Deno.test("from the tarball, the dashboard and what it imports are served", async () => {
+  const { dev } = await installedTarball();
+  await using host = await dev();
+  const { origin } = await host.logged({ event: "admin" });
+  for (const path of ["/", "/assets/main.js", "/assets/vendor/preact/hooks.js"]) {
+    const response = await fetch(origin + path);
+    assert.ok(await response.text());
+    assert.equal(response.status, 200, path);
   }
-  await t.step("without npx the command is the host, and SIGTERM ends it with 0", async () => {
-    await using host = await place.dev("node_modules/.bin/warren");
-    assert.equal(host.find({ event: "ready" })[0].pid, host.pid);
-    assert.equal((await host.stop()).code, 0);
-  });
+});
 
-  await t.step("with only Deno, the unpacked tarball has its types", async () => {
-    await using other = await workplace(vhost.url, "../package/bin/warren");
-    other.write("typed.mts", TYPED_CALLER);
-    await other.sh(`tar -xzf "$1" -C .. && ${other.command} init && deno check`, tarball);
-  });
+Deno.test("from the tarball, plain Node calls a function", async () => {
+  const { dev, place } = await installedTarball();
+  await using _host = await dev();
+  place.write("caller.mjs", NODE_CALLER);
+  assert.equal(await place.sh("node caller.mjs"), "Hello, Node! true PermanentError\n");
+});
 
-  await t.step("a project elsewhere can use this copy, as after npm install -g", async () => {
-    const command = `'${place.root}/node_modules/.bin/warren'`;
-    await using other = await workplace(vhost.url, command);
-    await using _host = await firstSteps(other, "deno");
+Deno.test("from the tarball, the types hold in Deno and in tsc", async () => {
+  const { place } = await installedTarball();
+  place.write("typed.mts", TYPED_CALLER);
+  await place.sh(`
+      npx --no -- deno check typed.mts
+      npm install --ignore-scripts --prefix ../tools typescript@5.9.3
+      ../tools/node_modules/.bin/tsc --noEmit --strict --module nodenext --target es2022 \
+        --lib es2022 typed.mts`);
+});
+
+Deno.test("from the tarball, a stack has the function's lines and none of Warren's", async () => {
+  const { caller, dev, place, vhost } = await installedTarball();
+  await using host = await dev();
+  place.write("functions/throws.ts", 'export default () => { throw new Error("boom"); };');
+  await until("its queue", async () => (await vhost.queues()).some((q) => q.name === "throws"));
+  assert.equal((await caller.call("throws")).error, "failed");
+  const record = JSON.stringify(await host.logged({ message: /boom/ }));
+  assert.match(record, /throws\.ts:1/);
+  assert.doesNotMatch(record, /node_modules/);
+});
+
+Deno.test("from the tarball, the exit code comes through", async () => {
+  const { place } = await installedTarball();
+  assert.equal(await place.sh(`${NPX} nonsense || echo $?`), "2\n");
+});
+
+Deno.test("from the tarball, Ctrl-C through npx drains, and leaves nothing", async () => {
+  const { drains, place } = await installedTarball();
+  await using host = await place.dev();
+  await drains(host, (pid) => Deno.kill(-pid, "SIGINT"));
+});
+
+for (const signal of ["SIGTERM", "SIGKILL"]) {
+  Deno.test(`from the tarball, ${signal} to npx alone drains, and leaves nothing`, async () => {
+    const { drains, place } = await installedTarball();
+    await using host = await place.dev();
+    await drains(host, (pid) => Deno.kill(pid, signal));
   });
+}
+
+Deno.test("from the tarball, without npx the command is the host, and SIGTERM ends it with 0", async () => {
+  const { place } = await installedTarball();
+  await using host = await place.dev("node_modules/.bin/warren");
+  assert.equal(host.find({ event: "ready" })[0].pid, host.pid);
+  assert.equal((await host.stop()).code, 0);
+});
+
+Deno.test("from the tarball, with only Deno, the unpacked tarball has its types", async () => {
+  const { tarball, vhost } = await installedTarball();
+  await using other = await workplace(vhost.url, "../package/bin/warren");
+  other.write("typed.mts", TYPED_CALLER);
+  await other.sh(`tar -xzf "$1" -C .. && ${other.command} init && deno check`, tarball);
+});
+
+Deno.test("from the tarball, a project elsewhere can use this copy, as after npm install -g", async () => {
+  const { place, vhost } = await installedTarball();
+  const command = `'${place.root}/node_modules/.bin/warren'`;
+  await using other = await workplace(vhost.url, command);
+  await using _host = await firstSteps(other, "deno");
 });
 
 Deno.test("a git URL works on a machine with only Node", async () => {

@@ -4,6 +4,7 @@ import { fromPortable, toPortable } from "../../host/config/portable.ts";
 import { toSettings } from "../../host/config/to_settings.ts";
 import { project } from "../support/project.js";
 import { scene } from "../support/scene.js";
+import { shared } from "../support/shared.js";
 
 const OK = "export default () => 'ok';";
 const withConfig = (config) => `export const config = ${config}; ${OK}`;
@@ -129,8 +130,8 @@ Deno.test("a function is named by its path, and helpers and tests are not functi
     ...["a.d.ts", "a_test.ts", "a.test.js", "a.json", "a.ts~", "README.md"],
   ];
   const files = [...found, ...skipped].map((file) => [`functions/${file}`, OK]);
-  await using it = await project(Object.fromEntries(files));
-  const listed = JSON.parse((await it.run(["list", "--json"])).stdout);
+  await using fixture = await project(Object.fromEntries(files));
+  const listed = JSON.parse((await fixture.run(["list", "--json"])).stdout);
   const names = ["a", "b", "c", "d", "deep.er.e", "latest", "é f"];
   assert.deepEqual(
     listed.map(({ name, file, queue }) => [name, file, queue?.name]),
@@ -138,7 +139,7 @@ Deno.test("a function is named by its path, and helpers and tests are not functi
   );
 });
 
-Deno.test("a broken function stops alone, with its file and the cause", async (t) => {
+const brokenScene = shared(async (use) => {
   const broken = {
     "syntax.ts": ["export default (a: => {", /syntax.ts:1:\d+/],
     "nothing.ts": ["export const a = 1;", /default export must be a function/],
@@ -150,32 +151,38 @@ Deno.test("a broken function stops alone, with its file and the cause", async (t
     "a.b.ts": [OK, /functions\/a\/b.ts would be the function "a.b" too/],
   };
   const files = Object.entries(broken).map(([file, [text]]) => [`functions/${file}`, text]);
-  await using it = await scene({
-    ...Object.fromEntries(files),
-    ...{ "functions/a/b.ts": OK, "functions/good.ts": OK, "functions/loop.ts": "while (true);" },
-  });
+  const fixture = use(
+    await scene({
+      ...Object.fromEntries(files),
+      ...{ "functions/a/b.ts": OK, "functions/good.ts": OK, "functions/loop.ts": "while (true);" },
+    }),
+  );
+  return { ...fixture, broken, files };
+});
 
-  await t.step("the rest serve", async () => {
-    await it.host.logged({ function: "good", event: "serving" });
-    assert.equal((await it.peer.call("good")).text, "ok");
-    const queues = (await it.vhost.queues()).filter(({ name }) => !/^(warren|amq)\./.test(name));
-    assert.deepEqual(queues.map(({ name }) => name).sort(), ["good", "good.dead"]);
-  });
+Deno.test("a broken function stops alone, and the rest serve", async () => {
+  const { host, peer, vhost } = await brokenScene();
+  await host.logged({ function: "good", event: "serving" });
+  assert.equal((await peer.call("good")).text, "ok");
+  const queues = (await vhost.queues()).filter(({ name }) => !/^(warren|amq)\./.test(name));
+  assert.deepEqual(queues.map(({ name }) => name).sort(), ["good", "good.dead"]);
+});
 
-  await t.step("the host's log and check say the same", async () => {
-    // check would wait for the loop too.
-    await using copy = await project({ ...Object.fromEntries(files), "functions/a/b.ts": OK });
-    const { code, stdout, stderr } = await copy.run(["check"]);
-    assert.deepEqual([code, stdout], [1, "8 functions, 8 problems\n"]);
-    for (const [file, [, cause]] of Object.entries(broken)) {
-      const named = new RegExp(`functions/${file}: `);
-      assert.match((await it.host.logged({ level: "error", message: named })).message, cause);
-      assert.match(stderr.split(/^(?=functions\/)/m).find((text) => named.test(text)), cause);
-    }
-  });
+Deno.test("the host's log and check both give a broken function's file and the cause", async () => {
+  const { broken, files, host } = await brokenScene();
+  // check would wait for the loop too.
+  await using copy = await project({ ...Object.fromEntries(files), "functions/a/b.ts": OK });
+  const { code, stdout, stderr } = await copy.run(["check"]);
+  assert.deepEqual([code, stdout], [1, "8 functions, 8 problems\n"]);
+  for (const [file, [, cause]] of Object.entries(broken)) {
+    const named = new RegExp(`functions/${file}: `);
+    assert.match((await host.logged({ level: "error", message: named })).message, cause);
+    assert.match(stderr.split(/^(?=functions\/)/m).find((text) => named.test(text)), cause);
+  }
+});
 
-  await t.step("an endless loop at the top level is ended", async () => {
-    await it.host.logged({ level: "error", message: /functions\/loop.ts: .*10s/ });
-    assert.equal((await it.peer.call("good")).text, "ok");
-  });
+Deno.test("an endless loop at the top level is ended", async () => {
+  const { host, peer } = await brokenScene();
+  await host.logged({ level: "error", message: /functions\/loop.ts: .*10s/ });
+  assert.equal((await peer.call("good")).text, "ok");
 });

@@ -2,13 +2,14 @@
 
 import assert from "node:assert/strict";
 import { isAtLeast, privateBroker } from "../../support/broker.js";
-import { together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
 import { startHost } from "../../support/host.js";
 import { functions, numberOf, sendNumbered } from "../../support/numbered.js";
 import { peer as connect } from "../../support/peer.js";
 import { project } from "../../support/project.js";
 import { rabbitmq43 } from "../../support/rabbitmq43.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 
@@ -47,33 +48,51 @@ async function spendsAttempts(peer, seen, name) {
   assert.deepEqual([attempts[0], attempts[1], attempts.at(-1)], [1, 1, 2]);
 }
 
-Deno.test("a run that outlasts the broker's consumer_timeout", async (t) => {
-  await using broker = await privateBroker({
-    config: [`consumer_timeout = ${TIMEOUT}`],
-    // By default a channel looks for overdue acks once a minute.
-    advanced: { channel_tick_interval: 200 },
-  });
-  await using peer = await connect(broker.url);
-  await using seen = witness();
+/** Runs `check` on a host whose broker behaves as 4.3 does. */
+async function on43(sources, queues, check) {
+  await using fixture = await scene(functions(sources), { start: false });
+  const plan = { quorum: [], classic: [], timeout: TIMEOUT, ...queues };
+  await using newer = await rabbitmq43(fixture.vhost, plan);
+  await check({ ...fixture, newer, host: await fixture.startHost({ url: newer.url }) });
+}
 
-  await using files = await project(functions({
-    classic: seen.source(config("classic"), ENDLESS),
-    quorum: seen.source(config("quorum"), ENDLESS),
-    ordered: seen.source(config("quorum", `orderBy: () => "one"`), ENDLESS),
-  }));
-  await using _host = await startHost(files, broker.url);
+const shortTimeoutScene = shared(async (use) => {
+  const broker = use(
+    await privateBroker({
+      config: [`consumer_timeout = ${TIMEOUT}`],
+      // By default a channel looks for overdue acks once a minute.
+      advanced: { channel_tick_interval: 200 },
+    }),
+  );
+  const peer = use(await connect(broker.url));
+  const seen = use(witness());
 
-  const on43 = async (sources, queues, check) => {
-    await using it = await scene(functions(sources), { start: false });
-    const plan = { quorum: [], classic: [], timeout: TIMEOUT, ...queues };
-    await using newer = await rabbitmq43(it.vhost, plan);
-    await check({ ...it, newer, host: await it.startHost({ url: newer.url }) });
-  };
+  const files = use(
+    await project(functions({
+      classic: seen.source(config("classic"), ENDLESS),
+      quorum: seen.source(config("quorum"), ENDLESS),
+      ordered: seen.source(config("quorum", `orderBy: () => "one"`), ENDLESS),
+    })),
+  );
+  const _host = use(await startHost(files, broker.url));
+  // From 4.3 the host can raise the timeout, so no run outlasts it.
+  const canBeRaised = await isAtLeast("4.3", broker.url);
+  return { peer, seen, canBeRaised };
+});
 
-  const beforeItCouldBeRaised = {
-    "spends an attempt, on a classic queue": () => spendsAttempts(peer, seen, "classic"),
-    "spends an attempt, on a quorum queue": () => spendsAttempts(peer, seen, "quorum"),
-    "is a dead letter at once if it is ordered, and its key moves on": async () => {
+concurrentTests({
+  "a run that outlasts consumer_timeout spends an attempt, on a classic queue": async () => {
+    const { canBeRaised, peer, seen } = await shortTimeoutScene();
+    if (!canBeRaised) await spendsAttempts(peer, seen, "classic");
+  },
+  "a run that outlasts consumer_timeout spends an attempt, on a quorum queue": async () => {
+    const { canBeRaised, peer, seen } = await shortTimeoutScene();
+    if (!canBeRaised) await spendsAttempts(peer, seen, "quorum");
+  },
+  "a run that outlasts consumer_timeout is a dead letter at once if it is ordered, and its key moves on":
+    async () => {
+      const { canBeRaised, peer, seen } = await shortTimeoutScene();
+      if (canBeRaised) return;
       await sendNumbered(peer, "ordered", 3);
       await attemptsUntilDead(peer, seen, "ordered", 1);
       await seen.saw("ordered 2");
@@ -82,10 +101,9 @@ Deno.test("a run that outlasts the broker's consumer_timeout", async (t) => {
       assert.ok(seen.of("ordered 0").at(-1).began < others[0].began);
       assert.equal(await peer.depth("ordered.dead"), 0);
     },
-  };
-  await together(t, {
-    ...!await isAtLeast("4.3", broker.url) && beforeItCouldBeRaised,
-    "is aborted by the cancel that 4.3 sends, and publishes nothing": () => {
+  "a run that outlasts consumer_timeout is aborted by the cancel that 4.3 sends, and publishes nothing":
+    async () => {
+      const { seen } = await shortTimeoutScene();
       const handler = `async ({ id }, ctx) => {
         ctx.publish("out", { again: ctx.message.redelivered });
         ctx.signal.onabort = () => ctx.log.info("aborted");
@@ -105,7 +123,9 @@ Deno.test("a run that outlasts the broker's consumer_timeout", async (t) => {
         assert.ok(aborted());
       });
     },
-    "is allowed for by x-consumer-timeout, wherever the broker takes that": () => {
+  "a run that outlasts consumer_timeout is allowed for by x-consumer-timeout, wherever the broker takes that":
+    async () => {
+      const { seen } = await shortTimeoutScene();
       const sources = {
         takes: seen.source(config("quorum")),
         refuses: seen.source(config("classic")),
@@ -121,5 +141,4 @@ Deno.test("a run that outlasts the broker's consumer_timeout", async (t) => {
         assert.deepEqual(host.find({ level: /warn|error/ }), []);
       });
     },
-  });
 });

@@ -2,11 +2,12 @@
 
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
+import { concurrentTests } from "../../support/concurrent_tests.js";
 import { consumersOf, CONTROLLED, limitDeliveries, tell } from "../../support/controls.js";
-import { together } from "../../support/function_source.js";
 import { allOf, functions, sendNumbered, upTo } from "../../support/numbered.js";
 import { proxy } from "../../support/proxy.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 
@@ -22,14 +23,14 @@ const HANDLER = `async ({ id }, ctx) => {
 const quorum = (args = {}) => ({ queue: { type: "quorum", arguments: args }, timeout: "5m" });
 
 /** A host behind a proxy, with a function for each of `configs`. `limit` is a catch-all policy. */
-async function stage(configs, limit) {
+async function proxiedScene(configs, limit) {
   await using cleanup = new AsyncDisposableStack();
   const seen = cleanup.use(witness());
   const sources = Object.entries(configs)
     .map(([name, config]) => [name, seen.source(JSON.stringify(config), HANDLER)]);
   const files = functions({ ...Object.fromEntries(sources), ping: "export default () => {};" });
-  const it = cleanup.use(await scene(files, { start: false }));
-  const { peer, vhost } = it;
+  const fixture = cleanup.use(await scene(files, { start: false }));
+  const { peer, vhost } = fixture;
   if (limit !== undefined) await limitDeliveries(vhost, ".*", limit);
   const done = await peer.collect("done");
 
@@ -38,7 +39,7 @@ async function stage(configs, limit) {
     if (payload.readUInt32BE() === DELIVER && !payload.includes("ping")) deliveries++;
   };
   const network = cleanup.use(await proxy(vhost, { intercept }));
-  const host = await it.startHost({ url: network.url, env: CONTROLLED });
+  const host = await fixture.startHost({ url: network.url, env: CONTROLLED });
 
   /** Waits until the host has answered three calls in a row with no other delivery between. */
   const quiet = () =>
@@ -92,30 +93,55 @@ async function stage(configs, limit) {
 }
 
 async function cutsUnder(config, limit) {
-  await using it = await stage({ cut: config }, limit);
-  await it.cuts("cut", 4);
+  await using fixture = await proxiedScene({ cut: config }, limit);
+  await fixture.cuts("cut", 4);
 }
 
-Deno.test("no message is lost to a delivery limit", async (t) => {
-  await using stated = await stage({
-    three: quorum({ "x-delivery-limit": 3 }),
-    zero: quorum({ "x-delivery-limit": 0 }),
-    unstated: quorum(),
-  });
-  await using strict = await stage({
-    paused: quorum(),
-    everyone: { ...quorum({ "x-expires": 15_000 }), broadcast: true },
-  }, 1);
+const pauseScenes = shared(async (use) => {
+  const stated = use(
+    await proxiedScene({
+      three: quorum({ "x-delivery-limit": 3 }),
+      zero: quorum({ "x-delivery-limit": 0 }),
+      unstated: quorum(),
+    }),
+  );
+  const strict = use(
+    await proxiedScene({
+      paused: quorum(),
+      everyone: { ...quorum({ "x-expires": 15_000 }), broadcast: true },
+    }, 1),
+  );
+  return { stated, strict };
+});
 
-  await together(t, {
-    "at four cuts, with x-delivery-limit 3": () => cutsUnder(quorum({ "x-delivery-limit": 3 })),
-    "at four cuts, under a catch-all policy of 3": () => cutsUnder(quorum(), 3),
-    "at four cuts, under a catch-all policy of 1": () => cutsUnder(quorum(), 1),
-    "at five pauses, with x-delivery-limit 3": () => stated.pauses("three", 5),
-    "at two pauses, with x-delivery-limit 0": () => stated.pauses("zero", 2),
-    "at 22 pauses, with the broker's default limit": () => stated.pauses("unstated", 22),
-    "at five pauses, under a catch-all policy of 1": () => strict.pauses("paused", 5),
-    "while the host keeps a paused broadcast's queue from expiring": async () => {
+concurrentTests({
+  "no message is lost to a delivery limit at four cuts, with x-delivery-limit 3": () =>
+    cutsUnder(quorum({ "x-delivery-limit": 3 })),
+  "no message is lost to a delivery limit at four cuts, under a catch-all policy of 3": () =>
+    cutsUnder(quorum(), 3),
+  "no message is lost to a delivery limit at four cuts, under a catch-all policy of 1": () =>
+    cutsUnder(quorum(), 1),
+  "no message is lost to a delivery limit at five pauses, with x-delivery-limit 3": async () => {
+    const { stated } = await pauseScenes();
+    await stated.pauses("three", 5);
+  },
+  "no message is lost to a delivery limit at two pauses, with x-delivery-limit 0": async () => {
+    const { stated } = await pauseScenes();
+    await stated.pauses("zero", 2);
+  },
+  "no message is lost to a delivery limit at 22 pauses, with the broker's default limit":
+    async () => {
+      const { stated } = await pauseScenes();
+      await stated.pauses("unstated", 22);
+    },
+  "no message is lost to a delivery limit at five pauses, under a catch-all policy of 1":
+    async () => {
+      const { strict } = await pauseScenes();
+      await strict.pauses("paused", 5);
+    },
+  "no message is lost to a delivery limit while the host keeps a paused broadcast's queue from expiring":
+    async () => {
+      const { strict } = await pauseScenes();
       const { host, peer, finished } = strict;
       await tell(host, "pause", "everyone");
       for (const n of upTo(3)) await peer.send(["warren", "everyone"], { id: `everyone ${n}` });
@@ -124,5 +150,4 @@ Deno.test("no message is lost to a delivery limit", async (t) => {
       await tell(host, "resume", "everyone");
       await finished("everyone", 3);
     },
-  });
 });

@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { hex, short } from "../../support/broker_frames.js";
-import { source, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source } from "../../support/function_source.js";
 import { proxy } from "../../support/proxy.js";
 import { scene } from "../../support/scene.js";
 
@@ -40,33 +41,33 @@ function closing(vhost, refuses, code, text) {
 async function deprecatedArgument() {
   const names = Array.from({ length: 8 }, (_, n) => `sound${n}`);
   const old = source(NAME, { queue: { arguments: { "x-queue-master-locator": "min-masters" } } });
-  await using it = await scene({
+  await using fixture = await scene({
     ...Object.fromEntries(names.map((name) => [`functions/${name}.js`, source(NAME)])),
     "functions/old.js": old,
   }, { start: false });
   await using network = await closing(
-    it.vhost,
+    fixture.vhost,
     (payload) => idOf(payload) === QUEUE_DECLARE && payload.includes("x-queue-master-locator"),
     541,
     "INTERNAL_ERROR - Feature `queue_master_locator` is deprecated.",
   );
-  const host = await it.startHost(network);
+  const host = await fixture.startHost(network);
   await host.logged({ function: "old", message: /functions\/old.js.*queue_master_locator/ });
-  for (const name of names) assert.equal((await it.peer.call(name)).text, name);
+  for (const name of names) assert.equal((await fixture.peer.call(name)).text, name);
   assert.deepEqual(host.find({ level: /warn|error/ }).map((record) => record.function), ["old"]);
 }
 
 async function vhostDown() {
-  await using it = await scene({ "functions/plain.js": source(NAME) }, { start: false });
-  const { name } = it.vhost;
+  await using fixture = await scene({ "functions/plain.js": source(NAME) }, { start: false });
+  const { name } = fixture.vhost;
   let down = true;
   await using network = await closing(
-    it.vhost,
+    fixture.vhost,
     (payload) => down && idOf(payload) === CONNECTION_OPEN,
     541,
     `INTERNAL_ERROR - access to vhost '${name}' refused for user 'guest': vhost '${name}' is down`,
   );
-  const host = await it.startHost({ url: network.url, ready: false });
+  const host = await fixture.startHost({ url: network.url, ready: false });
   await host.logged({ message: /is down. Trying again/ });
   down = false;
   await host.logged({ event: "ready", serving: 1 });
@@ -74,9 +75,9 @@ async function vhostDown() {
 
 async function lavinMqWording() {
   const file = source(`(_, { publish }) => publish("nowhere", "")`, { exchange: "events" });
-  await using it = await scene({ "functions/sends.js": file }, { start: false });
+  await using fixture = await scene({ "functions/sends.js": file }, { start: false });
   let reworded = 0;
-  await using network = await proxy(it.vhost, {
+  await using network = await proxy(fixture.vhost, {
     intercept: () => ({ payload }) => {
       const [, kind, name] = /NOT_FOUND - no (queue|exchange) '(.*?)'/.exec(payload) ?? [];
       if (idOf(payload) !== CHANNEL_CLOSE || !kind) return;
@@ -87,15 +88,15 @@ async function lavinMqWording() {
       return refusal(CHANNEL_CLOSE, 404, text, QUEUE_DECLARE);
     },
   });
-  await it.startHost(network);
-  assert.equal((await it.peer.call(["events", "sends"])).error, "unroutable");
-  assert.equal(await it.peer.depth("sends.dead"), 0);
+  await fixture.startHost(network);
+  assert.equal((await fixture.peer.call(["events", "sends"])).error, "unroutable");
+  assert.equal(await fixture.peer.depth("sends.dead"), 0);
   assert.ok(reworded > 0);
 }
 
-Deno.test("a broker that", (t) =>
-  together(t, {
-    "closes the connection over an argument fails that function alone": deprecatedArgument,
-    "says that the vhost is down is waited for": vhostDown,
-    "words a missing queue as LavinMQ does still gets its queues": lavinMqWording,
-  }));
+concurrentTests({
+  "a broker that closes the connection over an argument fails that function alone":
+    deprecatedArgument,
+  "a broker that says that the vhost is down is waited for": vhostDown,
+  "a broker that words a missing queue as LavinMQ does still gets its queues": lavinMqWording,
+});

@@ -11,6 +11,7 @@ import {
   typed,
 } from "../../support/broker_frames.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 
 const text = (value) => typed("S", long(value));
 const stored = (headers, others) =>
@@ -58,54 +59,63 @@ const FIRST_PUBLISHED = {
   headers: { mine: "9007199254740993", CC: ["audit"] },
 };
 
-Deno.test("a host reads what the first release stored", async (t) => {
-  await using it = await scene({
-    "functions/report.js": `
+const reportScene = shared(async (use) => {
+  const fixture = use(
+    await scene({
+      "functions/report.js": `
       export const config = { routingKey: "key" };
       const digits = (_, value) => typeof value === "bigint" ? String(value) : value;
       export default (body, { message, attempt, publish }) =>
         publish("seen", JSON.stringify({ ...message, body, attempt }, digits));`,
-  });
-  using raw = await rawClient(it.vhost.url);
-  await it.peer.channel.assertQueue("seen");
-  const seen = async () => (await it.peer.take("seen")).json;
+    }),
+  );
+  const raw = use(await rawClient(fixture.vhost.url));
+  await fixture.peer.channel.assertQueue("seen");
+  const seen = async () => (await fixture.peer.take("seen")).json;
+  return { ...fixture, raw, seen };
+});
 
-  await t.step("a retry", async () => {
-    await raw.send("report", RETRY, "body");
-    assert.deepEqual(await seen(), { ...FIRST_PUBLISHED, attempt: 3 });
-  });
+Deno.test("a host reads what the first release stored for a retry", async () => {
+  const { raw, seen } = await reportScene();
+  await raw.send("report", RETRY, "body");
+  assert.deepEqual(await seen(), { ...FIRST_PUBLISHED, attempt: 3 });
+});
 
-  await t.step("a delayed message", async () => {
-    await raw.send("warren.due", WRAPPER, "body");
-    assert.deepEqual(await seen(), { ...FIRST_PUBLISHED, attempt: 3 });
-    await raw.send("warren.due", WRAPPER_FOR_EXCHANGE, "body");
-    const { exchange, routingKey, messageId } = await seen();
-    assert.deepEqual([exchange, routingKey, messageId], ["warren", "key", "m-2"]);
-  });
+Deno.test("a host reads what the first release stored for a delayed message", async () => {
+  const { raw, seen } = await reportScene();
+  await raw.send("warren.due", WRAPPER, "body");
+  assert.deepEqual(await seen(), { ...FIRST_PUBLISHED, attempt: 3 });
+  await raw.send("warren.due", WRAPPER_FOR_EXCHANGE, "body");
+  const { exchange, routingKey, messageId } = await seen();
+  assert.deepEqual([exchange, routingKey, messageId], ["warren", "key", "m-2"]);
+});
 
-  await t.step("a dead letter", async () => {
-    await raw.send("report.dead", DEAD_LETTER, "body");
-    const letter = JSON.parse((await it.warren("dead", "show", "report", "--json")).stdout);
-    assert.partialDeepStrictEqual(letter, {
-      ...{ id: "0123456789ab", error: "failed", errorMessage: "Broken", attempts: 5 },
-      ...{ failedAt: "2023-11-14T22:13:20.000Z", function: "report", host: "box.ba9876543210" },
-    });
-    await it.warren("dead", "replay", "report", "0123456789ab");
-    assert.deepEqual(await seen(), { ...FIRST_PUBLISHED, attempt: 1 });
+Deno.test("a host reads what the first release stored for a dead letter", async () => {
+  const { raw, seen, warren } = await reportScene();
+  await raw.send("report.dead", DEAD_LETTER, "body");
+  const letter = JSON.parse((await warren("dead", "show", "report", "--json")).stdout);
+  assert.partialDeepStrictEqual(letter, {
+    ...{ id: "0123456789ab", error: "failed", errorMessage: "Broken", attempts: 5 },
+    ...{ failedAt: "2023-11-14T22:13:20.000Z", function: "report", host: "box.ba9876543210" },
   });
+  await warren("dead", "replay", "report", "0123456789ab");
+  assert.deepEqual(await seen(), { ...FIRST_PUBLISHED, attempt: 1 });
 });
 
 Deno.test("a host does not share a store's function with the first release, whose keys differ", async () => {
-  await using it = await scene({
+  await using fixture = await scene({
     "functions/once.js": `export const config = { idempotency: true }; export default () => 1;`,
   });
-  const { arguments: own } = (await it.vhost.queues()).find(({ name }) =>
+  const { arguments: own } = (await fixture.vhost.queues()).find(({ name }) =>
     name === "warren.store.once"
   );
   // The first release declared its marker with the store's id alone.
   const [id] = /^warren\.sqlite-[\da-f]+-\d+/.exec(own["x-dead-letter-exchange"]);
   const theirs = { ...own, "x-dead-letter-exchange": id };
-  await assert.rejects(it.peer.channel.assertQueue("warren.store.once", { arguments: theirs }), {
-    code: 406,
-  });
+  await assert.rejects(
+    fixture.peer.channel.assertQueue("warren.store.once", { arguments: theirs }),
+    {
+      code: 406,
+    },
+  );
 });

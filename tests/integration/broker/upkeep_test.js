@@ -6,7 +6,8 @@ import { parseAddresses } from "../../../host/broker/connection/address.ts";
 import { Session } from "../../../host/broker/connection/session.ts";
 import { KeepAlive } from "../../../host/broker/topology/keep_alive/mod.ts";
 import { freshVhost, privateBroker } from "../../support/broker.js";
-import { source, times, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source, times } from "../../support/function_source.js";
 import { startHost } from "../../support/host.js";
 import { peer } from "../../support/peer.js";
 import { project } from "../../support/project.js";
@@ -35,7 +36,7 @@ async function pause(host, name) {
 }
 
 async function underExpires() {
-  await using it = await scene({
+  await using fixture = await scene({
     "functions/later.js": LATER,
     "functions/classic.js": source(FAILS, { retry: false, concurrency: 1 }),
     "functions/quorum.js": source(FAILS, { ...QUORUM, retry: false, concurrency: 1 }),
@@ -45,13 +46,13 @@ async function underExpires() {
     "functions/ordered.js": `export const config = { queue: { type: "quorum" }, orderBy: () => "" };
       export default () => {};`,
   }, { start: false });
-  const { peer, vhost } = it;
+  const { peer, vhost } = fixture;
   const quorum = { arguments: { "x-queue-type": "quorum" } };
   await peer.channel.assertQueue("found", quorum);
   await peer.collect("target");
   await using elsewhere = await project({ "functions/afar.js": LATER });
   await using other = await startHost(elsewhere, vhost.url);
-  const host = await it.startHost(TOKEN);
+  const host = await fixture.startHost(TOKEN);
   for (const name of ["paused", "resting", "ordered"]) await pause(host, name);
   // An ordered function's consumer closes a moment after the pause.
   await until("no consumer", async () => !(await peer.channel.checkQueue("ordered")).consumerCount);
@@ -64,7 +65,7 @@ async function underExpires() {
 
   // One delay queue from each of: this host, a command, and a host that then dies.
   await peer.call("later", { to: "target", delay: "1h", body: "" });
-  assert.equal((await it.warren("send", "target", "x", "--delay", "2h")).code, 0);
+  assert.equal((await fixture.warren("send", "target", "x", "--delay", "2h")).code, 0);
   await peer.call("afar", { to: "target", delay: "4h", body: "" });
   await other.kill();
 
@@ -121,17 +122,17 @@ async function manyQueuesHeld() {
 }
 
 async function deadLettersUnderMaxLength() {
-  await using it = await scene({
+  await using fixture = await scene({
     "functions/classic.js": source(FAILS, { retry: false }),
     "functions/quorum.js": source(FAILS, { ...QUORUM, retry: false }),
   });
-  const { peer, host } = it;
-  await setPolicy(it.vhost, { "max-length": 10 }, "\\.dead$");
+  const { peer, host } = fixture;
+  await setPolicy(fixture.vhost, { "max-length": 10 }, "\\.dead$");
   for (const name of ["classic", "quorum"]) {
     for (const n of upTo(60)) await peer.send(name, n);
     await host.logged({ message: new RegExp(`Cannot put a message in ${name}.dead`) });
     const letters = new Set();
-    await peer.channel.consume(`${name}.dead`, (it) => letters.add(`${it?.content}`), {
+    await peer.channel.consume(`${name}.dead`, (letter) => letters.add(`${letter?.content}`), {
       noAck: true,
     });
     await until(() => `60 dead letters, and not ${letters.size}`, () => letters.size === 60);
@@ -158,8 +159,8 @@ async function delaysUnderMaxLength() {
 }
 
 async function relayMeetsFullQueues() {
-  await using it = await scene({ "functions/later.js": LATER });
-  const { peer, host } = it;
+  await using fixture = await scene({ "functions/later.js": LATER });
+  const { peer, host } = fixture;
   const full = { arguments: { "x-max-length": 0, "x-overflow": "reject-publish" } };
   for (const queue of ["warren.delay.1024", "warren.due.dead"]) {
     await peer.channel.assertQueue(queue, full);
@@ -179,14 +180,14 @@ async function relayMeetsFullQueues() {
 
 async function exchangeDeleted() {
   const echo = (exchange) => source("(_, { name }) => name", { exchange, routingKey: "key" });
-  await using it = await scene({
+  await using fixture = await scene({
     "functions/remade.js": echo("remade"),
     "functions/gone.js": echo({ name: "gone", type: "direct" }),
     "functions/readonly.js": echo("theirs"),
     "functions/spared.js": echo("spared"),
   }, { start: false });
-  const { channel } = it.peer;
-  const host = await it.startHost(await it.vhost.addUser({ write: "^(?!theirs$)" }));
+  const { channel } = fixture.peer;
+  const host = await fixture.startHost(await fixture.vhost.addUser({ write: "^(?!theirs$)" }));
   const names = ["remade", "gone", "theirs"];
   for (const name of names) await channel.deleteExchange(name);
   for (const name of ["remade", "theirs"]) await channel.assertExchange(name, "topic");
@@ -194,10 +195,10 @@ async function exchangeDeleted() {
     await host.logged({ function: name, event: "rebound", exchange: name });
   }
   await until("all bindings", async () => {
-    const bindings = await it.vhost.bindings();
+    const bindings = await fixture.vhost.bindings();
     return names.every((name) => bindings.some(({ source }) => source === name));
   });
-  const replies = await Promise.all(names.map((name) => it.peer.call([name, "key"])));
+  const replies = await Promise.all(names.map((name) => fixture.peer.call([name, "key"])));
   assert.deepEqual(replies.map(({ text }) => text), ["remade", "gone", "readonly"]);
   await channel.assertExchange("gone", "direct");
   assert.equal(host.find({ event: "rebound" }).length, 2);
@@ -208,17 +209,17 @@ async function broadcastEnds() {
   const file = (name, broadcast) =>
     seen.source(`{ exchange: "${name}", routingKey: "#", concurrency: 1, timeout: "5m",
       retry: { delay: "100ms" }, broadcast: ${broadcast} }`);
-  await using it = await scene({
+  await using fixture = await scene({
     "functions/edited.js": file("edited", true),
     "functions/stopped.js": file("stopped", true),
   });
-  const { host, peer } = it;
+  const { host, peer } = fixture;
   const [edited, stopped] = ["edited 0", "stopped 0"].map(seen.hold);
   for (const name of ["edited", "stopped"]) {
     await times(150, (n) => peer.send([name, ""], { id: `${name} ${n}` }));
     await seen.saw(`${name} 0`);
   }
-  it.project.write("functions/edited.js", file("edited", false));
+  fixture.project.write("functions/edited.js", file("edited", false));
   await host.logged({ function: "edited", event: "reloaded" });
   // Its retry is addressed to the queue that the function no longer reads.
   edited("throw");
@@ -233,16 +234,16 @@ async function broadcastEnds() {
     record,
   ) => [record.function, record.count]);
   assert.deepEqual(discarded, [["stopped", 150 - seen.of(/^stopped/).length]]);
-  assert.deepEqual((await namesIn(it.vhost)).filter((name) => name.includes("broadcast")), []);
+  assert.deepEqual((await namesIn(fixture.vhost)).filter((name) => name.includes("broadcast")), []);
 }
 
-Deno.test("a running host", (t) =>
-  together(t, {
-    "keeps its queues from expiring, at the cost of no delivery": underExpires,
-    "holds many queues, though one is forbidden and one deleted": manyQueuesHeld,
-    "has inputs wait for room in a dead-letter queue": deadLettersUnderMaxLength,
-    "finds every delay that came due under max-length while it was down": delaysUnderMaxLength,
-    "holds up no delay for a queue of its own that is full": relayMeetsFullQueues,
-    "binds again to an exchange that was deleted": exchangeDeleted,
-    "runs a former broadcast's backlog, and counts what it discards": broadcastEnds,
-  }));
+concurrentTests({
+  "a running host keeps its queues from expiring, at the cost of no delivery": underExpires,
+  "a running host holds many queues, though one is forbidden and one deleted": manyQueuesHeld,
+  "a running host has inputs wait for room in a dead-letter queue": deadLettersUnderMaxLength,
+  "a running host finds every delay that came due under max-length while it was down":
+    delaysUnderMaxLength,
+  "a running host holds up no delay for a queue of its own that is full": relayMeetsFullQueues,
+  "a running host binds again to an exchange that was deleted": exchangeDeleted,
+  "a running host runs a former broadcast's backlog, and counts what it discards": broadcastEnds,
+});

@@ -1,13 +1,15 @@
 import assert from "node:assert/strict";
 import { CallError, connect } from "warren/client";
 import { privateBroker } from "../../support/broker.js";
-import { source, times, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source, times } from "../../support/function_source.js";
 import { startHost } from "../../support/host.js";
 import { nodeProjectWithClient } from "../../support/npm_packages.js";
 import { run } from "../../support/programs.js";
 import { project } from "../../support/project.js";
 import { proxy } from "../../support/proxy.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const FILES = {
@@ -41,35 +43,42 @@ const ON_NODE = `
   await waiting;
   console.log(left);`;
 
-Deno.test("warren/client", async (t) => {
-  await using it = await scene(FILES);
-  const { peer, host, vhost } = it;
-  await using client = await connect(vhost.url, { timeout: "45s" });
+const clientScene = shared(async (use) => {
+  const fixture = use(await scene(FILES));
+  const { peer, vhost } = fixture;
+  const client = use(await connect(vhost.url, { timeout: "45s" }));
   await peer.channel.assertQueue("silent");
   const answer = ({ properties: { replyTo, correlationId } }, body) =>
     peer.send(replyTo, body, { correlationId });
+  return { ...fixture, client, answer };
+});
 
-  await together(t, {
-    "each kind of value comes back as it went": async () => {
-      const values = [30, "30", "", "é", false, null, undefined, [1], { n: 2n ** 64n }];
-      for (const value of [...values, new Uint8Array([255, 0])]) {
-        assert.deepEqual(await client.call("echo", value), value);
-      }
-    },
-    "a foreign reply with no label can be read as bytes": async () => {
-      await peer.channel.assertQueue("binary");
-      const reply = client.call("binary", "", { body: "bytes" });
-      await answer(await peer.take("binary"), new Uint8Array([255, 0]));
-      assert.deepEqual(await reply, new Uint8Array([255, 0]));
-      await assert.rejects(client.call("binary", "", { body: "raw" }), { code: "bad_input" });
-    },
-    "an error reply is a CallError with its code and id": async () => {
-      const error = await client.call("refuse", "sold_out").catch((error) => error);
-      assert.ok(error instanceof CallError);
-      assert.deepEqual([error.code, error.message], ["sold_out", "No"]);
-      await host.logged({ id: error.id });
-    },
-    "a missing queue or exchange fails without waiting, and hurts no other call": async () => {
+concurrentTests({
+  "warren/client: each kind of value comes back as it went": async () => {
+    const { client } = await clientScene();
+    const values = [30, "30", "", "é", false, null, undefined, [1], { n: 2n ** 64n }];
+    for (const value of [...values, new Uint8Array([255, 0])]) {
+      assert.deepEqual(await client.call("echo", value), value);
+    }
+  },
+  "warren/client: a foreign reply with no label can be read as bytes": async () => {
+    const { answer, client, peer } = await clientScene();
+    await peer.channel.assertQueue("binary");
+    const reply = client.call("binary", "", { body: "bytes" });
+    await answer(await peer.take("binary"), new Uint8Array([255, 0]));
+    assert.deepEqual(await reply, new Uint8Array([255, 0]));
+    await assert.rejects(client.call("binary", "", { body: "raw" }), { code: "bad_input" });
+  },
+  "warren/client: an error reply is a CallError with its code and id": async () => {
+    const { client, host } = await clientScene();
+    const error = await client.call("refuse", "sold_out").catch((error) => error);
+    assert.ok(error instanceof CallError);
+    assert.deepEqual([error.code, error.message], ["sold_out", "No"]);
+    await host.logged({ id: error.id });
+  },
+  "warren/client: a missing queue or exchange fails without waiting, and hurts no other call":
+    async () => {
+      const { client } = await clientScene();
       const targets = ["nowhere", { exchange: "none" }, { exchange: "amq.topic", routingKey: "x" }];
       const others = times(50, (n) => client.call("echo", n));
       for (const target of targets) {
@@ -79,30 +88,34 @@ Deno.test("warren/client", async (t) => {
       await assert.rejects(client.send("nowhere", 1, { delay: "1h" }), { code: "unroutable" });
       assert.deepEqual(await others, await times(50, (n) => n));
     },
-    "what cannot be sent is refused, with its cause": async () => {
-      for (const options of [{ delay: "1s" }, { replyTo: "me" }, { timout: 1 }]) {
-        const message = new RegExp(Object.keys(options)[0]);
-        await assert.rejects(client.call("echo", 1, options), { code: "bad_input", message });
-      }
-      await assert.rejects(client.call("echo", new Map()), { code: "bad_input" });
-      await assert.rejects(client.call("echo", "x".repeat(2 ** 24 + 1)), { code: "too_large" });
-      await assert.rejects(connect("amqp://127.0.0.1:1"), { code: "unavailable" });
-    },
-    "late and duplicate replies reach no other call": async () => {
-      const requests = await peer.collect("manual");
-      await client.call("echo");
-      await assert.rejects(client.call("manual", "a", { timeout: 300 }), { code: "timeout" });
-      const ask = async (text) => {
-        const result = client.call("manual", text);
-        const request = await until(text, () => requests.find((one) => one.text === text));
-        for (const earlier of requests) if (earlier !== request) await answer(earlier, "stale");
-        await answer(request, `${text}!`);
-        await answer(request, "again");
-        return await result;
-      };
-      assert.deepEqual([await ask("b"), await ask("c")], ["b!", "c!"]);
-    },
-    "a signal ends the wait with its reason, and sends nothing if it came first": async () => {
+  "warren/client: what cannot be sent is refused, with its cause": async () => {
+    const { client } = await clientScene();
+    for (const options of [{ delay: "1s" }, { replyTo: "me" }, { timout: 1 }]) {
+      const message = new RegExp(Object.keys(options)[0]);
+      await assert.rejects(client.call("echo", 1, options), { code: "bad_input", message });
+    }
+    await assert.rejects(client.call("echo", new Map()), { code: "bad_input" });
+    await assert.rejects(client.call("echo", "x".repeat(2 ** 24 + 1)), { code: "too_large" });
+    await assert.rejects(connect("amqp://127.0.0.1:1"), { code: "unavailable" });
+  },
+  "warren/client: late and duplicate replies reach no other call": async () => {
+    const { answer, client, peer } = await clientScene();
+    const requests = await peer.collect("manual");
+    await client.call("echo");
+    await assert.rejects(client.call("manual", "a", { timeout: 300 }), { code: "timeout" });
+    const ask = async (text) => {
+      const result = client.call("manual", text);
+      const request = await until(text, () => requests.find((one) => one.text === text));
+      for (const earlier of requests) if (earlier !== request) await answer(earlier, "stale");
+      await answer(request, `${text}!`);
+      await answer(request, "again");
+      return await result;
+    };
+    assert.deepEqual([await ask("b"), await ask("c")], ["b!", "c!"]);
+  },
+  "warren/client: a signal ends the wait with its reason, and sends nothing if it came first":
+    async () => {
+      const { client, peer } = await clientScene();
       const requests = await peer.collect("aborted");
       const [controller, reason] = [new AbortController(), new Error("enough")];
       const { signal } = controller;
@@ -115,15 +128,18 @@ Deno.test("warren/client", async (t) => {
       await until("the event", () => requests.length > 1);
       assert.deepEqual(requests.map(({ text }) => text), ["first", "last"]);
     },
-    "a delayed event is persistent, and never early": async () => {
-      await peer.channel.assertQueue("later");
-      const start = Date.now();
-      await client.send("later", { a: 1 }, { delay: 400, headers: { b: 2 } });
-      const { json, headers, properties } = await peer.take("later");
-      assert.ok(Date.now() - start >= 400);
-      assert.deepEqual([json, headers.b, properties.deliveryMode], [{ a: 1 }, 2, 2]);
-    },
-    "a lost connection fails the calls in it, and the next call waits for another": async () => {
+  "warren/client: a delayed event is persistent, and never early": async () => {
+    const { client, peer } = await clientScene();
+    await peer.channel.assertQueue("later");
+    const start = Date.now();
+    await client.send("later", { a: 1 }, { delay: 400, headers: { b: 2 } });
+    const { json, headers, properties } = await peer.take("later");
+    assert.ok(Date.now() - start >= 400);
+    assert.deepEqual([json, headers.b, properties.deliveryMode], [{ a: 1 }, 2, 2]);
+  },
+  "warren/client: a lost connection fails the calls in it, and the next call waits for another":
+    async () => {
+      const { peer, vhost } = await clientScene();
       await using network = await proxy(vhost);
       await using own = await connect(network.url, { timeout: "1h" });
       const requests = await peer.collect("cut");
@@ -142,25 +158,30 @@ Deno.test("warren/client", async (t) => {
       await own.close();
       await assert.rejects(own.call("echo"), { code: "unavailable", message: /closed/ });
     },
-    "a request past its deadline does not run": async () => {
-      for (const at of [Date.now() - 1, Date.now() - 1.5, `${Date.now() - 1}`]) {
-        const headers = { "warren-deadline": at };
-        assert.equal((await peer.call("left", "too late", { headers })).error, "expired");
-      }
-      const left = await client.call("left", "in time", { timeout: "2m" });
-      assert.ok(left > 60_000 && left <= 120_001, `${left}`);
-      await host.logged({ message: "in time" });
-      assert.deepEqual(host.find({ message: "too late" }), []);
-    },
-    "a function's own code of expired is not taken for clock skew": async () => {
-      await assert.rejects(client.call("refuse", "expired"), { code: "expired" });
-      await client.call("refuse", "after").catch(() => {});
-      await host.logged({ message: "ran after" });
-      assert.equal(host.find({ message: "ran expired" }).length, 1);
-    },
-    "on Node it works with a clock that is wrong, and the process ends after close": async () => {
-      const cwd = await nodeProjectWithClient(it.project, "node");
-      it.project.write("node/main.js", ON_NODE);
+  "warren/client: a request past its deadline does not run": async () => {
+    const { client, host, peer } = await clientScene();
+    for (const at of [Date.now() - 1, Date.now() - 1.5, `${Date.now() - 1}`]) {
+      const headers = { "warren-deadline": at };
+      assert.equal((await peer.call("left", "too late", { headers })).error, "expired");
+    }
+    const left = await client.call("left", "in time", { timeout: "2m" });
+    assert.ok(left > 60_000 && left <= 120_001, `${left}`);
+    await host.logged({ message: "in time" });
+    assert.deepEqual(host.find({ message: "too late" }), []);
+  },
+  "warren/client: a function's own code of expired is not taken for clock skew": async () => {
+    const { client, host } = await clientScene();
+    await assert.rejects(client.call("refuse", "expired"), { code: "expired" });
+    await client.call("refuse", "after").catch(() => {});
+    await host.logged({ message: "ran after" });
+    assert.equal(host.find({ message: "ran expired" }).length, 1);
+  },
+  "warren/client: on Node it works with a clock that is wrong, and the process ends after close":
+    async () => {
+      const fixture = await clientScene();
+      const { host, vhost } = fixture;
+      const cwd = await nodeProjectWithClient(fixture.project, "node");
+      fixture.project.write("node/main.js", ON_NODE);
       const left = async (skew) => Number(await run("node", ["main.js", vhost.url, skew], { cwd }));
       const [behind, ahead] = await Promise.all([left("-3600000"), left("3600000")]);
       assert.ok(behind > 500_000 && behind <= 600_001, `${behind}`);
@@ -168,7 +189,6 @@ Deno.test("warren/client", async (t) => {
       await host.logged({ message: "skew -3600000" });
       assert.equal(host.find({ message: "skew -3600000" }).length, 1);
     },
-  });
 });
 
 Deno.test("a broker restart in mid-call ends every call, and later ones work", async () => {

@@ -7,6 +7,7 @@ import { checkoutImports } from "../../support/checkout_imports.js";
 import { JAVA_CLASSPATH, need, onlyWith, PYTHON, run } from "../../support/programs.js";
 import { CHECKOUT } from "../../support/project.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const EXAMPLES = ["--functions", join(CHECKOUT, "functions")];
@@ -42,50 +43,73 @@ public class Call {
   }
 }`;
 
-Deno.test("the shipped examples", onlyWith("java-client"), async (t) => {
+const exampleScene = shared(async (use) => {
   await need("pika", "java-client", "jdk", "amqp-tools");
-  await using it = await scene({ ...checkoutImports(), "Call.java": JAVA }, { start: false });
-  const { url } = it.vhost;
+  const fixture = use(await scene({ ...checkoutImports(), "Call.java": JAVA }, { start: false }));
+  const { url } = fixture.vhost;
   const pika = async (inbox) => JSON.parse(await run(PYTHON, ["-c", PIKA, url, inbox]));
-  const java = () => run("java", ["-cp", JAVA_CLASSPATH, it.project.path("Call.java"), url]);
+  const java = () => run("java", ["-cp", JAVA_CLASSPATH, fixture.project.path("Call.java"), url]);
   const tool = (name, ...args) => run(`amqp-${name}`, ["--url", url, ...args]);
 
   // From 4.3 the broker refuses a transient queue.
   await tool("declare-queue", "-q", "shop.price", ...await isAtLeast("4.3", url) ? ["-d"] : []);
   const early = Promise.all([pika("named"), java()]);
-  const waiting = async () => (await it.vhost.queues()).find(({ name }) => name === "rpc_queue");
+  const waiting = async () =>
+    (await fixture.vhost.queues()).find(({ name }) => name === "rpc_queue");
   await until("both requests", async () => (await waiting())?.messages === 2);
-  const host = await it.startHost({ args: EXAMPLES });
+  const host = await fixture.startHost({ args: EXAMPLES });
+  const earlyAnswers = await early;
+  const complaintsAtStart = host.find({ level: /warn|error/ });
+  return { ...fixture, pika, java, tool, host, earlyAnswers, complaintsAtStart };
+});
 
-  await t.step("all serve", () => {
-    assert.deepEqual(host.find({ level: /warn|error/ }), []);
-    const [{ serving, functions }] = host.find({ event: "ready" });
-    assert.ok(serving === functions && serving >= 7);
-  });
+Deno.test("all the shipped examples serve", onlyWith("java-client"), async () => {
+  const { complaintsAtStart, host } = await exampleScene();
+  assert.deepEqual(complaintsAtStart, []);
+  const [{ serving, functions }] = host.find({ event: "ready" });
+  assert.ok(serving === functions && serving >= 7);
+});
 
-  await t.step("pika and Java declared the queue first, and are answered", async () => {
-    assert.deepEqual(await early, [["ff00c328", "832040"], "832040"]);
-  });
+Deno.test(
+  "pika and Java declared the queue first, and are answered",
+  onlyWith("java-client"),
+  async () => {
+    const { earlyAnswers } = await exampleScene();
+    assert.deepEqual(earlyAnswers, [["ff00c328", "832040"], "832040"]);
+  },
+);
 
-  await t.step(
-    "pika calls by direct reply-to, with a correlationId that is not UTF-8",
-    async () => {
-      assert.deepEqual(await pika("direct"), ["ff00c328", "832040"]);
-    },
-  );
+Deno.test(
+  "pika calls by direct reply-to, with a correlationId that is not UTF-8",
+  onlyWith("java-client"),
+  async () => {
+    const { pika } = await exampleScene();
+    assert.deepEqual(await pika("direct"), ["ff00c328", "832040"]);
+  },
+);
 
-  await t.step("the Java client's RpcClient calls", async () => {
-    assert.equal(await java(), "832040");
-  });
+Deno.test("the Java client's RpcClient calls", onlyWith("java-client"), async () => {
+  const { java } = await exampleScene();
+  assert.equal(await java(), "832040");
+});
 
-  await t.step("amqp-tools declare a queue that the host created, and call", async () => {
+Deno.test(
+  "amqp-tools declare a queue that the host created, and call",
+  onlyWith("java-client"),
+  async () => {
+    const { peer, tool } = await exampleScene();
     for (const queue of ["shop.stock", "answers"]) await tool("declare-queue", "-d", "-q", queue);
     await tool("publish", "-r", "hello", "-t", "answers", "-b", "Zoë");
-    await until("the reply", () => it.peer.depth("answers"));
+    await until("the reply", () => peer.depth("answers"));
     assert.equal(await tool("get", "-q", "answers"), "Hello, Zoë!");
-  });
+  },
+);
 
-  await t.step("the command in each example's comment does what it says", async () => {
+Deno.test(
+  "the command in each example's comment does what it says",
+  onlyWith("java-client"),
+  async () => {
+    const { host, warren } = await exampleScene();
     const outcomes = {
       "hello": "Hello, Ada!\n",
       "fib": "832040\n",
@@ -101,17 +125,18 @@ Deno.test("the shipped examples", onlyWith("java-client"), async (t) => {
           Deno.readTextFileSync(join(EXAMPLES[1], `${file}.ts`)),
         );
         const words = line.match(/"[^"]*"|\S+/g).map((word) => word.replaceAll('"', ""));
-        const { code, stdout, stderr } = await it.warren(...words, ...EXAMPLES);
+        const { code, stdout, stderr } = await warren(...words, ...EXAMPLES);
         assert.equal(code, 0, stderr);
         if (typeof outcome === "string") assert.equal(stdout, outcome);
         else await host.logged({ function: file.replace("/", "."), ...outcome });
       }),
     );
-  });
+  },
+);
 
-  await t.step("fib refuses what is not a count", async () => {
-    for (const body of ["-1", "x", "1.5", "", " ", "[]"]) {
-      assert.equal((await it.peer.call("rpc_queue", body)).error, "not_a_count", body);
-    }
-  });
+Deno.test("fib refuses what is not a count", onlyWith("java-client"), async () => {
+  const { peer } = await exampleScene();
+  for (const body of ["-1", "x", "1.5", "", " ", "[]"]) {
+    assert.equal((await peer.call("rpc_queue", body)).error, "not_a_count", body);
+  }
 });

@@ -1,9 +1,11 @@
 // Functions whose every slot waits for the other.
 
 import assert from "node:assert/strict";
-import { source, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source } from "../../support/function_source.js";
 import { allOf, functions, sendNumbered, upTo } from "../../support/numbered.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { witness } from "../../support/witness.js";
 
 const BACKLOG = 200;
@@ -22,8 +24,8 @@ const calling = (target, config) =>
 
 const byKey = (routingKey) => ({ exchange: "warren", routingKey });
 
-Deno.test("two functions with backlogs finish them, with no attempt spent,", async (t) => {
-  await using seen = witness();
+const backlogScene = shared(async (use) => {
+  const seen = use(witness());
   const publishing = (target) =>
     seen.source(
       JSON.stringify({
@@ -44,17 +46,19 @@ Deno.test("two functions with backlogs finish them, with no attempt spent,", asy
     one: calling("other", { concurrency: 1 }),
     other: calling("one", { concurrency: 1 }),
   };
-  await using it = await scene(
-    functions({ ...callers, east: publishing("west"), west: publishing("east") }),
-    { start: false },
+  const fixture = use(
+    await scene(
+      functions({ ...callers, east: publishing("west"), west: publishing("east") }),
+      { start: false },
+    ),
   );
-  const { peer } = it;
+  const { peer } = fixture;
   const done = await peer.collect("done");
   for (const name of Object.keys(callers)) {
     await peer.channel.assertQueue(name);
     await sendNumbered(peer, name, BACKLOG);
   }
-  const host = await it.startHost();
+  const host = await fixture.startHost();
 
   const finish = async (names, count) => {
     for (const name of names) {
@@ -67,12 +71,28 @@ Deno.test("two functions with backlogs finish them, with no attempt spent,", asy
       assert.deepEqual(host.find({ function: name, event: /retry|dead_letter|error_reply/ }), []);
     }
   };
+  return { ...fixture, seen, finish };
+});
 
-  await together(t, {
-    "when they call each other by name": () => finish(["users", "orders"], BACKLOG),
-    "when they call each other through an exchange": () => finish(["left", "right"], BACKLOG),
-    "when they call each other and have one slot each": () => finish(["one", "other"], BACKLOG),
-    "when they publish to each other's full queues": async () => {
+concurrentTests({
+  "two functions finish their backlogs, with no attempt spent, when they call each other by name":
+    async () => {
+      const { finish } = await backlogScene();
+      await finish(["users", "orders"], BACKLOG);
+    },
+  "two functions finish their backlogs, with no attempt spent, when they call each other through an exchange":
+    async () => {
+      const { finish } = await backlogScene();
+      await finish(["left", "right"], BACKLOG);
+    },
+  "two functions finish their backlogs, with no attempt spent, when they call each other and have one slot each":
+    async () => {
+      const { finish } = await backlogScene();
+      await finish(["one", "other"], BACKLOG);
+    },
+  "two functions finish their backlogs, with no attempt spent, when they publish to each other's full queues":
+    async () => {
+      const { finish, peer, seen } = await backlogScene();
       const names = ["east", "west"];
       const gates = names.flatMap((name) => upTo(SLOTS).map((n) => seen.hold(`${name} ${n}`)));
       for (const name of names) {
@@ -85,5 +105,4 @@ Deno.test("two functions with backlogs finish them, with no attempt spent,", asy
       for (const release of gates) release();
       await finish(names, SLOTS + ROOM);
     },
-  });
 });

@@ -1,8 +1,10 @@
 // A `ctx.call` that its own host serves must not be told from one that went through the broker.
 
 import assert from "node:assert/strict";
-import { times, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { times } from "../../support/function_source.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 
@@ -15,20 +17,22 @@ const CALLER = `async ({ id, calls = [] }, ctx) => {
   return await Promise.all(answers);
 }`;
 
-Deno.test("a call that is served in its own host", async (t) => {
-  await using seen = witness();
+const callScene = shared(async (use) => {
+  const seen = use(witness());
   const file = (config, handler = CALLER) => seen.source(`{ timeout: "5m", ${config} }`, handler);
   const bound = (name) => file(`routingKey: "both"`, `(_, ctx) => report("${name}", ctx)`);
-  await using it = await scene({
-    "functions/front.js": file(""),
-    "functions/ledger.js": file(`orderBy: () => "one", concurrency: 2`),
-    "functions/stuck.js": file(`orderBy: () => "one", concurrency: 1`),
-    "functions/users.js": file(`orderBy: () => "one"`),
-    "functions/orders.js": file("concurrency: 1"),
-    "functions/left.js": bound("left"),
-    "functions/right.js": bound("right"),
-  });
-  const { peer } = it;
+  const fixture = use(
+    await scene({
+      "functions/front.js": file(""),
+      "functions/ledger.js": file(`orderBy: () => "one", concurrency: 2`),
+      "functions/stuck.js": file(`orderBy: () => "one", concurrency: 1`),
+      "functions/users.js": file(`orderBy: () => "one"`),
+      "functions/orders.js": file("concurrency: 1"),
+      "functions/left.js": bound("left"),
+      "functions/right.js": bound("right"),
+    }),
+  );
+  const { peer } = fixture;
   const ids = (prefix) => seen.of(new RegExp(`^${prefix}`)).map(({ id }) => id);
   const backlog = async (name) => {
     const release = seen.hold(`${name} 0`);
@@ -36,9 +40,13 @@ Deno.test("a call that is served in its own host", async (t) => {
     await seen.saw(`${name} 0`);
     return release;
   };
+  return { ...fixture, seen, ids, backlog };
+});
 
-  await together(t, {
-    "keeps its place among other calls, and behind an ordered backlog": async () => {
+concurrentTests({
+  "a call that its own host serves keeps its place among other calls, and behind an ordered backlog":
+    async () => {
+      const { backlog, ids, peer, seen } = await callScene();
       const release = await backlog("ledger");
       const numbers = [4, 5, 6, 7, 8, 9];
       const replies = [];
@@ -51,16 +59,20 @@ Deno.test("a call that is served in its own host", async (t) => {
       await Promise.all(replies);
       assert.deepEqual(ids("ledger"), [0, 1, 2, 3, ...numbers].map((n) => `ledger ${n}`));
     },
-    "is forgotten when its caller gives up before it has started": async () => {
+  "a call that its own host serves is forgotten when its caller gives up before it has started":
+    async () => {
+      const { backlog, host, ids, peer } = await callScene();
       const release = await backlog("stuck");
       const calls = [["stuck", { id: "stuck call" }, { timeout: 100 }]];
       assert.deepEqual((await peer.call("front", { id: "hasty", calls })).json, ["timeout"]);
       release();
       await peer.call("stuck", { id: "stuck last" });
       assert.deepEqual(ids("stuck [a-z]"), ["stuck last"]);
-      assert.deepEqual(it.host.find({ function: "stuck", code: "expired" }), []);
+      assert.deepEqual(host.find({ function: "stuck", code: "expired" }), []);
     },
-    "stops waiting for a slot when the callee comes to wait for its caller": async () => {
+  "a call that its own host serves stops waiting for a slot when the callee comes to wait for its caller":
+    async () => {
+      const { peer, seen } = await callScene();
       const release = seen.hold("order");
       const back = [["users", { id: "from orders" }]];
       const first = peer.call("orders", { id: "order", calls: back });
@@ -70,7 +82,9 @@ Deno.test("a call that is served in its own host", async (t) => {
       release();
       assert.deepEqual((await Promise.all([first, second])).map(({ json }) => json), [[[]], [[]]]);
     },
-    "reaches each function on its key at once, and the first reply wins": async () => {
+  "a call that its own host serves reaches each function on its key at once, and the first reply wins":
+    async () => {
+      const { ids, peer, seen } = await callScene();
       const gates = ["left", "right"].map((name) => seen.hold(name));
       const calls = [[{ exchange: "warren", routingKey: "both" }, {}]];
       const reply = peer.call("front", { id: "asks both", calls });
@@ -81,5 +95,4 @@ Deno.test("a call that is served in its own host", async (t) => {
       await until("both to end", () => seen.of("left")[0].ended < Infinity);
       assert.deepEqual(ids("(left|right)").sort(), ["left", "right"]);
     },
-  });
 });

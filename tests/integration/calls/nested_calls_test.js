@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import { connect } from "warren/client";
-import { source, times, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source, times } from "../../support/function_source.js";
 import { need, PYTHON } from "../../support/programs.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 /** Calls the first of `via` with the rest. Each adds its deadline, or the error that it met. */
@@ -35,54 +37,62 @@ def serve(channel, method, request, body):
 channel.basic_consume("shout", serve, auto_ack=True)
 channel.start_consuming()`;
 
-Deno.test("ctx.call", async (t) => {
+const hopScene = shared(async (use) => {
   await need("pika");
-  await using it = await scene(FILES);
-  await using client = await connect(it.vhost.url, { timeout: "2m" });
+  const fixture = use(await scene(FILES));
+  const client = use(await connect(fixture.vhost.url, { timeout: "2m" }));
   const last = async (input) => (await client.call("a", input)).at(-1);
+  return { ...fixture, client, last };
+});
 
-  await together(t, {
-    "goes three deep, by function name, within the first caller's deadline": async () => {
-      const hops = await client.call("a", { via: ["b", "c"] });
-      assert.deepEqual(hops.map(({ name }) => name), ["a", "b", "c"]);
-      // Each has a timeout of an hour.
-      for (const { deadline } of hops) assert.ok(deadline <= Date.now() + 120_005);
-      const [a, b] = await client.call("a", { via: ["b"], options: { timeout: "1m" } });
-      assert.ok(b.deadline < a.deadline);
-    },
-    "fans out beyond the callee's concurrency": async () => {
-      const inputs = await times(200, (n) => n);
-      assert.deepEqual(await client.call("fan", { to: "wait", inputs }), inputs.map((n) => n * 2));
-    },
-    "reaches a server that is not Warren": async () => {
-      await it.peer.channel.assertQueue("shout");
-      await using _server = new Deno.Command(PYTHON, { args: ["-c", PIKA_SERVER, it.vhost.url] })
-        .spawn();
-      assert.deepEqual(await client.call("fan", { to: "shout", inputs: ["a", "b"] }), ["A", "B"]);
-    },
-    "a cycle is an error that names its path": async () => {
-      const { code, message } = await last({ via: ["b", "c", "a"] });
-      assert.equal(code, "cycle");
-      assert.match(message, /a → queue_of_b → c → a$/);
-      assert.equal((await last({ via: ["a"] })).code, "cycle");
-    },
-    "a cycle through an exchange ends too": async () => {
-      const via = Array(40).fill({ exchange: "warren", routingKey: "to.c" });
-      assert.equal((await client.call("c", { via })).at(-1).code, "cycle");
-    },
-    "a missing queue and a silent one are errors that the function can catch": async () => {
-      await it.peer.channel.assertQueue("silent");
-      assert.equal((await last({ via: ["nowhere"] })).code, "unroutable");
-      assert.equal((await last({ via: ["silent"], options: { timeout: 50 } })).code, "timeout");
-    },
-    "the callee's signal aborts at the first caller's deadline": async () => {
-      // On a slow machine the request can expire before it runs.
-      await until("the abort", async () => {
-        await client.call("fan", { to: "wait", inputs: ["hold"] }, { timeout: 700 }).catch(
-          () => {},
-        );
-        return it.host.find({ message: "aborted: TimeoutError" }).length;
-      });
-    },
-  });
+concurrentTests({
+  "ctx.call: goes three deep, by function name, within the first caller's deadline": async () => {
+    const { client } = await hopScene();
+    const hops = await client.call("a", { via: ["b", "c"] });
+    assert.deepEqual(hops.map(({ name }) => name), ["a", "b", "c"]);
+    // Each has a timeout of an hour.
+    for (const { deadline } of hops) assert.ok(deadline <= Date.now() + 120_005);
+    const [a, b] = await client.call("a", { via: ["b"], options: { timeout: "1m" } });
+    assert.ok(b.deadline < a.deadline);
+  },
+  "ctx.call: fans out beyond the callee's concurrency": async () => {
+    const { client } = await hopScene();
+    const inputs = await times(200, (n) => n);
+    assert.deepEqual(await client.call("fan", { to: "wait", inputs }), inputs.map((n) => n * 2));
+  },
+  "ctx.call: reaches a server that is not Warren": async () => {
+    const { client, peer, vhost } = await hopScene();
+    await peer.channel.assertQueue("shout");
+    await using _server = new Deno.Command(PYTHON, { args: ["-c", PIKA_SERVER, vhost.url] })
+      .spawn();
+    assert.deepEqual(await client.call("fan", { to: "shout", inputs: ["a", "b"] }), ["A", "B"]);
+  },
+  "ctx.call: a cycle is an error that names its path": async () => {
+    const { last } = await hopScene();
+    const { code, message } = await last({ via: ["b", "c", "a"] });
+    assert.equal(code, "cycle");
+    assert.match(message, /a → queue_of_b → c → a$/);
+    assert.equal((await last({ via: ["a"] })).code, "cycle");
+  },
+  "ctx.call: a cycle through an exchange ends too": async () => {
+    const { client } = await hopScene();
+    const via = Array(40).fill({ exchange: "warren", routingKey: "to.c" });
+    assert.equal((await client.call("c", { via })).at(-1).code, "cycle");
+  },
+  "ctx.call: a missing queue and a silent one are errors that the function can catch": async () => {
+    const { last, peer } = await hopScene();
+    await peer.channel.assertQueue("silent");
+    assert.equal((await last({ via: ["nowhere"] })).code, "unroutable");
+    assert.equal((await last({ via: ["silent"], options: { timeout: 50 } })).code, "timeout");
+  },
+  "ctx.call: the callee's signal aborts at the first caller's deadline": async () => {
+    const { client, host } = await hopScene();
+    // On a slow machine the request can expire before it runs.
+    await until("the abort", async () => {
+      await client.call("fan", { to: "wait", inputs: ["hold"] }, { timeout: 700 }).catch(
+        () => {},
+      );
+      return host.find({ message: "aborted: TimeoutError" }).length;
+    });
+  },
 });

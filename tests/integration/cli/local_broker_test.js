@@ -13,6 +13,7 @@ import { certificates } from "../../support/certificates.js";
 import { cluster } from "../../support/cluster.js";
 import { BY_PROC, BY_PS, LINUX_ONLY } from "../../support/processes.js";
 import { proxy } from "../../support/proxy.js";
+import { shared } from "../../support/shared.js";
 
 const MODULE = import.meta.resolve("../../../host/cli/local_broker/mod.ts");
 
@@ -83,51 +84,66 @@ function starter(code, env) {
 
 const UNTIL_STDIN_CLOSES = "await new Response(Deno.stdin.readable).text();";
 
-Deno.test("the dev broker", LINUX_ONLY, async (t) => {
-  await using temp = await tempFolder();
+const devBroker = shared(async (use) => {
+  const temp = use(await tempFolder());
   const options = await optionsIn(temp);
-  await using first = starter(`
+  const first = use(starter(`
     import { localBroker } from ${JSON.stringify(MODULE)};
     Deno.addSignalListener("SIGINT", () => console.log("interrupted"));
     console.log((await localBroker({ ...${JSON.stringify(options)}, say() {} })).url);
     ${UNTIL_STDIN_CLOSES}
     Deno.exit();
-  `);
+  `));
   const url = await first.next();
+  return { options, first, url };
+});
 
-  await t.step("listens on loopback only: AMQP, distribution and epmd", () => {
+Deno.test(
+  "the dev broker listens on loopback only: AMQP, distribution and epmd",
+  LINUX_ONLY,
+  async () => {
+    const { options } = await devBroker();
     const listeners = listenersOf(processesIn(options.folder));
     const ports = new Set(listeners.map(({ port }) => port));
     assert.ok(ports.has(options.port) && ports.has(options.distributionPort));
     assert.equal(ports.size, 3);
     assert.deepEqual(listeners.filter(({ isLoopback }) => !isLoopback), []);
-  });
+  },
+);
 
-  await t.step("is used, and not stopped, by a second caller", async () => {
-    const second = await localBroker(options);
-    assert.equal(second.url, url);
-    await second.stop();
-    assert.ok(await speaksAmqp(options.port));
-  });
+Deno.test("the dev broker is used, and not stopped, by a second caller", LINUX_ONLY, async () => {
+  const { options, url } = await devBroker();
+  const second = await localBroker(options);
+  assert.equal(second.url, url);
+  await second.stop();
+  assert.ok(await speaksAmqp(options.port));
+});
 
-  await t.step("does not get the terminal's Ctrl-C", async () => {
-    Deno.kill(-first.pid, "SIGINT");
-    assert.equal(await first.next(), "interrupted");
-    await using client = await open(url);
-    await client.store("kept", "still here");
-    // The broker's helpers come and go.
-    const groupOf = async (pid) =>
-      Number(
-        (await Deno.readTextFile(`/proc/${pid}/stat`).catch(() => "")).split(") ")[1]?.split(
-          " ",
-        )[2],
-      );
-    const groups = await Promise.all(processesIn(options.folder).map(groupOf));
-    assert.ok(groups.some(Boolean) && !groups.includes(first.pid));
-  });
+Deno.test("the dev broker does not get the terminal's Ctrl-C", LINUX_ONLY, async () => {
+  const { first, options, url } = await devBroker();
+  Deno.kill(-first.pid, "SIGINT");
+  assert.equal(await first.next(), "interrupted");
+  await using client = await open(url);
+  await client.store("after Ctrl-C", "accepted");
+  // The broker's helpers come and go.
+  const groupOf = async (pid) =>
+    Number(
+      (await Deno.readTextFile(`/proc/${pid}/stat`).catch(() => "")).split(") ")[1]?.split(
+        " ",
+      )[2],
+    );
+  const groups = await Promise.all(processesIn(options.folder).map(groupOf));
+  assert.ok(groups.some(Boolean) && !groups.includes(first.pid));
+});
 
-  await t.step("ends when its starter is killed, and starts again with its data", async () => {
+Deno.test(
+  "the dev broker ends when its starter is killed, and starts again with its data",
+  LINUX_ONLY,
+  async () => {
+    await using fixture = await devBroker.take();
+    const { first, options, url } = fixture;
     await using before = await open(url);
+    await before.store("kept", "still here");
     const old = processesIn(options.folder);
     first.kill();
     await before.closed;
@@ -145,8 +161,8 @@ Deno.test("the dev broker", LINUX_ONLY, async (t) => {
     }
     assert.equal(await speaksAmqp(options.port), false);
     await eventually(() => processesIn(options.folder).length === 0);
-  });
-});
+  },
+);
 
 Deno.test("an aborted start leaves no process", LINUX_ONLY, async () => {
   await using temp = await tempFolder();
@@ -204,7 +220,7 @@ Deno.test("a killed test process takes its broker and folder with it", LINUX_ONL
   const { port, managementPort } = JSON.parse(await child.next());
   const listeners = listenersOf(processesIn(temp.path));
   assert.deepEqual(listeners.filter(({ isLoopback }) => !isLoopback), []);
-  assert.equal(listeners.filter((it) => [port, managementPort].includes(it.port)).length, 2);
+  assert.equal(listeners.filter((one) => [port, managementPort].includes(one.port)).length, 2);
 
   child.kill();
   await eventually(() => processesIn(temp.path).length === 0);
@@ -221,7 +237,10 @@ Deno.test("vhosts share one broker of the wanted version, and nothing else", asy
   const { version } = client.connection.connection.serverProperties;
   assert.equal(await brokerMajor(), parseInt(version));
   if (wantedVersion === "4") assert.match(version, /^4\./);
-  assert.deepEqual((await one.queues()).map((it) => [it.name, it.messages]), [["jobs", 1]]);
+  assert.deepEqual((await one.queues()).map(({ name, messages }) => [name, messages]), [[
+    "jobs",
+    1,
+  ]]);
   assert.deepEqual(await other.queues(), []);
 
   await using reader = await open((await one.addUser({ configure: "" })).url);

@@ -3,11 +3,13 @@
 import assert from "node:assert/strict";
 import { connect } from "warren/client";
 import { checkoutImports } from "../../support/checkout_imports.js";
-import { source, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source } from "../../support/function_source.js";
 import { nodeProject } from "../../support/npm_packages.js";
 import { run } from "../../support/programs.js";
 import { project } from "../../support/project.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 
 const IMPORTS = {
   z: `import { z } from "zod";`,
@@ -55,73 +57,82 @@ const NEST_CLIENT = `
 
 const runIn = (cwd, ...args) => run(Deno.execPath(), ["run", "-A", ...args], { cwd });
 
-Deno.test("schemas and envelopes", async (t) => {
-  await using it = await scene({
-    ...checkoutImports(),
-    "functions/zod.js": ORDER.zod,
-    "functions/valibot.js": ORDER.valibot,
-    "functions/cats.js": file(
-      "z",
-      `envelope: "nestjs", input: z.object({ name: z.string() })`,
-      `({ name }, { pattern, log }) => {
+const testsFor = (name) => ({
+  [`${name}: defaults are filled in, and the result is stripped`]: async () => {
+    const { client } = await schemaScene();
+    assert.deepEqual(await client.call(name, { name: "a" }), { name: "a", items: [] });
+  },
+  [`${name}: bad input lists each path and problem, and is not retried`]: async () => {
+    const { client, host, peer } = await schemaScene();
+    const bad = { name: "taken", items: [{ count: 1 }, { count: "x" }, {}] };
+    const { code, message, issues, id } = await client.call(name, bad).catch((error) => error);
+    assert.equal(code, "bad_input");
+    const paths = issues.map(({ path }) => path.join()).sort();
+    assert.deepEqual(paths, ["items,1,count", "items,2,count", "name"]);
+    assert.match(message, /input\.name: is taken/);
+    assert.match(message, /input\.items\[2\]\.count: \w/);
+    assert.equal((await host.logged({ id })).attempt, 1);
+    await client.send(name, bad);
+    const { headers } = await peer.take(`${name}.dead`);
+    assert.deepEqual([headers["warren-error"], headers["warren-attempts"]], ["bad_input", 1]);
+  },
+  [`${name}: what is wrong with a result goes to the log, not to the caller`]: async () => {
+    const { client, host } = await schemaScene();
+    const error = await client.call(name, { name: "a", mail: "private" }).catch((error) => error);
+    assert.deepEqual([error.code, error.issues], ["bad_output", undefined]);
+    assert.doesNotMatch(error.message, /private/);
+    await host.logged({ id: error.id, message: /result\.mail/ });
+  },
+});
+
+const schemaScene = shared(async (use) => {
+  const fixture = use(
+    await scene({
+      ...checkoutImports(),
+      "functions/zod.js": ORDER.zod,
+      "functions/valibot.js": ORDER.valibot,
+      "functions/cats.js": file(
+        "z",
+        `envelope: "nestjs", input: z.object({ name: z.string() })`,
+        `({ name }, { pattern, log }) => {
         if (name === "refuse") throw { name: "PermanentError", code: "no_cat", message: "No cat" };
         if (name === "throw") throw new Error("private");
         log.info(pattern + " " + name);
         return name === "zero" ? 0 : name === "void" ? undefined : { name, pattern };
       }`,
-    ),
-  });
-  await using client = await connect(it.vhost.url, { timeout: "45s" });
+      ),
+    }),
+  );
+  const client = use(await connect(fixture.vhost.url, { timeout: "45s" }));
+  return { ...fixture, client };
+});
 
-  const stepsFor = (name) => ({
-    [`${name}: defaults are filled in, and the result is stripped`]: async () => {
-      assert.deepEqual(await client.call(name, { name: "a" }), { name: "a", items: [] });
-    },
-    [`${name}: bad input lists each path and problem, and is not retried`]: async () => {
-      const bad = { name: "taken", items: [{ count: 1 }, { count: "x" }, {}] };
-      const { code, message, issues, id } = await client.call(name, bad).catch((error) => error);
-      assert.equal(code, "bad_input");
-      const paths = issues.map(({ path }) => path.join()).sort();
-      assert.deepEqual(paths, ["items,1,count", "items,2,count", "name"]);
-      assert.match(message, /input\.name: is taken/);
-      assert.match(message, /input\.items\[2\]\.count: \w/);
-      assert.equal((await it.host.logged({ id })).attempt, 1);
-      await client.send(name, bad);
-      const { headers } = await it.peer.take(`${name}.dead`);
-      assert.deepEqual([headers["warren-error"], headers["warren-attempts"]], ["bad_input", 1]);
-    },
-    [`${name}: what is wrong with a result goes to the log, not to the caller`]: async () => {
-      const error = await client.call(name, { name: "a", mail: "private" }).catch((error) => error);
-      assert.deepEqual([error.code, error.issues], ["bad_output", undefined]);
-      assert.doesNotMatch(error.message, /private/);
-      await it.host.logged({ id: error.id, message: /result\.mail/ });
-    },
-  });
-
-  await together(t, {
-    ...stepsFor("zod"),
-    ...stepsFor("valibot"),
-    "NestJS's own ClientProxy sends, emits and gets errors": async () => {
-      const cwd = await nodeProject(it.project, "nest");
-      it.project.write("nest/deno.json", { nodeModulesDir: "manual" });
-      it.project.write("nest/main.js", NEST_CLIENT);
-      const output = await runIn(cwd, "main.js", it.vhost.url);
-      const [found, bad, refused, failed, ...empty] = JSON.parse(output.trim().split("\n").at(-1));
-      assert.deepEqual(found, { name: "Tom", pattern: { cmd: "find" } });
-      assert.deepEqual([bad.thrown.code, bad.thrown.issues[0].path], ["bad_input", ["name"]]);
-      assert.deepEqual([refused.thrown.code, refused.thrown.message], ["no_cat", "No cat"]);
-      assert.equal(failed.thrown.code, "failed");
-      assert.doesNotMatch(failed.thrown.message, /private/);
-      assert.deepEqual(empty, [0, "nothing"]);
-      await it.host.logged({ message: "born Kit" });
-    },
-    "a body without an envelope is bad input": async () => {
-      await assert.rejects(client.call("cats", { name: "a" }), {
-        code: "bad_input",
-        message: /pattern/,
-      });
-    },
-  });
+concurrentTests({
+  ...testsFor("zod"),
+  ...testsFor("valibot"),
+  "NestJS's own ClientProxy sends, emits and gets errors": async () => {
+    const fixture = await schemaScene();
+    const { host, vhost } = fixture;
+    const cwd = await nodeProject(fixture.project, "nest");
+    fixture.project.write("nest/deno.json", { nodeModulesDir: "manual" });
+    fixture.project.write("nest/main.js", NEST_CLIENT);
+    const output = await runIn(cwd, "main.js", vhost.url);
+    const [found, bad, refused, failed, ...empty] = JSON.parse(output.trim().split("\n").at(-1));
+    assert.deepEqual(found, { name: "Tom", pattern: { cmd: "find" } });
+    assert.deepEqual([bad.thrown.code, bad.thrown.issues[0].path], ["bad_input", ["name"]]);
+    assert.deepEqual([refused.thrown.code, refused.thrown.message], ["no_cat", "No cat"]);
+    assert.equal(failed.thrown.code, "failed");
+    assert.doesNotMatch(failed.thrown.message, /private/);
+    assert.deepEqual(empty, [0, "nothing"]);
+    await host.logged({ message: "born Kit" });
+  },
+  "a body without an envelope is bad input": async () => {
+    const { client } = await schemaScene();
+    await assert.rejects(client.call("cats", { name: "a" }), {
+      code: "bad_input",
+      message: /pattern/,
+    });
+  },
 });
 
 const PARSE = `

@@ -34,13 +34,15 @@ Deno.test("messages that came back run under an alarm, and their late copies are
 });
 
 Deno.test("a direct reply at max-connections is still sent after a reconnection", async () => {
-  await using it = await scene({ "functions/echo.js": "export default (text) => text;" }, {
+  await using fixture = await scene({ "functions/echo.js": "export default (text) => text;" }, {
     start: false,
   });
-  await using network = await proxy(it.vhost);
-  const host = await it.startHost({ url: network.url });
-  await it.vhost.api("PUT", `/vhost-limits/${it.vhost.name}/max-connections`, { value: 3 });
-  const [channel, replies] = [await it.peer.connection.createChannel(), []];
+  await using network = await proxy(fixture.vhost);
+  const host = await fixture.startHost({ url: network.url });
+  await fixture.vhost.api("PUT", `/vhost-limits/${fixture.vhost.name}/max-connections`, {
+    value: 3,
+  });
+  const [channel, replies] = [await fixture.peer.connection.createChannel(), []];
   const replyTo = "amq.rabbitmq.reply-to";
   await channel.consume(replyTo, ({ content }) => replies.push(`${content}`), { noAck: true });
   const ask = (text) => {
@@ -55,13 +57,13 @@ Deno.test("a direct reply at max-connections is still sent after a reconnection"
 });
 
 Deno.test("a timeout is answered without waiting for its code to stop", async () => {
-  await using it = await scene({
+  await using fixture = await scene({
     "functions/slow.js": `export const config = { timeout: "1s" };
       export default (text, { signal }) =>
         text === "quick" || new Promise(() => signal.onabort = () => console.log("late"));`,
   });
-  const stuck = it.peer.call("slow", "stuck");
-  await it.host.logged({ message: "late" });
-  await Promise.all([stuck, it.peer.call("slow", "quick")]);
-  assert.deepEqual(it.peer.replies.map(({ error }) => error), ["timeout", undefined]);
+  const stuck = fixture.peer.call("slow", "stuck");
+  await fixture.host.logged({ message: "late" });
+  await Promise.all([stuck, fixture.peer.call("slow", "quick")]);
+  assert.deepEqual(fixture.peer.replies.map(({ error }) => error), ["timeout", undefined]);
 });

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
-import { source, times, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source, times } from "../../support/function_source.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 
@@ -24,8 +26,8 @@ const HANDLER = `async (inputs, ctx) => {
   });
 }`;
 
-Deno.test("batches", async (t) => {
-  await using seen = witness();
+const batchScene = shared(async (use) => {
+  const seen = use(witness());
   const full = `batch: { size: 3, wait: "5m" }`;
   const configs = {
     ...Object.fromEntries(
@@ -37,92 +39,106 @@ Deno.test("batches", async (t) => {
     all: `batch: { size: 3, wait: 20 }, idempotency: true, orderBy: ({ id }) => id[0],
       rateLimit: { limit: 200, per: "1s", burst: 2 }`,
   };
-  await using it = await scene(Object.fromEntries(
-    Object.entries(configs).map((
-      [name, config],
-    ) => [`functions/${name}.js`, seen.source(`{ ${config} }`, HANDLER)]),
-  ));
-  const { peer, host } = it;
+  const fixture = use(
+    await scene(Object.fromEntries(
+      Object.entries(configs).map((
+        [name, config],
+      ) => [`functions/${name}.js`, seen.source(`{ ${config} }`, HANDLER)]),
+    )),
+  );
+  const { peer } = fixture;
   const calls = (queue, ...hows) =>
     times(hows.length, (id) => peer.call(queue, { id, how: hows[id] }, { messageId: `m${id}` }));
   const batches = (name) => seen.of(name).map(({ ids }) => ids);
   const errors = (replies) => replies.map(({ error }) => error ?? "ok");
+  return { ...fixture, seen, calls, batches, errors };
+});
 
-  await together(t, {
-    "a full batch runs at once, and each item has its own metadata and reply": async () => {
-      const replies = await calls("sized", ...Array(6));
-      assert.deepEqual(
-        replies.map(({ json }) => json),
-        [0, 1, 2, 3, 4, 5].map((id) => ({ id, attempt: 1, messageId: `m${id}` })),
-      );
-      assert.deepEqual(batches("sized").sort(), [[0, 1, 2], [3, 4, 5]]);
-    },
-    "a part batch runs after its wait": async () => {
-      const sent = Date.now();
-      assert.deepEqual(errors(await calls("timed", "", "")), ["ok", "ok"]);
-      assert.ok(seen.of("timed")[0].at - sent >= 299);
-    },
-    "it does not wait out a caller's deadline, and inherits that": async () => {
-      const headers = { "warren-deadline": Date.now() + 20_000 };
-      const { json } = await peer.call("hurried", { how: "deadline" }, { headers });
-      assert.equal(json, headers["warren-deadline"]);
-    },
-    "ctx.http is no one item's": async () => {
-      const { json } = await peer.call("lone", { how: "http" });
-      assert.match(json.error.message, /use ctx.items\[index\].http/);
-    },
-    "an Error fails its item, which alone publishes nothing": async () => {
-      const out = await peer.collect("out");
-      assert.deepEqual(errors(await calls("posts", "", "error", "")), ["ok", "failed", "ok"]);
-      await peer.send("out", "end");
-      await until("the end", () => out.at(-1)?.text === "end");
-      assert.deepEqual(out.map(({ text }) => text).sort(), ["0", "2", "end"]);
-    },
-    "only the item that failed is retried": async () => {
-      const replies = await calls("retried", "", "error", "");
-      assert.deepEqual(replies.map(({ json }) => json.attempt), [1, 2, 1]);
-      assert.deepEqual(batches("retried").flat().sort(), [0, 1, 1, 2]);
-    },
-    "a bad input, or a promise that rejects, fails its item alone": async () => {
-      const bad = peer.call("mixed", "{", { contentType: "application/json" });
-      const replies = [...await calls("mixed", "slow", "reject"), await bad];
-      assert.deepEqual(errors(replies), ["ok", "failed", "bad_input"]);
-      assert.deepEqual(batches("mixed"), [[0, 1]]);
-    },
-    "after a throw or a crash of the whole call, only the cause is charged": async () => {
-      for (const [how, code] of [["throw", "failed"], ["crash", "crashed"]]) {
-        const replies = await calls("broken", "", how, "");
-        assert.deepEqual(errors(replies), ["ok", code, "ok"]);
-        assert.deepEqual([replies[0].json.attempt, replies[2].json.attempt], [1, 1]);
-      }
-      const replies = await calls("broken", "", "short", "");
-      assert.deepEqual(errors(replies), Array(3).fill("bad_output"));
-      assert.match(replies[0].json.error.message, /array of 3 results.*got 0/);
-    },
-    "with idempotency, order and a rate limit, each of them holds": async () => {
-      const ids = [0, 1, 2, 3].flatMap((n) => ["a", "b", "c"].map((key) => key + n));
-      const replies = await Promise.all(
-        [...ids, ...ids].map((id) => peer.call("all", { id }, { messageId: id })),
-      );
-      assert.deepEqual(replies.map(({ json }) => json.id), [...ids, ...ids]);
-      for (const batch of batches("all")) {
-        assert.equal(new Set(batch.map(([key]) => key)).size, batch.length);
-      }
-      const byKey = batches("all").flat().sort((a, b) => a[0].localeCompare(b[0]));
-      assert.deepEqual(byKey, ids.toSorted());
-    },
-  });
+concurrentTests({
+  "a full batch runs at once, and each item has its own metadata and reply": async () => {
+    const { batches, calls } = await batchScene();
+    const replies = await calls("sized", ...Array(6));
+    assert.deepEqual(
+      replies.map(({ json }) => json),
+      [0, 1, 2, 3, 4, 5].map((id) => ({ id, attempt: 1, messageId: `m${id}` })),
+    );
+    assert.deepEqual(batches("sized").sort(), [[0, 1, 2], [3, 4, 5]]);
+  },
+  "a part batch runs after its wait": async () => {
+    const { calls, errors, seen } = await batchScene();
+    const sent = Date.now();
+    assert.deepEqual(errors(await calls("timed", "", "")), ["ok", "ok"]);
+    assert.ok(seen.of("timed")[0].at - sent >= 299);
+  },
+  "a batch does not wait out a caller's deadline, and inherits that": async () => {
+    const { peer } = await batchScene();
+    const headers = { "warren-deadline": Date.now() + 20_000 };
+    const { json } = await peer.call("hurried", { how: "deadline" }, { headers });
+    assert.equal(json, headers["warren-deadline"]);
+  },
+  "a batch's ctx.http is no one item's": async () => {
+    const { peer } = await batchScene();
+    const { json } = await peer.call("lone", { how: "http" });
+    assert.match(json.error.message, /use ctx.items\[index\].http/);
+  },
+  "an Error fails its item, which alone publishes nothing": async () => {
+    const { calls, errors, peer } = await batchScene();
+    const out = await peer.collect("out");
+    assert.deepEqual(errors(await calls("posts", "", "error", "")), ["ok", "failed", "ok"]);
+    await peer.send("out", "end");
+    await until("the end", () => out.at(-1)?.text === "end");
+    assert.deepEqual(out.map(({ text }) => text).sort(), ["0", "2", "end"]);
+  },
+  "only the item that failed is retried": async () => {
+    const { batches, calls } = await batchScene();
+    const replies = await calls("retried", "", "error", "");
+    assert.deepEqual(replies.map(({ json }) => json.attempt), [1, 2, 1]);
+    assert.deepEqual(batches("retried").flat().sort(), [0, 1, 1, 2]);
+  },
+  "a bad input, or a promise that rejects, fails its item alone": async () => {
+    const { batches, calls, errors, peer } = await batchScene();
+    const bad = peer.call("mixed", "{", { contentType: "application/json" });
+    const replies = [...await calls("mixed", "slow", "reject"), await bad];
+    assert.deepEqual(errors(replies), ["ok", "failed", "bad_input"]);
+    assert.deepEqual(batches("mixed"), [[0, 1]]);
+  },
+  "after a throw or a crash of the whole call, only the cause is charged": async () => {
+    const { calls, errors } = await batchScene();
+    for (const [how, code] of [["throw", "failed"], ["crash", "crashed"]]) {
+      const replies = await calls("broken", "", how, "");
+      assert.deepEqual(errors(replies), ["ok", code, "ok"]);
+      assert.deepEqual([replies[0].json.attempt, replies[2].json.attempt], [1, 1]);
+    }
+    const replies = await calls("broken", "", "short", "");
+    assert.deepEqual(errors(replies), Array(3).fill("bad_output"));
+    assert.match(replies[0].json.error.message, /array of 3 results.*got 0/);
+  },
+  "a batch keeps to idempotency, order and a rate limit together": async () => {
+    const { batches, peer } = await batchScene();
+    const ids = [0, 1, 2, 3].flatMap((n) => ["a", "b", "c"].map((key) => key + n));
+    const replies = await Promise.all(
+      [...ids, ...ids].map((id) => peer.call("all", { id }, { messageId: id })),
+    );
+    assert.deepEqual(replies.map(({ json }) => json.id), [...ids, ...ids]);
+    for (const batch of batches("all")) {
+      assert.equal(new Set(batch.map(([key]) => key)).size, batch.length);
+    }
+    const byKey = batches("all").flat().sort((a, b) => a[0].localeCompare(b[0]));
+    assert.deepEqual(byKey, ids.toSorted());
+  },
+});
 
-  await t.step("at shutdown a part batch does not wait, and nothing is lost", async () => {
-    await times(2, (id) => peer.send("part", { id }));
-    await until("the host to hold them", async () => await peer.depth("part") === 0);
-    assert.equal((await host.stop()).code, 0);
-    assert.equal(batches("part").flat().length + await peer.depth("part"), 2);
-  });
+Deno.test("at shutdown a part batch does not wait, and nothing is lost", async () => {
+  await using fixture = await batchScene.take();
+  const { batches, host, peer } = fixture;
+  await times(2, (id) => peer.send("part", { id }));
+  await until("the host to hold them", async () => await peer.depth("part") === 0);
+  assert.equal((await host.stop()).code, 0);
+  assert.equal(batches("part").flat().length + await peer.depth("part"), 2);
 });
 
 Deno.test("one item's callers do not make a cycle of the whole batch's call", async () => {
-  await using it = await scene({
+  await using fixture = await scene({
     "functions/inner.js": source(`() => "inner"`),
     "functions/pair.js": source(
       `async (inputs, { call }) => Array(inputs.length).fill(await call("inner").catch(String))`,
@@ -130,6 +146,8 @@ Deno.test("one item's callers do not make a cycle of the whole batch's call", as
     ),
   });
   const chains = [{ "warren-callers": ["inner"] }, {}];
-  const replies = await Promise.all(chains.map((headers) => it.peer.call("pair", "", { headers })));
+  const replies = await Promise.all(
+    chains.map((headers) => fixture.peer.call("pair", "", { headers })),
+  );
   assert.deepEqual(replies.map(({ text }) => text), ["inner", "inner"]);
 });

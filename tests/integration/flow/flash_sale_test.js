@@ -16,7 +16,7 @@ Deno.test("a flash sale holds while one of two hosts is killed", async () => {
   await using store = await redis();
   await using shop = await redis();
   await shop.ask("SET", "sale:stock:lamp", `${STOCK}`);
-  await using it = await scene({
+  await using fixture = await scene({
     "deno.json": {
       imports: { "@redis/client": JSON.parse(read("deno.json")).imports["@redis/client"] },
     },
@@ -24,8 +24,8 @@ Deno.test("a flash sale holds while one of two hosts is killed", async () => {
     "functions/sale/buy.ts": read("functions/sale/buy.ts"),
     "functions/sale/_shop.ts": read("functions/sale/_shop.ts"),
   }, { start: false });
-  const { peer } = it;
-  const [doomed] = await times(2, () => it.startHost({ env: { WARREN_STORE: store.url } }));
+  const { peer } = fixture;
+  const [doomed] = await times(2, () => fixture.startHost({ env: { WARREN_STORE: store.url } }));
 
   await doomed.logged({ event: "ready", serving: 1 });
 

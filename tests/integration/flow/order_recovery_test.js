@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { brokerMajor } from "../../support/broker.js";
 import { cluster } from "../../support/cluster.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
 import { consumersOf, limitDeliveries } from "../../support/controls.js";
-import { together } from "../../support/function_source.js";
 import { startHost } from "../../support/host.js";
 import { allOf, functions, numberOf, sendNumbered, upTo } from "../../support/numbered.js";
 import { peer as connect } from "../../support/peer.js";
@@ -34,9 +34,9 @@ function assertNoneOvertook(runs) {
  */
 async function restarts(signal, limited, configs) {
   await using seen = witness();
-  await using it = await scene(functions({ ping: PING }), { start: false });
-  const { peer } = it;
-  await limitDeliveries(it.vhost, limited, 3);
+  await using fixture = await scene(functions({ ping: PING }), { start: false });
+  const { peer } = fixture;
+  await limitDeliveries(fixture.vhost, limited, 3);
   const names = Object.keys(configs);
   const runs = (name, key = "slow") => seen.of(new RegExp(`^${name} ${key} `));
 
@@ -44,9 +44,9 @@ async function restarts(signal, limited, configs) {
     const next = names.map((name) => `${name} slow ${new Set(runs(name).map(numberOf)).size}`);
     const gates = next.map(seen.hold);
     for (const name of names) {
-      it.project.write(`functions/${name}.js`, seen.source(configs[name](round)));
+      fixture.project.write(`functions/${name}.js`, seen.source(configs[name](round)));
     }
-    const host = await it.startHost();
+    const host = await fixture.startHost();
     if (round === 0) {
       for (const name of names) await sendNumbered(peer, name, COUNT, `${name} slow`);
     }
@@ -76,9 +76,10 @@ async function restarts(signal, limited, configs) {
 async function orderRemoved() {
   await using seen = witness();
   const names = ["edited", "redeployed"];
-  const write = (name, more) => it.project.write(`functions/${name}.js`, seen.source(config(more)));
-  await using it = await scene(functions({ ping: PING }), { start: false });
-  await limitDeliveries(it.vhost, ".*", 3);
+  const write = (name, more) =>
+    fixture.project.write(`functions/${name}.js`, seen.source(config(more)));
+  await using fixture = await scene(functions({ ping: PING }), { start: false });
+  await limitDeliveries(fixture.vhost, ".*", 3);
   const runs = (name) => seen.of(new RegExp(`^${name} `));
 
   // The second host gets what the first gave back, and is killed with that in hand.
@@ -87,18 +88,18 @@ async function orderRemoved() {
   for (const round of [1, 2]) {
     await host?.kill();
     for (const name of names) seen.hold(`${name} slow 0`);
-    host = await it.startHost();
+    host = await fixture.startHost();
     for (const name of names) {
-      if (round === 1) await sendNumbered(it.peer, name, COUNT, `${name} slow`);
+      if (round === 1) await sendNumbered(fixture.peer, name, COUNT, `${name} slow`);
       await seen.saw(`${name} slow 0`, round);
     }
-    await it.peer.call("ping");
+    await fixture.peer.call("ping");
   }
   await host.kill();
 
   write("redeployed", "");
   const release = seen.hold("edited slow 0");
-  host = await it.startHost();
+  host = await fixture.startHost();
   await seen.saw("edited slow 0", 3);
   write("edited", "");
   await host.logged({ function: "edited", event: "reloaded" });
@@ -117,36 +118,39 @@ async function targetNotLoaded() {
     plain: seen.source(`{ ${ORDER}, ${retry} }`, handler),
     once: seen.source(`{ ${ORDER}, ${retry}, idempotency: { key: ({ id }) => id } }`, handler),
   };
-  await using it = await scene(functions({ ...sources, late: `throw new Error("Not yet");` }));
+  await using fixture = await scene(functions({ ...sources, late: `throw new Error("Not yet");` }));
   const results = [];
   for (const name of Object.keys(sources)) {
-    results.push(await it.peer.collect(`${name}.out`));
-    await sendNumbered(it.peer, name, 3, `${name} key`);
-    await it.host.logged({ function: name, event: "retry", code: "unroutable" }, 2);
+    results.push(await fixture.peer.collect(`${name}.out`));
+    await sendNumbered(fixture.peer, name, 3, `${name} key`);
+    await fixture.host.logged({ function: name, event: "retry", code: "unroutable" }, 2);
   }
-  it.project.write("functions/late.js", seen.source("{}"));
+  fixture.project.write("functions/late.js", seen.source("{}"));
   await until(
-    () => `the results, after:\n${it.host.output().slice(-3000)}`,
+    () => `the results, after:\n${fixture.host.output().slice(-3000)}`,
     () => results.every(({ length }) => length >= 3),
   );
   for (const sent of results) assert.deepEqual(sent.map(({ json }) => numberOf(json)), upTo(3));
   await seen.saw(/ key 0$/, 2);
 }
 
-Deno.test("an ordered function loses and reorders nothing", async (t) => {
-  const same = () => config();
-  const varied = (round) => config(`${ORDER}, concurrency: ${[32, 4, 16, 2, 64][round]}`);
-  const unlimited = await brokerMajor() >= 4 &&
-    { unlimited: () => config(ORDER, { "x-delivery-limit": -1 }) };
-  await together(t, {
-    "at four restarts, under a policy of 3, or none and another concurrency each time": () =>
-      restarts("SIGTERM", "^limited$", { limited: same, varied, ...unlimited }),
-    "at four restarts, under a catch-all policy of 3": () => restarts("SIGTERM", ".*", { same }),
-    "at four kills, under a catch-all policy of 3": () =>
-      restarts("SIGKILL", ".*", { same, varied }),
-    "when it publishes to a function that has not loaded": targetNotLoaded,
-    "and what it held still runs once orderBy is removed": orderRemoved,
-  });
+const same = () => config();
+const varied = (round) => config(`${ORDER}, concurrency: ${[32, 4, 16, 2, 64][round]}`);
+
+concurrentTests({
+  "an ordered function loses and reorders nothing at four restarts, under a policy of 3, or none and another concurrency each time":
+    async () => {
+      const unlimited = await brokerMajor() >= 4 &&
+        { unlimited: () => config(ORDER, { "x-delivery-limit": -1 }) };
+      await restarts("SIGTERM", "^limited$", { limited: same, varied, ...unlimited });
+    },
+  "an ordered function loses and reorders nothing at four restarts, under a catch-all policy of 3":
+    () => restarts("SIGTERM", ".*", { same }),
+  "an ordered function loses and reorders nothing at four kills, under a catch-all policy of 3":
+    () => restarts("SIGKILL", ".*", { same, varied }),
+  "an ordered function loses and reorders nothing when it publishes to a function that has not loaded":
+    targetNotLoaded,
+  "what an ordered function held still runs once orderBy is removed": orderRemoved,
 });
 
 Deno.test("an ordered function resumes, in order, after its host's node is killed", async () => {

@@ -3,6 +3,7 @@ import { cronOf } from "../../../host/config/cron.ts";
 import { toSettings } from "../../../host/config/to_settings.ts";
 import { times } from "../../support/function_source.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { witness } from "../../support/witness.js";
 
 /** The next three ticks after `from`, as months, days and times of 2026 in UTC. */
@@ -50,49 +51,56 @@ Deno.test("another scheduler's spelling is refused, with one that runs at the ti
   assert.equal(ticks("0 0 9 ? * MON#2", "03-02T00:00"), "03-09T09:00 04-13T09:00 05-11T09:00");
 });
 
-Deno.test("a schedule on two hosts", async (t) => {
-  await using seen = witness();
+const twoHostScene = shared(async (use) => {
+  const seen = use(witness());
   const source = (id, config) =>
     seen.source(config, `(_, ctx) => report("${id}", ctx, { tick: ctx.message.messageId })`);
   // Kathmandu is 5:45 ahead, so these hours there are not the present hour in UTC.
   const hour = new Date(Date.now() + 5.75 * 36e5).getUTCHours();
   const zoned = `{ cron: "* * ${hour},${(hour + 1) % 24} * * *", timezone: "Asia/Kathmandu" }`;
-  await using it = await scene({
-    "functions/each.js": source("each", `{ schedule: ${zoned} }`),
-    "functions/edited.js": source("yearly", `{ schedule: "0 0 29 2 *" }`),
-  }, { start: false });
-  const hosts = await times(2, () => it.startHost());
+  const fixture = use(
+    await scene({
+      "functions/each.js": source("each", `{ schedule: ${zoned} }`),
+      "functions/edited.js": source("yearly", `{ schedule: "0 0 29 2 *" }`),
+    }, { start: false }),
+  );
+  const hosts = await times(2, () => fixture.startHost());
   const dueOf = ({ tick }) => Date.parse(tick.slice("tick-".length));
+  return { ...fixture, seen, source, hosts, dueOf };
+});
 
-  await t.step("an edit takes effect at once", async () => {
-    const config = `{ schedule: "* * * * * *", idempotency: true, orderBy: () => "all" }`;
-    const edited = Date.now();
-    it.project.write("functions/edited.js", source("edited", config));
-    await seen.saw("edited", 2);
-    // A host that has not swapped yet may take a tick from the one that has.
-    const runs = [...seen.of("yearly"), ...seen.of("edited")];
-    assert.deepEqual(runs.filter((run) => dueOf(run) < edited), []);
-  });
+Deno.test("an edit of a schedule takes effect at once", async () => {
+  const { dueOf, project, seen, source } = await twoHostScene();
+  const config = `{ schedule: "* * * * * *", idempotency: true, orderBy: () => "all" }`;
+  const edited = Date.now();
+  project.write("functions/edited.js", source("edited", config));
+  await seen.saw("edited", 2);
+  // A host that has not swapped yet may take a tick from the one that has.
+  const runs = [...seen.of("yearly"), ...seen.of("edited")];
+  assert.deepEqual(runs.filter((run) => dueOf(run) < edited), []);
+});
 
-  await t.step("each tick runs once, and never early", async () => {
-    await seen.saw("each", 4);
-    const runs = seen.of("each");
-    assert.equal(new Set(runs.map(dueOf)).size, runs.length);
-    assert.ok(runs.every((run) => run.at >= dueOf(run)));
-  });
+Deno.test("on two hosts each tick runs once, and never early", async () => {
+  const { dueOf, seen } = await twoHostScene();
+  await seen.saw("each", 4);
+  const runs = seen.of("each");
+  assert.equal(new Set(runs.map(dueOf)).size, runs.length);
+  assert.ok(runs.every((run) => run.at >= dueOf(run)));
+});
 
-  await t.step("ticks that pass while all hosts are down are skipped", async () => {
-    for (const { code } of await Promise.all(hosts.map((host) => host.stop()))) {
-      assert.equal(code, 0);
-    }
-    const stopped = Date.now();
-    await new Promise((resolve) => setTimeout(resolve, 1100));
-    const [started, before] = [Date.now(), seen.of("each").length + await it.peer.depth("each")];
-    await it.startHost();
-    await seen.saw("each", before + 1);
-    assert.deepEqual(
-      seen.of("each").map(dueOf).filter((due) => due > stopped && due < started),
-      [],
-    );
-  });
+Deno.test("ticks that pass while all hosts are down are skipped", async () => {
+  await using fixture = await twoHostScene.take();
+  const { dueOf, hosts, peer, seen, startHost } = fixture;
+  for (const { code } of await Promise.all(hosts.map((host) => host.stop()))) {
+    assert.equal(code, 0);
+  }
+  const stopped = Date.now();
+  await new Promise((resolve) => setTimeout(resolve, 1100));
+  const [started, before] = [Date.now(), seen.of("each").length + await peer.depth("each")];
+  await startHost();
+  await seen.saw("each", before + 1);
+  assert.deepEqual(
+    seen.of("each").map(dueOf).filter((due) => due > stopped && due < started),
+    [],
+  );
 });

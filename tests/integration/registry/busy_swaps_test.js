@@ -9,8 +9,8 @@ Deno.test("100 swaps under steady load lose, fail and repeat no call", async () 
     source(`async (input) => { await sleep(20); return { input, version: ${n} }; }`, {
       concurrency: 8 + Math.floor(n / 10),
     });
-  await using it = await scene({ "functions/f.js": version(0) });
-  const { peer, host } = it;
+  await using fixture = await scene({ "functions/f.js": version(0) });
+  const { peer, host } = fixture;
   let calls = 0;
   let newest = 0;
   const load = times(4, async () => {
@@ -23,7 +23,7 @@ Deno.test("100 swaps under steady load lose, fail and repeat no call", async () 
   });
   const edits = async () => {
     for (let n = 1; n <= 100; n++) {
-      it.project.write("functions/f.js", version(n));
+      fixture.project.write("functions/f.js", version(n));
       await until(`version ${n} to answer`, () => newest === n);
     }
   };

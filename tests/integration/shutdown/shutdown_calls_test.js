@@ -1,10 +1,11 @@
 // A host that is stopping serves the calls that its running functions make, and nothing else.
 
 import assert from "node:assert/strict";
+import { concurrentTests } from "../../support/concurrent_tests.js";
 import { consumersOf } from "../../support/controls.js";
-import { together } from "../../support/function_source.js";
 import { functions, numberOf, sendNumbered, upTo } from "../../support/numbered.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { witness } from "../../support/witness.js";
 
 const [SLOTS, BACKLOG] = [4, 100];
@@ -38,17 +39,20 @@ const handler = ({ calls, early = false }) =>
     ctx.publish(ctx.name + ".out", { id: await (made || call()) });
   }`;
 
-Deno.test("at SIGTERM no new message starts, and every started one finishes,", async (t) => {
-  await using seen = witness();
+/** A host that got SIGTERM while each of `BUSY` was at work, and has exited. */
+const stoppedScene = shared(async (use) => {
+  const seen = use(witness());
   const sources = Object.entries(BUSY).map(([name, plan]) => [
     name,
     seen.source(`{ concurrency: ${SLOTS}, timeout: "5m", ${plan.config ?? ""} }`, handler(plan)),
   ]);
-  await using it = await scene(functions({
-    ...Object.fromEntries(sources),
-    third: seen.source(`{ routingKey: "third" }`, handler({})),
-  }));
-  const { peer, host } = it;
+  const fixture = use(
+    await scene(functions({
+      ...Object.fromEntries(sources),
+      third: seen.source(`{ routingKey: "third" }`, handler({})),
+    })),
+  );
+  const { peer, host } = fixture;
   const startedOf = (name) => upTo(BUSY[name].running ?? SLOTS);
 
   const gates = [];
@@ -70,7 +74,7 @@ Deno.test("at SIGTERM no new message starts, and every started one finishes,", a
   for (const release of gates) release();
   const { code } = await exited;
 
-  const wereOrderly = (...names) => async () => {
+  const wereOrderly = async (...names) => {
     for (const name of names) {
       const started = startedOf(name);
       const ran = seen.of(new RegExp(`^${name} `)).map(numberOf);
@@ -80,19 +84,46 @@ Deno.test("at SIGTERM no new message starts, and every started one finishes,", a
       for (const _ of started) results.push(numberOf((await peer.take(`${name}.out`)).json));
       assert.deepEqual(results.sort(), started);
       // An ordered function's messages may wait in a queue of Warren's.
-      const queues = (await it.vhost.queues())
+      const queues = (await fixture.vhost.queues())
         .filter((queue) => [name, `warren.held.${name}`].includes(queue.name));
       const left = queues.reduce((sum, { messages }) => sum + messages, 0);
       assert.equal(left, BACKLOG - started.length, `${name} has ${left} messages left`);
     }
   };
-  await together(t, {
-    "when two functions call a third through an exchange": wereOrderly("first", "second"),
-    "when they call each other by name": wereOrderly("users", "orders"),
-    "when the callee has a backlog": wereOrderly("to_crowded", "crowded"),
-    "when the callee is ordered": wereOrderly("to_ordered", "ordered"),
-    "when the call was already waiting for a slot": wereOrderly("to_awaited", "awaited"),
-    "when the call was already waiting for its key": wereOrderly("to_queued", "queued"),
-  });
-  await t.step("and the host exits with 0", () => assert.equal(code, 0));
+  return { code, wereOrderly };
+});
+
+concurrentTests({
+  "at SIGTERM only started messages finish when two functions call a third through an exchange":
+    async () => {
+      const { wereOrderly } = await stoppedScene();
+      await wereOrderly("first", "second");
+    },
+  "at SIGTERM only started messages finish when they call each other by name": async () => {
+    const { wereOrderly } = await stoppedScene();
+    await wereOrderly("users", "orders");
+  },
+  "at SIGTERM only started messages finish when the callee has a backlog": async () => {
+    const { wereOrderly } = await stoppedScene();
+    await wereOrderly("to_crowded", "crowded");
+  },
+  "at SIGTERM only started messages finish when the callee is ordered": async () => {
+    const { wereOrderly } = await stoppedScene();
+    await wereOrderly("to_ordered", "ordered");
+  },
+  "at SIGTERM only started messages finish when the call was already waiting for a slot":
+    async () => {
+      const { wereOrderly } = await stoppedScene();
+      await wereOrderly("to_awaited", "awaited");
+    },
+  "at SIGTERM only started messages finish when the call was already waiting for its key":
+    async () => {
+      const { wereOrderly } = await stoppedScene();
+      await wereOrderly("to_queued", "queued");
+    },
+});
+
+Deno.test("a host that has served nested calls at SIGTERM exits with 0", async () => {
+  const { code } = await stoppedScene();
+  await assert.equal(code, 0);
 });

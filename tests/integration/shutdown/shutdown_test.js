@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { proxy } from "../../support/proxy.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const counting = (type) => `
@@ -13,8 +14,8 @@ const counting = (type) => `
 Deno.test("SIGTERM under load loses nothing and repeats nothing", async () => {
   const types = ["classic", "quorum"];
   const files = Object.fromEntries(types.map((type) => [`functions/${type}.js`, counting(type)]));
-  await using it = await scene(files, { start: false });
-  const { peer } = it;
+  await using fixture = await scene(files, { start: false });
+  const { peer } = fixture;
   const texts = Array.from({ length: 5000 }, (_, n) => `${n}`);
   const results = [];
   for (const type of types) {
@@ -23,7 +24,7 @@ Deno.test("SIGTERM under load loses nothing and repeats nothing", async () => {
     await Promise.all(texts.map((text) => peer.send(type, text, { persistent: true })));
   }
   for (const share of [0.1, 0.3, 0.5, 1]) {
-    const host = await it.startHost();
+    const host = await fixture.startHost();
     await until("results", () => results.every(({ length }) => length >= share * texts.length));
     assert.equal((await host.stop()).code, 0);
     assert.deepEqual(host.find({ level: /warn|error/ }), []);
@@ -37,9 +38,10 @@ Deno.test("SIGTERM under load loses nothing and repeats nothing", async () => {
   }
 });
 
-Deno.test("a host that is told to stop", async (t) => {
-  await using it = await scene({
-    "functions/wait.js": `
+const gatedScene = shared(async (use) => {
+  const fixture = use(
+    await scene({
+      "functions/wait.js": `
       export const config = { http: "POST /wait" };
       export default async (gate, { log }) => {
         log.info("began");
@@ -48,15 +50,16 @@ Deno.test("a host that is told to stop", async (t) => {
         }
         return "finished";
       };`,
-    "functions/cold.js": `
+      "functions/cold.js": `
       while (await Deno.stat(new URL("_cold", import.meta.url)).catch(() => false)) {
         await new Promise((resolve) => setTimeout(resolve, 10));
       }
       export default (_, { log }) => log.info("began");`,
-  }, { start: false });
-  const { peer } = it;
+    }, { start: false }),
+  );
+  const { peer } = fixture;
   const busy = async (options) => {
-    const host = await it.startHost(options);
+    const host = await fixture.startHost(options);
     await peer.send("wait", "_never");
     await host.logged({ message: "began" });
     return host;
@@ -66,58 +69,64 @@ Deno.test("a host that is told to stop", async (t) => {
     assert.deepEqual([fields.redelivered, headers], [true, {}]);
   };
   const hurried = ["--shutdown-timeout", "300ms"];
+  return { ...fixture, busy, cameBack, hurried };
+});
 
-  await t.step("finishes what has begun, and hands back the rest uncharged", async () => {
-    const host = await it.startHost({ args: ["--no-watch"] });
-    const reply = peer.call("wait", "_go");
-    await host.logged({ message: "began" });
-    const workers = host.workers();
-    it.project.write("functions/_cold", "");
-    await peer.send("cold", "unstarted");
-    await until("a worker that is loading", () => host.workers().some((n) => !workers.includes(n)));
-    const exited = host.stop();
-    await cameBack("cold");
-    it.project.remove("functions/_cold");
-    it.project.write("functions/_go", "");
-    assert.equal((await reply).text, "finished");
-    assert.equal((await exited).code, 0);
-    assert.equal(await peer.depth("wait"), 0);
-  });
+Deno.test("a host that is told to stop finishes what has begun, and hands back the rest uncharged", async () => {
+  const { cameBack, peer, project, startHost } = await gatedScene();
+  const host = await startHost({ args: ["--no-watch"] });
+  const reply = peer.call("wait", "_go");
+  await host.logged({ message: "began" });
+  const workers = host.workers();
+  project.write("functions/_cold", "");
+  await peer.send("cold", "unstarted");
+  await until("a worker that is loading", () => host.workers().some((n) => !workers.includes(n)));
+  const exited = host.stop();
+  await cameBack("cold");
+  project.remove("functions/_cold");
+  project.write("functions/_go", "");
+  assert.equal((await reply).text, "finished");
+  assert.equal((await exited).code, 0);
+  assert.equal(await peer.depth("wait"), 0);
+});
 
-  await t.step("takes no other work while its gateway holds a request", async () => {
-    const host = await it.startHost();
-    const { origin } = await host.logged({ event: "gateway" });
-    const response = fetch(`${origin}/wait`, { method: "POST", body: "_answer" });
-    await host.logged({ message: "began" });
-    const exited = host.stop();
-    await until("cold to stop", async () => !(await peer.channel.checkQueue("cold")).consumerCount);
-    it.project.write("functions/_answer", "");
-    assert.equal(await (await response).text(), "finished");
-    assert.equal((await exited).code, 0);
-  });
+Deno.test("a host that is told to stop takes no other work while its gateway holds a request", async () => {
+  const { peer, project, startHost } = await gatedScene();
+  const host = await startHost();
+  const { origin } = await host.logged({ event: "gateway" });
+  const response = fetch(`${origin}/wait`, { method: "POST", body: "_answer" });
+  await host.logged({ message: "began" });
+  const exited = host.stop();
+  await until("cold to stop", async () => !(await peer.channel.checkQueue("cold")).consumerCount);
+  project.write("functions/_answer", "");
+  assert.equal(await (await response).text(), "finished");
+  assert.equal((await exited).code, 0);
+});
 
-  await t.step("gives up at the deadline, and charges no attempt", async () => {
-    const host = await busy({ args: hurried });
-    assert.equal((await host.stop()).code, 1);
-    await cameBack("wait");
-  });
+Deno.test("a host that is told to stop gives up at the deadline, and charges no attempt", async () => {
+  const { busy, cameBack, hurried } = await gatedScene();
+  const host = await busy({ args: hurried });
+  assert.equal((await host.stop()).code, 1);
+  await cameBack("wait");
+});
 
-  await t.step("ends at once at a second signal", async () => {
-    const host = await busy({ args: ["--shutdown-timeout", "1h"] });
-    let status;
-    host.exited.then((value) => status = value);
-    // A signal right after the first is taken for its echo.
-    await until("the end", () => status ?? void host.signal("SIGTERM"));
-    assert.equal(status.code, 143);
-    await cameBack("wait");
-  });
+Deno.test("a host that is told to stop ends at once at a second signal", async () => {
+  const { busy, cameBack } = await gatedScene();
+  const host = await busy({ args: ["--shutdown-timeout", "1h"] });
+  let status;
+  host.exited.then((value) => status = value);
+  // A signal right after the first is taken for its echo.
+  await until("the end", () => status ?? void host.signal("SIGTERM"));
+  assert.equal(status.code, 143);
+  await cameBack("wait");
+});
 
-  await t.step("keeps its deadline when the broker is silent", async () => {
-    await using network = await proxy(it.vhost);
-    const host = await busy({ args: hurried, url: `${network.url}?heartbeat=0` });
-    network.freeze();
-    assert.equal((await host.stop()).code, 1);
-    network.cut();
-    await cameBack("wait");
-  });
+Deno.test("a host that is told to stop keeps its deadline when the broker is silent", async () => {
+  const { busy, cameBack, hurried, vhost } = await gatedScene();
+  await using network = await proxy(vhost);
+  const host = await busy({ args: hurried, url: `${network.url}?heartbeat=0` });
+  network.freeze();
+  assert.equal((await host.stop()).code, 1);
+  network.cut();
+  await cameBack("wait");
 });

@@ -6,7 +6,8 @@ import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { pathToFileURL } from "node:url";
 import manifest from "../../../deno.json" with { type: "json" };
-import { source, times, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source, times } from "../../support/function_source.js";
 import { functions } from "../../support/numbered.js";
 import { CHECKOUT, WARREN } from "../../support/project.js";
 import { proxy } from "../../support/proxy.js";
@@ -44,10 +45,10 @@ async function wrongType() {
     once: seen.source(ONCE),
     limited: seen.source(`{ rateLimit: { limit: 100, per: "1s" }, ${RETRY} }`),
   };
-  await using it = await scene(functions(sources), { env: { WARREN_STORE: server.url } });
-  await server.ask("SET", redisKey(it, "bad"), "not a hash");
-  await server.ask("SET", `warren:bucket:${it.vhost.name}:limited`, "not a hash");
-  for (const queue of Object.keys(sources)) await failsAlone(it, it.host, seen, queue);
+  await using fixture = await scene(functions(sources), { env: { WARREN_STORE: server.url } });
+  await server.ask("SET", redisKey(fixture, "bad"), "not a hash");
+  await server.ask("SET", `warren:bucket:${fixture.vhost.name}:limited`, "not a hash");
+  for (const queue of Object.keys(sources)) await failsAlone(fixture, fixture.host, seen, queue);
 }
 
 async function takeover() {
@@ -55,35 +56,35 @@ async function takeover() {
   await using server = await redis();
   const env = { WARREN_STORE: server.url };
   const config = "{ idempotency: true, retry: { attempts: 1000, delay: 200, factor: 1 } }";
-  await using it = await scene(functions({ once: seen.source(config) }), { env });
+  await using fixture = await scene(functions({ once: seen.source(config) }), { env });
   seen.hold("orphan");
-  await send(it.peer, "once", "orphan");
+  await send(fixture.peer, "once", "orphan");
   await seen.saw("orphan");
-  await it.host.kill();
-  await server.ask("SET", redisKey(it, "bad"), "not a hash");
-  await send(it.peer, "once", "bad");
-  await it.startHost({ env });
+  await fixture.host.kill();
+  await server.ask("SET", redisKey(fixture, "bad"), "not a hash");
+  await send(fixture.peer, "once", "bad");
+  await fixture.startHost({ env });
   await seen.saw("orphan", 2);
 }
 
 /** A scene whose SQLite store refuses to write the entries for which `condition` holds. */
 async function refusing(condition, sources) {
-  const it = await scene(functions(sources));
-  const database = new DatabaseSync(it.project.path(".warren/store.sqlite"));
+  const fixture = await scene(functions(sources));
+  const database = new DatabaseSync(fixture.project.path(".warren/store.sqlite"));
   database.exec(`
     PRAGMA busy_timeout = 10000;
     CREATE TRIGGER refuse BEFORE INSERT ON entries WHEN ${condition}
     BEGIN SELECT RAISE(ABORT, 'not this one'); END`);
   database.close();
-  return it;
+  return fixture;
 }
 
 async function refusedClaim() {
   await using seen = witness();
-  await using it = await refusing(`NEW.key LIKE '%${storedAs("bad")}'`, {
+  await using fixture = await refusing(`NEW.key LIKE '%${storedAs("bad")}'`, {
     once: seen.source(ONCE),
   });
-  await failsAlone(it, it.host, seen, "once");
+  await failsAlone(fixture, fixture.host, seen, "once");
 }
 
 async function refusedResult() {
@@ -93,8 +94,10 @@ async function refusedResult() {
     if (id === "publishes") ctx.publish("out", id);
     return id;
   }`;
-  await using it = await refusing("NEW.saved IS NOT NULL", { once: seen.source(ONCE, handler) });
-  const { peer, host } = it;
+  await using fixture = await refusing("NEW.saved IS NOT NULL", {
+    once: seen.source(ONCE, handler),
+  });
+  const { peer, host } = fixture;
   await peer.channel.assertQueue("out");
   const ids = ["returns", "publishes"];
   const replies = await Promise.all(ids.map((id) => call(peer, "once", id)));
@@ -114,7 +117,7 @@ async function noDriver() {
       ? [[name, pathToFileURL(join(CHECKOUT, to)).href]]
       : [[name, to], [`${name}/`, `${to.replace(":", ":/")}/`]]
   );
-  await using it = await scene({
+  await using fixture = await scene({
     ...functions({ once: source("() => {}", { idempotency: true }), free: source(`() => "free"`) }),
     "host/imports.json": {
       imports: { ...Object.fromEntries(own), "@redis/client": "./broken.js" },
@@ -122,21 +125,21 @@ async function noDriver() {
     "host/deno.lock": Deno.readFileSync(join(CHECKOUT, "deno.lock")),
     "host/broken.js": `export const createClient = 0, RESP_TYPES = 0; throw new Error("Damaged");`,
   }, { start: false });
-  const host = await it.startHost({
+  const host = await fixture.startHost({
     warren: WARREN.toSpliced(
       1,
       0,
       "--no-config",
-      `--import-map=${it.project.path("host/imports.json")}`,
-      `--lock=${it.project.path("host/deno.lock")}`,
+      `--import-map=${fixture.project.path("host/imports.json")}`,
+      `--lock=${fixture.project.path("host/deno.lock")}`,
     ),
     env: { WARREN_STORE: server.url },
   });
   assert.match((await host.logged({ event: "store_down" })).message, /driver/i);
-  await send(it.peer, "once", "waits");
-  assert.equal((await it.peer.call("free")).text, "free");
+  await send(fixture.peer, "once", "waits");
+  assert.equal((await fixture.peer.call("free")).text, "free");
   assert.equal((await host.stop()).code, 0);
-  assert.equal(await it.peer.depth("once"), 1);
+  assert.equal(await fixture.peer.depth("once"), 1);
 }
 
 async function mendedDuringClaim() {
@@ -148,13 +151,13 @@ async function mendedDuringClaim() {
       await report("load", {});
       throw new Error("Cannot load");
     }`;
-  await using it = await scene(
+  await using fixture = await scene(
     functions({ once: seen.source(ONCE) + breakable, ping: source("() => {}") }),
     { env: { WARREN_STORE: network.url } },
   );
-  const { peer, host } = it;
+  const { peer, host } = fixture;
   await peer.call("ping");
-  it.project.write("functions/_broken", "");
+  fixture.project.write("functions/_broken", "");
 
   // One message starts a worker, which fails while the store has yet to answer the other's claim.
   const fail = seen.hold("load");
@@ -164,24 +167,25 @@ async function mendedDuringClaim() {
   await send(peer, "once", "claims");
   await until(
     "the claim",
-    () => server.ask("EXISTS", redisKey(it, "claims")),
+    () => server.ask("EXISTS", redisKey(fixture, "claims")),
   );
   fail();
   await host.logged({ event: "down" });
   network.thaw();
   await peer.call("ping");
 
-  it.project.write("functions/once.js", seen.source(ONCE));
+  fixture.project.write("functions/once.js", seen.source(ONCE));
   for (const id of ["starts", "claims"]) assert.equal((await seen.saw(id)).attempt, 1);
   assert.equal((await host.stop()).code, 0);
 }
 
-Deno.test("a store that is up", (t) =>
-  together(t, {
-    "fails only the message whose key has the wrong type in Redis": wrongType,
-    "lets a dead host's claim be taken over meanwhile": takeover,
-    "fails only the message whose claim SQLite refuses": refusedClaim,
-    "and refuses a result causes no rerun, and holds up no reply": refusedResult,
-    "is reported as down if its driver cannot be imported, and other functions serve": noDriver,
-    "strands no message whose claim outlasts a worker that cannot start": mendedDuringClaim,
-  }));
+concurrentTests({
+  "a store that is up fails only the message whose key has the wrong type in Redis": wrongType,
+  "a store that is up lets a dead host's claim be taken over meanwhile": takeover,
+  "a store that is up fails only the message whose claim SQLite refuses": refusedClaim,
+  "a store that is up and refuses a result causes no rerun, and holds up no reply": refusedResult,
+  "a store that is up is reported as down if its driver cannot be imported, and other functions serve":
+    noDriver,
+  "a store that is up strands no message whose claim outlasts a worker that cannot start":
+    mendedDuringClaim,
+});

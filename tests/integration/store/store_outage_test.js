@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { freePort } from "../../support/broker.js";
 import { certificates } from "../../support/certificates.js";
-import { source, times, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source, times } from "../../support/function_source.js";
 import { proxy } from "../../support/proxy.js";
 import { redis } from "../../support/redis.js";
 import { scene } from "../../support/scene.js";
@@ -15,16 +16,16 @@ async function outages() {
   await using seen = witness();
   await using server = await redis({ password: PASSWORD });
   await using network = await proxy(server);
-  await using it = await scene({
+  await using fixture = await scene({
     // With one attempt, an attempt that was spent would be an error reply or a dead letter.
     "functions/once.js": seen.source("{ idempotency: true, retry: false }"),
     "functions/limited.js": seen.source("{ rateLimit: { limit: 100, per: 100 }, retry: false }"),
     "functions/ticks.js": seen.source('{ schedule: "* * * * * *" }', "() => {}"),
     "functions/free.js": seen.source("{}"),
   }, { start: false });
-  const { peer } = it;
+  const { peer } = fixture;
   await server.stop();
-  const host = await it.startHost({
+  const host = await fixture.startHost({
     env: { WARREN_STORE: network.url },
     args: ["--log-level", "debug"],
   });
@@ -71,19 +72,19 @@ async function outages() {
 async function moves() {
   await using seen = witness();
   await using server = await redis({ password: PASSWORD });
-  await using it = await scene({ "functions/once.js": seen.source("{ idempotency: true }") });
-  const call = (id) => it.peer.call("once", { id }, { messageId: id });
-  const wrong = await it.startHost({
+  await using fixture = await scene({ "functions/once.js": seen.source("{ idempotency: true }") });
+  const call = (id) => fixture.peer.call("once", { id }, { messageId: id });
+  const wrong = await fixture.startHost({
     env: { WARREN_STORE: server.url.replace("@", "-not@") },
     ready: false,
   });
-  const moved = await it.startHost({ env: { WARREN_STORE: server.url } });
+  const moved = await fixture.startHost({ env: { WARREN_STORE: server.url } });
   await moved.logged(DIFFERENT);
   await wrong.logged({ event: "store_down", message: /WRONGPASS/ });
   await times(6, (n) => call(`before ${n}`));
-  assert.ok(seen.of(/^before/).every(({ host }) => host === it.host.pid));
+  assert.ok(seen.of(/^before/).every(({ host }) => host === fixture.host.pid));
 
-  await it.host.stop();
+  await fixture.host.stop();
   await call("after");
   assert.equal(seen.of("after")[0].host, moved.pid);
   assert.ok(!(wrong.output() + moved.output()).includes(PASSWORD));
@@ -91,25 +92,26 @@ async function moves() {
 
 async function replaced() {
   await using seen = witness();
-  await using it = await scene({ "functions/once.js": seen.source("{ idempotency: true }") });
-  for (const suffix of ["", "-wal", "-shm"]) it.project.remove(`.warren/store.sqlite${suffix}`);
-  const second = await it.startHost();
+  await using fixture = await scene({ "functions/once.js": seen.source("{ idempotency: true }") });
+  for (const suffix of ["", "-wal", "-shm"]) {
+    fixture.project.remove(`.warren/store.sqlite${suffix}`);
+  }
+  const second = await fixture.startHost();
   await until("both hosts to serve", async () => {
     const id = crypto.randomUUID();
-    await it.peer.send("once", { id }, { messageId: id });
-    return (await it.peer.channel.checkQueue("once")).consumerCount === 2 &&
+    await fixture.peer.send("once", { id }, { messageId: id });
+    return (await fixture.peer.channel.checkQueue("once")).consumerCount === 2 &&
       seen.of(/./).some(({ host }) => host === second.pid);
   });
-  await times(4, () => it.peer.call("once", { id: "both" }, { messageId: "both" }));
+  await times(4, () => fixture.peer.call("once", { id: "both" }, { messageId: "both" }));
   assert.equal(seen.of("both").length, 1);
 }
 
-Deno.test("hosts and their store", (t) =>
-  together(t, {
-    "while it is down, frozen or restarting, messages wait uncharged": outages,
-    "a host with another store is refused until all have moved": moves,
-    "hosts agree anew when their store is replaced under them": replaced,
-  }));
+concurrentTests({
+  "while the store is down, frozen or restarting, messages wait and spend no attempt": outages,
+  "a host with another store is refused until all have moved": moves,
+  "hosts agree anew when their store is replaced under them": replaced,
+});
 
 Deno.test("rediss:// is verified, and a private CA is named by DENO_CERT", async () => {
   await using tls = await certificates();
@@ -118,17 +120,17 @@ Deno.test("rediss:// is verified, and a private CA is named by DENO_CERT", async
   const flags = { "port": port, "cert-file": cert, "key-file": key, "auth-clients": "no" };
   const more = Object.entries(flags).flatMap(([name, value]) => [`--tls-${name}`, `${value}`]);
   await using _server = await redis({ password: PASSWORD, more });
-  await using it = await scene({
+  await using fixture = await scene({
     "functions/once.js": source("() => crypto.randomUUID()", { idempotency: true }),
   }, { start: false });
   const env = { WARREN_STORE: `rediss://:${PASSWORD}@127.0.0.1:${port}` };
 
-  const wary = await it.startHost({ env });
+  const wary = await fixture.startHost({ env });
   assert.match((await wary.logged({ event: "store_down" })).message, /certificate|issuer/i);
   await wary.kill();
 
-  await it.startHost({ env: { ...env, DENO_CERT: tls.ca } });
-  const ask = async () => (await it.peer.call("once", "", { messageId: "one" })).text;
+  await fixture.startHost({ env: { ...env, DENO_CERT: tls.ca } });
+  const ask = async () => (await fixture.peer.call("once", "", { messageId: "one" })).text;
   const first = await ask();
   assert.match(first, /^[\da-f-]{36}$/);
   assert.equal(await ask(), first);

@@ -13,6 +13,7 @@ import { times } from "../../support/function_source.js";
 import { run } from "../../support/programs.js";
 import { CHECKOUT } from "../../support/project.js";
 import { redis } from "../../support/redis.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const HOUR = 36e5;
@@ -47,17 +48,33 @@ function model() {
   };
 }
 
-async function conforms(t, setting) {
-  await using one = await open(setting);
-  await using two = await open(setting);
+/** Two handles on one store, in which the hosts "a" and "b" have leases. */
+async function twoHandles(use, setting) {
+  const [one, two] = [use(await open(setting)), use(await open(setting))];
+  const ids = await Promise.all([one.heartbeat("a", HOUR), two.heartbeat("b", HOUR)]);
+  return { setting, one, two, ids };
+}
 
-  await t.step("all who open it get one id", async () => {
-    const [first, second] = await Promise.all([one.heartbeat("a", HOUR), two.heartbeat("b", HOUR)]);
+const sqliteStore = shared(async (use) => {
+  const folder = use(await tempFolder());
+  const path = (name) => join(folder.path, name);
+  return { path, ...await twoHandles(use, `sqlite:${path("shared")}`) };
+});
+
+const redisStore = shared(async (use) => {
+  const server = use(await redis({ password: "p/ä?s#s%" }));
+  return { server, ...await twoHandles(use, server.url) };
+});
+
+for (const [database, fixture] of Object.entries({ SQLite: sqliteStore, Redis: redisStore })) {
+  Deno.test(`in the ${database} store, all who open it get one id`, async () => {
+    const { ids: [first, second] } = await fixture();
     assert.equal(first, second);
   });
 
-  await t.step("any series of operations agrees with the model", async () => {
-    const step = fc.record({
+  Deno.test(`in the ${database} store, any series of operations agrees with the model`, async () => {
+    const { one, two } = await fixture();
+    const anyStep = fc.record({
       operation: fc.constantFrom("claim", "claim", "save", "release"),
       owner: fc.constantFrom("a", "b", "dead"),
       digest: fc.constantFrom("d", "d", "e"),
@@ -67,24 +84,25 @@ async function conforms(t, setting) {
     let keys = 0;
     const agrees = async (steps) => {
       const [expected, key] = [model(), `model ${keys++}`];
-      for (const it of steps) {
-        const { operation, owner, digest, saved, flag } = it;
+      for (const step of steps) {
+        const { operation, owner, digest, saved, flag } = step;
         const store = owner === "a" ? one : two;
         const actual = {
           claim: () => store.claim(entry(key, digest), owner, flag).then(plain),
           save: () => store.save(entry(key, digest), owner, hex(saved), flag),
           release: () => store.release(key, owner, flag),
         };
-        assert.deepEqual(await actual[operation](), expected[operation](it));
+        assert.deepEqual(await actual[operation](), expected[operation](step));
       }
     };
-    await fc.assert(fc.asyncProperty(fc.array(step, { minLength: 4 }), agrees), {
+    await fc.assert(fc.asyncProperty(fc.array(anyStep, { minLength: 4 }), agrees), {
       seed: 7,
       numRuns: 200,
     });
   });
 
-  await t.step("a key is free when its owner's lease has run out", async () => {
+  Deno.test(`in the ${database} store, a key is free when its owner's lease has run out`, async () => {
+    const { one, two } = await fixture();
     await one.heartbeat("brief", HOUR);
     await one.claim(entry("leased"), "brief", true);
     assert.equal((await two.claim(entry("leased"), "b", true)).kind, "busy");
@@ -96,7 +114,8 @@ async function conforms(t, setting) {
     assert.equal((await one.claim(entry("leased"), "a", true)).kind, "busy");
   });
 
-  await t.step("an entry under its former key is waited for, and then moves", async () => {
+  Deno.test(`in the ${database} store, an entry under its former key is waited for, and then moves`, async () => {
+    const { one, two } = await fixture();
     const renamed = { ...entry("new name"), formerKey: "old name" };
     await one.save(entry("old name"), "a", hex("01"), false);
     assert.equal((await two.claim(renamed, "b", true)).kind, "busy");
@@ -106,7 +125,8 @@ async function conforms(t, setting) {
     assert.deepEqual(plain(await two.claim(renamed, "b", true)), ["claimed", undefined]);
   });
 
-  await t.step("an entry is forgotten after its ttl, and not before", async () => {
+  Deno.test(`in the ${database} store, an entry is forgotten after its ttl, and not before`, async () => {
+    const { one, two } = await fixture();
     const saved = Date.now();
     await one.save(entry("short", "d", 100), "a", hex("01"), true);
     const claim = () => two.claim(entry("short", "other"), "b", true);
@@ -114,7 +134,8 @@ async function conforms(t, setting) {
     assert.ok(Date.now() - saved >= 99);
   });
 
-  await t.step("a bucket gives its burst, and then fills at its rate", async () => {
+  Deno.test(`in the ${database} store, a bucket gives its burst, and then fills at its rate`, async () => {
+    const { one, two } = await fixture();
     const slow = { limit: 1, per: HOUR, burst: 5 };
     assert.deepEqual(await one.take("slow", slow, 0), { granted: 0, left: 5, wait: 0 });
     assert.deepEqual(await one.take("slow", slow, 3), { granted: 3, left: 2, wait: 0 });
@@ -127,7 +148,8 @@ async function conforms(t, setting) {
     assert.ok(total <= 2 + (Date.now() - began + 1) / 5);
   });
 
-  await t.step("of several processes, one gets each key and each token", async () => {
+  Deno.test(`in the ${database} store, of several processes, one gets each key and each token`, async () => {
+    const { setting } = await fixture();
     const code = `
       const { locateStore } = await import(${
       JSON.stringify(join(CHECKOUT, "host/store/location.ts"))
@@ -157,36 +179,38 @@ async function conforms(t, setting) {
 
 const NEWER = /schema version 2, and this Warren knows 1. Upgrade Warren/;
 
-Deno.test("the SQLite store", async (t) => {
-  await using folder = await tempFolder();
-  const path = (name) => join(folder.path, name);
-  await conforms(t, `sqlite:${path("shared")}`);
+Deno.test("only its owner can read a SQLite store, and a copy is another store", async () => {
+  const { path } = await sqliteStore();
+  {
+    await using store = await open(`sqlite:${path("original")}`);
+    await store.heartbeat("a", HOUR);
+  }
+  assert.equal(statSync(path("original")).mode & 0o077, 0);
+  copyFileSync(path("original"), path("copy"));
+  await using first = await open(`sqlite:${path("original")}`);
+  await using copy = await open(`sqlite:${path("copy")}`);
+  assert.notEqual(await first.heartbeat("a", 1), await copy.heartbeat("a", 1));
+});
 
-  await t.step("only its owner can read it, and a copy is another store", async () => {
-    assert.equal(statSync(path("shared")).mode & 0o077, 0);
-    copyFileSync(path("shared"), path("copy"));
-    await using first = await open(`sqlite:${path("shared")}`);
-    await using copy = await open(`sqlite:${path("copy")}`);
-    assert.notEqual(await first.heartbeat("a", 1), await copy.heartbeat("a", 1));
-  });
+Deno.test("in the SQLite store, old entries, hosts and buckets are removed", async () => {
+  const { path } = await sqliteStore();
+  await using store = await open(`sqlite:${path("swept")}`);
+  await times(2500, (n) => store.save(entry(`${n}`, "d", n ? 1 : HOUR), "a", hex("01"), true));
+  await store.take("bucket", { limit: 1, per: 1, burst: 1 }, 1);
+  await store.heartbeat("gone", 1);
+  using database = new DatabaseSync(path("swept"));
+  const rows = () =>
+    ["entries", "hosts", "buckets"].map((table) =>
+      database.prepare(`SELECT * FROM ${table}`).all().length
+    );
+  await until(rows, async () => await store.heartbeat("a", HOUR) && `${rows()}` === "1,1,0");
+});
 
-  await t.step("old entries, hosts and buckets are removed", async () => {
-    await using store = await open(`sqlite:${path("swept")}`);
-    await times(2500, (n) => store.save(entry(`${n}`, "d", n ? 1 : HOUR), "a", hex("01"), true));
-    await store.take("bucket", { limit: 1, per: 1, burst: 1 }, 1);
-    await store.heartbeat("gone", 1);
-    using database = new DatabaseSync(path("swept"));
-    const rows = () =>
-      ["entries", "hosts", "buckets"].map((table) =>
-        database.prepare(`SELECT * FROM ${table}`).all().length
-      );
-    await until(rows, async () => await store.heartbeat("a", HOUR) && `${rows()}` === "1,1,0");
-  });
-
-  await t.step("a file of version 1 is read, and a newer one is refused", async () => {
-    using database = new DatabaseSync(path("fixture"));
-    // Never change this: files like it are in use.
-    database.exec(`
+Deno.test("in the SQLite store, a file of version 1 is read, and a newer one is refused", async () => {
+  const { path } = await sqliteStore();
+  using database = new DatabaseSync(path("fixture"));
+  // Never change this: files like it are in use.
+  database.exec(`
       CREATE TABLE identity (id TEXT NOT NULL);
       CREATE TABLE hosts (name TEXT PRIMARY KEY, expires INTEGER NOT NULL);
       CREATE TABLE buckets (key TEXT PRIMARY KEY, tokens REAL, at INTEGER, expires INTEGER NOT NULL);
@@ -197,11 +221,10 @@ Deno.test("the SQLite store", async (t) => {
       INSERT INTO entries VALUES ('old', 'd', NULL, x'c0ffee', 1, 9000000000000);
       INSERT INTO buckets VALUES ('old', 2.5, 9000000000000, 9000000000000);
       PRAGMA user_version = 1;`);
-    await readsVersion1(`sqlite:${path("fixture")}`);
-    database.exec("PRAGMA user_version = 2");
-    await using store = await open(`sqlite:${path("fixture")}`);
-    await assert.rejects(store.heartbeat("a", 1), NEWER);
-  });
+  await readsVersion1(`sqlite:${path("fixture")}`);
+  database.exec("PRAGMA user_version = 2");
+  await using store = await open(`sqlite:${path("fixture")}`);
+  await assert.rejects(store.heartbeat("a", 1), NEWER);
 });
 
 async function readsVersion1(setting) {
@@ -211,38 +234,40 @@ async function readsVersion1(setting) {
   assert.equal((await store.take("old", { limit: 1, per: HOUR, burst: 9 }, 9)).granted, 2);
 }
 
-Deno.test("the Redis store", async (t) => {
+Deno.test("in the Redis store, every key but the store's id and version expires", async () => {
+  await using fixture = await redisStore.take();
+  const { one, server } = fixture;
+  // One of each kind, beside whatever other tests have left.
+  await one.claim(entry("claimed"), "a", true);
+  await one.save(entry("saved"), "a", hex("01"), true);
+  await one.take("bucket", { limit: 1, per: HOUR, burst: 1 }, 1);
+  const keys = await server.ask("KEYS", "*");
+  const client = await server.connect();
+  const lives = await Promise.all(keys.map((key) => client.pTTL(key)));
+  client.destroy();
+  const lasting = keys.filter((_, index) => lives[index] === -1);
+  assert.deepEqual(lasting.sort(), ["warren:id", "warren:schema"]);
+});
+
+Deno.test("in the Redis store, keys of version 1 are read, and a newer version is refused", async () => {
   await using server = await redis({ password: "p/ä?s#s%" });
-  await conforms(t, server.url);
-
-  await t.step("every key but the store's id and version expires", async () => {
-    const keys = await server.ask("KEYS", "*");
-    const client = await server.connect();
-    const lives = await Promise.all(keys.map((key) => client.pTTL(key)));
-    client.destroy();
-    const lasting = keys.filter((_, index) => lives[index] === -1);
-    assert.deepEqual(lasting.sort(), ["warren:id", "warren:schema"]);
-  });
-
-  await t.step("keys of version 1 are read, and a newer version is refused", async () => {
-    // Never change these: keys like them are in use.
-    await server.ask("MSET", "warren:schema", "1", "warren:id", "redis-0123456789abcdef");
-    await server.ask(
-      "HSET",
-      "warren:entry:old",
-      "digest",
-      "d",
-      "done",
-      "1",
-      "saved",
-      Buffer.from("c0ffee", "hex"),
-    );
-    await server.ask("HSET", "warren:bucket:old", "tokens", "2.5", "at", "9000000000000");
-    await readsVersion1(server.url);
-    await server.ask("SET", "warren:schema", "2");
-    await using store = await open(server.url);
-    await assert.rejects(store.heartbeat("a", 1), NEWER);
-  });
+  // Never change these: keys like them are in use.
+  await server.ask("MSET", "warren:schema", "1", "warren:id", "redis-0123456789abcdef");
+  await server.ask(
+    "HSET",
+    "warren:entry:old",
+    "digest",
+    "d",
+    "done",
+    "1",
+    "saved",
+    Buffer.from("c0ffee", "hex"),
+  );
+  await server.ask("HSET", "warren:bucket:old", "tokens", "2.5", "at", "9000000000000");
+  await readsVersion1(server.url);
+  await server.ask("SET", "warren:schema", "2");
+  await using store = await open(server.url);
+  await assert.rejects(store.heartbeat("a", 1), NEWER);
 });
 
 Deno.test("a bad WARREN_STORE is refused without being quoted", () => {

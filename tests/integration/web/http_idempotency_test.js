@@ -5,9 +5,11 @@ import { encodeResult } from "../../../host/message/result.ts";
 import { locateStore } from "../../../host/store/location.ts";
 import { tempFolder } from "../../support/broker_folder.js";
 import { checkoutImports } from "../../support/checkout_imports.js";
-import { source, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source } from "../../support/function_source.js";
 import { redis } from "../../support/redis.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const FILES = {
@@ -47,25 +49,61 @@ function assertRefused([status, text, cookie]) {
   assert.deepEqual([status, JSON.parse(text).error.code, cookie], [409, "conflict", null]);
 }
 
-/** `dump` gives all that the store holds, as text. */
-async function repeats(t, setting, dump) {
-  await using it = await scene(FILES, { env: { WARREN_STORE: setting } });
-  const runs = await it.peer.collect("runs");
-  const owed = await it.peer.collect("owed");
-  const pay = await payer(it.host);
+/** A host on the store that `setting` names. `dump` gives all that the store holds, as text. */
+async function payScene(use, setting, dump) {
+  const fixture = use(await scene(FILES, { env: { WARREN_STORE: setting } }));
+  const runs = await fixture.peer.collect("runs");
+  const owed = await fixture.peer.collect("owed");
+  const send = await payer(fixture.host);
+  // Keys that start with "KEY-" are new. The others are in the store already.
+  const newKeys = new Set();
+  const pay = (key, ...rest) => {
+    if (key.startsWith("KEY-")) newKeys.add(key);
+    return send(key, ...rest);
+  };
+  return { ...fixture, setting, dump, runs, owed, newKeys, pay };
+}
 
-  await together(t, {
-    "the same credentials get the stored reply, whatever a retry changes": async () => {
-      const first = await pay("KEY-same", "loud", { ...ADA, "x-request-id": "1" });
-      assert.match(first.join(), /^200,private .*,session=/);
-      const retry = {
-        ...{ "x-request-id": "2", "x-forwarded-for": "192.0.2.1", "x-sdk-retry-count": "1" },
-        ...{ "user-agent": "other", "prefer": "wait=20", "x-amzn-trace-id": "Root=1" },
-      };
-      assert.deepEqual(await pay("KEY-same", "loud", { ...ADA, ...retry }), first);
-      assert.equal((await pay("KEY-same", "other", ADA))[0], 400);
-    },
-    "any other request gets 409": async () => {
+async function assertEachKeyRanOnce({ newKeys, owed, pay, peer, runs }) {
+  await pay("KEY-last", "quiet");
+  await until("the last run", () => runs.at(-1)?.text === "KEY-last");
+  assert.deepEqual(runs.map(({ text }) => text).sort(), [...newKeys].sort());
+  assert.ok(owed.length <= 1, "what was owed was sent twice");
+  assert.equal(await peer.depth("pay.dead"), 0);
+}
+
+const SCENES = {
+  SQLite: shared(async (use) => {
+    const file = `${use(await tempFolder()).path}/store.db`;
+    const dump = () => [file, `${file}-wal`].map((path) => readFileSync(path, "latin1")).join();
+    return await payScene(use, `sqlite:${file}`, dump);
+  }, assertEachKeyRanOnce),
+  Redis: shared(async (use) => {
+    const server = use(await redis());
+    return await payScene(use, server.url, async () => {
+      const keys = await server.ask("KEYS", "warren:entry:*");
+      const values = await Promise.all(keys.map((key) => server.ask("HVALS", key)));
+      return [keys, values].join();
+    });
+  }, assertEachKeyRanOnce),
+};
+
+for (const [database, storeScene] of Object.entries(SCENES)) {
+  concurrentTests({
+    [`with ${database}, the same credentials get the stored reply, whatever a retry changes`]:
+      async () => {
+        const { pay } = await storeScene();
+        const first = await pay("KEY-same", "loud", { ...ADA, "x-request-id": "1" });
+        assert.match(first.join(), /^200,private .*,session=/);
+        const retry = {
+          ...{ "x-request-id": "2", "x-forwarded-for": "192.0.2.1", "x-sdk-retry-count": "1" },
+          ...{ "user-agent": "other", "prefer": "wait=20", "x-amzn-trace-id": "Root=1" },
+        };
+        assert.deepEqual(await pay("KEY-same", "loud", { ...ADA, ...retry }), first);
+        assert.equal((await pay("KEY-same", "other", ADA))[0], 400);
+      },
+    [`with ${database}, any other request gets 409`]: async () => {
+      const { pay } = await storeScene();
       const first = await pay("KEY-other", "loud", ADA);
       const others = [
         {},
@@ -79,30 +117,43 @@ async function repeats(t, setting, dump) {
       assertRefused(await pay("KEY-other", "other body", {}));
       assert.deepEqual(await pay("KEY-other", "loud", ADA), first);
     },
-    "a reply without a body gives its status to a new signature, but not its headers": async () => {
-      for (const [body, status] of [["quiet", 204], ["blank", 200]]) {
-        const send = (signature) => pay(`KEY-${body}`, body, { "x-signature": signature });
-        assert.deepEqual(await send("SECRET-1"), [status, "", "session=SECRET-cookie"]);
-        assert.deepEqual(await send("SECRET-2"), [status, "", null]);
-      }
-    },
-    "an async repeat with a new signature is a duplicate, not a dead letter": async () => {
-      await pay("KEY-async", "loud", { "x-signature": "SECRET-1" });
-      const repeat = { "x-signature": "SECRET-2", "prefer": "respond-async" };
-      assert.equal((await pay("KEY-async", "loud", repeat))[0], 202);
-    },
+    [`with ${database}, a reply without a body gives its status to a new signature, but not its headers`]:
+      async () => {
+        const { pay } = await storeScene();
+        for (const [body, status] of [["quiet", 204], ["blank", 200]]) {
+          const send = (signature) => pay(`KEY-${body}`, body, { "x-signature": signature });
+          assert.deepEqual(await send("SECRET-1"), [status, "", "session=SECRET-cookie"]);
+          assert.deepEqual(await send("SECRET-2"), [status, "", null]);
+        }
+      },
+    [`with ${database}, an async repeat with a new signature is a duplicate, not a dead letter`]:
+      async () => {
+        const { pay } = await storeScene();
+        await pay("KEY-async", "loud", { "x-signature": "SECRET-1" });
+        const repeat = { "x-signature": "SECRET-2", "prefer": "respond-async" };
+        assert.equal((await pay("KEY-async", "loud", repeat))[0], 202);
+      },
   });
 
-  await t.step("the store holds no key, credential or reply in clear", async () => {
+  Deno.test(`with ${database}, the store holds no key, credential or reply in clear`, async () => {
+    const { dump, pay, vhost } = await storeScene();
+    await pay("KEY-clear", "loud", ADA);
     const all = await dump();
-    assert.ok(all.includes(`${it.vhost.name}:pay:`));
+    assert.ok(all.includes(`${vhost.name}:pay:`));
     assert.doesNotMatch(all, /KEY-|SECRET|private/);
   });
 
-  await t.step("what the first release stored stops a repeat, and is not given away", async () => {
+  Deno.test(`with ${database}, what the first release stored stops a repeat, and is not given away`, async () => {
+    await using fixture = await storeScene.take();
+    const { owed, pay, setting } = fixture;
     const store = await locateStore(setting, "/").open();
     const save = (key, digest, saved, done) =>
-      store.save({ key: `${it.vhost.name}:pay:=${key}`, digest, ttl: 36e5 }, "old", saved, done);
+      store.save(
+        { key: `${fixture.vhost.name}:pay:=${key}`, digest, ttl: 36e5 },
+        "old",
+        saved,
+        done,
+      );
     for (const [key, [digest, saved]] of Object.entries(FIRST_RELEASE)) {
       await save(key, digest, Buffer.from(saved, "hex"), true);
     }
@@ -111,7 +162,7 @@ async function repeats(t, setting, dump) {
     const publications = [{ target: "owed", delay: 0, ...text("receipt") }];
     const unsent = encodeResult({ reply: text("private"), publications });
     await save("unsent", FIRST_RELEASE["http, loud"][0], unsent, false);
-    await store.release(`${it.vhost.name}:pay:=unsent`, "old", true);
+    await store.release(`${fixture.vhost.name}:pay:=unsent`, "old", true);
     await store.close();
 
     for (const headers of [ADA, {}]) {
@@ -119,50 +170,28 @@ async function repeats(t, setting, dump) {
       assertRefused(await pay("unsent", "loud", headers));
       assert.deepEqual(await pay("http, quiet", "quiet", headers), [204, "", null]);
     }
-    assert.equal((await it.peer.call("pay", "loud", { messageId: "amqp, loud" })).text, "private");
-  });
-
-  await t.step("each key ran once, and what was owed was sent once", async () => {
-    await pay("last", "quiet");
-    await until("the last run", () => runs.at(-1)?.text === "last");
-    assert.deepEqual(owed.map(({ text }) => text), ["receipt"]);
-    assert.deepEqual(
-      runs.map(({ text }) => text).sort(),
-      ["KEY-async", "KEY-blank", "KEY-other", "KEY-quiet", "KEY-same", "last"],
+    assert.equal(
+      (await fixture.peer.call("pay", "loud", { messageId: "amqp, loud" })).text,
+      "private",
     );
-    assert.equal(await it.peer.depth("pay.dead"), 0);
+    await until("what was owed", () => owed.length);
+    assert.deepEqual(owed.map(({ text }) => text), ["receipt"]);
   });
 }
 
-Deno.test("Idempotency-Key, with SQLite", async (t) => {
-  await using folder = await tempFolder();
-  const file = `${folder.path}/store.db`;
-  const dump = () => [file, `${file}-wal`].map((path) => readFileSync(path, "latin1")).join();
-  await repeats(t, `sqlite:${file}`, dump);
-});
-
-Deno.test("Idempotency-Key, with Redis", async (t) => {
-  await using server = await redis();
-  await repeats(t, server.url, async () => {
-    const keys = await server.ask("KEYS", "warren:entry:*");
-    const values = await Promise.all(keys.map((key) => server.ask("HVALS", key)));
-    return [keys, values].join();
-  });
-});
-
 Deno.test("a stranger's repeat sends what a dead host owed, and leaves the reply to its owner", async () => {
-  await using it = await scene(FILES);
-  await it.peer.channel.assertQueue("runs", { maxLength: 1, overflow: "reject-publish" });
-  await it.peer.send("runs", "filler");
-  const lost = (await payer(it.host))("k", "loud", ADA).catch(() => {});
-  await it.host.logged({ message: /Waiting for room/ });
-  await it.host.kill();
+  await using fixture = await scene(FILES);
+  await fixture.peer.channel.assertQueue("runs", { maxLength: 1, overflow: "reject-publish" });
+  await fixture.peer.send("runs", "filler");
+  const lost = (await payer(fixture.host))("k", "loud", ADA).catch(() => {});
+  await fixture.host.logged({ message: /Waiting for room/ });
+  await fixture.host.kill();
   await lost;
   // Or the request itself would come back, and finish the sending.
-  await it.peer.take("pay");
-  await it.peer.take("runs");
-  const pay = await payer(await it.startHost());
+  await fixture.peer.take("pay");
+  await fixture.peer.take("runs");
+  const pay = await payer(await fixture.startHost());
   assertRefused(await pay("k", "loud", {}));
-  assert.equal((await it.peer.take("runs")).text, "k");
+  assert.equal((await fixture.peer.take("runs")).text, "k");
   assert.match((await pay("k", "loud", ADA)).join(), /^200,private /);
 });

@@ -6,6 +6,7 @@ import { startHost } from "../../support/host.js";
 import { peer as connect } from "../../support/peer.js";
 import { project } from "../../support/project.js";
 import { proxy } from "../../support/proxy.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 /** A port that is taken, and as a broker never answers. The admin server needs none. */
@@ -20,7 +21,7 @@ const GATED = `async (_, { log }) => {
   while (!await Deno.stat("functions/_open").catch(() => false)) await sleep(10);
 }`;
 
-Deno.test("/readyz", async (t) => {
+Deno.test("/readyz follows a host from its start, through trouble, to its end", async () => {
   await using broker = await privateBroker();
   await using network = await proxy(broker);
   await using files = await project({
@@ -43,63 +44,61 @@ Deno.test("/readyz", async (t) => {
       return body;
     });
 
-  await t.step("is 503 until the broker is reached, while /healthz answers", async () => {
-    await becomes("disconnected", 503);
-    assert.match(await text("/metrics"), /^warren_broker_connected 0$/m);
-  });
+  // Is 503 until the broker is reached, while /healthz answers.
+  await becomes("disconnected", 503);
+  assert.match(await text("/metrics"), /^warren_broker_connected 0$/m);
 
-  await t.step("is 200 though one function is broken, and gives each one's state", async () => {
-    network.accept();
-    const { functions } = await becomes("ready", 200);
-    assert.deepEqual(functions, { echo: "serving", gated: "serving", broken: "broken" });
-  });
+  // Is 200 though one function is broken, and gives each one's state.
+  network.accept();
+  const { functions } = await becomes("ready", 200);
+  assert.deepEqual(functions, { echo: "serving", gated: "serving", broken: "broken" });
 
-  await t.step("is 503 while the connection is lost", async () => {
-    network.refuse();
-    network.cut();
-    await becomes("disconnected", 503);
-    network.accept();
-    await becomes("ready", 200);
-  });
+  // Is 503 while the connection is lost.
+  network.refuse();
+  network.cut();
+  await becomes("disconnected", 503);
+  network.accept();
+  await becomes("ready", 200);
 
-  await t.step("is 503 while the broker blocks publishes", async () => {
-    const reply = peer.call("gated");
-    await host.logged({ message: "began" });
-    await broker.alarm(true);
-    files.write("functions/_open", "");
-    await becomes("blocked", 503);
-    assert.match(await text("/metrics"), /^warren_broker_blocked 1$/m);
-    await broker.alarm(false);
-    await Promise.all([reply, becomes("ready", 200)]);
-  });
+  // Is 503 while the broker blocks publishes.
+  const reply = peer.call("gated");
+  await host.logged({ message: "began" });
+  await broker.alarm(true);
+  files.write("functions/_open", "");
+  await becomes("blocked", 503);
+  assert.match(await text("/metrics"), /^warren_broker_blocked 1$/m);
+  await broker.alarm(false);
+  await Promise.all([reply, becomes("ready", 200)]);
 
-  await t.step("is 503 while the host drains", async () => {
-    files.remove("functions/_open");
-    await peer.send("gated");
-    await host.logged({ message: "began" }, 2);
-    const stopped = host.stop();
-    await becomes("draining", 503);
-    files.write("functions/_open", "");
-    assert.equal((await stopped).code, 0);
-  });
+  // Is 503 while the host drains.
+  files.remove("functions/_open");
+  await peer.send("gated");
+  await host.logged({ message: "began" }, 2);
+  const stopped = host.stop();
+  await becomes("draining", 503);
+  files.write("functions/_open", "");
+  assert.equal((await stopped).code, 0);
 });
 
-Deno.test("an admin port that was set and is in use", async (t) => {
-  using taken = silentPort();
+const takenPort = shared(async (use) => {
+  const taken = use(silentPort());
   const env = { WARREN_ADMIN_PORT: `${taken.port}`, AMQP_URL: taken.url };
-  await using files = await project();
+  const files = use(await project());
+  return { taken, env, files };
+});
 
-  await t.step("ends start, with the setting to change", async () => {
-    const { code, stderr } = await files.run(["start"], { env });
-    assert.equal(code, 1);
-    assert.match(stderr, /that port is in use\. Set WARREN_ADMIN_PORT/);
-  });
+Deno.test("an admin port that was set and is in use ends start, with the setting to change", async () => {
+  const { env, files } = await takenPort();
+  const { code, stderr } = await files.run(["start"], { env });
+  assert.equal(code, 1);
+  assert.match(stderr, /that port is in use\. Set WARREN_ADMIN_PORT/);
+});
 
-  await t.step("makes dev take a later one", async () => {
-    await using host = await startHost(files, taken.url, { command: "dev", env, ready: false });
-    assert.ok(Number(new URL(await host.admin()).port) > taken.port);
-    await host.logged({ message: /is in use, so the admin server takes/ });
-  });
+Deno.test("an admin port that was set and is in use makes dev take a later one", async () => {
+  const { env, files, taken } = await takenPort();
+  await using host = await startHost(files, taken.url, { command: "dev", env, ready: false });
+  assert.ok(Number(new URL(await host.admin()).port) > taken.port);
+  await host.logged({ message: /is in use, so the admin server takes/ });
 });
 
 Deno.test("two hosts on one machine need no setting for their admin ports", async () => {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { formatTraceparent, parseTraceparent } from "../../../host/message/traceparent.ts";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const KIND = { server: 2, client: 3, producer: 4, consumer: 5 };
@@ -84,8 +85,8 @@ const FUNCTIONS = {
   "functions/crash.ts": `export default () => Deno.exit(1);`,
 };
 
-Deno.test("a trace goes from the caller through all that a function does", async (t) => {
-  await using otlp = receiver();
+const tracedScene = shared(async (use) => {
+  const otlp = use(receiver());
   const env = {
     OTEL_DENO: "true",
     OTEL_SERVICE_NAME: "shop",
@@ -95,145 +96,158 @@ Deno.test("a trace goes from the caller through all that a function does", async
     OTEL_TRACES_SAMPLER: "parentbased_always_on",
     OTEL_BSP_SCHEDULE_DELAY: "100",
   };
-  await using it = await scene(FUNCTIONS, { env });
-  const out = await it.peer.collect("out");
+  const fixture = use(await scene(FUNCTIONS, { env }));
+  const out = await fixture.peer.collect("out");
   const input = { url: `${otlp.origin}/stock` };
+  return { ...fixture, otlp, out, input };
+});
 
-  await t.step("fetch, ctx.call, a delayed ctx.publish and its retry", async () => {
-    const { traceId, headers } = newTrace();
-    const reply = await it.peer.call("order", input, {
-      headers,
-      messageId: "m-1",
-      correlationId: "c-1",
-    });
-    assert.deepEqual(reply.json, { price: 5, variables: [] });
-
-    const [order] = await otlp.spans(traceId, "process order");
-    assert.deepEqual([order.parentSpanId, order.kind, order.service], [
-      CALLER_SPAN,
-      KIND.consumer,
-      "shop",
-    ]);
-    assert.partialDeepStrictEqual(order.attributes, {
-      "messaging.system": "rabbitmq",
-      "messaging.operation.type": "process",
-      "messaging.destination.name": "order",
-      "messaging.message.id": "m-1",
-      "messaging.message.conversation_id": "c-1",
-    });
-    const [fetched] = await otlp.spans(traceId, "GET");
-    assert.equal(fetched.parentSpanId, order.spanId);
-    assert.deepEqual(otlp.seen.fetched, [`00-${traceId}-${fetched.spanId}-01`]);
-
-    const [call] = await otlp.spans(traceId, "send price");
-    const [price] = await otlp.spans(traceId, "process price");
-    assert.deepEqual([call.parentSpanId, call.kind, price.parentSpanId], [
-      order.spanId,
-      KIND.client,
-      call.spanId,
-    ]);
-
-    const [publish] = await otlp.spans(traceId, "send audit");
-    assert.deepEqual([publish.parentSpanId, publish.kind], [order.spanId, KIND.producer]);
-    const attempts = await otlp.spans(traceId, "process audit", 2);
-    assert.deepEqual(
-      attempts.map(({ parentSpanId, attributes }) => [parentSpanId, attributes["error.type"]]),
-      [[publish.spanId, "failed"], [publish.spanId, undefined]],
-    );
-    const [last] = await otlp.spans(traceId, "send out");
-    await until("the audit's message", () => out.length === 1);
-    assert.deepEqual(out[0].headers, {
-      traceparent: `00-${traceId}-${last.spanId}-01`,
-      tracestate: "a=1",
-    });
-
-    const ids = { function: "order", messageId: "m-1", attempt: 1, traceId, spanId: order.spanId };
-    await it.host.logged({ message: "fetched", ...ids });
-    await it.host.logged({
-      event: "retry",
-      function: "audit",
-      attempt: 1,
-      traceId,
-      spanId: attempts[0].spanId,
-    });
+Deno.test("a trace goes through fetch, ctx.call, a delayed ctx.publish and its retry", async () => {
+  const { host, input, otlp, out, peer } = await tracedScene();
+  out.length = 0;
+  otlp.seen.fetched.length = 0;
+  const { traceId, headers } = newTrace();
+  const reply = await peer.call("order", input, {
+    headers,
+    messageId: "m-1",
+    correlationId: "c-1",
   });
+  assert.deepEqual(reply.json, { price: 5, variables: [] });
 
-  await t.step("a destination is its exchange, key and queue, without empty parts", async () => {
-    for (const [key, consumed] of [["eu.7", "warren:eu.7:route"], ["route", "warren:route"]]) {
-      const { traceId, headers } = newTrace();
-      await it.peer.call(["warren", key], "", { headers });
-      const destinations = {
-        "process route": consumed,
-        "send amq.topic": "amq.topic:order.7",
-        "send amq.fanout": "amq.fanout",
-        "send price": "price",
-      };
-      for (const [name, destination] of Object.entries(destinations)) {
-        const [{ attributes }] = await otlp.spans(traceId, name);
-        assert.equal(attributes["messaging.destination.name"], destination);
-      }
-    }
+  const [order] = await otlp.spans(traceId, "process order");
+  assert.deepEqual([order.parentSpanId, order.kind, order.service], [
+    CALLER_SPAN,
+    KIND.consumer,
+    "shop",
+  ]);
+  assert.partialDeepStrictEqual(order.attributes, {
+    "messaging.system": "rabbitmq",
+    "messaging.operation.type": "process",
+    "messaging.destination.name": "order",
+    "messaging.message.id": "m-1",
+    "messaging.message.conversation_id": "c-1",
   });
+  const [fetched] = await otlp.spans(traceId, "GET");
+  assert.equal(fetched.parentSpanId, order.spanId);
+  assert.deepEqual(otlp.seen.fetched, [`00-${traceId}-${fetched.spanId}-01`]);
 
-  await t.step("from an HTTP caller", async () => {
-    const { traceId, headers } = newTrace();
-    const { origin } = await it.host.logged({ event: "gateway" });
-    const response = await fetch(`${origin}/order`, {
-      ...{ method: "POST", body: JSON.stringify(input) },
-      headers: { ...headers, "content-type": "application/json" },
-    });
-    assert.equal((await response.json()).price, 5);
-    const [served] = await otlp.spans(traceId, "POST");
-    const [call] = await otlp.spans(traceId, "send order");
-    const [order] = await otlp.spans(traceId, "process order");
-    assert.deepEqual(
-      [served.kind, served.parentSpanId, call.parentSpanId, order.parentSpanId],
-      [KIND.server, CALLER_SPAN, served.spanId, call.spanId],
-    );
-    await until("the audit's message", () => out.length === 2);
-    assert.equal(out[1].headers.tracestate, "a=1");
-  });
+  const [call] = await otlp.spans(traceId, "send price");
+  const [price] = await otlp.spans(traceId, "process price");
+  assert.deepEqual([call.parentSpanId, call.kind, price.parentSpanId], [
+    order.spanId,
+    KIND.client,
+    call.spanId,
+  ]);
 
-  await t.step(
-    "a call whose worker dies has its span, and one that is not sampled has none",
-    async () => {
-      const [unsampled, sampled] = [newTrace("00"), newTrace()];
-      await it.peer.call("price", "", { headers: unsampled.headers });
-      await it.peer.call("crash", "", { headers: sampled.headers });
-      const [crash] = await otlp.spans(sampled.traceId, "process crash");
-      assert.deepEqual([crash.attributes["error.type"], crash.status.code], ["crashed", 2]);
-      assert.deepEqual(otlp.seen.spans.filter(({ traceId }) => traceId === unsampled.traceId), []);
-    },
+  const [publish] = await otlp.spans(traceId, "send audit");
+  assert.deepEqual([publish.parentSpanId, publish.kind], [order.spanId, KIND.producer]);
+  const attempts = await otlp.spans(traceId, "process audit", 2);
+  assert.deepEqual(
+    attempts.map(({ parentSpanId, attributes }) => [parentSpanId, attributes["error.type"]]),
+    [[publish.spanId, "failed"], [publish.spanId, undefined]],
   );
-
-  await t.step("a message with no usable traceparent starts a trace", async () => {
-    await it.peer.call("price", "", { headers: { traceparent: "junk" }, messageId: "alone" });
-    const span = await until(
-      "its span",
-      () =>
-        otlp.seen.spans.find(({ attributes }) => attributes["messaging.message.id"] === "alone"),
-    );
-    assert.ok(!span.parentSpanId);
+  const [last] = await otlp.spans(traceId, "send out");
+  await until("the audit's message", () => out.length === 1);
+  assert.deepEqual(out[0].headers, {
+    traceparent: `00-${traceId}-${last.spanId}-01`,
+    tracestate: "a=1",
   });
 
-  await t.step("no secret is exported or logged", async () => {
-    assert.equal((await it.host.stop()).code, 0);
-    assert.deepEqual([...otlp.seen.logins], ["collector-secret"]);
-    assert.doesNotMatch(otlp.seen.raw, /hunter2/);
-    assert.doesNotMatch(it.host.output(), /collector-secret/);
+  const ids = { function: "order", messageId: "m-1", attempt: 1, traceId, spanId: order.spanId };
+  await host.logged({ message: "fetched", ...ids });
+  await host.logged({
+    event: "retry",
+    function: "audit",
+    attempt: 1,
+    traceId,
+    spanId: attempts[0].spanId,
   });
+});
+
+Deno.test("a span's destination is its exchange, key and queue, without empty parts", async () => {
+  const { otlp, peer } = await tracedScene();
+  for (const [key, consumed] of [["eu.7", "warren:eu.7:route"], ["route", "warren:route"]]) {
+    const { traceId, headers } = newTrace();
+    await peer.call(["warren", key], "", { headers });
+    const destinations = {
+      "process route": consumed,
+      "send amq.topic": "amq.topic:order.7",
+      "send amq.fanout": "amq.fanout",
+      "send price": "price",
+    };
+    for (const [name, destination] of Object.entries(destinations)) {
+      const [{ attributes }] = await otlp.spans(traceId, name);
+      assert.equal(attributes["messaging.destination.name"], destination);
+    }
+  }
+});
+
+Deno.test("a trace goes on from an HTTP caller", async () => {
+  const { host, input, otlp, out } = await tracedScene();
+  out.length = 0;
+  const { traceId, headers } = newTrace();
+  const { origin } = await host.logged({ event: "gateway" });
+  const response = await fetch(`${origin}/order`, {
+    ...{ method: "POST", body: JSON.stringify(input) },
+    headers: { ...headers, "content-type": "application/json" },
+  });
+  assert.equal((await response.json()).price, 5);
+  const [served] = await otlp.spans(traceId, "POST");
+  const [call] = await otlp.spans(traceId, "send order");
+  const [order] = await otlp.spans(traceId, "process order");
+  assert.deepEqual(
+    [served.kind, served.parentSpanId, call.parentSpanId, order.parentSpanId],
+    [KIND.server, CALLER_SPAN, served.spanId, call.spanId],
+  );
+  await until("the audit's message", () => out.length === 1);
+  assert.equal(out[0].headers.tracestate, "a=1");
+});
+
+Deno.test("a call whose worker dies has its span, and one that is not sampled has none", async () => {
+  const { otlp, peer } = await tracedScene();
+  const [unsampled, sampled] = [newTrace("00"), newTrace()];
+  await peer.call("price", "", { headers: unsampled.headers });
+  await peer.call("crash", "", { headers: sampled.headers });
+  const [crash] = await otlp.spans(sampled.traceId, "process crash");
+  assert.deepEqual([crash.attributes["error.type"], crash.status.code], ["crashed", 2]);
+  assert.deepEqual(otlp.seen.spans.filter(({ traceId }) => traceId === unsampled.traceId), []);
+});
+
+Deno.test("a message with no usable traceparent starts a trace", async () => {
+  const { otlp, peer } = await tracedScene();
+  await peer.call("price", "", { headers: { traceparent: "junk" }, messageId: "alone" });
+  const span = await until(
+    "its span",
+    () => otlp.seen.spans.find(({ attributes }) => attributes["messaging.message.id"] === "alone"),
+  );
+  assert.ok(!span.parentSpanId);
+});
+
+Deno.test("no secret is exported or logged", async () => {
+  await using fixture = await tracedScene.take();
+  const { host, input, otlp, peer } = fixture;
+  // The first attempt of "audit" throws the secret.
+  const { traceId, headers } = newTrace();
+  await peer.call("order", input, { headers });
+  await otlp.spans(traceId, "process audit", 2);
+  assert.equal((await host.stop()).code, 0);
+  assert.deepEqual([...otlp.seen.logins], ["collector-secret"]);
+  assert.doesNotMatch(otlp.seen.raw, /hunter2/);
+  assert.doesNotMatch(host.output(), /collector-secret/);
 });
 
 Deno.test("with no exporter, a caller's trace is still passed on and logged", async () => {
   await using web = receiver();
-  await using it = await scene(FUNCTIONS, { env: { OTEL_EXPORTER_OTLP_ENDPOINT: web.origin } });
-  await it.host.logged({ level: "warn", message: /set OTEL_DENO=true/ });
-  const out = await it.peer.collect("out");
+  await using fixture = await scene(FUNCTIONS, {
+    env: { OTEL_EXPORTER_OTLP_ENDPOINT: web.origin },
+  });
+  await fixture.host.logged({ level: "warn", message: /set OTEL_DENO=true/ });
+  const out = await fixture.peer.collect("out");
   const { traceId, headers } = newTrace();
-  await it.peer.call("order", { url: web.origin }, { headers });
+  await fixture.peer.call("order", { url: web.origin }, { headers });
   await until("the audit's message", () => out.length === 1);
   assert.deepEqual(out[0].headers, headers);
-  await it.host.logged({ message: "fetched", traceId });
+  await fixture.host.logged({ message: "fetched", traceId });
   assert.equal(web.seen.raw, "");
 });
 

@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
-import { source, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source } from "../../support/function_source.js";
 import { project } from "../../support/project.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 
 const pastedFrom = (text) => JSON.parse(`{${/this to deno\.json: (.*)/.exec(text)[1]}}`);
 
-Deno.test("a denial that Deno hides or misnames is told, with a grant that works", async (t) => {
+const denialScene = shared(async (use) => {
   const uses = (call) =>
     source(`() => ${call}`, {}, `import { execSync, spawnSync } from "node:child_process";`);
   const permissions = {
@@ -14,30 +16,41 @@ Deno.test("a denial that Deno hides or misnames is told, with a grant that works
     shell: { run: ["echo"] },
     absent: { run: true },
   };
-  await using it = await scene({
-    "deno.json": { warren: { permissions } },
-    "functions/byName.js": uses(`spawnSync("true").status`),
-    "functions/byPath.js": uses(`spawnSync("/bin/sh", ["-c", ":"]).status`),
-    "functions/second.js": uses(`spawnSync("echo").status + spawnSync("true").status`),
-    "functions/shell.js": uses(`execSync("true").length`),
-    "functions/absent.js": uses(`spawnSync("./no such program").error.code`),
-    "functions/inspects.js":
-      `import { url } from "node:inspector"; export default () => url() ?? 0;`,
-    "functions/asks.js": source("() => Deno.hostname() && Deno.osRelease() && 0"),
-  });
-  assert.equal((await it.peer.call("absent")).text, "ENOENT");
-  const steps = ["byName", "byPath", "second", "shell", "inspects", "asks"].map((
-    name,
-  ) => [name, async () => {
-    assert.equal((await it.peer.call(name)).error, "failed");
-    const { cause } = await it.host.logged({ function: name, event: "error_reply" });
-    Object.assign(permissions, pastedFrom(cause).warren.permissions);
-    it.project.write("deno.json", { warren: { permissions } });
-    await it.host.logged({ function: name, event: "reloaded" });
-    assert.equal((await it.peer.call(name)).text, "0", it.host.output());
-  }]);
-  await together(t, Object.fromEntries(steps));
+  const fixture = use(
+    await scene({
+      "deno.json": { warren: { permissions } },
+      "functions/byName.js": uses(`spawnSync("true").status`),
+      "functions/byPath.js": uses(`spawnSync("/bin/sh", ["-c", ":"]).status`),
+      "functions/second.js": uses(`spawnSync("echo").status + spawnSync("true").status`),
+      "functions/shell.js": uses(`execSync("true").length`),
+      "functions/absent.js": uses(`spawnSync("./no such program").error.code`),
+      "functions/inspects.js":
+        `import { url } from "node:inspector"; export default () => url() ?? 0;`,
+      "functions/asks.js": source("() => Deno.hostname() && Deno.osRelease() && 0"),
+    }),
+  );
+  return { ...fixture, permissions };
 });
+
+Deno.test("a program that is absent is not taken for a denial", async () => {
+  const { peer } = await denialScene();
+  assert.equal((await peer.call("absent")).text, "ENOENT");
+});
+
+const HIDDEN_DENIALS = ["byName", "byPath", "second", "shell", "inspects", "asks"];
+
+concurrentTests(Object.fromEntries(HIDDEN_DENIALS.map((name) => [
+  `a denial that Deno hides or misnames is told, with a grant that works (${name})`,
+  async () => {
+    const { host, peer, permissions, project } = await denialScene();
+    assert.equal((await peer.call(name)).error, "failed");
+    const { cause } = await host.logged({ function: name, event: "error_reply" });
+    Object.assign(permissions, pastedFrom(cause).warren.permissions);
+    project.write("deno.json", { warren: { permissions } });
+    await host.logged({ function: name, event: "reloaded" });
+    assert.equal((await peer.call(name)).text, "0", host.output());
+  },
+])));
 
 Deno.test("a function that cannot load is told a cure that works", async () => {
   const imports = (name) => `import m from "${name}"; export default () => m;`;

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
-import { source, together } from "../../support/function_source.js";
+import { source } from "../../support/function_source.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 
 const WRAPPERS = {
   spread: "({ ...ctx, tenant })",
@@ -21,31 +22,40 @@ const INNER = `async (ctx) => {
   ];
 }`;
 
-Deno.test("a wrapper can pass on ctx with more in it", async (t) => {
+const wrapperScene = shared(async (use) => {
   const cases = Object.entries(WRAPPERS).map(([name, code]) => `${name}: () => ${code}`);
-  await using it = await scene({
-    "functions/echo.js": source("(input) => input"),
-    "functions/wrapped.js": source(`(tenant, ctx) => (${INNER})({ ${cases} }[tenant]())`),
-    "functions/batch.js": source(
-      `(_, ctx) => {
+  const fixture = use(
+    await scene({
+      "functions/echo.js": source("(input) => input"),
+      "functions/wrapped.js": source(`(tenant, ctx) => (${INNER})({ ${cases} }[tenant]())`),
+      "functions/batch.js": source(
+        `(_, ctx) => {
         const { name, items } = { ...ctx };
         try { ctx.message; } catch ({ message }) { return [[name, { ...items[0] }.message.type, message]]; }
       }`,
-      { batch: { size: 1 } },
-    ),
-  });
-  await it.peer.channel.assertQueue("seen");
-  const steps = Object.keys(WRAPPERS).map((tenant) => [tenant, async () => {
-    const { json } = await it.peer.call("wrapped", tenant);
-    assert.deepEqual(json, ["wrapped", 1, "wrapped", false, true, tenant, false], it.host.output());
-    await it.host.logged({ message: "inner", tenant, attempt: 1 });
-  }]);
-  await together(t, Object.fromEntries(steps));
-  assert.equal(await it.peer.depth("seen"), steps.length);
+        { batch: { size: 1 } },
+      ),
+    }),
+  );
+  await fixture.peer.channel.assertQueue("seen");
+  const tenants = [];
+  return { ...fixture, tenants };
+});
 
-  await t.step("in a batch", async () => {
-    const [name, type, advice] = (await it.peer.call("batch", "", { type: "t" })).json;
-    assert.deepEqual([name, type], ["batch", "t"]);
-    assert.match(advice, /ctx\.items\[index\]\.message/);
+for (const tenant of Object.keys(WRAPPERS)) {
+  Deno.test(`a wrapper can pass on ctx with more in it (${tenant})`, async () => {
+    const { host, peer, tenants } = await wrapperScene();
+    const { json } = await peer.call("wrapped", tenant);
+    tenants.push(tenant);
+    assert.deepEqual(json, ["wrapped", 1, "wrapped", false, true, tenant, false], host.output());
+    await host.logged({ message: "inner", tenant, attempt: 1 });
+    assert.equal(await peer.depth("seen"), tenants.length);
   });
+}
+
+Deno.test("a wrapper can pass on the ctx of a batch", async () => {
+  const { peer } = await wrapperScene();
+  const [name, type, advice] = (await peer.call("batch", "", { type: "t" })).json;
+  assert.deepEqual([name, type], ["batch", "t"]);
+  assert.match(advice, /ctx\.items\[index\]\.message/);
 });

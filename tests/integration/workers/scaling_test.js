@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { source, times } from "../../support/function_source.js";
 import { LINUX_ONLY } from "../../support/processes.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const CPU_BOUND = source("() => { spin(30); return Deno.pid; }");
@@ -19,47 +20,60 @@ async function load({ peer }, name, enough) {
   return pids;
 }
 
-Deno.test("workers follow the work", async (t) => {
-  await using it = await scene({
-    "functions/io.js": source("() => sleep(100).then(() => Deno.pid)", { idle: 1000 }),
-    "functions/cpu.js": CPU_BOUND,
-  });
-  const { host, peer, project } = it;
+const scalingScene = shared(async (use) => {
+  const fixture = use(
+    await scene({
+      "functions/io.js": source("() => sleep(100).then(() => Deno.pid)", { idle: 1000 }),
+      "functions/cpu.js": CPU_BOUND,
+    }),
+  );
+  const { host } = fixture;
   const workers = (count) => until(`${count} workers`, () => host.workers().length === count);
+  return { ...fixture, workers };
+});
 
-  await t.step("an I/O-bound function stays in one worker", async () => {
-    // A worker that the machine holds up for a moment looks busy, and rightly gets company.
-    let size;
-    for (let runs = 0; runs < 3 && size !== 1; runs++) {
-      await workers(0);
-      ({ size } = await load(it, "io", (_, calls) => calls > 200));
-    }
-    assert.equal(size, 1);
-  });
-  await t.step("after idle it has none, and the next message starts one", async () => {
+Deno.test("an I/O-bound function stays in one worker", async () => {
+  const fixture = await scalingScene();
+  const { workers } = fixture;
+  // A worker that the machine holds up for a moment looks busy, and rightly gets company.
+  let size;
+  for (let runs = 0; runs < 3 && size !== 1; runs++) {
     await workers(0);
-    assert.equal((await peer.call("io")).error, undefined);
-    await workers(0);
-  });
-  await t.step({
-    name: "a CPU-bound one spreads, and shrinks again",
-    ignore: navigator.hardwareConcurrency < 2,
-    async fn() {
-      await load(it, "cpu", (pids) => pids.size > 1);
-      assert.ok(host.workers().length <= navigator.hardwareConcurrency);
-      await workers(1);
-    },
-  });
-  await t.step("idle: false keeps one warm, even after it dies", async () => {
-    project.remove("functions/cpu.js");
-    await workers(0);
-    project.write("functions/warm.js", source("() => 1", { idle: false }, "console.log('up');"));
-    // The first load only reads its config.
-    await host.logged({ message: "up" }, 2);
-    await host.killWorkers();
-    await host.logged({ message: "up" }, 3);
-    await workers(1);
-  });
+    ({ size } = await load(fixture, "io", (_, calls) => calls > 200));
+  }
+  assert.equal(size, 1);
+});
+
+Deno.test("after idle a function has no worker, and the next message starts one", async () => {
+  const { peer, workers } = await scalingScene();
+  await workers(0);
+  assert.equal((await peer.call("io")).error, undefined);
+  await workers(0);
+});
+
+Deno.test("a CPU-bound function spreads over workers, and shrinks again", {
+  ignore: navigator.hardwareConcurrency < 2,
+}, async () => {
+  const fixture = await scalingScene();
+  const { host, project, workers } = fixture;
+  await workers(0);
+  await load(fixture, "cpu", (pids) => pids.size > 1);
+  assert.ok(host.workers().length <= navigator.hardwareConcurrency);
+  await workers(1);
+  project.remove("functions/cpu.js");
+  await workers(0);
+});
+
+Deno.test("idle: false keeps a worker warm, even after it dies", async () => {
+  await using fixture = await scalingScene.take();
+  const { host, project, workers } = fixture;
+  await workers(0);
+  project.write("functions/warm.js", source("() => 1", { idle: false }, "console.log('up');"));
+  // The first load only reads its config.
+  await host.logged({ message: "up" }, 2);
+  await host.killWorkers();
+  await host.logged({ message: "up" }, 3);
+  await workers(1);
 });
 
 Deno.test(
@@ -68,15 +82,15 @@ Deno.test(
   async () => {
     const [, core] = Deno.readTextFileSync("/proc/self/status").match(/Cpus_allowed_list:\s*(\d+)/);
     const through = ["taskset", "--cpu-list", core];
-    await using it = await scene({ "functions/cpu.js": CPU_BOUND }, { through });
-    assert.equal((await load(it, "cpu", (_, calls) => calls > 60)).size, 1);
+    await using fixture = await scene({ "functions/cpu.js": CPU_BOUND }, { through });
+    assert.equal((await load(fixture, "cpu", (_, calls) => calls > 60)).size, 1);
   },
 );
 
 Deno.test("200 functions are never 200 processes", async () => {
   const files = Array.from({ length: 200 }, (_, n) => [`functions/f${n}.js`, source(`() => ${n}`)]);
-  await using it = await scene(Object.fromEntries(files), { ready: false });
-  const { host } = it;
+  await using fixture = await scene(Object.fromEntries(files), { ready: false });
+  const { host } = fixture;
   let most = 0;
   for (let served = 1; served <= 200; served++) {
     await until(`function ${served} to serve`, () => {
@@ -86,5 +100,5 @@ Deno.test("200 functions are never 200 processes", async () => {
   }
   assert.ok(most > 1 && most <= 20 + 5 * navigator.hardwareConcurrency, `${most} at once`);
   await until("no worker", () => host.workers().length === 0);
-  assert.equal((await it.peer.call("f199")).text, "199");
+  assert.equal((await fixture.peer.call("f199")).text, "199");
 });

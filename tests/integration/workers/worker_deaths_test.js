@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { FRAME, METHODS } from "../../../host/ipc/protocol.ts";
-import { source, times, together } from "../../support/function_source.js";
+import { concurrentTests } from "../../support/concurrent_tests.js";
+import { source, times } from "../../support/function_source.js";
 import { childrenOf } from "../../support/host.js";
 import { LINUX_ONLY } from "../../support/processes.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const POISONS = {
@@ -12,36 +14,54 @@ const POISONS = {
   heap: ["for (const a = [];;) a.push({ a: [a.length] })", "out_of_memory", { memory: "96MB" }],
 };
 
-Deno.test("one poison message among 1,000 fails alone, and costs the rest no attempt", async (t) => {
+const poisonScene = shared(async (use) => {
   const retry = { attempts: 2, delay: 1 };
-  await using it = await scene(Object.fromEntries(
-    Object.entries(POISONS).map(([name, [poison, , config]]) => [
-      `functions/${name}.js`,
-      source(
-        `async (n, { attempt }) => { await sleep(2); if (n === "500") ${poison}; return attempt; }`,
-        { ...config, ...name === "exit" && { retry } },
-      ),
-    ]),
-  ));
-  const steps = Object.entries(POISONS).map(([name, [, code]]) => [name, async () => {
-    const replies = await times(1001, (n) => it.peer.call(name, `${n}`));
-    const odd = replies.flatMap(({ text, error }, n) => text === "1" ? [] : [[n, error ?? text]]);
-    assert.deepEqual(odd, [[500, code]]);
-  }]);
-  await together(t, Object.fromEntries(steps));
-  assert.equal(it.peer.replies.length, 3003);
+  const fixture = use(
+    await scene(Object.fromEntries(
+      Object.entries(POISONS).map(([name, [poison, , config]]) => [
+        `functions/${name}.js`,
+        source(
+          `async (n, { attempt }) => { await sleep(2); if (n === "500") ${poison}; return attempt; }`,
+          { ...config, ...name === "exit" && { retry } },
+        ),
+      ]),
+    )),
+  );
+  const tested = [];
+  return { ...fixture, tested };
+}, ({ peer, tested }) => {
+  assert.equal(peer.replies.length, 1001 * tested.length);
 });
 
-Deno.test("a function that dies on load backs off, and its messages stay", async (t) => {
+concurrentTests(
+  Object.fromEntries(
+    Object.entries(POISONS).map((
+      [name, [, code]],
+    ) => [
+      `one poison message (${name}) among 1,000 fails alone, and costs the rest no attempt`,
+      async () => {
+        const { peer, tested } = await poisonScene();
+        tested.push(name);
+        const replies = await times(1001, (n) => peer.call(name, `${n}`));
+        const odd = replies.flatMap(({ text, error }, n) =>
+          text === "1" ? [] : [[n, error ?? text]]
+        );
+        assert.deepEqual(odd, [[500, code]]);
+      },
+    ]),
+  ),
+);
+
+Deno.test("a function that dies on load backs off, and its messages stay", async () => {
   const needsFile = `console.log("loading"); try { Deno.statSync("functions/_up"); }
     catch { Deno.exit(3); }`;
-  await using it = await scene({
+  await using fixture = await scene({
     "functions/f.js": source("(_, { attempt }) => attempt", { idle: 100 }, needsFile),
   }, { start: false });
-  const { peer, project } = it;
+  const { peer, project } = fixture;
   await peer.channel.assertQueue("f");
   let replies = times(3, () => peer.call("f"));
-  const host = await it.startHost();
+  const host = await fixture.startHost();
   const recovers = async () => {
     const loads = host.find({ message: "loading" }).length;
     await host.logged({ message: "loading" }, loads + 2);
@@ -51,21 +71,19 @@ Deno.test("a function that dies on load backs off, and its messages stay", async
     project.write("functions/_up", "");
     assert.deepEqual((await replies).map(({ text }) => text), ["1", "1", "1"]);
   };
-  await t.step("at the first start", async () => {
-    await host.logged({ event: "load_failed", cause: /f\.js.*exited with code 3/ });
-    await recovers();
-  });
-  await t.step("later, from zero", async () => {
-    await until("no worker", () => host.workers().length === 0);
-    project.remove("functions/_up");
-    replies = times(3, () => peer.call("f"));
-    await host.logged({ event: "down" });
-    await recovers();
-  });
+  // At the first start.
+  await host.logged({ event: "load_failed", cause: /f\.js.*exited with code 3/ });
+  await recovers();
+  // Later, from zero.
+  await until("no worker", () => host.workers().length === 0);
+  project.remove("functions/_up");
+  replies = times(3, () => peer.call("f"));
+  await host.logged({ event: "down" });
+  await recovers();
 });
 
 Deno.test("a pool that could not start a worker for a suspect starts from zero again", async () => {
-  await using it = await scene({
+  await using fixture = await scene({
     "deno.json": { warren: { permissions: { f: { write: ["./functions/_once"] } } } },
     "functions/f.js": source(
       `async (input) => { if (input === "exit") Deno.exit(1); return input; }`,
@@ -77,14 +95,14 @@ Deno.test("a pool that could not start a worker for a suspect starts from zero a
       }`,
     ),
   });
-  await it.peer.call("f", "warm");
-  it.project.write("functions/_once", "");
-  const poison = it.peer.call("f", "exit");
-  await it.host.logged({ message: "doomed" });
-  assert.equal((await it.peer.call("f", "meanwhile")).text, "meanwhile");
+  await fixture.peer.call("f", "warm");
+  fixture.project.write("functions/_once", "");
+  const poison = fixture.peer.call("f", "exit");
+  await fixture.host.logged({ message: "doomed" });
+  assert.equal((await fixture.peer.call("f", "meanwhile")).text, "meanwhile");
   assert.equal((await poison).error, "crashed");
-  await until("no worker", () => it.host.workers().length === 0);
-  assert.equal((await it.peer.call("f", "again")).text, "again");
+  await until("no worker", () => fixture.host.workers().length === 0);
+  assert.equal((await fixture.peer.call("f", "again")).text, "again");
 });
 
 const u32 = (n) => [n >>> 24, n >>> 16 & 255, n >>> 8 & 255, n & 255];
@@ -111,34 +129,41 @@ const FORGERIES = {
   "a frame of 4 GB": u32(2 ** 32 - 1),
 };
 
-Deno.test("a worker that forges frames is killed, and reaches no other function", async (t) => {
-  await using it = await scene({
-    "functions/other.js": source(
-      `async (input) => { console.log("holding"); while (!up()) await sleep(20); return input; }`,
-      {},
-      `const up = () => [...Deno.readDirSync("functions")].some(({ name }) => name === "_up");`,
-    ),
-    // All connections share one `write`, and the next to use it is the worker's own socket.
-    "functions/forger.js": source(`async (bytes) => {
+const forgerScene = shared(async (use) => {
+  const fixture = use(
+    await scene({
+      "functions/other.js": source(
+        `async (input) => { console.log("holding"); while (!up()) await sleep(20); return input; }`,
+        {},
+        `const up = () => [...Deno.readDirSync("functions")].some(({ name }) => name === "_up");`,
+      ),
+      // All connections share one `write`, and the next to use it is the worker's own socket.
+      "functions/forger.js": source(`async (bytes) => {
       const listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
       let shared = await Deno.connect(listener.addr);
       while (!Object.hasOwn(shared, "write")) shared = Object.getPrototypeOf(shared);
       const { write } = shared;
       shared.write = function () { return write.call(this, new Uint8Array(bytes)); };
     }`),
-  });
-  const held = times(2, (n) => it.peer.call("other", `mine ${n}`));
-  await it.host.logged({ message: "holding" }, 2);
-  for (const [name, bytes] of Object.entries(FORGERIES)) {
-    await t.step(name, async () => {
-      const { error, json } = await it.peer.call("forger", bytes);
-      assert.equal(error, "crashed");
-      assert.match(json.error.message, /broke the protocol/);
-    });
-  }
-  it.project.write("functions/_up", "");
+    }),
+  );
+  const held = times(2, (n) => fixture.peer.call("other", `mine ${n}`));
+  await fixture.host.logged({ message: "holding" }, 2);
+  return { ...fixture, held };
+}, async ({ held, project }) => {
+  // The forgeries have reached no other function.
+  project.write("functions/_up", "");
   assert.deepEqual((await held).map(({ text }) => text), ["mine 0", "mine 1"]);
 });
+
+for (const [name, bytes] of Object.entries(FORGERIES)) {
+  Deno.test(`a worker that forges ${name} is killed`, async () => {
+    const { peer } = await forgerScene();
+    const { error, json } = await peer.call("forger", bytes);
+    assert.equal(error, "crashed");
+    assert.match(json.error.message, /broke the protocol/);
+  });
+}
 
 // WARREN_TEST_KILLS=1000 is the long run, and prints the host's memory.
 const KILLS = Number(Deno.env.get("WARREN_TEST_KILLS") ?? 60);
@@ -147,15 +172,15 @@ Deno.test(
   `${KILLS} worker kills leave the host's descriptors and children flat`,
   LINUX_ONLY,
   async () => {
-    await using it = await scene({
+    await using fixture = await scene({
       "functions/f.js": source(`(input) => input === "die" ? Deno.kill(Deno.pid, "SIGKILL") : 1`),
     });
-    const { pid } = it.host;
+    const { pid } = fixture.host;
     const descriptors = () => [...Deno.readDirSync(`/proc/${pid}/fd`)].length;
     const kill = async (count) => {
       for (let n = 0; n < count; n++) {
         assert.equal(
-          (await it.peer.call("f", "die")).error,
+          (await fixture.peer.call("f", "die")).error,
           "crashed",
         );
       }
@@ -177,6 +202,6 @@ Deno.test(
     const folder = Deno.readTextFileSync(`/proc/${reaper}/cmdline`).split("\0").at(-2);
     assert.deepEqual([...Deno.readDirSync(folder)], []);
     Deno.removeSync(folder);
-    assert.equal((await it.peer.call("f", "live")).text, "1");
+    assert.equal((await fixture.peer.call("f", "live")).text, "1");
   },
 );

@@ -122,14 +122,14 @@ function feeder(publisher, ledger, stretch, signal) {
     ledger.outstanding() > most && await publisher.backlog([...FUNCTIONS, ...TRACES]) > most;
   let [held, sending] = [false, false];
 
-  const it = {
+  const fixture = {
     sent: 0,
     async upTo(end) {
-      while (it.sent < end) {
+      while (fixture.sent < end) {
         while (await isAhead() || held) await sleep(100, undefined, { signal });
         sending = true;
-        const length = Math.min(batch, end - it.sent);
-        await publisher.send(Array.from({ length }, () => it.sent++));
+        const length = Math.min(batch, end - fixture.sent);
+        await publisher.send(Array.from({ length }, () => fixture.sent++));
         sending = false;
       }
     },
@@ -143,7 +143,7 @@ function feeder(publisher, ledger, stretch, signal) {
       held = false;
     },
   };
-  return it;
+  return fixture;
 }
 
 /** The end of a host's log, without the failures that are meant. */

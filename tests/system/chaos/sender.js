@@ -5,7 +5,7 @@ import { messageOf } from "./messages.js";
 /** A publisher that repeats whatever the broker has not confirmed. */
 export function sender(nodes, ledger, signal) {
   const broker = link(nodes, signal);
-  const it = {
+  const fixture = {
     /** How many publishes were repeated for want of a confirm. Each may cause a duplicate. */
     repeated: 0,
     /** Resolves when the broker has confirmed each of `numbers`. */
@@ -13,7 +13,7 @@ export function sender(nodes, ledger, signal) {
       const unconfirmed = new Set(numbers);
       let tries = 0;
       await broker.retry((channel) => {
-        if (tries++ > 0) it.repeated += unconfirmed.size;
+        if (tries++ > 0) fixture.repeated += unconfirmed.size;
         for (const n of unconfirmed) {
           const { queue, text, properties } = messageOf(n);
           ledger.send(n);
@@ -33,5 +33,5 @@ export function sender(nodes, ledger, signal) {
       }),
     [Symbol.asyncDispose]: broker[Symbol.asyncDispose],
   };
-  return it;
+  return fixture;
 }
