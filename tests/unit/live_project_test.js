@@ -1,12 +1,15 @@
 import assert from "node:assert/strict";
 import { LiveProject } from "../../host/registry/live_project.ts";
 import { readProject } from "../../host/registry/project.ts";
+import { expand } from "../../host/workers/variables.ts";
 import { project } from "../support/project.js";
 
 const denies = (name) => ({ warren: { permissions: { [name]: { net: false } } } });
 const follow = ({ root, path }) =>
   new LiveProject(readProject({ root, folder: path("functions") }));
-const seenBy = ({ current }) => [Object.keys(current.permissions), current.functionVariables];
+const seenBy = (
+  { current },
+) => [Object.keys(current.permissions), expand(current.functionVariables, {}).values];
 
 const STARTS = {
   emptied: (files, file) => files.write(file, ""),

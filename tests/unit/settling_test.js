@@ -150,12 +150,14 @@ Deno.test("a delayed message comes out of its wrapper as it went in", async () =
     target,
     fc.maxSafeNat(),
     fc.nat(),
-    ({ properties, body }, target, due, tries) => {
+    fc.option(fc.string({ minLength: 1 }), { nil: undefined }),
+    fc.option(fc.integer({ min: 1 }), { nil: undefined }),
+    ({ properties, body }, target, due, tries, sender, refusals) => {
       const content = { properties: { ...properties, userId: properties.userId && "host" }, body };
-      const back = unwrap(wrap({ target, content, due, tries }), "host");
+      const back = unwrap(wrap({ target, content, due, tries, sender, refusals }), "host");
       assert.deepEqual(
         { ...back, content: comparable(back.content) },
-        { target, due, tries, content: comparable(content) },
+        { target, due, tries, sender, refusals, content: comparable(content) },
       );
     },
   );
