@@ -74,7 +74,7 @@ const shortTimeoutScene = shared(async (use) => {
       ordered: seen.source(config("quorum", `orderBy: () => "one"`), ENDLESS),
     })),
   );
-  const _host = use(await startHost(files, broker.url));
+  use(await startHost(files, broker.url));
   // From 4.3 the host can raise the timeout, so no run outlasts it.
   const canBeRaised = await isAtLeast("4.3", broker.url);
   return { peer, seen, canBeRaised };

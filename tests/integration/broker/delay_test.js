@@ -124,8 +124,13 @@ Deno.test("delays close the example's order only if it is unpaid", async () => {
 });
 
 Deno.test("what Warren did not put in warren.due is set aside", async () => {
-  const { peer } = await delayScene();
+  const { peer, vhost } = await delayScene();
   await peer.send("warren.due", "stray");
+  // The host declares this queue when it first needs it.
+  await until(
+    "warren.due.dead",
+    async () => (await vhost.queues()).some(({ name }) => name === "warren.due.dead"),
+  );
   const { text, error } = await peer.take("warren.due.dead");
   assert.deepEqual([text, error], ["stray", "bad_input"]);
 });

@@ -60,6 +60,49 @@ const orderedScene = shared(async (use) => {
   return { ...fixture, seen, source, hosts, twoHosts, send, runsOf, across };
 });
 
+function onBoth(name, test) {
+  concurrentTests(Object.fromEntries(TYPES.map((type) => [`${name} (${type})`, () => test(type)])));
+}
+
+onBoth("with orderBy, one key waits while others run beside it", async (queue) => {
+  const { runsOf, seen, send } = await orderedScene();
+  const release = seen.hold(`${queue} slow 0`);
+  await send(queue, "slow", 3);
+  await Promise.all([send(queue, "a", 40), send(queue, "b", 40)]);
+  for (const key of ["a", "b"]) assert.deepEqual(numbers(await runsOf(queue, key, 40)), upTo(40));
+  assert.deepEqual(seen.of(`${queue} slow 1`), []);
+  release();
+  assert.deepEqual(numbers(await runsOf(queue, "slow", 3)), upTo(3));
+});
+
+onBoth("with orderBy, order holds across a retry, a crash and a dead letter", async (queue) => {
+  const { peer, runsOf, seen, send } = await orderedScene();
+  seen.hold(`${queue} retry 1`)("throw");
+  seen.hold(`${queue} retry 2`)("crash");
+  await send(queue, "retry", 4);
+  const runs = await runsOf(queue, "retry", 4);
+  assert.deepEqual(numbers(runs), [0, 1, 1, 2, 2, 3]);
+  assert.equal(runs[2].attempt, 2);
+
+  await times(3, () => seen.hold(`${queue} dead 0`)("throw"));
+  await send(queue, "dead", 2);
+  assert.equal((await peer.take(`${queue}.dead`)).headers["warren-attempts"], 3);
+  assert.deepEqual(numbers(await runsOf(queue, "dead", 2)), [0, 0, 0, 1]);
+});
+
+onBoth(
+  "with orderBy, a worker that dies while finding a key costs no message its place",
+  async (queue) => {
+    const { peer, runsOf, seen, send } = await orderedScene();
+    // The second death is in a worker of its own, so it counts.
+    await times(2, () => seen.hold(`key of ${queue} found 0`)("crash"));
+    await send(queue, "found", 1, { ask: true });
+    await peer.send(queue, { id: `${queue} found 1` });
+    assert.deepEqual(numbers(await runsOf(queue, "found", 2)), [0, 1]);
+    assert.equal((await peer.call(queue, { id: "keyless" })).error, "bad_input");
+  },
+);
+
 Deno.test("order holds across a handover at SIGTERM", async () => {
   const { across, hosts, peer, twoHosts } = await orderedScene();
   const [active, standby] = await twoHosts();
@@ -110,46 +153,3 @@ Deno.test("order holds across a live edit of the code, and then of the concurren
     }
   }
 });
-
-function onBoth(name, test) {
-  concurrentTests(Object.fromEntries(TYPES.map((type) => [`${name} (${type})`, () => test(type)])));
-}
-
-onBoth("with orderBy, one key waits while others run beside it", async (queue) => {
-  const { runsOf, seen, send } = await orderedScene();
-  const release = seen.hold(`${queue} slow 0`);
-  await send(queue, "slow", 3);
-  await Promise.all([send(queue, "a", 40), send(queue, "b", 40)]);
-  for (const key of ["a", "b"]) assert.deepEqual(numbers(await runsOf(queue, key, 40)), upTo(40));
-  assert.deepEqual(seen.of(`${queue} slow 1`), []);
-  release();
-  assert.deepEqual(numbers(await runsOf(queue, "slow", 3)), upTo(3));
-});
-
-onBoth("with orderBy, order holds across a retry, a crash and a dead letter", async (queue) => {
-  const { peer, runsOf, seen, send } = await orderedScene();
-  seen.hold(`${queue} retry 1`)("throw");
-  seen.hold(`${queue} retry 2`)("crash");
-  await send(queue, "retry", 4);
-  const runs = await runsOf(queue, "retry", 4);
-  assert.deepEqual(numbers(runs), [0, 1, 1, 2, 2, 3]);
-  assert.equal(runs[2].attempt, 2);
-
-  await times(3, () => seen.hold(`${queue} dead 0`)("throw"));
-  await send(queue, "dead", 2);
-  assert.equal((await peer.take(`${queue}.dead`)).headers["warren-attempts"], 3);
-  assert.deepEqual(numbers(await runsOf(queue, "dead", 2)), [0, 0, 0, 1]);
-});
-
-onBoth(
-  "with orderBy, a worker that dies while finding a key costs no message its place",
-  async (queue) => {
-    const { peer, runsOf, seen, send } = await orderedScene();
-    // The second death is in a worker of its own, so it counts.
-    await times(2, () => seen.hold(`key of ${queue} found 0`)("crash"));
-    await send(queue, "found", 1, { ask: true });
-    await peer.send(queue, { id: `${queue} found 1` });
-    assert.deepEqual(numbers(await runsOf(queue, "found", 2)), [0, 1]);
-    assert.equal((await peer.call(queue, { id: "keyless" })).error, "bad_input");
-  },
-);
