@@ -176,6 +176,7 @@ const devOnTerminal = shared(async (use) => {
     }, { start: false }),
   );
   const terminal = use(await onTerminal(fixture, ["task", "dev", "--functions", "my functions"]));
+  await terminal.shows(/^Try, /m);
   return { ...fixture, terminal };
 });
 
