@@ -2,6 +2,7 @@
 
 import type { Binding, Settings } from "../config/settings.ts";
 import type { JsonSchemas } from "../ipc/load.ts";
+import { ENVELOPES } from "../message/envelopes/mod.ts";
 import { HEADER } from "../message/header_names.ts";
 
 type Json = Record<string, unknown>;
@@ -45,8 +46,9 @@ export function toAsyncApi(title: string, version: string, functions: readonly D
     );
     messages[`${id}--input`] = message(settings, schemas.input, `${id}--input`);
     messages[`${id}--result`] = message(settings, schemas.output, `${id}--result`);
-    const error = settings.envelope ? "enveloped-error" : "error";
-    messages[error] ??= { ...ERROR_REPLY, payload: enveloped("err", ERROR) };
+    const envelope = settings.envelope && ENVELOPES[settings.envelope];
+    const error = envelope ? "enveloped-error" : "error";
+    if (envelope) messages[error] ??= { ...ERROR_REPLY, payload: envelope.schema("error", ERROR) };
     channels[`${id}--reply`] = {
       address: null,
       description: "The queue that the request names as its replyTo.",
@@ -110,22 +112,18 @@ function address(name: string): string | null {
   return /^[^{}?#]+$/.test(name) ? name : null;
 }
 
-function message({ envelope, body }: Settings, schema: Json | undefined, id: string): Json {
-  const field = id.endsWith("--input") ? "data" : "response";
-  const here = `#/components/messages/${id}/payload${envelope ? `/properties/${field}` : ""}`;
+function message(settings: Settings, schema: Json | undefined, id: string): Json {
+  const { body } = settings;
+  const envelope = settings.envelope && ENVELOPES[settings.envelope];
+  const part = id.endsWith("--input") ? "input" : "result";
+  const here = `#/components/messages/${id}/payload${envelope?.pointer(part) ?? ""}`;
   const value = schema && relocate(schema, here);
   const types = { json: "application/json", text: "text/plain", bytes: "application/octet-stream" };
   return {
-    contentType: body && field === "data" ? types[body] : (schema || envelope) && types.json,
+    contentType: body && part === "input" ? types[body] : (schema || envelope) && types.json,
     correlationId: CORRELATION,
-    payload: envelope ? enveloped(field, value ?? {}) : value,
+    payload: envelope ? envelope.schema(part, value ?? {}) : value,
   };
-}
-
-function enveloped(field: "data" | "response" | "err", value: Json): Json {
-  const [name, schema] = field === "data" ? ["pattern", {}] : ["isDisposed", { const: true }];
-  const properties = { id: { type: "string" }, [field]: value, [name]: schema };
-  return { type: "object", required: [name], properties };
 }
 
 /** A schema's references start at its own root, which is now `here` in the document. */

@@ -1,9 +1,6 @@
 // The rules of each `config` key. The host imports this; workers never do.
 
 import { z } from "zod";
-import { utf8 } from "../message/bytes.ts";
-import { A_FUNCTION, A_SCHEMA } from "./portable.ts";
-import { METHODS, parseRoute } from "./route.ts";
 import {
   DURATION_RULE,
   formatDuration,
@@ -13,6 +10,10 @@ import {
   parseSize,
   SIZE_RULE,
 } from "../api/units.ts";
+import { utf8 } from "../message/bytes.ts";
+import { type EnvelopeName, ENVELOPES } from "../message/envelopes/mod.ts";
+import { A_FUNCTION, A_SCHEMA } from "./portable.ts";
+import { METHODS, parseRoute } from "./route.ts";
 
 function measure(
   parse: (value: unknown) => number | undefined,
@@ -143,7 +144,7 @@ export const configSchema = z.strictObject({
     route.transform((route) => ({ route, async: false })),
     z.strictObject({ route, async: flag.default(false) }),
   ], "a route, or { route, async }").optional(),
-  envelope: oneOf("nestjs").optional(),
+  envelope: oneOf(...Object.keys(ENVELOPES) as EnvelopeName[]).optional(),
 }, "an object");
 
 export type ParsedConfig = z.output<typeof configSchema>;

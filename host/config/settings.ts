@@ -2,6 +2,7 @@
 
 import type { Arguments, ExchangeType, QueueType } from "../api/config.ts";
 import type { BodyMode } from "../api/message.ts";
+import type { EnvelopeName } from "../message/envelopes/mod.ts";
 import type { Route } from "./route.ts";
 
 /** A queue as `config` states it. An existing queue may differ in whatever is undefined here. */
@@ -74,5 +75,5 @@ export interface Settings {
   schedule?: { cron: string; timezone: string };
   usesStore: boolean;
   http?: HttpSettings;
-  envelope?: "nestjs";
+  envelope?: EnvelopeName;
 }

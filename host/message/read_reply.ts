@@ -3,6 +3,7 @@ import { messageOf } from "../api/errors.ts";
 import type { BodyMode } from "../api/message.ts";
 import { decodeBody } from "./body/decode.ts";
 import { readable } from "./bytes.ts";
+import { ENVELOPES } from "./envelopes/mod.ts";
 import { HEADER } from "./header_names.ts";
 import type { Content } from "./message.ts";
 import { scalarIn, splitTable } from "./table.ts";
@@ -14,9 +15,10 @@ const MAX_ERROR_BODY = 2 ** 20;
 export function errorIn(reply: Content): CallError | undefined {
   const code = scalarIn(splitTable(reply.properties.headers), HEADER.error);
   if (typeof code !== "string") return undefined;
-  // NestJS's envelope calls it `err`.
-  const { error, err } = Object(valueOf(reply, MAX_ERROR_BODY));
-  const { message = code, id, issues } = Object(error ?? err);
+  const body = Object(valueOf(reply, MAX_ERROR_BODY));
+  const error = body.error ??
+    Object.values(ENVELOPES).map((envelope) => envelope.unwrapError(body)).find(Boolean);
+  const { message = code, id, issues } = Object(error);
   return new CallError(code, String(message), { id, issues });
 }
 

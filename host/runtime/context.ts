@@ -6,7 +6,7 @@ import { requireDuration } from "../api/units.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
 import { readable } from "../message/bytes.ts";
-import type { Envelope } from "../message/envelopes/nestjs.ts";
+import type { OpenedEnvelope } from "../message/envelopes/envelope.ts";
 import { credentialsIn, httpOf, withoutCredentials } from "../message/http.ts";
 import { type Content, type Publication, toMessage } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
@@ -44,7 +44,7 @@ const BATCH_MEMBERS = new Map<keyof CallContext, boolean>([
 /** The state of one call. Its getters are the members of `ctx`, and its methods are the runtime's. */
 export class CallContext implements Context {
   /** With `config.envelope`, once the input has been decoded. */
-  envelope?: Envelope;
+  envelope?: OpenedEnvelope;
   /** In a batch, the `ctx` of each message that has a good input. */
   items?: Context[];
   readonly #id: number;

@@ -8,7 +8,7 @@ import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
 import { decodeBody, isJsonType } from "../message/body/mod.ts";
 import { readable } from "../message/bytes.ts";
-import { openEnvelope, sealEnvelope } from "../message/envelopes/nestjs.ts";
+import { ENVELOPES } from "../message/envelopes/mod.ts";
 import type { Content } from "../message/message.ts";
 import { toReply } from "../message/outgoing.ts";
 import type { Result } from "../message/result.ts";
@@ -57,7 +57,10 @@ export function inputOf(
     // The code alone does not say which body was too large.
     throw error instanceof Refusal ? Object.assign(error, { source: "input" }) : error;
   }
-  if (config?.envelope) value = (context.envelope = openEnvelope(value)).data;
+  if (config?.envelope) {
+    context.envelope = ENVELOPES[config.envelope].open(value, message);
+    value = context.envelope.input;
+  }
   return validate(config?.input, value, "input");
 }
 
@@ -88,12 +91,8 @@ export function replyOf(
   if (!config?.output && !config?.envelope) return toReply(result, json, maxBody);
 
   const { value, options } = isReply(result) ? result : reply(result);
-  return andThen(validate(config.output, value, "result"), (response) => {
-    const { envelope } = context;
-    return toReply(
-      reply(envelope ? sealEnvelope(envelope.id, { response }) : response, options),
-      json,
-      maxBody,
-    );
+  return andThen(validate(config.output, value, "result"), (checked) => {
+    const plain = reply(checked, options);
+    return toReply(context.envelope?.wrapReply(plain) ?? plain, json, maxBody);
   });
 }

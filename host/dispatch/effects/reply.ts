@@ -1,7 +1,7 @@
 import { newId } from "../../broker/dead/dead_letter.ts";
 import { sendReply } from "../../broker/publish/send.ts";
-import { readable, utf8 } from "../../message/bytes.ts";
-import { sealEnvelope } from "../../message/envelopes/nestjs.ts";
+import { utf8 } from "../../message/bytes.ts";
+import { ENVELOPES } from "../../message/envelopes/mod.ts";
 import { HEADER } from "../../message/header_names.ts";
 import type { Content } from "../../message/message.ts";
 import type { Failure } from "../../message/outcome.ts";
@@ -39,7 +39,9 @@ export async function replyWithError(
     ...fieldsFor(context, failure),
   });
   const error = { code, message, id, issues: shown ? failure.issues : undefined };
-  const body = settings.envelope ? sealEnvelope(envelopeId(context), { err: error }) : { error };
+  const body = settings.envelope
+    ? ENVELOPES[settings.envelope].wrapError(error, context.message)
+    : { error };
   const headers = encodeTable({
     [HEADER.error]: code,
     [HEADER.errorSource]: failure.source,
@@ -51,10 +53,4 @@ export async function replyWithError(
   const refusal = await replyWith(context, reply, mustArrive);
   if (!refusal) context.version.stats.failed(context, failure, "error_reply", id);
   return refusal;
-}
-
-function envelopeId({ message: { body, properties } }: MessageContext): unknown {
-  // NestJS writes the id last. The host does not parse bodies, which is the worker's risk to take.
-  const tail = readable(body.subarray(-300));
-  return /"id":"([\w-]+)"}\s*$/.exec(tail)?.[1] ?? readable(properties.correlationId);
 }

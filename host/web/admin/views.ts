@@ -1,11 +1,12 @@
 // What the dashboard is told about the host and its functions.
 
+import { formatDuration, formatSize } from "../../api/units.ts";
 import { describeAddress } from "../../broker/connection/address.ts";
 import { describeBinding } from "../../config/describe.ts";
 import type { Binding, Settings } from "../../config/settings.ts";
-import { formatDuration, formatSize } from "../../api/units.ts";
 import type { RecentCall } from "../../dispatch/stats.ts";
 import { readable } from "../../message/bytes.ts";
+import { ENVELOPES } from "../../message/envelopes/mod.ts";
 import type { Deployment } from "../../registry/deployment.ts";
 import type { List, Sandbox } from "../../workers/permissions.ts";
 import {
@@ -132,7 +133,9 @@ function keyOf({ routingKey, arguments: match }: Binding): string {
 export function detailOf(serving: NonNullable<Deployment["serving"]>, history: History): Detail {
   const { definition: { settings, schemas, program }, endpoint: { stats } } = serving;
   const data = schemas.input && exampleOf(schemas.input);
-  const example = settings.envelope ? { pattern: settings.name, data: data ?? {}, id: "1" } : data;
+  const example = settings.envelope
+    ? ENVELOPES[settings.envelope].example(settings.name, data)
+    : data;
   return {
     series: history.series(stats, STEPS / 2, 2),
     recent: stats.recent.newestFirst().map(shownCall),
