@@ -7,7 +7,7 @@ import { columns, type Command, helpFor, parse, UsageError } from "./cli/command
 import { stopWithNpm } from "./cli/npm_parent.ts";
 import { complain, print } from "./cli/terminal.ts";
 import { nearest } from "./config/explain.ts";
-import { redact } from "./log/entry.ts";
+import { redact } from "./log/mask.ts";
 
 /** Each is loaded on demand, so that a short command does not pay for the host. */
 const COMMANDS = new Map<string, [summary: string, load: () => Promise<{ command: Command }>]>([

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { redact } from "../log/entry.ts";
+import { redact } from "../log/mask.ts";
 import { loadAll } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
 import { toAsyncApi } from "./asyncapi_document.ts";

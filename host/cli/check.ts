@@ -1,5 +1,5 @@
 import { parseAddresses } from "../broker/connection/address.ts";
-import { redact } from "../log/entry.ts";
+import { redact } from "../log/mask.ts";
 import { exchangeConflicts, loadAll, strayPermissions } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
 import { warningsAbout } from "../registry/warnings.ts";

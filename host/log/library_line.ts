@@ -1,13 +1,7 @@
 // A line of JSON that a function printed through a logging library, such as pino or winston.
 
 import type { LogLevel } from "../api/context.ts";
-
-/** One record of a function's log. */
-export interface WorkerRecord {
-  level: LogLevel;
-  message: string;
-  fields: Record<string, unknown>;
-}
+import type { LogRecord } from "./record.ts";
 
 /** What each logging library calls a level: pino's and bunyan's numbers, and the usual names. */
 const LEVELS: Record<LogLevel, string[]> = {
@@ -18,7 +12,7 @@ const LEVELS: Record<LogLevel, string[]> = {
 };
 
 /** Undefined unless `text` is a JSON object that names its level. */
-export function readLibraryLine(text: string): WorkerRecord | undefined {
+export function readLibraryLine(text: string): LogRecord | undefined {
   const fields = parseObject(text);
   if (!fields) return undefined;
   const stated = String(take(fields, "level", "severity")).toLowerCase();

@@ -5,9 +5,10 @@ import type { HttpRequest, Message } from "../api/message.ts";
 import { requireDuration } from "../api/units.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
+import { Credentials } from "../log/credentials.ts";
 import { readable } from "../message/bytes.ts";
 import type { OpenedEnvelope } from "../message/envelopes/envelope.ts";
-import { credentialsIn, httpOf, withoutCredentials } from "../message/http.ts";
+import { httpOf } from "../message/http.ts";
 import { type Content, type Publication, toMessage } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
 import { checkBodyMode, toPublication } from "../message/outgoing.ts";
@@ -55,7 +56,7 @@ export class CallContext implements Context {
   #closed = false;
   #controller?: AbortController;
   #message?: Message;
-  #credentials?: string[];
+  #credentials?: Credentials;
 
   constructor(id: number, task: Task, environment: CallEnvironment) {
     this.#id = id;
@@ -110,11 +111,7 @@ export class CallContext implements Context {
 
   /** `text` without the credentials that came in the call's HTTP headers. */
   mask(text: string): string {
-    const { items = [this.#task] } = this.#task;
-    this.#credentials ??= items.flatMap(({ message }) => credentialsIn(message))
-      // In JSON, a credential's quotes and backslashes are escaped.
-      .flatMap((one) => [...new Set([JSON.stringify(one).slice(1, -1), one])]);
-    return withoutCredentials(text, this.#credentials);
+    return (this.#credentials ??= new Credentials().add(this.#task)).mask(text);
   }
 
   maskFailure(failure: Failure): Failure {

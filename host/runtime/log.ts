@@ -2,8 +2,8 @@
 
 import type { LogLevel } from "../api/context.ts";
 import { LOG_MARK, MAX_LOG_LINE } from "../ipc/protocol.ts";
-import { maskStrings } from "../log/entry.ts";
 import { readLibraryLine } from "../log/library_line.ts";
+import { maskStrings } from "../log/mask.ts";
 import { truncate, utf8 } from "../message/bytes.ts";
 import { isRecord } from "../message/table.ts";
 import type { CallContext } from "./context.ts";

@@ -7,6 +7,7 @@ import { sleep } from "../async/sleep.ts";
 import type { Link } from "../ipc/link.ts";
 import type { Exports, Limits } from "../ipc/load.ts";
 import { FRAME, sendRequest } from "../ipc/protocol.ts";
+import type { Credentials } from "../log/credentials.ts";
 import type { Reader } from "../message/bytes.ts";
 import { type Failure, passingFailure } from "../message/outcome.ts";
 import { explainDenial } from "./denial.ts";
@@ -15,7 +16,6 @@ import { hiddenVariables, lateVariables } from "./permissions.ts";
 import { WorkerProcess } from "./process.ts";
 import type { Location, Program } from "./program.ts";
 import { Reaper } from "./reaper.ts";
-import type { RecentCredentials } from "./recent_credentials.ts";
 import { type Explain, readExports, readFailure } from "./validate.ts";
 import { BEAT } from "./worker_load.ts";
 
@@ -51,7 +51,7 @@ type OnFrame = (kind: number, id: number, payload: Reader) => void;
 export interface Loaded extends Exports {
   pid: number;
   link: Link;
-  credentials: RecentCredentials;
+  credentials: Credentials;
   /** If `onFrame` throws, the process is killed. */
   listen(onFrame: OnFrame, afterBurst: () => void): void;
   checkMemory(): void;

@@ -3,12 +3,13 @@
 import { getLogger, type Logger } from "@logtape/logtape";
 import { z } from "zod";
 import { LOG_MARK, MAX_LOG_LINE } from "../ipc/protocol.ts";
-import { maskStrings } from "../log/entry.ts";
-import { readLibraryLine, type WorkerRecord } from "../log/library_line.ts";
+import { Credentials } from "../log/credentials.ts";
+import { readLibraryLine } from "../log/library_line.ts";
+import { maskRecord } from "../log/mask.ts";
+import type { LogRecord } from "../log/record.ts";
 import { readable } from "../message/bytes.ts";
 import { explainWithheld } from "./denial.ts";
 import type { Program } from "./program.ts";
-import { RecentCredentials } from "./recent_credentials.ts";
 
 /** For each worker and second. What is over is counted and dropped. */
 const MAX_LINES = 10_000;
@@ -34,7 +35,7 @@ export class Output {
   outOfMemory = false;
   /** The start of what was written to stderr, where Deno says why it cannot run. */
   complaint = "";
-  readonly credentials: RecentCredentials = new RecentCredentials();
+  readonly credentials: Credentials = new Credentials();
   readonly #log: Logger;
   readonly #program: Program;
   #budget = { since: 0, lines: 0, bytes: 0 };
@@ -101,12 +102,11 @@ export class Output {
     this.#write(this.#mask(readLibraryLine(text) ?? { level, message: text, fields: {} }));
   }
 
-  #mask({ level, message, fields }: WorkerRecord): WorkerRecord {
-    const mask = (text: string): string => this.credentials.mask(text);
-    return { level, message: mask(message), fields: maskStrings(fields, mask) };
+  #mask(record: LogRecord): LogRecord {
+    return maskRecord(record, (text) => this.credentials.mask(text));
   }
 
-  #write({ level, message, fields }: WorkerRecord): void {
+  #write({ level, message, fields }: LogRecord): void {
     // Last, so that a function cannot log under another's name.
     this.#log[level]("{message}", { ...fields, function: this.#program.name, message });
   }

@@ -1,5 +1,6 @@
 import { sleep } from "../async/sleep.ts";
 import { Link } from "../ipc/link.ts";
+import type { Credentials } from "../log/credentials.ts";
 import { utf8 } from "../message/bytes.ts";
 import { heapFlags } from "./memory.ts";
 import { Output } from "./output.ts";
@@ -7,7 +8,6 @@ import { permissionFlags } from "./permission_flags.ts";
 import { startingVariables } from "./permissions.ts";
 import type { Program } from "./program.ts";
 import type { Reaper } from "./reaper.ts";
-import type { RecentCredentials } from "./recent_credentials.ts";
 
 export interface Exit {
   /** Such as "exited with code 3". */
@@ -32,7 +32,7 @@ export class WorkerProcess {
   readonly link: Promise<Link | undefined>;
   /** Resolves when the process and anything that it started have ended. */
   readonly exit: Promise<Exit>;
-  readonly credentials: RecentCredentials;
+  readonly credentials: Credentials;
   #socket?: Deno.Conn;
   #running = true;
 

@@ -60,6 +60,10 @@ const GRACE = 1000;
 /** A worker that is idle gets a ping only once in this many beats. */
 const IDLE_BEATS = 10;
 
+/** How many of its callers' credentials the host keeps for each worker, to mask its output. */
+const MAX_CREDENTIALS = 1024;
+const MAX_CREDENTIAL_CHARACTERS = 2 ** 20;
+
 function weightOf({ message, items }: Task): number {
   return items ? items.reduce((sum, item) => sum + weightOf(item), 0) : message.body.length;
 }
@@ -120,7 +124,9 @@ export class Worker {
     const id = this.#sent++ >>> 0;
     const unsubscribe = onAbort(job.signal, () => this.#link.send(FRAME.abort, id));
     this.#calls.set(id, { job, settle, unsubscribe, joined: this.size > 0 });
-    if (this.#owner.limits.http) this.#loaded.credentials.add(job);
+    if (this.#owner.limits.http) {
+      this.#loaded.credentials.add(job).keepNewest(MAX_CREDENTIALS, MAX_CREDENTIAL_CHARACTERS);
+    }
     this.#unstarted++;
     this.#bytes += weightOf(job);
     sendRequest(this.#link, id, job.method, job);

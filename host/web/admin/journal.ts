@@ -1,6 +1,7 @@
 // The end of each function's log, kept for the dashboard.
 
-import { type Entry, redact } from "../../log/entry.ts";
+import type { Entry } from "../../log/entry.ts";
+import { redact } from "../../log/mask.ts";
 
 /** For each function, and for the host itself. */
 const MAX_LINES = 200;
