@@ -5,7 +5,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { which } from "../../host/cli/local_broker/mod.ts";
 import { need, run } from "./programs.js";
-import { PATIENCE } from "./wait.js";
+import { WAIT_LIMIT } from "./wait.js";
 
 const VERSION = "1.66.1";
 
@@ -31,7 +31,7 @@ export async function browser(options = {}) {
     args: ["--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
   });
   const context = await chromium.newContext(options);
-  context.setDefaultTimeout(PATIENCE);
+  context.setDefaultTimeout(WAIT_LIMIT);
   const page = await context.newPage();
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.stack));

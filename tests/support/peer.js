@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
 import amqp from "amqplib";
-import { PATIENCE, until } from "./wait.js";
+import { until, WAIT_LIMIT } from "./wait.js";
 
 /**
  * Someone else on the broker, using plain amqplib and none of Warren's code. A body that is a string
@@ -48,7 +48,7 @@ export async function peer(url) {
       const { correlationId = crypto.randomUUID() } = properties;
       const { promise, resolve, reject } = Promise.withResolvers();
       waiting.set(correlationId, resolve);
-      const timer = setTimeout(() => reject(new Error(`No reply from ${target}`)), PATIENCE);
+      const timer = setTimeout(() => reject(new Error(`No reply from ${target}`)), WAIT_LIMIT);
       try {
         await send(target, body, { replyTo: replyQueue, ...properties, correlationId });
         return await promise;

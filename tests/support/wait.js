@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** Only ends a test that would otherwise hang. No test passes or fails by its speed. */
-export const PATIENCE = 45_000;
+export const WAIT_LIMIT = 45_000;
 
 /** Resolves with the first truthy value of `check`. `what` may be a function, to say more. */
-export async function until(what, check, patience = PATIENCE) {
-  const deadline = Date.now() + patience;
+export async function until(what, check, limit = WAIT_LIMIT) {
+  const deadline = Date.now() + limit;
   while (true) {
     const value = await check();
     if (value) return value;

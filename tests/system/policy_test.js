@@ -15,8 +15,8 @@ const FILES = {
 };
 
 Deno.test("the manual's policy exempts Warren's queues from a catch-all", async () => {
-  await using it = await scene(FILES, { start: false });
-  const { vhost, peer } = it;
+  await using fixture = await scene(FILES, { start: false });
+  const { vhost, peer } = fixture;
   const setPolicy = (name, policy) => vhost.api("PUT", `/policies/${vhost.name}/${name}`, policy);
   const depthOf = async (queue) =>
     (await vhost.queues()).find(({ name }) => name === queue).messages;
@@ -27,7 +27,7 @@ Deno.test("the manual's policy exempts Warren's queues from a catch-all", async 
     ...{ "apply-to": kind, priority: Number(priority) },
     ...{ pattern, definition: JSON.parse(definition) },
   });
-  const host = await it.startHost();
+  const host = await fixture.startHost();
   for (let count = 1; count <= 5; count++) {
     await peer.send("fail", "");
     await host.logged({ event: "dead_letter" }, count);

@@ -11,7 +11,7 @@ const TEXT = "text/plain";
 const BYTES = "application/octet-stream";
 
 /** What a function does, and the error code or the type and body of its one reply. */
-const DEEDS = [
+const BEHAVIOURS = [
   [`return "é"`, TEXT, "é"],
   [`return 0`, TEXT, "0"],
   [`return false`, TEXT, "false"],
@@ -58,10 +58,10 @@ const FILES = {
   "functions/context.js": `import { reply } from "warren";
     export default (_, { name, attempt, message: { body, headers, ...message } }) =>
       reply({ name, attempt, ...message, body: [...body] }, { headers });`,
-  "functions/deeds.js": `import { PermanentError, reply, RetryError } from "warren";
+  "functions/behaviours.js": `import { PermanentError, reply, RetryError } from "warren";
     export const config = { maxBody: 1000, retry: false };
-    const deeds = [${DEEDS.map(([code]) => `(ctx) => { ${code} }`).join(",\n")}];
-    export default (index, ctx) => deeds[index](ctx);`,
+    const behaviours = [${BEHAVIOURS.map(([code]) => `(ctx) => { ${code} }`).join(",\n")}];
+    export default (index, ctx) => behaviours[index](ctx);`,
   "functions/stuck.js": `export const config = { timeout: 100 };
     export default (how) => { while (how === "loop"); return new Promise(() => {}); };`,
   "functions/leak.js": `export default () => { throw new Error("the key is hunter2"); };`,
@@ -136,8 +136,8 @@ Deno.test("ctx describes the message, and reply sets headers", async () => {
 
 Deno.test("whatever a function does or returns, there is one reply", async () => {
   const { peer } = await requestScene();
-  for (const [index, [code, kind, text]] of DEEDS.entries()) {
-    const reply = await peer.call("deeds", `${index}`);
+  for (const [index, [code, kind, text]] of BEHAVIOURS.entries()) {
+    const reply = await peer.call("behaviours", `${index}`);
     const got = reply.error ? [reply.error] : [reply.properties.contentType, reply.text];
     assert.deepEqual([got[0]?.split(";")[0], got[1]], [kind, text], `${code}: ${reply.text}`);
     if (!reply.error) continue;
@@ -151,10 +151,10 @@ Deno.test("whatever a function does or returns, there is one reply", async () =>
 
 Deno.test("an event is acked, or moved to the dead queue as it came", async () => {
   const { peer } = await requestScene();
-  await peer.send("deeds", "0");
-  const index = `${DEEDS.findIndex(([, kind]) => kind === "mine")}`;
-  await peer.send("deeds", index, { messageId: "m", headers: { a: 1 } });
-  const { text, error, headers, properties } = await peer.take("deeds.dead");
+  await peer.send("behaviours", "0");
+  const index = `${BEHAVIOURS.findIndex(([, kind]) => kind === "mine")}`;
+  await peer.send("behaviours", index, { messageId: "m", headers: { a: 1 } });
+  const { text, error, headers, properties } = await peer.take("behaviours.dead");
   assert.deepEqual([text, error, headers.a, properties.messageId], [index, "mine", 1, "m"]);
 });
 

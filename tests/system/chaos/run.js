@@ -5,7 +5,7 @@ import { startHost } from "../../support/host.js";
 import { peer } from "../../support/peer.js";
 import { project, WARREN } from "../../support/project.js";
 import { proxy } from "../../support/proxy.js";
-import { PATIENCE, until } from "../../support/wait.js";
+import { until, WAIT_LIMIT } from "../../support/wait.js";
 import { FAULTS, picker } from "./faults.js";
 import { Ledger, TRACES } from "./ledger.js";
 import { FUNCTIONS, KEY_SPAN } from "./messages.js";
@@ -16,7 +16,7 @@ import { sender } from "./sender.js";
 const MAX_BACKLOG = 5000;
 
 /** The run is given up after this many milliseconds with no new trace and no new step. */
-const STALL = 2 * PATIENCE;
+const STALL = 2 * WAIT_LIMIT;
 
 /** Else the broker waits three to six minutes to repeat a failed move out of a delay queue. */
 export const CLUSTER = { advanced: { dead_letter_worker_publisher_confirm_timeout: 3000 } };
@@ -35,7 +35,7 @@ export const ACKS_EARLY = WARREN.toSpliced(
  */
 export async function chaos(nodes, options) {
   const { messages, seed, rounds, faults = Object.keys(FAULTS), warren } = options;
-  const { patience = PATIENCE, say = () => {} } = options;
+  const { patience = WAIT_LIMIT, say = () => {} } = options;
   await using cleanup = new AsyncDisposableStack();
   const world = await buildWorld(nodes, warren, cleanup);
   const ended = new AbortController();

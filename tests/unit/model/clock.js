@@ -27,8 +27,8 @@ export function virtualClock() {
         next.run();
       }
     },
-    async until(what, check, patience = 600_000) {
-      for (const end = now + patience; !check(); await clock.advance(200)) {
+    async until(what, check, limit = 600_000) {
+      for (const end = now + limit; !check(); await clock.advance(200)) {
         if (now > end) throw new Error(`Stuck, waiting for ${what()}`);
       }
     },

@@ -9,7 +9,7 @@ import { managementApi } from "./broker_management.js";
 import { nodeGroup } from "./broker_nodes.js";
 import { freePort } from "./free_port.js";
 
-const [owner, kind] = Deno.args;
+const [testPid, kind] = Deno.args;
 const [port, managementPort] = [freePort(), freePort()];
 
 async function inContainer(cleanup) {
@@ -40,4 +40,4 @@ try {
   console.log(JSON.stringify({ error: error.message }));
 }
 // An orphan gets a new parent at once, even if the old one lingers as a zombie.
-while (Deno.ppid === Number(owner)) await delay(100);
+while (Deno.ppid === Number(testPid)) await delay(100);
