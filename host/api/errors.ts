@@ -24,7 +24,7 @@ export const MAX_ISSUES = 100;
 // A registered symbol, so that two copies of the package agree.
 const KIND = Symbol.for("warren.error");
 
-/** An error's `name`, or for a subclass of one of the two below, that one's. */
+/** An error's `name`. A subclass of `PermanentError` or `RetryError` has its base class's. */
 export function kindOf(thrown: object): unknown {
   return Reflect.get(thrown, KIND) ?? Reflect.get(thrown, "name");
 }
@@ -54,7 +54,7 @@ export class RetryError extends Error {
 Object.assign(PermanentError.prototype, { [KIND]: "PermanentError" });
 Object.assign(RetryError.prototype, { [KIND]: "RetryError" });
 
-/** Warren's own verdict on an input or a result. It is final, and its text is safe to show. */
+/** Warren's rejection of an input or a result. It is permanent, and its text is safe to show. */
 export class Refusal extends Error {
   override name = "Refusal";
   source?: "input";

@@ -5,9 +5,9 @@ import { CallError } from "../api/call_error.ts";
 import { messageOf, Refusal } from "../api/errors.ts";
 import type { FunctionFile, InputOf, ResultOf, Untyped } from "../api/inference.ts";
 import type { CallOptions, PublishOptions, Target } from "../api/message.ts";
+import { type Duration, parseSize, requireDuration, type Size, SIZE_RULE } from "../api/units.ts";
 import { Broker } from "../broker/connection/broker.ts";
 import { Caller } from "../broker/rpc/caller.ts";
-import { type Duration, parseSize, requireDuration, type Size, SIZE_RULE } from "../api/units.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Publication } from "../message/message.ts";
 import { checkBodyMode, toPublication } from "../message/outgoing.ts";
@@ -27,9 +27,9 @@ export interface ClientOptions {
   name?: string;
 }
 
-interface Waiting {
+interface WaitOptions {
   timeout?: Duration;
-  /** Stops the wait, with the signal's reason. It cannot call back what has been sent. */
+  /** Stops the wait, with the signal's reason. A message that has been sent stays sent. */
   signal?: AbortSignal;
 }
 
@@ -44,12 +44,12 @@ export interface Client extends AsyncDisposable {
    */
   call<File extends FunctionFile = Untyped>(
     target: Target,
-    ...rest: Arguments<InputOf<File>, CallOptions & Waiting>
+    ...rest: Arguments<InputOf<File>, CallOptions & WaitOptions>
   ): Promise<ResultOf<File>>;
   /** Sends a persistent event, and resolves once the broker has confirmed it. */
   send<File extends FunctionFile = Untyped>(
     target: Target,
-    ...rest: Arguments<InputOf<File>, PublishOptions & Waiting>
+    ...rest: Arguments<InputOf<File>, PublishOptions & WaitOptions>
   ): Promise<void>;
   /** Calls that are still waiting fail as `unavailable`. */
   close(): Promise<void>;
@@ -60,7 +60,7 @@ export interface Client extends AsyncDisposable {
  * `url` defaults to AMQP_URL, and then to amqp://localhost.
  */
 export async function connect(url?: string, options: ClientOptions = {}): Promise<Client> {
-  const usual = requireDuration("timeout", options.timeout ?? "30s");
+  const defaultTimeout = requireDuration("timeout", options.timeout ?? "30s");
   const maxBody = parseSize(options.maxBody ?? "16MB");
   if (maxBody === undefined) throw new RangeError(`maxBody must be ${SIZE_RULE}`);
   const broker = new Broker(
@@ -88,19 +88,19 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
   };
   const close = (): Promise<void> => broker.close();
   return {
-    async call(target: Target, input?: unknown, options: CallOptions & Waiting = {}) {
-      const { timeout = usual, signal, body, ...others } = options;
+    async call(target: Target, input?: unknown, options: CallOptions & WaitOptions = {}) {
+      const { timeout = defaultTimeout, signal, body, ...others } = options;
       const request = build(target, input, { persistent: false, ...others }, body);
       const limits = { timeout: requireDuration("timeout", timeout), signal };
       const reply = await caller.call(request, limits, WANTS_JSON);
       return resultOf(reply, maxBody, body) as never;
     },
-    async send(target: Target, input?: unknown, options: PublishOptions & Waiting = {}) {
-      const { timeout = usual, signal, ...others } = options;
+    async send(target: Target, input?: unknown, options: PublishOptions & WaitOptions = {}) {
+      const { timeout = defaultTimeout, signal, ...others } = options;
       const limits = { timeout: requireDuration("timeout", timeout), signal };
       // An idempotent function keeps its result for a later call with the same messageId.
-      const marks = others.messageId === undefined ? undefined : WANTS_JSON;
-      await caller.send(build(target, input, others), limits, marks);
+      const headers = others.messageId === undefined ? undefined : WANTS_JSON;
+      await caller.send(build(target, input, others), limits, headers);
     },
     close,
     [Symbol.asyncDispose]: close,

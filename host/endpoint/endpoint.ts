@@ -59,7 +59,7 @@ export class Endpoint implements Callee {
   /** This host takes no messages until `resume`, even after an edit. Calls under way finish. */
   async pause(): Promise<void> {
     this.#intake.reasons.add("paused");
-    for (const pool of this.#pools) pool.recall();
+    for (const pool of this.#pools) pool.withdraw();
     await this.#intake.cancelled();
   }
 
@@ -114,7 +114,7 @@ export class Endpoint implements Callee {
   /** Requeues what has not started. The calls of this host's other functions are still served. */
   async stopConsuming(): Promise<void> {
     this.#intake.stopConsuming();
-    for (const pool of this.#pools) pool.recall(({ nested }) => !nested);
+    for (const pool of this.#pools) pool.withdraw(({ nested }) => !nested);
     await this.#intake.cancelled();
   }
 
@@ -122,7 +122,7 @@ export class Endpoint implements Callee {
   async stop(): Promise<void> {
     this.#stopped.abort();
     this.#intake.stop();
-    for (const pool of this.#pools) pool.recall();
+    for (const pool of this.#pools) pool.withdraw();
     await Promise.all([this.#intake.drain(), this.#duties.stopSchedule()]);
     await Promise.all([this.#duties.stop(), ...[...this.#pools].map((pool) => pool.close())]);
   }

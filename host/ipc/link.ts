@@ -8,7 +8,8 @@ export interface Stream {
 }
 
 const CHUNK = 64 * 1024;
-const EAGER = 8 * 1024;
+/** This many bytes are written at once, without waiting for the end of the tick. */
+const FLUSH_AT = 8 * 1024;
 
 /** A frame is its length, its kind, a number such as a call's id, and a payload. */
 export class Link {
@@ -17,7 +18,7 @@ export class Link {
   readonly #stream: Stream;
   readonly #writer = new Writer();
   #writing?: Promise<void>;
-  #due = false;
+  #flushScheduled = false;
 
   constructor(stream: Stream) {
     this.#stream = stream;
@@ -28,16 +29,16 @@ export class Link {
     this.#writer.u8(kind).u32(id);
     fill?.(this.#writer);
     this.#writer.close(mark);
-    // The other side can start on this much while the rest of the burst is still being made.
-    if (this.#writer.length >= EAGER && !this.#writing) return void this.flush();
-    if (this.#due) return;
-    this.#due = true;
+    // The other side can start on these frames while the rest are still being encoded.
+    if (this.#writer.length >= FLUSH_AT && !this.#writing) return void this.flush();
+    if (this.#flushScheduled) return;
+    this.#flushScheduled = true;
     queueMicrotask(this.flush);
   }
 
   /** Resolves when all is written, or the other side has gone. */
   readonly flush = (): Promise<void> | undefined => {
-    this.#due = false;
+    this.#flushScheduled = false;
     if (this.#writer.length > 0) this.#writing ??= this.#writeAll();
     return this.#writing;
   };

@@ -37,7 +37,7 @@ export interface Load extends Limits {
   describe?: boolean;
 }
 
-/** A function's `input` and `output` in JSON Schema, where their library can say them so. */
+/** A function's `input` and `output` in JSON Schema, where their library can convert them. */
 export interface JsonSchemas {
   input?: Record<string, unknown>;
   output?: Record<string, unknown>;

@@ -1,4 +1,4 @@
-// How the host and a worker talk. Either side sends a request, under an id of its own, and the other
+// How the host and a worker talk. Either side sends a request under an id of its own, and the other
 // sends one response with that id. Both run the same release, so this can change.
 
 import type { Reader } from "../message/bytes.ts";
@@ -25,7 +25,7 @@ export const FRAME = {
   exit: 7,
 
   // Notifications from a worker.
-  /** The id counts the tasks that have begun. Then the microseconds for which they held the thread. */
+  /** The id counts newly started tasks. The payload is the microseconds that starting them took. */
   started: 8,
   /** An abandoned request's code has ended. */
   stopped: 9,

@@ -27,7 +27,7 @@ export function readable(text: Text | undefined): string | undefined {
   return text instanceof Uint8Array ? lenient.decode(text) : text;
 }
 
-/** Cuts `text` to at most `limit` bytes of UTF-8, between characters, and mends half of one. */
+/** Cuts `text` to at most `limit` bytes of UTF-8, between characters. Replaces lone surrogates. */
 export function truncate(text: string, limit: number): string {
   text = text.toWellFormed();
   if (text.length * 3 <= limit) return text;
@@ -92,26 +92,26 @@ export class Reader {
 const SLAB = 32 * 1024;
 
 /** Large slabs that are free again. Held weakly, so that they go when the burst is over. */
-const spares: WeakRef<ArrayBufferLike>[] = [];
+const freeSlabs: WeakRef<ArrayBufferLike>[] = [];
 
 /** Lets a writer use the memory of what `take` returned again. Allocating megabytes is slow. */
 export function recycle({ buffer }: Uint8Array): void {
-  if (buffer.byteLength > SLAB && spares.push(new WeakRef(buffer)) > 8) spares.shift();
+  if (buffer.byteLength > SLAB && freeSlabs.push(new WeakRef(buffer)) > 8) freeSlabs.shift();
 }
 
 /**
- * Frees `bytes` now, if they are many and have their buffer to themselves. Nothing may use them
+ * Frees `bytes` now, if they are large and fill their whole buffer. Nothing may use them
  * afterwards. Left to V8, every 64 MB of dead buffers would cost a collection of the whole heap.
  */
 export function free({ buffer, length }: Uint8Array): void {
-  // Node 20 cannot.
+  // Node 20 has no `transfer`.
   if (length >= SLAB && length === buffer.byteLength) (buffer as ArrayBuffer).transfer?.(0);
 }
 
 function slabOf(size: number): Uint8Array {
   if (size <= SLAB) return new Uint8Array(SLAB);
-  const index = spares.findLastIndex((spare) => (spare.deref()?.byteLength ?? 0) >= size);
-  return index < 0 ? new Uint8Array(size) : new Uint8Array(spares.splice(index, 1)[0].deref()!);
+  const index = freeSlabs.findLastIndex((slab) => (slab.deref()?.byteLength ?? 0) >= size);
+  return index < 0 ? new Uint8Array(size) : new Uint8Array(freeSlabs.splice(index, 1)[0].deref()!);
 }
 
 /** Writes big-endian values. What `take` returns is not written to again, unless it is recycled. */

@@ -8,7 +8,7 @@ import { scalarIn, splitTable } from "./table.ts";
 const CREDENTIAL = /auth|cookie|token|key|secret|session|password|signature|hmac|credential|jwt/;
 
 /** The HTTP headers have an AMQP header to themselves, so that it can be left out of a copy. */
-export function httpMarks({ headers, ...rest }: HttpRequest): Headers {
+export function toAmqpHeaders({ headers, ...rest }: HttpRequest): Headers {
   return { [HEADER.http]: JSON.stringify(rest), [HEADER.httpHeaders]: JSON.stringify(headers) };
 }
 
@@ -21,17 +21,17 @@ export function httpOf({ properties }: Content): HttpRequest | undefined {
       ? { ...JSON.parse(String(request)), headers: JSON.parse(String(headers)) }
       : undefined;
   } catch {
-    // Not the gateway's work, so not an HTTP request.
+    // The gateway writes valid JSON, so this message did not come through it.
     return undefined;
   }
 }
 
-/** By a header's name, in lower case. */
+/** Whether an HTTP header may hold a credential, judging by its name in lower case. */
 export function looksLikeCredential(name: string): boolean {
   return CREDENTIAL.test(name) && name !== "idempotency-key";
 }
 
-/** A message's headers for people to read. No name tells for sure that a value is no credential. */
+/** A message's headers for display. All HTTP headers are hidden, since any may be a credential. */
 export function withHttpHeadersHidden(headers: Headers): Headers {
   return HEADER.httpHeaders in headers ? { ...headers, [HEADER.httpHeaders]: "(hidden)" } : headers;
 }

@@ -37,7 +37,7 @@ export function toMessage(message: Received): Message {
   const { properties, body, redelivered } = message;
   const { headers, correlationId, messageId, timestamp, deliveryMode, priority, ...texts } =
     properties;
-  // These can hold credentials, and `ctx.message.headers` is often passed on whole.
+  // The HTTP headers can hold credentials, and `ctx.message.headers` is often passed on whole.
   const { [HEADER.httpHeaders]: _, ...shown } = decodeTable(headers);
   const small = timestamp !== undefined && timestamp <= Number.MAX_SAFE_INTEGER;
   return {

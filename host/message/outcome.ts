@@ -14,7 +14,7 @@ export interface Failure {
   stack?: string;
   /** Milliseconds to wait before trying again, as a `RetryError` or a rate limit says. */
   after?: number;
-  /** Where the code alone does not tell: the input was at fault, or the function chose to refuse. */
+  /** Set where the code alone does not tell whether the input was at fault or the function refused. */
   source?: "input" | "function";
   issues?: Issue[];
 }
@@ -27,7 +27,7 @@ export type Outcome =
     /** Set while the call's code may still be running. Resolves once its worker has ended. */
     stopped?: Promise<void>;
   }
-  /** The call was taken back, and is not charged an attempt. */
+  /** The call was withdrawn before it had an outcome, and spends no attempt. */
   | { kind: "withdrawn" };
 
 /** A failure that the same message would meet again. */
@@ -35,13 +35,13 @@ export function finalFailure(code: ErrorCode, message: string): Failure {
   return { code, message, permanent: true, public: true };
 }
 
-/** A failure that Warren itself saw, and that may pass. */
-export function passingFailure(code: ErrorCode, message: string): Failure {
+/** A failure that Warren itself saw, and that another attempt may not meet. */
+export function retryableFailure(code: ErrorCode, message: string): Failure {
   return { code, message, permanent: false, public: true };
 }
 
 export function timeoutFailure(timeout: number): Failure {
-  return passingFailure(
+  return retryableFailure(
     "timeout",
     `The function ran past its timeout of ${formatDuration(timeout)}`,
   );

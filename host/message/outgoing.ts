@@ -35,7 +35,7 @@ export function toReply(result: unknown, json: boolean, maxBody: number): Conten
     const { body, contentType } = encodeBody(result, { json, maxBody });
     return { body, properties: { contentType } };
   }
-  return refusing("reply", () => {
+  return asRefusal("reply", () => {
     const { headers, contentType, ...others } = result.options;
     refuseUnknown(others, ["headers", "contentType"]);
     return toContent(result.value, json, maxBody, { headers, contentType }, {});
@@ -48,7 +48,7 @@ export function toPublication(
   options: PublishOptions,
   maxBody: number,
 ): Publication {
-  return refusing("publish", () => {
+  return asRefusal("publish", () => {
     refuseUnknown(options, OPTIONS);
     checkTarget(target);
     if (isReply(value)) {
@@ -127,7 +127,7 @@ function toContent(
   properties.contentType = contentType;
   properties.headers = options.headers && encodeTable(options.headers);
   checkProperties(properties);
-  // For its check of each property's length.
+  // Encoded only so that it throws if a property is too long.
   encodeProperties(properties);
   return { properties, body };
 }
@@ -141,14 +141,15 @@ function text(options: PublishOptions, name: keyof PublishOptions): Text | undef
 function refuseUnknown(
   options: object,
   known: readonly string[],
-  complaint: string = "there is no option",
+  prefix: string = "there is no option",
 ): void {
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown === undefined) return;
-  throw new TypeError(`${complaint} ${JSON.stringify(unknown)}; use ${known.join(", ")}`);
+  throw new TypeError(`${prefix} ${JSON.stringify(unknown)}; use ${known.join(", ")}`);
 }
 
-function refusing<Value>(action: string, build: () => Value): Value {
+/** Runs `build`, and rethrows any error as a `Refusal` that names the action. */
+function asRefusal<Value>(action: string, build: () => Value): Value {
   try {
     return build();
   } catch (error) {

@@ -27,7 +27,7 @@ export const PERSISTENT = 2;
 // Both directions are spelled out, since a loop over the names shows in a profile. The order
 // is the wire's, and each property has one bit of the flags, from the highest down.
 
-/** Its texts are views of `bytes`. Most are only passed on, so none is decoded until it is read. */
+/** Strings come back as views of `bytes`. Most are only passed on, so none is decoded here. */
 export function decodeProperties(bytes: Uint8Array): Properties {
   const reader = new Reader(bytes);
   const flags = reader.u16();

@@ -34,7 +34,7 @@ function shownHeaders({ properties }: Received): Record<string, unknown> {
   try {
     return shown(withHttpHeadersHidden(decodeTable(properties.headers))) as Record<string, unknown>;
   } catch (error) {
-    // That may be the very reason why it is a dead letter.
+    // Unreadable headers may be the very reason why the message is a dead letter.
     return { "(not shown)": messageOf(error) };
   }
 }

@@ -5,8 +5,8 @@ import { formatSize } from "../api/units.ts";
 import type { Settings } from "../config/settings.ts";
 import { toSettings } from "../config/to_settings.ts";
 import type { JsonSchemas } from "../ipc/load.ts";
-import { passingFailure } from "../message/outcome.ts";
-import { type Launcher, type Loaded, LoadError } from "../workers/launcher.ts";
+import { retryableFailure } from "../message/outcome.ts";
+import { type Launcher, type LoadedProcess, LoadError } from "../workers/launcher.ts";
 import { residentBytes } from "../workers/memory.ts";
 import type { Place } from "./project.ts";
 import type { Source } from "./source.ts";
@@ -31,10 +31,10 @@ const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31, describe: true };
 
 /** Loads a function in a throwaway worker, to learn its `config`. */
 export async function define(launcher: Launcher, source: Source): Promise<Definition> {
-  const load = async (limits: typeof FIRST_LOAD): Promise<Loaded & { size: number }> => {
+  const load = async (limits: typeof FIRST_LOAD): Promise<LoadedProcess & { size: number }> => {
     const loaded = await launcher.launch(source.program, limits);
     const size = await residentBytes(loaded.pid);
-    loaded.kill(passingFailure("crashed", "Its config has been read"));
+    loaded.kill(retryableFailure("crashed", "Its config has been read"));
     return { ...loaded, size };
   };
   const { config, schemas, size } = await load(FIRST_LOAD);

@@ -6,9 +6,9 @@ import { expiredFailure } from "../message/outcome.ts";
 import type { CallContext } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import { type FunctionModule, inputOf, needsResult, replyOf } from "./invoke.ts";
-import { discard, meansDone } from "./unread_result.ts";
+import { discard, isSuccess } from "./unread_result.ts";
 
-/** Calls the function once with every item that has a good input, and gives each its own outcome. */
+/** Calls the function once with all valid inputs, and gives each item its own outcome. */
 export async function invokeBatch(
   module: FunctionModule,
   { items: tasks = [] }: Task,
@@ -19,31 +19,33 @@ export async function invokeBatch(
   const fail = (index: number, thrown: unknown): void => {
     outcomes[index] = { kind: "failed", failure: context.maskFailure(failureOf(thrown)) };
   };
-  const good: { index: number; input: unknown; item: CallContext }[] = [];
+  const valid: { index: number; input: unknown; item: CallContext }[] = [];
   for (const [index, task] of tasks.entries()) {
     const item = context.forItem(task);
     try {
       if (task.deadline !== undefined && task.deadline <= Date.now()) {
         outcomes[index] = { kind: "failed", failure: expiredFailure(task.deadline) };
-      } else good.push({ index, item, input: await inputOf(module, task, item, limits) });
+      } else valid.push({ index, item, input: await inputOf(module, task, item, limits) });
     } catch (thrown) {
       fail(index, thrown);
     }
   }
-  if (good.length === 0) return { outcomes };
+  if (valid.length === 0) return { outcomes };
 
-  context.items = good.map(({ item }) => item.toCtx());
-  const results = await module.default(good.map(({ input }) => input), context.toCtx());
+  context.items = valid.map(({ item }) => item.toCtx());
+  const results = await module.default(valid.map(({ input }) => input), context.toCtx());
   const list = Array.isArray(results) ? results : [results];
-  const counted = results === undefined || (list === results && list.length === good.length);
+  const onePerInput = results === undefined || (list === results && list.length === valid.length);
   // A result may be a promise, and may reject while an earlier one is still awaited.
   const settled = await Promise.allSettled(list);
-  // In results that do not match the inputs one for one, a failure could be any message's.
-  const clean = settled.every((one) => one.status === "fulfilled" && meansDone(one.value));
-  for (const [position, { index, item }] of good.entries()) {
+  // If the results do not match the inputs one for one, a failure among them could be any item's.
+  const allSucceeded = settled.every((one) => one.status === "fulfilled" && isSuccess(one.value));
+  for (const [position, { index, item }] of valid.entries()) {
     try {
-      if (!counted && (!clean || needsResult(module, item))) throw miscount(results, good.length);
-      const result = counted ? await list[position] : discard(results);
+      if (!onePerInput && (!allSucceeded || needsResult(module, item))) {
+        throw wrongCount(results, valid.length);
+      }
+      const result = onePerInput ? await list[position] : discard(results);
       if (result instanceof Error) throw result;
       const reply = await replyOf(module, tasks[index], item, limits, result);
       item.close();
@@ -55,7 +57,7 @@ export async function invokeBatch(
   return { outcomes };
 }
 
-function miscount(results: unknown, count: number): Refusal {
+function wrongCount(results: unknown, count: number): Refusal {
   const found = Array.isArray(results) ? `${results.length}` : `a ${typeof results}`;
   return new Refusal(
     "bad_output",

@@ -5,14 +5,14 @@ import type { ResultOf, TaskMethod } from "../ipc/methods.ts";
 import { FRAME, sendFailure, sendResult } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
 import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome.ts";
-import { asCall, type Call } from "./ambient.ts";
+import { type Call, runAsCall } from "./async_context.ts";
 import { invokeBatch } from "./batch.ts";
 import { Clock, TICK } from "./clock.ts";
 import { CallContext, type CallEnvironment } from "./context.ts";
-import type { Eventually } from "./eventually.ts";
 import { failureOf } from "./failure.ts";
 import { type FunctionModule, invoke } from "./invoke.ts";
 import { findKeys } from "./keys.ts";
+import type { MaybePromise } from "./maybe_promise.ts";
 
 const HANDLERS = { invoke, keys: findKeys, batch: invokeBatch };
 
@@ -23,20 +23,20 @@ export class Calls {
   readonly #running = new Map<number, Call>();
   readonly #clock = new Clock();
   #ticker?: ReturnType<typeof setInterval>;
-  /** Whether a function has had the clock read, by asking for its deadline, since the last tick. */
-  #glanced = false;
+  /** Whether `ctx.deadline` has read the clock since the last tick. */
+  #readSinceTick = false;
 
   constructor(module: FunctionModule, link: Link, environment: CallEnvironment) {
     this.#module = module;
     this.#link = link;
-    this.#environment = { ...environment, excused: (id) => this.#excused(id) };
+    this.#environment = { ...environment, stalledFor: (id) => this.#stalledFor(id) };
   }
 
   get size(): number {
     return this.#running.size;
   }
 
-  /** Runs a call until it first waits. */
+  /** Runs a call until it first awaits. */
   start(id: number, method: TaskMethod, task: Task): void {
     if (task.deadline !== undefined && task.deadline <= Date.now()) {
       return sendFailure(this.#link, id, expiredFailure(task.deadline));
@@ -44,19 +44,19 @@ export class Calls {
     const context = new CallContext(id, task, this.#environment);
     const call: Call = { id, method, task, context, started: performance.now(), due: Infinity };
     this.#running.set(id, call);
-    let result: Eventually<ResultOf<TaskMethod>> | undefined;
+    let result: MaybePromise<ResultOf<TaskMethod>> | undefined;
     let failure: Failure | undefined;
     try {
-      result = asCall<typeof result>(
+      result = runAsCall<typeof result>(
         call,
         () => HANDLERS[method](this.#module, task, context, this.#environment),
       );
     } catch (thrown) {
       failure = failureOf(thrown);
     }
-    // So far the thread was this call's alone, so that time is charged in full.
+    // No other call has run since this one started, so all of that time counts as its own.
     const now = performance.now();
-    call.due = this.#read(now) + this.#environment.timeout - (now - call.started);
+    call.due = this.#readClock(now) + this.#environment.timeout - (now - call.started);
     if (!(result instanceof Promise)) return this.#end(call, now, result, failure);
 
     call.stalled = this.#clock.stalled;
@@ -65,14 +65,14 @@ export class Calls {
       (thrown) => this.#end(call, performance.now(), undefined, failureOf(thrown)),
     );
     if (this.#ticker !== undefined) return;
-    this.#clock.wind(now);
+    this.#clock.tick(now);
     this.#ticker = setInterval(() => this.#tick(), TICK);
   }
 
   /** Asks a call to stop. It still has until its timeout. */
   abort(id: number, reason: Error): void {
     const call = this.#running.get(id);
-    if (call) asCall(call, () => call.context.abort(reason));
+    if (call) runAsCall(call, () => call.context.abort(reason));
   }
 
   /** Fails a call, if its code is still running. */
@@ -87,7 +87,7 @@ export class Calls {
 
   #end(call: Call, now: number, result?: ResultOf<TaskMethod>, failure?: Failure): void {
     const { id, method, context, task } = call;
-    const late = this.#read(now) > call.due;
+    const late = this.#readClock(now) > call.due;
     // A function that gives up at its deadline throws, but the cause is the deadline.
     const deadline = failure && !failure.permanent ? context.deadline : Infinity;
     const gaveUp = failure && Date.now() >= deadline - 1;
@@ -95,8 +95,8 @@ export class Calls {
     context.close();
     if (late || gaveUp) {
       const timeout = timeoutFailure(this.#environment.timeout);
-      const callers = !late && task.deadline === deadline;
-      failure = callers ? { ...timeout, message: "The caller's deadline passed" } : timeout;
+      const byCaller = !late && task.deadline === deadline;
+      failure = byCaller ? { ...timeout, message: "The caller's deadline passed" } : timeout;
     }
     if (failure) return sendFailure(this.#link, id, context.maskFailure(failure));
     sendResult(this.#link, id, method, result!);
@@ -105,12 +105,12 @@ export class Calls {
   #tick(): void {
     const { timeout } = this.#environment;
     const now = performance.now();
-    const charged = this.#read(now);
-    this.#glanced = false;
-    this.#clock.wind(now);
+    const elapsed = this.#readClock(now);
+    this.#readSinceTick = false;
+    this.#clock.tick(now);
     for (const call of this.#running.values()) {
-      if (charged > call.due) this.abandon(call, timeoutFailure(timeout));
-      // New calls would keep the clock standing, and this one running, for ever.
+      if (elapsed > call.due) this.abandon(call, timeoutFailure(timeout));
+      // New calls could keep the clock stalled for ever, and this call would never time out.
       else if (now - call.started > 2 * timeout) this.#link.send(FRAME.retire, 0);
       else if (call.task.deadline !== undefined && call.task.deadline <= Date.now()) {
         this.abort(call.id, new DOMException("The caller's deadline passed", "TimeoutError"));
@@ -122,16 +122,16 @@ export class Calls {
     this.#clock.stop();
   }
 
-  #excused(id: number): number {
+  #stalledFor(id: number): number {
     const before = this.#running.get(id)?.stalled;
     if (before === undefined) return 0;
-    // Once a tick, or a loop that watches its deadline would push that ahead of itself.
-    if (!this.#glanced) this.#read(performance.now());
-    this.#glanced = true;
+    // Read at most once a tick. Otherwise a loop that polls `ctx.deadline` would keep moving it.
+    if (!this.#readSinceTick) this.#readClock(performance.now());
+    this.#readSinceTick = true;
     return Math.round(this.#clock.stalled - before);
   }
 
-  #read(now: number): number {
+  #readClock(now: number): number {
     return this.#clock.read(now, this.#running.size > 1);
   }
 }

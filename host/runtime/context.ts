@@ -25,20 +25,20 @@ export interface CallEnvironment extends Limits {
   log(level: LogLevel, text: string, fields: Record<string, unknown>, from: CallContext): void;
   /** Resolves with the reply, and rejects with a `CallError` if none comes in `timeout` ms. */
   call(id: number, request: Publication, timeout: number): Promise<Content>;
-  /** The milliseconds that a call has spent behind others that held the thread. */
-  excused?(id: number): number;
+  /** The milliseconds for which other calls may have blocked this one. They extend its deadline. */
+  stalledFor?(id: number): number;
 }
 
 const LEVELS: LogLevel[] = ["debug", "info", "warn", "error"];
 
-const SHARED = ["name", "attempt", "signal", "deadline", "log", "publish", "call"] as const;
-const OF_MESSAGE = ["message", "http", "pattern"] as const;
+const CALL_MEMBERS = ["name", "attempt", "signal", "deadline", "log", "publish", "call"] as const;
+const MESSAGE_MEMBERS = ["message", "http", "pattern"] as const;
 
-/** Whether each member of `ctx` is enumerable. In a batch, those that only throw advice are not. */
-const MEMBERS = new Map([...SHARED, ...OF_MESSAGE].map((name) => [name, true]));
+/** Whether each member of `ctx` is enumerable. In a batch, those that throw when read are not. */
+const MEMBERS = new Map([...CALL_MEMBERS, ...MESSAGE_MEMBERS].map((name) => [name, true]));
 const BATCH_MEMBERS = new Map<keyof CallContext, boolean>([
   ...MEMBERS,
-  ...OF_MESSAGE.map((name) => [name, false] as const),
+  ...MESSAGE_MEMBERS.map((name) => [name, false] as const),
   ["items", true],
 ]);
 
@@ -46,7 +46,7 @@ const BATCH_MEMBERS = new Map<keyof CallContext, boolean>([
 export class CallContext implements Context {
   /** With `config.envelope`, once the input has been decoded. */
   envelope?: OpenedEnvelope;
-  /** In a batch, the `ctx` of each message that has a good input. */
+  /** In a batch, the `ctx` of each message that has a valid input. */
   items?: Context[];
   readonly #id: number;
   readonly #task: Task;
@@ -87,7 +87,7 @@ export class CallContext implements Context {
     this.#closed = true;
   }
 
-  /** What ties a log record to its call. */
+  /** The fields that identify this call in a log record. */
   logFields(): Record<string, unknown> {
     const { attempt, message: { properties }, trace, items } = this.#task;
     if (items) return { batch: items.length };
@@ -132,8 +132,8 @@ export class CallContext implements Context {
   }
 
   get deadline(): number {
-    const { timeout, excused } = this.#environment;
-    const own = this.#started + timeout + (excused?.(this.#id) ?? 0);
+    const { timeout, stalledFor } = this.#environment;
+    const own = this.#started + timeout + (stalledFor?.(this.#id) ?? 0);
     return Math.min(own, this.#task.deadline ?? Infinity);
   }
 

@@ -23,7 +23,7 @@ class View implements ProxyHandler<object> {
   }
 
   get(added: object, key: PropertyKey): unknown {
-    return Reflect.get(this.#shows(added, key) ? this.#source : added, key);
+    return Reflect.get(this.#delegates(added, key) ? this.#source : added, key);
   }
 
   has(added: object, key: PropertyKey): boolean {
@@ -36,7 +36,7 @@ class View implements ProxyHandler<object> {
 
   getOwnPropertyDescriptor(added: object, key: PropertyKey): PropertyDescriptor | undefined {
     return Reflect.getOwnPropertyDescriptor(
-      this.#shows(added, key) ? this.#withGetters(added) : added,
+      this.#delegates(added, key) ? this.#withGetters(added) : added,
       key,
     );
   }
@@ -45,11 +45,11 @@ class View implements ProxyHandler<object> {
     return Reflect.preventExtensions(this.#withGetters(added));
   }
 
-  #shows(added: object, key: PropertyKey): boolean {
+  #delegates(added: object, key: PropertyKey): boolean {
     return this.#members.has(key) && !Object.hasOwn(added, key);
   }
 
-  /** Only a function that looks at its `ctx` as a whole pays for real properties. */
+  /** Only a function that enumerates or freezes its `ctx` pays for real properties. */
   #withGetters(added: object): object {
     for (const [key, enumerable] of this.#members) {
       if (Object.hasOwn(added, key)) continue;

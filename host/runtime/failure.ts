@@ -8,12 +8,14 @@ const MAX_CODE = 128;
 const MAX_MESSAGE = 4 * 1024;
 const MAX_STACK = 16 * 1024;
 
-const BY_CHOICE = { source: "function", issues: undefined } as const;
+const FROM_FUNCTION = { source: "function", issues: undefined } as const;
 
-/** Warren's own frames, which would only push the user's lines apart. */
-const OWN_CODE = [String, decodeURI].map((spell) => spell(new URL("..", import.meta.url).href));
+/** Stack frames under these URLs are Warren's, and are left out so that the user's stand together. */
+const WARREN_URLS = [String, decodeURI].map((convert) =>
+  convert(new URL("..", import.meta.url).href)
+);
 
-/** What it means that a function threw `thrown`, which can be anything at all. */
+/** The failure for a value that a function threw, which can be anything at all. */
 export function failureOf(thrown: unknown): Failure {
   try {
     return classify(thrown);
@@ -28,20 +30,20 @@ function classify(thrown: unknown): Failure {
   const name = kindOf(Object(thrown));
   let text = typeof message === "string" && message ? message : show(thrown);
   // execSync gives no reason when it may not start a program.
-  const unstarted = thrown instanceof Error && thrown.stack?.includes("at checkExecSyncError");
-  if (unstarted && status === undefined) text += ". It was not started";
+  const notStarted = thrown instanceof Error && thrown.stack?.includes("at checkExecSyncError");
+  if (notStarted && status === undefined) text += ". It was not started";
   const stack = thrown instanceof Error ? stackOf(thrown) : "";
   const failure: Failure = {
     code: "failed",
     message: truncate(text, MAX_MESSAGE),
     permanent: false,
     public: false,
-    // With no line of the user's and no cause, it would only repeat the message.
+    // A stack with no frame of the user's and no cause would only repeat the message.
     stack: /\n\s+at |\nCaused by/.test(stack) ? truncate(stack, MAX_STACK) : undefined,
   };
   if (name === "PermanentError" || thrown instanceof Refusal) {
     const own = typeof code === "string" || typeof code === "number" ? String(code) : "";
-    const { source, issues } = thrown instanceof Refusal ? thrown : BY_CHOICE;
+    const { source, issues } = thrown instanceof Refusal ? thrown : FROM_FUNCTION;
     const final = { ...failure, source, issues, permanent: true, public: true };
     return { ...final, code: truncate(own, MAX_CODE) || "failed" };
   }
@@ -61,7 +63,7 @@ function stackOf(error: Error, depth: number = 0): string {
   const own = String(error.stack ?? error).split("\n")
     .filter((line) =>
       !/^\s+at /.test(line) ||
-      !(OWN_CODE.some((own) => line.includes(own)) || /[ (](ext|node):/.test(line))
+      !(WARREN_URLS.some((url) => line.includes(url)) || /[ (](ext|node):/.test(line))
     )
     .join("\n");
   const causes = error instanceof AggregateError ? error.errors.slice(0, 4) : [error.cause];

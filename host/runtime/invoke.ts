@@ -13,9 +13,9 @@ import type { Content } from "../message/message.ts";
 import { toReply } from "../message/outgoing.ts";
 import type { Result } from "../message/result.ts";
 import type { CallContext } from "./context.ts";
-import { andThen, type Eventually } from "./eventually.ts";
+import { andThen, type MaybePromise } from "./maybe_promise.ts";
 import { validate } from "./schemas.ts";
-import { discard, meansDone } from "./unread_result.ts";
+import { discard, isSuccess } from "./unread_result.ts";
 
 const NO_REPLY: Content = { properties: {}, body: new Uint8Array(0) };
 
@@ -30,7 +30,7 @@ export function invoke(
   task: Task,
   context: CallContext,
   limits: Limits,
-): Eventually<Result> {
+): MaybePromise<Result> {
   const result = andThen(
     inputOf(module, task, context, limits),
     (input) => module.default(input, context.toCtx()),
@@ -47,7 +47,7 @@ export function inputOf(
   { message }: Task,
   context: CallContext,
   limits: Limits,
-): Eventually<unknown> {
+): MaybePromise<unknown> {
   const contentType = readable(message.properties.contentType);
   const contentEncoding = readable(message.properties.contentEncoding);
   let value: unknown;
@@ -75,10 +75,10 @@ export function replyOf(
   context: CallContext,
   { maxBody }: Limits,
   result: unknown,
-): Eventually<Content> {
+): MaybePromise<Content> {
   const { config } = module;
   const json = wantsJson || isJsonType(readable(message.properties.contentType));
-  if (!needsResult(module, context) && meansDone(result)) {
+  if (!needsResult(module, context) && isSuccess(result)) {
     try {
       // The store keeps it for a later request with the same key.
       if (config?.idempotency) return toReply(result, json, maxBody);

@@ -4,8 +4,8 @@ import type { Limits } from "../ipc/load.ts";
 import type { ResultOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import type { CallContext } from "./context.ts";
-import { andThen, type Eventually } from "./eventually.ts";
 import { type FunctionModule, inputOf } from "./invoke.ts";
+import { andThen, type MaybePromise } from "./maybe_promise.ts";
 
 const MAX_KEY = 4096;
 
@@ -15,23 +15,23 @@ export function findKeys(
   task: Task,
   context: CallContext,
   limits: Limits,
-): Eventually<ResultOf<"keys">> {
+): MaybePromise<ResultOf<"keys">> {
   const { orderBy, idempotency } = module.config ?? {};
   return andThen(inputOf(module, task, context, limits), (input) => {
-    const ask = (setting: string, keyOf: KeyOf | undefined): Eventually<string | undefined> =>
-      keyOf && andThen(keyOf(input, context.toCtx()), (key) => checked(setting, key));
+    const compute = (setting: string, keyOf: KeyOf | undefined): MaybePromise<string | undefined> =>
+      keyOf && andThen(keyOf(input, context.toCtx()), (key) => requireKey(setting, key));
     return andThen(
-      ask("orderBy", orderBy),
+      compute("orderBy", orderBy),
       (order) =>
         andThen(
-          ask("idempotency.key", Object(idempotency).key),
+          compute("idempotency.key", Object(idempotency).key),
           (idempotency) => ({ keys: { order, idempotency } }),
         ),
     );
   });
 }
 
-function checked(setting: string, key: unknown): string {
+function requireKey(setting: string, key: unknown): string {
   // Beyond 2^53, two different ids can be the same number.
   const usable = typeof key === "string" || typeof key === "bigint" || Number.isSafeInteger(key);
   const text = usable ? String(key) : "";

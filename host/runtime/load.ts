@@ -5,15 +5,15 @@ import { applyOverlay } from "./overlay.ts";
 import { exposeSpawnDenials } from "./sync_spawn.ts";
 import { reportWithheld } from "./withheld.ts";
 
-export async function loadFunction(order: Load): Promise<FunctionModule> {
-  for (const name of order.hidden) Deno.env.delete(name);
-  for (const variable of Object.entries(order.late)) Deno.env.set(...variable);
-  // Deno keeps these on disk with no permission, where all of a project's functions share them.
+export async function loadFunction(params: Load): Promise<FunctionModule> {
+  for (const name of params.hidden) Deno.env.delete(name);
+  for (const variable of Object.entries(params.late)) Deno.env.set(...variable);
+  // Deno keeps both on disk without asking for a permission, so all functions would share them.
   Reflect.deleteProperty(globalThis, "caches");
   Object.defineProperty(globalThis, "localStorage", { get: () => sessionStorage });
-  if (order.overlay) await applyOverlay(order.overlay);
-  if (order.spawns) exposeSpawnDenials();
-  reportWithheld(order.withheld);
-  // An import that Deno cannot see ahead is the kind that it checks against the read permission.
-  return functionOf(await import(order.url));
+  if (params.overlay) await applyOverlay(params.overlay);
+  if (params.spawns) exposeSpawnDenials();
+  reportWithheld(params.withheld);
+  // Deno checks the read permission only for an import whose URL it cannot see in the source.
+  return functionOf(await import(params.url));
 }

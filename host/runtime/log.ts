@@ -9,12 +9,18 @@ import { isRecord } from "../message/table.ts";
 import type { CallContext } from "./context.ts";
 import { inspect, toLogValue } from "./log_value.ts";
 
-/** The methods that print a lone string as it is. */
-const LINES = { debug: "debug", log: "info", info: "info", warn: "warn", error: "error" } as const;
+/** The console methods that print a lone string as it is, with their levels. */
+const TEXT_METHODS = {
+  debug: "debug",
+  log: "info",
+  info: "info",
+  warn: "warn",
+  error: "error",
+} as const;
 
 /** Every method that prints values, which may hold a caller's credentials. */
-const CONSOLE = {
-  ...LINES,
+const CONSOLE_METHODS = {
+  ...TEXT_METHODS,
   dir: "info",
   dirxml: "info",
   table: "info",
@@ -28,7 +34,7 @@ const CONSOLE = {
   assert: "error",
 } as const;
 
-/** `from` is the call that it came from, if that is known. */
+/** `from` is the call that is logging, if that is known. */
 export function writeLog(
   level: LogLevel,
   text: unknown,
@@ -41,13 +47,13 @@ export function writeLog(
   // Fields are named values, so anything else that is given in their place needs a name.
   const data = maskStrings(toLogValue(fields), mask);
   const own = isRecord(data) ? data : { detail: data };
-  const ofCall = from && from.logFields();
-  let line = JSON.stringify({ level, message, fields: { ...own, ...ofCall } });
+  const callFields = from && from.logFields();
+  let line = JSON.stringify({ level, message, fields: { ...own, ...callFields } });
   if (line.length > MAX_LOG_LINE / 3) {
     line = JSON.stringify({
       level,
       message,
-      fields: { dropped: "fields too large to log", ...ofCall },
+      fields: { dropped: "fields too large to log", ...callFields },
     });
   }
   writeMarked(line);
@@ -65,13 +71,18 @@ export function captureConsole(current: () => CallContext | undefined): void {
   let level: LogLevel;
   let formatter: Console | undefined;
   const record = (text: string): void => {
-    const said = readLibraryLine(text) ?? { level, message: text, fields: {} };
-    writeLog(said.level, said.message, said.fields, current());
+    const parsed = readLibraryLine(text) ?? { level, message: text, fields: {} };
+    writeLog(parsed.level, parsed.message, parsed.fields, current());
   };
-  for (const [method, own] of Object.entries(CONSOLE) as [keyof typeof CONSOLE, LogLevel][]) {
+  for (
+    const [method, own] of Object.entries(CONSOLE_METHODS) as [
+      keyof typeof CONSOLE_METHODS,
+      LogLevel,
+    ][]
+  ) {
     console[method] = (...values: unknown[]) => {
       level = own;
-      const plain = values.length === 1 && typeof values[0] === "string" && method in LINES;
+      const plain = values.length === 1 && typeof values[0] === "string" && method in TEXT_METHODS;
       if (plain) record(values[0] as string);
       else Reflect.apply((formatter ??= consoleFor(record))[method], formatter, values);
     };

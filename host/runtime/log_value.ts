@@ -2,7 +2,7 @@
 
 const MAX_DEPTH = 8;
 const MAX_ITEMS = 100;
-/** For all of a value's arrays and objects, since one object may appear in many places. */
+/** A limit on a value's arrays and objects in all, since one object may appear in many places. */
 const MAX_CONTAINERS = 1000;
 
 /** A class may define these to keep a secret out of logs. */
@@ -44,7 +44,7 @@ function isScalar(value: unknown): boolean {
     ["string", "boolean", "undefined"].includes(typeof value);
 }
 
-/** Not an Error's, since an HTTP client's error lists the headers of its request there. */
+/** An Error's `toJSON` is not used: for an HTTP client's error, it lists the request's headers. */
 function hasJsonForm(value: unknown): value is { toJSON(): unknown } {
   return typeof Object(value).toJSON === "function" && !(value instanceof Error) &&
     !ArrayBuffer.isView(value);

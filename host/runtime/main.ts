@@ -8,17 +8,17 @@ import { FRAME, readMethod, sendFailure, sendResult } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
 import type { Reader } from "../message/bytes.ts";
 import { isRequest } from "../message/message.ts";
-import { currentCall } from "./ambient.ts";
+import { currentCall } from "./async_context.ts";
 import { Calls } from "./calls.ts";
 import { failureOf } from "./failure.ts";
 import { loadFunction } from "./load.ts";
 import { captureConsole, writeLog } from "./log.ts";
-import { NestedCalls } from "./nested.ts";
+import { NestedCalls } from "./nested_calls.ts";
 import { jsonSchemasOf } from "./schemas.ts";
 import { containStrayErrors } from "./stray_errors.ts";
 
 /** Results are sent before the next call starts, once they have waited this many milliseconds. */
-const MAX_HOLD = 1;
+const MAX_RESULT_DELAY = 1;
 
 // A service manager signals every process of the host at once, and the host needs this one to drain.
 for (const signal of ["SIGTERM", "SIGINT"] as const) Deno.addSignalListener(signal, () => {});
@@ -26,12 +26,12 @@ for (const signal of ["SIGTERM", "SIGINT"] as const) Deno.addSignalListener(sign
 const socket = await Deno.connect({ transport: "unix", path: Deno.args[0] });
 const link = new Link(socket);
 const nested = new NestedCalls(link);
-const inbox: { id: number; method: TaskMethod; task: Task }[] = [];
+const queued: { id: number; method: TaskMethod; task: Task }[] = [];
 const work = { thread: 0, processor: 0 };
 let calls: Calls;
 
 captureConsole(() => currentCall()?.context);
-await link.receive(Infinity, onFrame, runInbox);
+await link.receive(Infinity, onFrame, startQueued);
 Deno.exit(0);
 
 function onFrame(kind: number, id: number, payload: Reader): void {
@@ -39,7 +39,7 @@ function onFrame(kind: number, id: number, payload: Reader): void {
     case FRAME.request: {
       const method = readMethod(payload, WORKER_METHODS);
       if (method === "load") return void load(id, CODECS.load.params.read(payload));
-      return void inbox.push({ id, method, task: CODECS[method].params.read(payload) });
+      return void queued.push({ id, method, task: CODECS[method].params.read(payload) });
     }
     case FRAME.result:
       return nested.onResponse(id, CODECS.call.result.read(payload));
@@ -54,12 +54,12 @@ function onFrame(kind: number, id: number, payload: Reader): void {
   }
 }
 
-async function load(id: number, order: Load): Promise<void> {
+async function load(id: number, params: Load): Promise<void> {
   try {
-    const module = await loadFunction(order);
+    const module = await loadFunction(params);
     const config = toPortable(module.config);
-    const schemas = order.describe ? jsonSchemasOf(Object(module.config)) : {};
-    const { name, body, timeout, maxBody } = order;
+    const schemas = params.describe ? jsonSchemasOf(Object(module.config)) : {};
+    const { name, body, timeout, maxBody } = params;
     calls = new Calls(module, link, {
       name,
       body,
@@ -77,20 +77,20 @@ async function load(id: number, order: Load): Promise<void> {
   }
 }
 
-async function runInbox(): Promise<void> {
-  while (inbox.length > 0) {
+async function startQueued(): Promise<void> {
+  while (queued.length > 0) {
     const since = performance.now();
     let count = 0;
-    let held = 0;
-    while (count < inbox.length && held < MAX_HOLD) {
-      const { id, method, task } = inbox[count++];
+    let blocked = 0;
+    while (count < queued.length && blocked < MAX_RESULT_DELAY) {
+      const { id, method, task } = queued[count++];
       calls.start(id, method, task);
-      held = performance.now() - since;
+      blocked = performance.now() - since;
     }
-    inbox.splice(0, count);
-    work.thread += held * 1000;
-    link.send(FRAME.started, count, (writer) => writer.u32(held * 1000));
-    if (inbox.length > 0) await link.flush();
+    queued.splice(0, count);
+    work.thread += blocked * 1000;
+    link.send(FRAME.started, count, (writer) => writer.u32(blocked * 1000));
+    if (queued.length > 0) await link.flush();
   }
 }
 

@@ -3,17 +3,17 @@ import type { Overlay } from "../ipc/load.ts";
 /** Makes Deno resolve and load modules as the host says, in place of what it would find on disk. */
 export async function applyOverlay(overlay: Overlay): Promise<void> {
   const { resolutions, external, aliases, sources } = overlay;
-  // Deno prepares only the packages that it sees in a module which it has read itself. So this one
-  // names them all, and runs none.
+  // Deno prepares only the packages that it sees in a module which it has read itself. So import
+  // a module that names them all, and runs none.
   const mentions = external.map((url) => `() => import(${JSON.stringify(url)});`);
   await import(`data:text/javascript,${encodeURIComponent(mentions.join("\n"))}`);
-  // Loaded only now, since it costs a worker 3 MB.
+  // Imported only here, since node:module costs a worker 3 MB.
   const { registerHooks } = await import("node:module");
   registerHooks({
     resolve(specifier, context, next) {
       const pinned = resolutions[context.parentURL ?? ""]?.[specifier];
       if (context.conditions.includes("require")) {
-        // The search for a file would need to read its whole folder.
+        // Node's search for the file would need permission to read its whole folder.
         return pinned ? { url: pinned, shortCircuit: true } : next(specifier, context);
       }
       const found = next(pinned ?? specifier, context);

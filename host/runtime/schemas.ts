@@ -3,14 +3,14 @@ import type { Config } from "../api/config.ts";
 import { type Issue, MAX_ISSUES, Refusal } from "../api/errors.ts";
 import type { JsonSchemas } from "../ipc/load.ts";
 import { truncate } from "../message/bytes.ts";
-import { andThen, type Eventually } from "./eventually.ts";
+import { andThen, type MaybePromise } from "./maybe_promise.ts";
 
 const MAX_TEXT = 200;
 
-/** As from `curl -d`, which labels its body as a form. */
-const CAME_AS_BYTES = "It was read as bytes; if it is JSON, label it application/json. ";
+/** JSON arrives as bytes if it has another content type, as from `curl -d`. */
+const BYTES_HINT = "It was read as bytes; if it is JSON, label it application/json. ";
 
-/** What JSON Schema cannot say, such as a Date, is left open. Zod and Valibot each have a word for it. */
+/** A type that JSON Schema lacks, such as Date, becomes `any`. One option is Zod's, one Valibot's. */
 const CONVERSION = {
   target: "draft-07",
   libraryOptions: { unrepresentable: "any", errorMode: "ignore" },
@@ -21,7 +21,7 @@ export function validate(
   schema: StandardSchemaV1 | undefined,
   value: unknown,
   root: "input" | "result",
-): Eventually<unknown> {
+): MaybePromise<unknown> {
   if (!schema) return value;
   return andThen(schema["~standard"].validate(value), (result) => {
     if (!result.issues) return result.value;
@@ -32,13 +32,13 @@ export function validate(
     const more = result.issues.length - issues.length;
     const list = [...lines, ...more > 0 ? [`and ${more} more`] : []].join("; ");
     const code = root === "input" ? "bad_input" : "bad_output";
-    const hint = root === "input" && value instanceof Uint8Array ? CAME_AS_BYTES : "";
+    const hint = root === "input" && value instanceof Uint8Array ? BYTES_HINT : "";
     const refusal = new Refusal(code, `The ${root} does not fit its schema. ${hint}${list}`);
     throw Object.assign(refusal, { issues });
   });
 }
 
-/** Each schema in JSON Schema, if its library can say it so. */
+/** Each schema in JSON Schema, if its library can convert it. */
 export function jsonSchemasOf({ input, output }: Config = {}): JsonSchemas {
   const convert = (schema: StandardSchemaV1 | undefined, side: keyof JsonSchemas): unknown => {
     try {

@@ -1,8 +1,8 @@
-// Errors that no call catches. Deno would end the process, and with it calls that did no wrong.
+// Errors that no call catches. Deno would end the process, and with it every other call.
 
 import type { Link } from "../ipc/link.ts";
 import { FRAME } from "../ipc/protocol.ts";
-import { currentCall } from "./ambient.ts";
+import { currentCall } from "./async_context.ts";
 import type { Calls } from "./calls.ts";
 import { failureOf } from "./failure.ts";
 import { writeLog } from "./log.ts";
@@ -18,7 +18,7 @@ export function containStrayErrors(calls: Calls, link: Link): void {
     const call = currentCall();
     writeLog("error", failure.message, { event: "stray_error", stack }, call?.context);
     if (call) return void calls.abandon(call, { ...failure, permanent: false, public: false });
-    // It may have been the only way for some call to end. If so, the host finds out which.
+    // Some call may now never end. If any is left, exit: the host then runs each of them alone.
     link.send(FRAME.retire, 0);
     setTimeout(() => calls.size > 0 && Deno.exit(1), GRACE);
   };

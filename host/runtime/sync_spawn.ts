@@ -1,4 +1,4 @@
-// Deno's `spawnSync` hides a denial: it returns as if the program had run and said nothing.
+// Deno's `spawnSync` hides a denial: it returns as if the program had run and printed nothing.
 
 /** Makes the synchronous functions of node:child_process throw at a denial, as `Deno.Command` does. */
 export function exposeSpawnDenials(): void {

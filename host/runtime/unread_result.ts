@@ -1,7 +1,7 @@
-// What becomes of an event's result when nobody reads it.
+// An event's result has no reader, but is still checked for failure and released.
 
 /** False for an error that was returned and not thrown, and for a generator, which has not run. */
-export function meansDone(result: unknown): boolean {
+export function isSuccess(result: unknown): boolean {
   return !(result instanceof Error) && !tagOf(result).endsWith("Generator");
 }
 

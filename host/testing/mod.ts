@@ -14,7 +14,7 @@ import { toSettings } from "../config/to_settings.ts";
 import type { Task } from "../ipc/task.ts";
 import { decodeBody } from "../message/body/mod.ts";
 import { readable } from "../message/bytes.ts";
-import { httpMarks } from "../message/http.ts";
+import { toAmqpHeaders } from "../message/http.ts";
 import type { Content, Publication } from "../message/message.ts";
 import { type Outcome, timeoutFailure } from "../message/outcome.ts";
 import { toPublication, toReply } from "../message/outgoing.ts";
@@ -92,21 +92,21 @@ async function runAll(
 ): Promise<Run[]> {
   const { name = "test", calls = {}, event = false, ...message } = options;
   const settings = toSettings(name, fromPortable(toPortable(module.config)));
-  const seen: Pick<Run, "called" | "logs"> = { called: [], logs: [] };
+  const recorded: Pick<Run, "called" | "logs"> = { called: [], logs: [] };
   const timers: ReturnType<typeof setTimeout>[] = [];
   const environment: CallEnvironment = {
     ...settings,
     isRequest: () => settings.reply && !event,
-    log: (level, message, fields) => void seen.logs.push({ level, message, fields }),
+    log: (level, message, fields) => void recorded.logs.push({ level, message, fields }),
     call(_, request, timeout) {
-      seen.called.push({ ...sent(request), target: request.target });
-      const over = new AbortController();
+      recorded.called.push({ ...sent(request), target: request.target });
+      const callTimeout = new AbortController();
       const late = new CallError("timeout", "The stand-in gave no reply in time");
       // A call with no timeout of its own ends with the function's.
       if (timeout < context.deadline - Date.now()) {
-        timers.push(setTimeout(() => over.abort(late), timeout));
+        timers.push(setTimeout(() => callTimeout.abort(late), timeout));
       }
-      return unlessAborted(standIn(calls, request), over.signal);
+      return unlessAborted(standIn(calls, request), callTimeout.signal);
     },
   };
   const tasks = inputs.map((input) => taskOf(input, message, settings.queue.name));
@@ -126,16 +126,16 @@ async function runAll(
     const failure = thrown === late ? timedOut : failureOf(thrown);
     return tasks.map((): Outcome => ({ kind: "failed", failure }));
   }).finally(() => timers.forEach((timer) => clearTimeout(timer)));
-  return outcomes.map((outcome) => ({ ...seen, ...report(outcome) }));
+  return outcomes.map((outcome) => ({ ...recorded, ...report(outcome) }));
 }
 
 function taskOf(input: unknown, options: RunOptions, queue: string): Task {
   const { attempt = 1, exchange = "", routingKey = queue, http, ...rest } = options;
-  const marks = http &&
-    httpMarks({ method: "POST", path: "/", params: {}, query: {}, headers: {}, ...http });
+  const httpHeaders = http &&
+    toAmqpHeaders({ method: "POST", path: "/", params: {}, query: {}, headers: {}, ...http });
   const { properties, body } = toPublication(queue, input, {
     ...rest,
-    headers: { ...rest.headers, ...marks },
+    headers: { ...rest.headers, ...httpHeaders },
   }, Infinity);
   const message = { exchange, routingKey, redelivered: false, properties, body };
   return { message, attempt, wantsJson: true };

@@ -11,7 +11,7 @@ import { startMark } from "../dispatch/start_mark.ts";
 import type { Host } from "../dispatch/version.ts";
 import { NO_BYTES, utf8 } from "../message/bytes.ts";
 import { HEADER } from "../message/header_names.ts";
-import { httpMarks } from "../message/http.ts";
+import { toAmqpHeaders } from "../message/http.ts";
 import type { Publication } from "../message/message.ts";
 import { toPublication } from "../message/outgoing.ts";
 import type { Seat } from "./admission.ts";
@@ -126,7 +126,7 @@ function publicationOf(
   try {
     const messageId = label("idempotency-key");
     const accept = asksForJson(headers.accept ?? "") ? "application/json" : undefined;
-    const marks = { ...httpMarks(http), [HEADER.accept]: accept };
+    const marks = { ...toAmqpHeaders(http), [HEADER.accept]: accept };
     // A retry or a replay runs later, so a signature's age has to be measured from this time.
     const options = { headers: marks, messageId, persistent, timestamp: new Date() };
     const { properties, ...rest } = toPublication(targetOf(settings), NO_BYTES, options, 0);

@@ -1,5 +1,5 @@
-// Rewrites Deno's advice, such as "run again with the --allow-write flag", as a cure that works for
-// a function.
+// Deno's advice, such as "run again with the --allow-write flag", is of no use to a function. This
+// replaces it with the fix that works in Warren.
 
 import { resolve } from "node:path";
 import { grantFor } from "./grants.ts";
@@ -12,7 +12,7 @@ const DENIAL = /Requires (\w+) access(?: to (.+?))?, run again with the --allow-
 /** A function that may run nothing has no PATH, and Deno looks at that before the permission. */
 const NO_PATH = /Failed to spawn '(.+?)': no path to search[\w ]*|spawn(?:Sync)? (\S+) ENOENT/g;
 
-/** What Node's modules make of a denial. */
+/** How Node's modules report a denial. */
 const NO_LOOKUP = /getaddrinfo EPERM (\S+)/g;
 const NO_COMMAND = /(?<=\. )It was not started$/;
 
@@ -26,7 +26,7 @@ const LISTABLE_SYS = new Set([
 const UNKNOWN_IMPORT = /Import "(.+?)" not a dependency.*(?:\n +hint: .*)?/g;
 
 /** Each of Deno's messages with what to put in its place, where `$&` is the message itself. */
-const CURES: [RegExp, string][] = [
+const ADVICE: [RegExp, string][] = [
   [/run with --sloppy-imports/g, 'add "unstable": ["sloppy-imports"] to deno.json'],
   [/unknown sys descriptor: '\w+'/g, '$&. Deno grants that only by "sys": true'],
   [
@@ -41,7 +41,7 @@ const CURES: [RegExp, string][] = [
 ];
 
 export function explainDenial(text: string, program: Program): string {
-  const explained = CURES.reduce((text, cure) => text.replace(...cure), text)
+  const explained = ADVICE.reduce((text, advice) => text.replace(...advice), text)
     .replace(DENIAL, (_, kind, what = "") => explain(kind, what, program))
     .replace(NO_LOOKUP, (_, host) => explain("net", `"${host}"`, program))
     .replace(UNKNOWN_IMPORT, (message, name) => program.aliasAdvice.get(name) ?? message);
@@ -63,7 +63,7 @@ export function explainWithheld(variable: string, { name, sandbox }: Program): s
   return `${unset}: ${cause}. ${grantFor(name, sandbox, "env", needed)}`;
 }
 
-/** `what` is in quotes if it is a name, and else stands for one, as <TMP> does. */
+/** `what` is a name in quotes, or a placeholder such as <TMP>. */
 function explain(kind: Kind | "all", what: string, { name, root, sandbox }: Program): string {
   const denied = `The function "${name}" has no ${kind} access${what && ` to ${what}`}`;
   const target = what.startsWith('"') ? what.slice(1, -1) : undefined;

@@ -1,5 +1,5 @@
 import { WaitQueue } from "../async/wait_queue.ts";
-import type { Job, JobOutcome, Result, Worker } from "./worker.ts";
+import type { Job, JobOutcome, Worker, WorkerOutcome } from "./worker.ts";
 
 /** A job that has no outcome yet. */
 export interface Pending {
@@ -16,42 +16,42 @@ export function enqueue(backlog: Backlog, pending: Pending): void {
 }
 
 /** How many suspects run at once, each in a worker of its own. */
-const CELLS = 4;
+const MAX_WORKERS = 4;
 
-/** Runs again, one to a worker, the calls that shared a worker when it died. */
+/** Finds which call killed a shared worker, by running each suspect again in a worker to itself. */
 export class Isolation {
   readonly waiting: Backlog = new WaitQueue();
   readonly #start: () => Promise<Worker | undefined>;
-  #cells = 0;
+  #runners = 0;
 
-  /** `start` resolves with nothing if no worker can be had. */
+  /** `start` resolves with nothing if no worker can be started. */
   constructor(start: () => Promise<Worker | undefined>) {
     this.#start = start;
   }
 
   add(suspect: Pending): void {
     enqueue(this.waiting, suspect);
-    if (this.#cells < CELLS) this.#runCell();
+    if (this.#runners < MAX_WORKERS) this.#runSuspects();
   }
 
-  async #runCell(): Promise<void> {
-    this.#cells++;
+  async #runSuspects(): Promise<void> {
+    this.#runners++;
     let worker: Worker | undefined;
     for (const { item: suspect, resolve } of this.waiting) {
       resolve("taken");
-      let result: Result = { kind: "suspect" };
-      // Twice at most: a call that fails in a fresh worker is no suspect any more.
+      let result: WorkerOutcome = { kind: "suspect" };
+      // This loops twice at most, since a call that kills a fresh worker fails for certain.
       while (result.kind === "suspect") {
         if (!worker?.serving) worker = await this.#start();
-        const cell = suspect.job.signal.aborted ? undefined : worker;
-        result = cell
-          ? await new Promise((settle) => cell.run(suspect.job, settle))
+        const usable = suspect.job.signal.aborted ? undefined : worker;
+        result = usable
+          ? await new Promise((settle) => usable.run(suspect.job, settle))
           : { kind: "withdrawn" };
       }
       suspect.settle(result);
       if (result.kind === "failed") await result.stopped;
     }
     worker?.retire();
-    this.#cells--;
+    this.#runners--;
   }
 }

@@ -1,4 +1,4 @@
-// Starts workers, a few at a time, and sees each through to the point where its function is loaded.
+// Starts workers, a few at a time, and waits until each has loaded its function.
 
 import pLimit from "p-limit";
 import { messageOf } from "../api/errors.ts";
@@ -9,7 +9,7 @@ import type { Exports, Limits } from "../ipc/load.ts";
 import { FRAME, sendRequest } from "../ipc/protocol.ts";
 import type { Credentials } from "../log/credentials.ts";
 import type { Reader } from "../message/bytes.ts";
-import { type Failure, passingFailure } from "../message/outcome.ts";
+import { type Failure, retryableFailure } from "../message/outcome.ts";
 import { explainDenial } from "./denial.ts";
 import { residentBytes } from "./memory.ts";
 import { hiddenVariables, lateVariables } from "./permissions.ts";
@@ -17,7 +17,7 @@ import { WorkerProcess } from "./process.ts";
 import type { Location, Program } from "./program.ts";
 import { Reaper } from "./reaper.ts";
 import { type Explain, readExports, readFailure } from "./validate.ts";
-import { BEAT } from "./worker_load.ts";
+import { SAMPLE_INTERVAL } from "./worker_load.ts";
 
 /** The cores that this process may use. Deno takes affinity and cgroup quotas into account. */
 export const CORES: number = navigator.hardwareConcurrency;
@@ -25,11 +25,12 @@ export const CORES: number = navigator.hardwareConcurrency;
 /** How long a function's top-level code may take. */
 const LOAD_TIMEOUT = 10_000;
 
-/** A start that takes longer is waiting or stuck, and no longer holds up the next. */
-const TURN = 1000;
+/** A start that takes longer than this is waiting or stuck, so it gives its slot to the next. */
+const MAX_SLOT_TIME = 1000;
 
-const FAREWELL = 2000;
-const DISMISSED = passingFailure("crashed", "The worker was stopped");
+/** How long a worker may take to export its spans before it is killed. */
+const EXPORT_GRACE = 2000;
+const STOPPED = retryableFailure("crashed", "The worker was stopped");
 
 export class LoadError extends Error {
   override name = "LoadError";
@@ -48,7 +49,7 @@ function asLoadError(error: unknown): never {
 type OnFrame = (kind: number, id: number, payload: Reader) => void;
 
 /** A running process with a function loaded in it. */
-export interface Loaded extends Exports {
+export interface LoadedProcess extends Exports {
   pid: number;
   link: Link;
   credentials: Credentials;
@@ -58,28 +59,28 @@ export interface Loaded extends Exports {
   explain: Explain;
   kill(cause: Failure): void;
   /** As `kill`, but a worker with spans to export gets a moment for that. */
-  dismiss(): void;
+  stop(): void;
   /** Resolves with the cause when the process has ended and all that it sent has been read. */
-  death: Promise<Failure>;
+  exited: Promise<Failure>;
 }
 
 type LaunchLimits = Limits & { memory: number; describe?: boolean };
 
 export class Launcher {
   readonly #reaper = new Reaper();
-  readonly #turns = pLimit(CORES + 1);
+  readonly #startSlots = pLimit(CORES + 1);
   readonly #running = new Set<WorkerProcess>();
   #closed = false;
 
   /** Rejects with a `LoadError`. */
-  launch(program: Program, limits: LaunchLimits): Promise<Loaded> {
+  launch(program: Program, limits: LaunchLimits): Promise<LoadedProcess> {
     return new Promise((resolve) =>
-      this.#turns(async () => {
+      this.#startSlots(async () => {
         const done = new AbortController();
         resolve(
           this.#launchCurrent(program, limits).catch(asLoadError).finally(() => done.abort()),
         );
-        await sleep(TURN, done.signal);
+        await sleep(MAX_SLOT_TIME, done.signal);
       })
     );
   }
@@ -93,7 +94,7 @@ export class Launcher {
   }
 
   /** If the files change while Deno reads them, it may have loaded a mix of two versions. */
-  async #launchCurrent(program: Program, limits: LaunchLimits): Promise<Loaded> {
+  async #launchCurrent(program: Program, limits: LaunchLimits): Promise<LoadedProcess> {
     const before = await program.locate();
     const [attempt] = await Promise.allSettled([
       this.#launchOnce(program, before, limits).catch((error) => {
@@ -101,13 +102,13 @@ export class Launcher {
         return this.#launchOnce(program, { ...before, flags: before.fallback }, limits);
       }),
     ]);
-    // If this fails, so does the next try, once this one's worker has been killed.
+    // If `locate` fails here, this worker is killed, and the retry below throws the same error.
     const after = await program.locate().catch(() => undefined);
     if (JSON.stringify(before) === JSON.stringify(after)) {
       if (attempt.status === "fulfilled") return attempt.value;
       throw attempt.reason;
     }
-    if (attempt.status === "fulfilled") attempt.value.kill(passingFailure("crashed", "Outdated"));
+    if (attempt.status === "fulfilled") attempt.value.kill(retryableFailure("crashed", "Outdated"));
     return await this.#launchCurrent(program, limits);
   }
 
@@ -115,7 +116,7 @@ export class Launcher {
     program: Program,
     { flags, overlay }: Location,
     { body, timeout, maxBody, memory, describe }: LaunchLimits,
-  ): Promise<Loaded> {
+  ): Promise<LoadedProcess> {
     if (this.#closed) throw new LoadError("The host is stopping");
     const process = new WorkerProcess(program, flags, memory, this.#reaper);
     this.#running.add(process);
@@ -126,30 +127,30 @@ export class Launcher {
       killedFor ??= cause;
       process.kill();
     };
-    const outOfMemory = passingFailure(
+    const outOfMemory = retryableFailure(
       "out_of_memory",
       `The function used more than its memory of ${formatSize(memory)}`,
     );
     const checkMemory = async (): Promise<void> => {
       if (await residentBytes(process.pid) > memory) kill(outOfMemory);
     };
-    const watch = setInterval(checkMemory, BEAT);
+    const watch = setInterval(checkMemory, SAMPLE_INTERVAL);
     const slow = `Its top-level code did not finish within ${formatDuration(LOAD_TIMEOUT)}`;
-    const limit = setTimeout(() => kill(passingFailure("timeout", slow)), LOAD_TIMEOUT);
+    const limit = setTimeout(() => kill(retryableFailure("timeout", slow)), LOAD_TIMEOUT);
 
     const { name, url, spawns } = program;
     const { pid, credentials } = process;
     const explain: Explain = (text) => explainDenial(text, program);
-    const report = Promise.withResolvers<Exports>();
+    const exports = Promise.withResolvers<Exports>();
     let afterBurst = (): void => {};
     let onFrame: OnFrame = (kind, _, payload) => {
-      if (kind === FRAME.result) report.resolve(readExports(payload));
+      if (kind === FRAME.result) exports.resolve(readExports(payload));
       else if (kind === FRAME.failure) kill(readFailure(payload, explain));
     };
     const link = await process.link;
     const [hidden, late] = [hiddenVariables(program.sandbox), lateVariables(program.sandbox)];
     const withheld = Object.keys(program.sandbox.withheld);
-    const order = {
+    const params = {
       name,
       url,
       body,
@@ -162,35 +163,35 @@ export class Launcher {
       overlay,
       describe,
     };
-    if (link) sendRequest(link, 0, "load", order);
+    if (link) sendRequest(link, 0, "load", params);
 
-    const death = (async (): Promise<Failure> => {
+    const exited = (async (): Promise<Failure> => {
       await link?.receive(memory, (...frame) => onFrame(...frame), () => afterBurst()).catch((
         error,
-      ) => kill(passingFailure("crashed", `The worker broke the protocol: ${messageOf(error)}`)));
-      // A worker that has closed its socket is of no use, but one that is exiting has a code to tell.
-      const lingering = setTimeout(() => process.kill(), 200);
+      ) => kill(retryableFailure("crashed", `The worker broke the protocol: ${messageOf(error)}`)));
+      // The socket has closed. Wait briefly before killing, so that an exiting worker keeps its code.
+      const killTimer = setTimeout(() => process.kill(), 200);
       const exit = await process.exit;
-      clearTimeout(lingering);
+      clearTimeout(killTimer);
       process.release();
       if (killedFor || exit.outOfMemory) return killedFor ?? outOfMemory;
-      const stack = explain(exit.complaint) || undefined;
+      const stack = explain(exit.stderr) || undefined;
       // If it never connected, Deno itself has refused to start, and its first line says why.
       const why = !link && stack ? `: ${stack.split("\n")[0].replace(/^error: /, "")}` : "";
-      return { ...passingFailure("crashed", `The function's worker ${exit.how}${why}`), stack };
+      return { ...retryableFailure("crashed", `The function's worker ${exit.how}${why}`), stack };
     })();
-    death.then(({ message, stack }) => report.reject(new LoadError(message, stack)));
+    exited.then(({ message, stack }) => exports.reject(new LoadError(message, stack)));
 
     try {
-      const listen: Loaded["listen"] = (...handlers) => [onFrame, afterBurst] = handlers;
-      const dismiss = (): void => {
-        if (!program.sandbox.denoVariables.OTEL_DENO) return kill(DISMISSED);
+      const listen: LoadedProcess["listen"] = (...handlers) => [onFrame, afterBurst] = handlers;
+      const stop = (): void => {
+        if (!program.sandbox.denoVariables.OTEL_DENO) return kill(STOPPED);
         link!.send(FRAME.exit, 0);
-        const overdue = setTimeout(kill, FAREWELL, DISMISSED);
-        death.then(() => clearTimeout(overdue));
+        const overdue = setTimeout(kill, EXPORT_GRACE, STOPPED);
+        exited.then(() => clearTimeout(overdue));
       };
-      const controls = { listen, dismiss, checkMemory, explain, kill, death };
-      return { ...await report.promise, pid, link: link!, credentials, ...controls };
+      const controls = { listen, stop, checkMemory, explain, kill, exited };
+      return { ...await exports.promise, pid, link: link!, credentials, ...controls };
     } finally {
       clearInterval(watch);
       clearTimeout(limit);

@@ -34,7 +34,7 @@ export class Output {
   /** V8 has announced that it is ending the process for lack of memory. */
   outOfMemory = false;
   /** The start of what was written to stderr, where Deno says why it cannot run. */
-  complaint = "";
+  stderr = "";
   readonly credentials: Credentials = new Credentials();
   readonly #log: Logger;
   readonly #program: Program;
@@ -49,11 +49,11 @@ export class Output {
   async read(stream: ReadableStream<Uint8Array>, level: "info" | "warn"): Promise<void> {
     const decoder = new TextDecoder();
     let partial = "";
-    // After a cut, the rest of that line is no record.
+    // Set when the start of a line was dropped or cut off, so that its rest is dropped too.
     let skipping = false;
     for await (const chunk of stream) {
-      if (level === "warn") this.#watchErrors(readable(chunk));
-      if (!this.#afford(0, chunk.length)) {
+      if (level === "warn") this.#inspectStderr(readable(chunk));
+      if (!this.#spendBudget(0, chunk.length)) {
         this.#dropped += chunk.length;
         [partial, skipping] = ["", chunk.at(-1) !== 10];
         continue;
@@ -73,25 +73,25 @@ export class Output {
     this.#reportDropped();
   }
 
-  #watchErrors(text: string): void {
+  #inspectStderr(text: string): void {
     this.outOfMemory ||= OUT_OF_MEMORY.test(text);
-    if (this.complaint.length < 2048) this.complaint += text.slice(0, 2048);
+    if (this.stderr.length < 2048) this.stderr += text.slice(0, 2048);
   }
 
   #record(line: string, level: "info" | "warn"): void {
-    // V8's last words are a native stack trace, which the error that follows says better.
+    // Out of memory, V8 prints a native stack trace. The `out_of_memory` failure says more.
     if (!line.trim() || (this.outOfMemory && level === "warn")) return;
-    if (!this.#afford(1, 0)) return void (this.#dropped += line.length);
+    if (!this.#spendBudget(1, 0)) return void (this.#dropped += line.length);
     const [plain, marked] = line.slice(0, MAX_LOG_LINE).split(LOG_MARK, 2);
     if (plain) this.#writeText(plain.trimEnd(), level);
     if (marked === undefined) return;
     try {
-      const said = markedSchema.parse(JSON.parse(marked));
-      if ("withheld" in said) return this.#warnOfWithheld(said.withheld);
-      // The worker has masked what it knows to come from a call.
-      const { event, attempt, batch } = said.fields;
+      const parsed = markedSchema.parse(JSON.parse(marked));
+      if ("withheld" in parsed) return this.#warnOfWithheld(parsed.withheld);
+      // The worker has masked a call's own records. A stray error may quote any call.
+      const { event, attempt, batch } = parsed.fields;
       this.#write(
-        event !== "stray_error" && (attempt ?? batch) !== undefined ? said : this.#mask(said),
+        event !== "stray_error" && (attempt ?? batch) !== undefined ? parsed : this.#mask(parsed),
       );
     } catch {
       this.#writeText(marked, level);
@@ -107,7 +107,7 @@ export class Output {
   }
 
   #write({ level, message, fields }: LogRecord): void {
-    // Last, so that a function cannot log under another's name.
+    // `function` goes last, so that a function cannot log under another's name.
     this.#log[level]("{message}", { ...fields, function: this.#program.name, message });
   }
 
@@ -119,7 +119,8 @@ export class Output {
     this.#log.warn("{message}", { message, event: "not_granted" });
   }
 
-  #afford(lines: number, bytes: number): boolean {
+  /** False if this goes over the limit for the current second. */
+  #spendBudget(lines: number, bytes: number): boolean {
     const now = performance.now();
     if (now - this.#budget.since > 1000) {
       this.#budget = { since: now, lines: 0, bytes: 0 };

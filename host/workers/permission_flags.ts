@@ -16,12 +16,15 @@ export function permissionFlags({ rules }: Sandbox, root: string, socket: string
     net: `unix:${socket}`,
   };
   const flags = Object.entries(rules).flatMap(([kind, { allow, deny, ignore }]) => {
-    const spell = (entries: List): List =>
+    const asArguments = (entries: List): List =>
       Array.isArray(entries) && PATH_KINDS.includes(kind) ? avoidCommas(entries, root) : entries;
     return [
-      flag(`--allow-${kind}`, spell(forSocket[kind] ? plus(allow, [forSocket[kind]]) : allow)),
-      flag(`--deny-${kind}`, spell(deny)),
-      flag(`--ignore-${kind}`, kind === "read" && spell(ignore)),
+      flag(
+        `--allow-${kind}`,
+        asArguments(forSocket[kind] ? plus(allow, [forSocket[kind]]) : allow),
+      ),
+      flag(`--deny-${kind}`, asArguments(deny)),
+      flag(`--ignore-${kind}`, kind === "read" && asArguments(ignore)),
     ];
   });
   // The environment holds only what was granted, so anything else reads as unset.

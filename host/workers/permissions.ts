@@ -46,7 +46,7 @@ export interface Sandbox {
   denoVariables: Variables;
 }
 
-/** What the host knows about the place where a function lives. */
+/** What the host knows about where a function lives. */
 export interface FunctionLocation {
   root: string;
   /** The functions folder. */
@@ -61,43 +61,43 @@ export interface FunctionLocation {
   hostVariables: Variables;
 }
 
-/** These describe the host's shell and terminal. Libraries look at them, and do without. */
-const OF_SESSION =
+/** These describe the host's shell and terminal. Libraries probe them, so a read is not reported. */
+const SHELL_VARIABLES =
   /^(HOME|PATH|PWD|SHELL|USER|LOGNAME|HOSTNAME|TE?MP|TMPDIR|LANG|LC_\w+|XDG_\w+|CI|(COLOR)?TERM\w*|TMUX|(NO|FORCE)_COLOR)$/;
-const FOR_DENO =
+const DENO_VARIABLES =
   /^(HOME|XDG_CACHE_HOME|DENO_DIR|DENO_CERT|DENO_TLS_CA_STORE|JSR_URL|NPM_CONFIG_REGISTRY)$/i;
 
 /** A function's own set overrides the default one, `"*"`, key by key. */
 export function sandboxOf(
-  everyone: PermissionSet = {},
+  defaults: PermissionSet = {},
   own: PermissionSet = {},
-  place: FunctionLocation,
+  location: FunctionLocation,
 ): Sandbox {
   const stated: Sandbox["stated"] = {};
   const rule = (kind: Kind, fallback: List = false): Rule => {
-    const given = own[kind] ?? own.all ?? everyone[kind] ?? everyone.all ?? fallback;
+    const given = own[kind] ?? own.all ?? defaults[kind] ?? defaults.all ?? fallback;
     const parts = typeof given === "object" && !Array.isArray(given) ? given : { allow: given };
     stated[kind] = parts;
     return { allow: fallback, deny: false, ignore: false, ...parts };
   };
   const paths = (entries: List): List =>
-    Array.isArray(entries) ? entries.map((path) => resolve(place.root, path)) : entries;
+    Array.isArray(entries) ? entries.map((path) => resolve(location.root, path)) : entries;
   // In Deno, the longer of an allowed and a denied path wins.
   const open = (entries: List): List =>
-    Array.isArray(entries) ? entries.filter((path) => !isSecret(path, place.secrets)) : entries;
+    Array.isArray(entries) ? entries.filter((path) => !isSecret(path, location.secrets)) : entries;
   const files = (kind: Kind, fallback?: List): Rule => {
     const { allow, deny, ignore } = rule(kind, fallback);
-    const denied = plus(paths(deny), place.secrets);
+    const denied = plus(paths(deny), location.secrets);
     return { allow: open(paths(allow)), deny: denied, ignore: paths(ignore) };
   };
   const read = files("read", []);
-  if (read.deny === true) [read.allow, read.deny] = [false, place.secrets];
-  read.allow = open(plus(read.allow, [...read.allow ? [place.folder] : [], ...place.code]));
+  if (read.deny === true) [read.allow, read.deny] = [false, location.secrets];
+  read.allow = open(plus(read.allow, [...read.allow ? [location.folder] : [], ...location.code]));
   const write = withoutBlanketDenial(files("write"));
   const net = withoutBlanketDenial(rule("net", true));
 
   return {
-    secrets: place.secrets,
+    secrets: location.secrets,
     rules: {
       read,
       write,
@@ -108,10 +108,10 @@ export function sandboxOf(
       import: rule("import"),
     },
     stated,
-    ...environmentOf(rule("env", []), place),
+    ...environmentOf(rule("env", []), location),
     denoVariables: {
       // Deno looks up the programs that it may run when it starts.
-      ...pick(place.hostVariables, (name) => FOR_DENO.test(name) || name === "PATH"),
+      ...pick(location.hostVariables, (name) => DENO_VARIABLES.test(name) || name === "PATH"),
       ...tracingVariables(),
       NO_COLOR: "1",
       DENO_NO_UPDATE_CHECK: "1",
@@ -121,24 +121,24 @@ export function sandboxOf(
 
 function environmentOf(
   env: Rule,
-  place: FunctionLocation,
+  location: FunctionLocation,
 ): Pick<Sandbox, "variables" | "withheld"> {
-  // What deno.json hides in so many words is hidden on purpose, and needs no warning.
+  // A variable that deno.json denies explicitly is hidden on purpose, and needs no warning.
   const wanted = (name: string): boolean =>
     env.allow !== false && !lists(env.deny, name) && !lists(env.ignore, name);
   const open = (name: string): boolean => wanted(name) && !isReserved(name);
-  const granted = pick(place.hostVariables, (name) => open(name) && lists(env.allow, name));
-  // From what this function may see, or `${NAME}` would hand it any of the host's secrets.
-  const own = expand(place.functionVariables.filter(({ name }) => open(name)), granted);
+  const granted = pick(location.hostVariables, (name) => open(name) && lists(env.allow, name));
+  // Expand only from granted variables, or `${NAME}` could reveal any of the host's secrets.
+  const own = expand(location.functionVariables.filter(({ name }) => open(name)), granted);
   const variables = { ...pick(own.values, open), ...granted };
   const all = [
-    ...Object.keys(place.hostVariables),
-    ...place.functionVariables.map(({ name }) => name),
+    ...Object.keys(location.hostVariables),
+    ...location.functionVariables.map(({ name }) => name),
   ];
-  const unseen = all.filter((name) =>
-    !Object.hasOwn(variables, name) && wanted(name) && !OF_SESSION.test(name)
+  const withheld = all.filter((name) =>
+    !Object.hasOwn(variables, name) && wanted(name) && !SHELL_VARIABLES.test(name)
   );
-  const needs = unseen.sort().map((name) => [name, own.lacking.get(name) ?? [name]]);
+  const needs = withheld.sort().map((name) => [name, own.missing.get(name) ?? [name]]);
   return { variables, withheld: Object.fromEntries(needs) };
 }
 

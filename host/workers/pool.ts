@@ -11,7 +11,7 @@ import { CORES, type Launcher, type LoadError } from "./launcher.ts";
 import type { Program } from "./program.ts";
 import { couldShrink, shouldGrow } from "./scaling.ts";
 import { type Job, type JobOutcome, type Owner, Worker } from "./worker.ts";
-import { BEAT } from "./worker_load.ts";
+import { SAMPLE_INTERVAL } from "./worker_load.ts";
 
 export interface PoolEvents {
   call: Owner["call"];
@@ -21,11 +21,11 @@ export interface PoolEvents {
   down(error: LoadError): void;
 }
 
-/** A spare worker ends after this long without need, in milliseconds. */
+/** A worker that the load does not need ends after this long, in milliseconds. */
 const SHRINK_AFTER = 2000;
 
 /** After a start has failed, the pool does not try to grow for this long. */
-const GROWTH_PAUSE = 5000;
+const GROWTH_BACKOFF = 5000;
 
 /**
  * Only a pool that is `up` takes calls. It is `down` from a failed start until a worker starts
@@ -44,14 +44,18 @@ export class Pool {
   readonly #workers = new Set<Worker>();
   /** The workers that take new calls. */
   #shared: Worker[] = [];
-  readonly #isolation = new Isolation(() => this.#start().catch((error) => this.#fail(error)));
+  readonly #isolation = new Isolation(() =>
+    this.#start().catch((error) => this.#onStartFailed(error))
+  );
   #state: State = "up";
   #growing?: Promise<void>;
   #timer?: ReturnType<typeof setInterval>;
+  /** Calls that have no outcome yet, whether they wait or run. */
   #active = 0;
-  /** Made by the first `close` that has to wait. */
+  /** Resolves when `#active` reaches 0. Created by the first `close` that has to wait. */
   #idle?: PromiseWithResolvers<void>;
-  #since = { work: 0, need: 0, failure: -Infinity };
+  /** When the pool last had a call, last needed all its workers, and last failed to grow. */
+  readonly #last = { busy: 0, needed: 0, failedGrowth: -Infinity };
 
   constructor(launcher: Launcher, program: Program, settings: Settings, events: PoolEvents) {
     this.#settings = settings;
@@ -61,8 +65,8 @@ export class Pool {
     this.#owner = {
       limits: settings,
       call: events.call,
-      progressed: () => this.#assign(),
-      ended: (worker, cause) => this.#onEnded(worker, cause),
+      onProgress: () => this.#assign(),
+      onExit: (worker, cause) => this.#onExit(worker, cause),
     };
   }
 
@@ -79,7 +83,7 @@ export class Pool {
       const settle = (outcome: JobOutcome): void => {
         resolve(outcome as JobOutcome<Name>);
         if (--this.#active > 0) return;
-        this.#since.work = performance.now();
+        this.#last.busy = performance.now();
         this.#idle?.resolve();
       };
       const worker = this.#waiting.size === 0 && this.#leastBusy(job);
@@ -89,14 +93,14 @@ export class Pool {
     });
   }
 
-  /** Makes sure of one worker. Rejects with a `LoadError`. */
+  /** Starts a worker unless one is serving. Rejects with a `LoadError`. */
   async warm(): Promise<void> {
     if (!this.#shared.some((worker) => worker.serving)) await this.#grow();
     this.#enter("up");
   }
 
-  /** Withdraws the calls that are in no worker. */
-  recall(which: (job: Job) => boolean = () => true): void {
+  /** Withdraws the calls that are still waiting for a worker. */
+  withdraw(which: (job: Job) => boolean = () => true): void {
     for (const { item, resolve } of [...this.#waiting, ...this.#isolation.waiting]) {
       if (which(item.job)) resolve(undefined);
     }
@@ -140,7 +144,9 @@ export class Pool {
 
   #ensureWorker(): void {
     if (this.#growing || this.#state !== "up") return;
-    if (!this.#shared.some((worker) => worker.serving)) this.#grow().catch((e) => this.#fail(e));
+    if (!this.#shared.some((worker) => worker.serving)) {
+      this.#grow().catch((e) => this.#onStartFailed(e));
+    }
   }
 
   #grow(): Promise<void> {
@@ -148,7 +154,7 @@ export class Pool {
       (worker) => {
         this.#shared.push(worker);
         this.#enter("up");
-        this.#since.work = this.#since.need = performance.now();
+        this.#last.busy = this.#last.needed = performance.now();
         this.#assign();
       },
     );
@@ -158,40 +164,40 @@ export class Pool {
     const worker = new Worker(await this.#launch(), this.#owner);
     if (this.#workers.size === 0) this.#events.coldStart();
     this.#workers.add(worker);
-    this.#timer ??= setInterval(() => this.#scale(), BEAT);
+    this.#timer ??= setInterval(() => this.#scale(), SAMPLE_INTERVAL);
     if (this.#state === "closed") worker.retire();
     return worker;
   }
 
-  #fail(error: LoadError): undefined {
+  #onStartFailed(error: LoadError): undefined {
     this.#enter("down");
     this.#events.down(error);
-    this.recall();
+    this.withdraw();
   }
 
   #scale(): void {
     const { idle } = this.#settings;
     const now = performance.now();
     this.#shared = this.#shared.filter((worker) => worker.serving);
-    const loads = this.#shared.map(({ pulse }) => pulse.load);
-    if (!couldShrink(loads)) this.#since.need = now;
+    const loads = this.#shared.map(({ load }) => load.utilization);
+    if (!couldShrink(loads)) this.#last.needed = now;
 
     if (loads.length === 0) {
       if (this.#waiting.size > 0) this.#ensureWorker();
     } else if (shouldGrow(loads, this.#active, CORES)) {
-      if (this.#growing || now - this.#since.failure < GROWTH_PAUSE) return;
+      if (this.#growing || now - this.#last.failedGrowth < GROWTH_BACKOFF) return;
       this.#grow().catch(({ message: cause }) => {
-        this.#since.failure = performance.now();
+        this.#last.failedGrowth = performance.now();
         this.#log.warn("Cannot start another worker: {cause}", { cause });
       });
-    } else if (now - this.#since.need > SHRINK_AFTER) {
+    } else if (now - this.#last.needed > SHRINK_AFTER) {
       this.#shared.pop()?.retire();
-    } else if (idle !== false && this.#active === 0 && now - this.#since.work > idle) {
+    } else if (idle !== false && this.#active === 0 && now - this.#last.busy > idle) {
       for (const worker of this.#shared) worker.retire();
     }
   }
 
-  #onEnded(worker: Worker, cause: Failure | undefined): void {
+  #onExit(worker: Worker, cause: Failure | undefined): void {
     this.#workers.delete(worker);
     this.#shared = this.#shared.filter((other) => other !== worker);
     if (cause) {
@@ -203,7 +209,7 @@ export class Pool {
       this.#timer = undefined;
     }
     this.#assign();
-    // Not at once, in case the function's workers keep dying by themselves.
+    // The warm worker is replaced after a delay, in case the function's workers keep dying.
     if (this.#settings.idle === false) {
       Deno.unrefTimer(+setTimeout(() => this.#ensureWorker(), 1000));
     }

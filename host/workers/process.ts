@@ -14,7 +14,7 @@ export interface Exit {
   how: string;
   outOfMemory: boolean;
   /** The start of its stderr. */
-  complaint: string;
+  stderr: string;
 }
 
 const RUNTIME = import.meta.resolve("../runtime/main.ts");
@@ -57,13 +57,13 @@ export class WorkerProcess {
           "--ext=mjs",
           "-",
           path,
-          // Only to tell a reader of `ps` what this is.
+          // The worker ignores these. They name it in the output of `ps`.
           ...[RUNTIME, program.name],
         ],
         cwd: program.root,
         clearEnv: true,
         env: startingVariables(program.sandbox),
-        // A process group of its own: Ctrl-C passes it by, and one signal ends its children too.
+        // A process group of its own: Ctrl-C does not reach it, and one signal ends its children too.
         detached: true,
         stdin: "piped",
         stdout: "piped",
@@ -75,12 +75,12 @@ export class WorkerProcess {
     }
     this.pid = child.pid;
     reaper.add(child.pid);
-    // If it has ended already, its exit says why.
+    // The write fails if the child has ended already, and then `exit` says why.
     ReadableStream.from([ENTRY]).pipeTo(child.stdin).catch(() => {});
 
     this.link = Promise.race([listener.accept(), child.status.then(() => undefined)])
       .then((socket) => socket && new Link(this.#socket = socket))
-      // Out of descriptors, say. Without a link the process is killed, and the start fails.
+      // Accepting can fail, as for lack of file descriptors. Without a link, the start fails.
       .catch(() => undefined)
       .finally(stopListening);
 
@@ -99,8 +99,8 @@ export class WorkerProcess {
       await Promise.race([printed, sleep(500, waited.signal)]);
       waited.abort();
       const how = signal ? `was ended by ${signal}` : `exited with code ${code}`;
-      const complaint = this.credentials.mask(output.complaint.trim());
-      return { how, outOfMemory: output.outOfMemory, complaint };
+      const stderr = this.credentials.mask(output.stderr.trim());
+      return { how, outOfMemory: output.outOfMemory, stderr };
     });
   }
 

@@ -12,7 +12,7 @@ rm -rf "$0"
 `;
 
 export class Reaper {
-  /** A private folder for sockets. It goes with the host too. */
+  /** A private folder for sockets. The shell deletes it when the host ends. */
   readonly #folder = Deno.makeTempDirSync({ prefix: "warren-" });
   readonly #groups = new Set<number>();
   readonly #shell: Deno.ChildProcess;
@@ -32,7 +32,7 @@ export class Reaper {
   }
 
   socketPath(): string {
-    // Cleaners of temporary files remove a folder that has been still for some days.
+    // Cleaners of temporary files remove a folder that has not changed for some days.
     Deno.mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
     if (Deno.lstatSync(this.#folder).uid !== Deno.uid()) {
       throw new Error(`${this.#folder} now belongs to another user`);
@@ -43,12 +43,12 @@ export class Reaper {
   /** `pid` leads a process group. */
   add(pid: number): void {
     this.#groups.add(pid);
-    this.#tell();
+    this.#sendGroups();
   }
 
   remove(pid: number): void {
     this.#groups.delete(pid);
-    this.#tell();
+    this.#sendGroups();
   }
 
   /** Kills whatever is left. */
@@ -57,7 +57,7 @@ export class Reaper {
     await this.#shell.status;
   }
 
-  #tell(): void {
+  #sendGroups(): void {
     this.#pipe.write(utf8(`${[...this.#groups].join(" ")}\n`)).catch(() => {});
   }
 }

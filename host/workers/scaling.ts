@@ -2,7 +2,7 @@
 const SATURATED = 0.65;
 
 /** One worker fewer must leave the rest below this load, or the pool would grow again at once. */
-const COMFORTABLE = 0.4;
+const LOAD_AFTER_SHRINK = 0.4;
 
 /** Whether another worker would get work done sooner. `calls` counts those that wait too. */
 export function shouldGrow(loads: readonly number[], calls: number, cores: number): boolean {
@@ -10,5 +10,5 @@ export function shouldGrow(loads: readonly number[], calls: number, cores: numbe
 }
 
 export function couldShrink(loads: readonly number[]): boolean {
-  return loads.reduce((sum, load) => sum + load, 0) < (loads.length - 1) * COMFORTABLE;
+  return loads.reduce((sum, load) => sum + load, 0) < (loads.length - 1) * LOAD_AFTER_SHRINK;
 }

@@ -12,7 +12,7 @@ export interface Assignment {
 export interface Expansion {
   values: Variables;
   /** Each variable that has no value, with the ones that it refers to and that were not known. */
-  lacking: Map<string, string[]>;
+  missing: Map<string, string[]>;
 }
 
 /** The host's own settings, which no function may see. */
@@ -24,19 +24,19 @@ export function isReserved(name: string): boolean {
 export function expand(assignments: readonly Assignment[], environment: Variables): Expansion {
   const outer = new Map(Object.entries(environment));
   const values = new Map<string, string>();
-  const lacking = new Map<string, string[]>();
+  const missing = new Map<string, string[]>();
   for (const { name, parts } of assignments) {
     const unknown: string[] = [];
     const pieces = parts.map((part) => {
       if (typeof part === "string") return part;
       const value = outer.get(part.variable) ?? values.get(part.variable);
-      if (value === undefined) unknown.push(...lacking.get(part.variable) ?? [part.variable]);
+      if (value === undefined) unknown.push(...missing.get(part.variable) ?? [part.variable]);
       return value;
     });
     values.delete(name);
-    lacking.delete(name);
-    if (unknown.length > 0) lacking.set(name, [...new Set(unknown)]);
+    missing.delete(name);
+    if (unknown.length > 0) missing.set(name, [...new Set(unknown)]);
     else values.set(name, pieces.join(""));
   }
-  return { values: Object.fromEntries(values), lacking };
+  return { values: Object.fromEntries(values), missing };
 }

@@ -11,10 +11,15 @@ import { FRAME, readMethod, sendFailure, sendRequest, sendResult } from "../ipc/
 import type { Task } from "../ipc/task.ts";
 import type { Reader } from "../message/bytes.ts";
 import type { Content, Publication } from "../message/message.ts";
-import { type Failure, type Outcome, passingFailure, timeoutFailure } from "../message/outcome.ts";
-import type { Loaded } from "./launcher.ts";
+import {
+  type Failure,
+  type Outcome,
+  retryableFailure,
+  timeoutFailure,
+} from "../message/outcome.ts";
+import type { LoadedProcess } from "./launcher.ts";
 import { readFailure, readNestedCall, readReturned, type Returned } from "./validate.ts";
-import { BEAT, WorkerLoad } from "./worker_load.ts";
+import { SAMPLE_INTERVAL, WorkerLoad } from "./worker_load.ts";
 
 export interface Job<Name extends TaskMethod = TaskMethod> extends Task {
   method: Name;
@@ -30,16 +35,16 @@ export type JobOutcome<Name extends TaskMethod = TaskMethod> =
   | Exclude<Outcome, { kind: "returned" }>;
 
 /**
- * A suspect was in a worker that died or had a stray error, and may or may not have been the cause.
- * Its code may be running until `stopped`.
+ * A `suspect` is a call that shared a worker which died or had a stray error. It may or may not have
+ * been the cause, so isolation.ts runs it again. Its code may be running until `stopped`.
  */
-export type Result = JobOutcome | { kind: "suspect"; stopped?: Promise<void> };
+export type WorkerOutcome = JobOutcome | { kind: "suspect"; stopped?: Promise<void> };
 
 interface Call {
   job: Job;
-  /** Whether others were in the worker when it came. */
-  joined: boolean;
-  settle(result: Result): void;
+  /** Whether other calls were in the worker when this one was sent. */
+  sharedAtStart: boolean;
+  settle(result: WorkerOutcome): void;
   /** Stops following the job's signal. */
   unsubscribe(): void;
 }
@@ -49,23 +54,23 @@ export interface Owner {
   /** Makes a `ctx.call` for `job`. */
   call(job: Job, request: Publication, timeout: number): Promise<Content>;
   /** The worker may have room for more. */
-  progressed(): void;
-  /** `cause` is undefined if the host had no more use for it. */
-  ended(worker: Worker, cause: Failure | undefined): void;
+  onProgress(): void;
+  /** `cause` is undefined if the host stopped the worker because it was not needed. */
+  onExit(worker: Worker, cause: Failure | undefined): void;
 }
 
-/** How long code may go on after its timeout before its worker is given up, in milliseconds. */
+/** How long code may go on after its timeout before its worker is replaced, in milliseconds. */
 const GRACE = 1000;
 
-/** A worker that is idle gets a ping only once in this many beats. */
-const IDLE_BEATS = 10;
+/** A worker that is idle gets a ping only once in this many samples. */
+const IDLE_PING_EVERY = 10;
 
 /** How many of its callers' credentials the host keeps for each worker, to mask its output. */
 const MAX_CREDENTIALS = 1024;
 const MAX_CREDENTIAL_CHARACTERS = 2 ** 20;
 
-function weightOf({ message, items }: Task): number {
-  return items ? items.reduce((sum, item) => sum + weightOf(item), 0) : message.body.length;
+function bodyBytesOf({ message, items }: Task): number {
+  return items ? items.reduce((sum, item) => sum + bodyBytesOf(item), 0) : message.body.length;
 }
 
 function isOverdue(abandonedAt: number): boolean {
@@ -73,32 +78,32 @@ function isOverdue(abandonedAt: number): boolean {
 }
 
 export class Worker {
-  readonly pulse: WorkerLoad = new WorkerLoad();
+  readonly load: WorkerLoad = new WorkerLoad();
   readonly ended: Promise<void>;
-  readonly #loaded: Loaded;
+  readonly #process: LoadedProcess;
   readonly #link: Link;
   readonly #owner: Owner;
   readonly #calls = new Map<number, Call>();
   /** Calls that have failed, and whose code has not stopped. */
   readonly #abandoned = new Map<number, { since: number; stopped(): void }>();
-  #state: "serving" | "retiring" | "dismissed" | "ended" = "serving";
-  #sent = 0;
-  #unstarted = 0;
-  #bytes = 0;
-  #beats = 0;
-  #lastBeat = performance.now();
-  /** Milliseconds for which no call has started or ended, while the host was there to see it. */
-  #stalled = 0;
+  #state: "serving" | "retiring" | "stopping" | "ended" = "serving";
+  #sentCount = 0;
+  #notStarted = 0;
+  #bodyBytes = 0;
+  #samples = 0;
+  #lastSample = performance.now();
+  /** Milliseconds since a call last started or ended, less any for which the host was suspended. */
+  #sinceProgress = 0;
 
-  constructor(loaded: Loaded, owner: Owner) {
-    this.#loaded = loaded;
+  constructor(loaded: LoadedProcess, owner: Owner) {
+    this.#process = loaded;
     this.#link = loaded.link;
     this.#owner = owner;
     loaded.listen((kind, id, payload) => this.#onFrame(kind, id, payload), () => this.#onBurst());
-    const timer = setInterval(() => this.#beat(), BEAT);
-    this.ended = loaded.death.then((cause) => {
+    const timer = setInterval(() => this.#sample(), SAMPLE_INTERVAL);
+    this.ended = loaded.exited.then((cause) => {
       clearInterval(timer);
-      this.#onDeath(cause);
+      this.#onExit(cause);
     });
   }
 
@@ -114,58 +119,60 @@ export class Worker {
   /** Whether `job` would start soon here, without crowding the worker's memory. */
   hasRoomFor(job: Job): boolean {
     if (!this.serving || !this.#link.open) return false;
-    if (this.pulse.silence > (this.size === 0 ? 0 : 2)) return false;
-    return this.size === 0 || (this.#unstarted < this.pulse.window &&
-      this.#bytes + weightOf(job) <= this.#owner.limits.memory / 8);
+    if (this.load.silentSamples > (this.size === 0 ? 0 : 2)) return false;
+    return this.size === 0 || (this.#notStarted < this.load.window &&
+      this.#bodyBytes + bodyBytesOf(job) <= this.#owner.limits.memory / 8);
   }
 
-  run(job: Job, settle: (result: Result) => void): void {
-    if (this.size === 0) this.#stalled = 0;
-    const id = this.#sent++ >>> 0;
+  run(job: Job, settle: (result: WorkerOutcome) => void): void {
+    if (this.size === 0) this.#sinceProgress = 0;
+    const id = this.#sentCount++ >>> 0;
     const unsubscribe = onAbort(job.signal, () => this.#link.send(FRAME.abort, id));
-    this.#calls.set(id, { job, settle, unsubscribe, joined: this.size > 0 });
+    this.#calls.set(id, { job, settle, unsubscribe, sharedAtStart: this.size > 0 });
     if (this.#owner.limits.http) {
-      this.#loaded.credentials.add(job).keepNewest(MAX_CREDENTIALS, MAX_CREDENTIAL_CHARACTERS);
+      this.#process.credentials.add(job).keepNewest(MAX_CREDENTIALS, MAX_CREDENTIAL_CHARACTERS);
     }
-    this.#unstarted++;
-    this.#bytes += weightOf(job);
+    this.#notStarted++;
+    this.#bodyBytes += bodyBytesOf(job);
     sendRequest(this.#link, id, job.method, job);
   }
 
   /** Takes no more calls, and ends when those in it have. */
   retire(): void {
     if (this.serving) this.#state = "retiring";
-    const stopping = [...this.#abandoned.values()].some(({ since }) => !isOverdue(since));
-    if (this.#state !== "retiring" || this.size > 0 || stopping) return;
-    this.#state = "dismissed";
-    if (this.#abandoned.size === 0) this.#loaded.dismiss();
-    else this.#loaded.kill(timeoutFailure(this.#owner.limits.timeout));
+    const inGrace = [...this.#abandoned.values()].some(({ since }) => !isOverdue(since));
+    if (this.#state !== "retiring" || this.size > 0 || inGrace) return;
+    this.#state = "stopping";
+    if (this.#abandoned.size === 0) this.#process.stop();
+    else this.#process.kill(timeoutFailure(this.#owner.limits.timeout));
   }
 
   #onFrame(kind: number, id: number, payload: Reader): void {
     const { maxBody } = this.#owner.limits;
-    const { explain } = this.#loaded;
+    const { explain } = this.#process;
     switch (kind) {
       case FRAME.result:
-        return this.#settle(id, readReturned(payload, this.#held(id).job, maxBody, explain));
+        return this.#resolve(id, readReturned(payload, this.#callOf(id).job, maxBody, explain));
       case FRAME.started:
-        if (id === 0 || id > this.#unstarted) throw new Error("it started calls that it never got");
-        this.#unstarted -= id;
-        this.#stalled = 0;
-        return this.pulse.started(id, payload.u32());
+        if (id === 0 || id > this.#notStarted) {
+          throw new Error("it started calls that it never got");
+        }
+        this.#notStarted -= id;
+        this.#sinceProgress = 0;
+        return this.load.onStarted(id, payload.u32());
       case FRAME.pong:
-        return this.pulse.pong(id);
+        return this.load.onPong(id);
       case FRAME.failure:
-        return this.#settle(id, { kind: "failed", failure: readFailure(payload, explain) });
+        return this.#resolve(id, { kind: "failed", failure: readFailure(payload, explain) });
       case FRAME.abandoned: {
         const { promise, resolve } = Promise.withResolvers<void>();
         const failure = readFailure(payload, explain);
-        // A connection that this call opened raises the errors of every call that uses it.
-        const shared = this.#held(id).joined || id !== (this.#sent - 1) >>> 0;
-        const verdict = shared && failure.code === "crashed"
+        // Deno blames an error of a shared connection on the call that opened it, whoever caused it.
+        const shared = this.#callOf(id).sharedAtStart || id !== (this.#sentCount - 1) >>> 0;
+        const outcome = shared && failure.code === "crashed"
           ? { kind: "suspect" } as const
           : { kind: "failed", failure } as const;
-        this.#settle(id, { ...verdict, stopped: promise });
+        this.#resolve(id, { ...outcome, stopped: promise });
         return void this.#abandoned.set(id, { since: performance.now(), stopped: resolve });
       }
       case FRAME.stopped:
@@ -182,67 +189,69 @@ export class Worker {
   }
 
   #onBurst(): void {
-    this.pulse.heard();
+    this.load.onFrames();
     if (!this.serving) this.retire();
-    this.#owner.progressed();
+    this.#owner.onProgress();
   }
 
-  #held(id: number): Call {
+  #callOf(id: number): Call {
     const call = this.#calls.get(id);
     if (!call) throw new Error("it spoke for a call that it does not hold");
     return call;
   }
 
-  #settle(id: number, result: Result): void {
-    const { job, settle, unsubscribe } = this.#held(id);
+  #resolve(id: number, result: WorkerOutcome): void {
+    const { job, settle, unsubscribe } = this.#callOf(id);
     unsubscribe();
     this.#calls.delete(id);
-    this.#bytes -= weightOf(job);
-    this.#stalled = 0;
+    this.#bodyBytes -= bodyBytesOf(job);
+    this.#sinceProgress = 0;
     settle(result);
   }
 
   #serveCall(id: number, { parent, timeout, request }: NestedCall): void {
-    this.#owner.call(this.#held(parent).job, request, timeout).then(
+    this.#owner.call(this.#callOf(parent).job, request, timeout).then(
       (reply) => sendResult(this.#link, id, "call", reply),
       (error) => {
         const code = error instanceof CallError ? error.code : "failed";
-        sendFailure(this.#link, id, { ...passingFailure("failed", messageOf(error)), code });
+        sendFailure(this.#link, id, { ...retryableFailure("failed", messageOf(error)), code });
       },
     );
   }
 
-  #beat(): void {
+  #sample(): void {
     const { timeout } = this.#owner.limits;
-    const resting = this.size === 0 && this.pulse.load < 0.05 && this.pulse.silence === 0;
-    if (!resting || this.#beats++ % IDLE_BEATS === 0) {
-      if (this.pulse.beat()) this.#link.send(FRAME.ping, 0);
-      this.#loaded.checkMemory();
+    const idle = this.size === 0 && this.load.utilization < 0.05 && this.load.silentSamples === 0;
+    if (!idle || this.#samples++ % IDLE_PING_EVERY === 0) {
+      if (this.load.sample()) this.#link.send(FRAME.ping, 0);
+      this.#process.checkMemory();
     }
     const runaway = [...this.#abandoned.values()].some(({ since }) => isOverdue(since));
     if (runaway || !this.serving) this.retire();
 
     const now = performance.now();
-    this.#stalled += Math.min(now - this.#lastBeat, 4 * BEAT);
-    this.#lastBeat = now;
-    const silent = this.pulse.silence * BEAT >= GRACE;
+    this.#sinceProgress += Math.min(now - this.#lastSample, 4 * SAMPLE_INTERVAL);
+    this.#lastSample = now;
+    const silent = this.load.silentSamples * SAMPLE_INTERVAL >= GRACE;
     if (this.size === 0) {
-      // No call is waiting on it, so it gets longer than a busy machine would keep it from running.
-      if (this.pulse.silence * BEAT < 3 * GRACE) return;
-      this.#loaded.kill(passingFailure("timeout", "Code that outlived its call held the thread"));
-    } else if (this.#stalled > (silent ? 1 : this.size) * timeout + GRACE) {
-      // One that answers reports its own timeouts, but not if its calls take turns to hold the
-      // thread or have broken its timers. By now there was time for each of them in full.
-      this.#loaded.kill(timeoutFailure(timeout));
+      // No call is waiting, so allow for a busy machine that is slow to schedule the worker.
+      if (this.load.silentSamples * SAMPLE_INTERVAL < 3 * GRACE) return;
+      this.#process.kill(
+        retryableFailure("timeout", "Code that outlived its call held the thread"),
+      );
+    } else if (this.#sinceProgress > (silent ? 1 : this.size) * timeout + GRACE) {
+      // A responsive worker reports its own timeouts, unless its calls take turns to block the
+      // thread or have broken its timers. By now each of them has had its whole timeout.
+      this.#process.kill(timeoutFailure(timeout));
     }
   }
 
-  #onDeath(cause: Failure): void {
-    // An earlier call may have left a timer or a leak behind, so a call is sure to be the cause
-    // only in a fresh worker. A timeout is taken on less proof, since proof takes as long again.
+  #onExit(cause: Failure): void {
+    // An earlier call may have left a timer or a leak behind, so only a fresh worker's first call
+    // is sure to be the cause. Any lone call is blamed for a timeout: a rerun would take as long.
     const alone = this.size === 1 &&
-      (this.#sent === 1 || (cause.code === "timeout" && this.serving));
-    const expected = this.#state === "dismissed";
+      (this.#sentCount === 1 || (cause.code === "timeout" && this.serving));
+    const expected = this.#state === "stopping";
     this.#state = "ended";
     for (const { settle, unsubscribe } of this.#calls.values()) {
       unsubscribe();
@@ -250,6 +259,6 @@ export class Worker {
     }
     this.#calls.clear();
     for (const { stopped } of this.#abandoned.values()) stopped();
-    this.#owner.ended(this, expected ? undefined : cause);
+    this.#owner.onExit(this, expected ? undefined : cause);
   }
 }

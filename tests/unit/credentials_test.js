@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { Credentials } from "../../host/log/credentials.ts";
-import { httpMarks } from "../../host/message/http.ts";
+import { toAmqpHeaders } from "../../host/message/http.ts";
 import { encodeTable } from "../../host/message/table.ts";
 
 const task = (token) => ({
-  message: { properties: { headers: encodeTable(httpMarks({ headers: { "x-token": token } })) } },
+  message: {
+    properties: { headers: encodeTable(toAmqpHeaders({ headers: { "x-token": token } })) },
+  },
 });
 
 Deno.test("a credential is masked as it is, inside JSON, and where a text was cut", () => {

@@ -123,14 +123,14 @@ Deno.test("the clock charges a lone call in full, and a shared stall two ticks a
   const steps = fc.array(fc.tuple(fc.nat(200), fc.boolean(), fc.boolean()));
   await check(fc.property(steps, (steps) => {
     const clock = new Clock();
-    let [now, before, wound] = [0, 0, 0];
-    clock.wind(now);
-    for (const [passed, shared, wind] of steps) {
-      const free = Math.max(0, wound + 2 * TICK - now);
+    let [now, before, ticked] = [0, 0, 0];
+    clock.tick(now);
+    for (const [passed, shared, ticks] of steps) {
+      const free = Math.max(0, ticked + 2 * TICK - now);
       const reading = clock.read(now += passed, shared);
       assert.equal(reading - before, shared ? Math.min(passed, free) : passed);
       before = reading;
-      if (wind) clock.wind(wound = now);
+      if (ticks) clock.tick(ticked = now);
     }
   }));
 });

@@ -5,7 +5,7 @@ import { lookFor, type Obstacle, publish } from "../../broker/publish/send.ts";
 import { sendInSpan } from "../../broker/publish/tracing.ts";
 import { MAX_ORDERED_WAIT } from "../../config/settings.ts";
 import type { Publication } from "../../message/message.ts";
-import { type Failure, passingFailure } from "../../message/outcome.ts";
+import { type Failure, retryableFailure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
 import { failureAt } from "../report.ts";
 
@@ -26,7 +26,7 @@ export async function publishAll(
   const publications: Publication[] = [];
   for (const publication of held) {
     const target = await host.resolve(publication.target).catch((error: Error) => error);
-    if (target instanceof Error) return passingFailure("unroutable", messageOf(target));
+    if (target instanceof Error) return retryableFailure("unroutable", messageOf(target));
     const obstacle = await lookFor(session, target);
     if (obstacle) return failureAt(obstacle);
     publications.push({ ...publication, target });

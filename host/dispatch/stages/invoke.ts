@@ -1,12 +1,12 @@
 import { onAbort } from "../../async/abort.ts";
 import { sleep } from "../../async/sleep.ts";
 import type { TaskMethod } from "../../ipc/methods.ts";
-import { passingFailure } from "../../message/outcome.ts";
+import { retryableFailure } from "../../message/outcome.ts";
 import type { Pool } from "../../workers/pool.ts";
 import type { Job, JobOutcome } from "../../workers/worker.ts";
 import { jobOf, type Next } from "../context.ts";
 
-const CUT_SHORT = passingFailure(
+const CUT_SHORT = retryableFailure(
   "consumer_timeout",
   "The function was still running when the broker's consumer_timeout was about to take its " +
     "message back. Raise consumer_timeout above the function's timeout",

@@ -10,7 +10,7 @@ import { Stats } from "../../../host/dispatch/stats.ts";
 import { WaitGraph } from "../../../host/dispatch/wait_graph.ts";
 import { Intake } from "../../../host/endpoint/intake.ts";
 import { readable } from "../../../host/message/bytes.ts";
-import { finalFailure, passingFailure } from "../../../host/message/outcome.ts";
+import { finalFailure, retryableFailure } from "../../../host/message/outcome.ts";
 import { StoreSession } from "../../../host/store/store_session.ts";
 
 export const inputOf = ({ body }) => JSON.parse(readable(body));
@@ -20,7 +20,7 @@ function outcomeOf({ message, attempt }, random) {
   const { kind } = inputOf(message);
   if (kind === "doomed") return { kind: "failed", failure: finalFailure("bad_input", "No") };
   if (kind === "hopeless" || (kind === "flaky" && attempt < 3)) {
-    return { kind: "failed", failure: passingFailure("failed", "Not now") };
+    return { kind: "failed", failure: retryableFailure("failed", "Not now") };
   }
   const content = () => ({ properties: {}, body: message.body });
   // The name "loading" is that of a function which has not always loaded yet.

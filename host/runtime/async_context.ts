@@ -1,5 +1,5 @@
-// What follows a call's code through its awaits and timers: which call it is, and its span. Both
-// live in Deno's own context, since loading node:async_hooks would cost each worker 1.5 MB.
+// The current call and its span, which follow the call's code through its awaits and timers. Both
+// are kept in Deno's own context manager, since loading node:async_hooks costs each worker 1.5 MB.
 
 import type { TaskMethod } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
@@ -11,30 +11,30 @@ export interface Call {
   method: TaskMethod;
   task: Task;
   context: CallContext;
-  /** By `performance.now()`. */
+  /** When the call started, by `performance.now()`. */
   started: number;
-  /** By the `Clock`. */
+  /** When the call times out, by the `Clock`. */
   due: number;
-  /** How long the `Clock` had stood still when the call first waited. */
+  /** `Clock.stalled` as it was when the call first awaited. */
   stalled?: number;
 }
 
-interface Ambient {
+interface AsyncContext {
   getValue(key: symbol): unknown;
-  setValue(key: symbol, value: unknown): Ambient;
+  setValue(key: symbol, value: unknown): AsyncContext;
 }
 
 const manager = Deno.telemetry.contextManager as {
-  active(): Ambient;
-  with<Result>(context: Ambient, work: () => Result): Result;
+  active(): AsyncContext;
+  with<Result>(context: AsyncContext, work: () => Result): Result;
 };
 
 const CALL = Symbol("call");
 /** Where @opentelemetry/api, and Deno's `fetch`, look for the active span. */
 const SPAN = Symbol.for("OpenTelemetry Context Key SPAN");
 
-/** What a function may do to the active span. The real one is in the host. */
-const IGNORED = [
+/** A function may call these on the active span, to no effect: the real span is in the host. */
+const NO_OP_SPAN_METHODS = [
   "setAttribute",
   "setAttributes",
   "addEvent",
@@ -46,8 +46,8 @@ const IGNORED = [
   "end",
 ];
 
-/** Read before the variable is hidden from the function. */
-const EXPORTING = Deno.env.has("OTEL_DENO");
+/** Read now, since loading the function deletes the variable. */
+const EXPORTS_SPANS = Deno.env.has("OTEL_DENO");
 
 const ROOT = manager.active();
 
@@ -56,14 +56,14 @@ export function currentCall(): Call | undefined {
   return manager.active().getValue(CALL) as Call | undefined;
 }
 
-export function asCall<Result>(call: Call, work: () => Result): Result {
+export function runAsCall<Result>(call: Call, work: () => Result): Result {
   const context = ROOT.setValue(CALL, call);
-  const ids = EXPORTING && parseTraceparent(call.task.trace?.traceparent);
+  const ids = EXPORTS_SPANS && parseTraceparent(call.task.trace?.traceparent);
   if (!ids) return manager.with(context, work);
   const span: object = {
     spanContext: () => ({ ...ids, isRemote: true }),
     isRecording: () => false,
-    ...Object.fromEntries(IGNORED.map((method) => [method, () => span])),
+    ...Object.fromEntries(NO_OP_SPAN_METHODS.map((method) => [method, () => span])),
   };
   return manager.with(context.setValue(SPAN, span), work);
 }
