@@ -1,6 +1,7 @@
-import { configureSync, getLogger, type LogRecord } from "@logtape/logtape";
+import { configureSync, getLogger, type Sink } from "@logtape/logtape";
 import type { LogLevel } from "../api/context.ts";
-import { type Entry, toEntry } from "../log/entry.ts";
+import { fromLogTape } from "../log/from_logtape.ts";
+import { formatFields, type StampedRecord } from "../log/record.ts";
 import type { Journal } from "../web/admin/journal.ts";
 import { LogWriter } from "./log_writer.ts";
 import { complain, oneLine, paint, plain } from "./terminal.ts";
@@ -34,11 +35,10 @@ export function flushLog(): Promise<void> {
 
 /** Starts a host's log, which is its standard output. */
 export function startLogging({ level, format }: LogSettings, journal: Journal): void {
-  const sink = (record: LogRecord): void => {
-    const entry = toEntry(record);
-    const own = record.category[1] === "function";
-    journal.add(entry, own);
-    writer.write(`${format === "json" ? JSON.stringify(entry) : readableLine(entry, own)}\n`);
+  const sink: Sink = (logged) => {
+    const record = fromLogTape(logged);
+    journal.add(record);
+    writer.write(`${format === "json" ? jsonLine(record) : readableLine(record)}\n`);
   };
   configureSync({
     sinks: { sink },
@@ -52,7 +52,7 @@ export function startLogging({ level, format }: LogSettings, journal: Journal): 
 /** Starts a command's log: what holds the command up at the broker goes to standard error. */
 export function showWarnings(): void {
   configureSync({
-    sinks: { sink: (record) => complain(toEntry(record).message) },
+    sinks: { sink: (record) => complain(fromLogTape(record).message) },
     loggers: [
       { category: ["warren", "broker"], sinks: ["sink"], lowestLevel: "warning" },
       { category: ["logtape", "meta"], sinks: ["sink"], lowestLevel: "error" },
@@ -60,15 +60,17 @@ export function showWarnings(): void {
   });
 }
 
-function readableLine(entry: Entry, own: boolean): string {
-  const { time, level, message, function: name, stack, ...fields } = entry;
-  const extras = Object.entries(fields)
-    .filter(([key, value]) =>
-      value !== undefined && (own ? !ROUTINE.includes(key) : SHOWN.includes(key))
-    )
-    .map(([key, value]) =>
-      oneLine(`${key}=${typeof value === "string" ? value : JSON.stringify(value)}`)
-    );
+function jsonLine({ time, level, message, fields }: StampedRecord): string {
+  return JSON.stringify({ time, level, message, ...fields });
+}
+
+function readableLine({ time, level, message, fields, byFunction }: StampedRecord): string {
+  const { function: name, stack, ...others } = fields;
+  const extras = formatFields(
+    others,
+    (key) => byFunction ? !ROUTINE.includes(key) : SHOWN.includes(key),
+  )
+    .map(oneLine);
   // The stack's first line repeats the message. No line of a user's text starts at the margin, where
   // it could pass for a record.
   const trace = String(stack ?? "").replace(/^[^]*?\n(?= +at |Caused by)/, "");

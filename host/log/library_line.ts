@@ -1,7 +1,7 @@
 // A line of JSON that a function printed through a logging library, such as pino or winston.
 
 import type { LogLevel } from "../api/context.ts";
-import type { LogRecord } from "./record.ts";
+import { LOG_LEVELS, type LogRecord } from "./record.ts";
 
 /** What each logging library calls a level: pino's and bunyan's numbers, and the usual names. */
 const LEVELS: Record<LogLevel, string[]> = {
@@ -16,7 +16,7 @@ export function readLibraryLine(text: string): LogRecord | undefined {
   const fields = parseObject(text);
   if (!fields) return undefined;
   const stated = String(take(fields, "level", "severity")).toLowerCase();
-  const level = (Object.keys(LEVELS) as LogLevel[]).find((one) => LEVELS[one].includes(stated));
+  const level = LOG_LEVELS.find((one) => LEVELS[one].includes(stated));
   const message = take(fields, "msg", "message") ?? "";
   return level &&
     { level, message: typeof message === "string" ? message : JSON.stringify(message), fields };

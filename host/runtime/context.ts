@@ -6,6 +6,7 @@ import { requireDuration } from "../api/units.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
 import { Credentials } from "../log/credentials.ts";
+import { LOG_LEVELS, type LogRecord } from "../log/record.ts";
 import { readable } from "../message/bytes.ts";
 import type { OpenedEnvelope } from "../message/envelopes/envelope.ts";
 import { httpOf } from "../message/http.ts";
@@ -22,14 +23,12 @@ export interface CallEnvironment extends Limits {
   name: string;
   /** Whether anyone waits for the reply to `message`. */
   isRequest(message: Content): boolean;
-  log(level: LogLevel, text: string, fields: Record<string, unknown>, from: CallContext): void;
+  log(record: LogRecord, from: CallContext): void;
   /** Resolves with the reply, and rejects with a `CallError` if none comes in `timeout` ms. */
   call(id: number, request: Publication, timeout: number): Promise<Content>;
   /** The milliseconds for which other calls may have blocked this one. They extend its deadline. */
   stalledFor?(id: number): number;
 }
-
-const LEVELS: LogLevel[] = ["debug", "info", "warn", "error"];
 
 const CALL_MEMBERS = ["name", "attempt", "signal", "deadline", "log", "publish", "call"] as const;
 const MESSAGE_MEMBERS = ["message", "http", "pattern"] as const;
@@ -153,9 +152,9 @@ export class CallContext implements Context {
   }
 
   get log(): Log {
-    const writer = (level: LogLevel): Log[LogLevel] => (text, fields) =>
-      this.#environment.log(level, text, fields ?? {}, this);
-    return Object.fromEntries(LEVELS.map((level) => [level, writer(level)])) as Log;
+    const writer = (level: LogLevel): Log[LogLevel] => (message, fields) =>
+      this.#environment.log({ level, message, fields: fields ?? {} }, this);
+    return Object.fromEntries(LOG_LEVELS.map((level) => [level, writer(level)])) as Log;
   }
 
   get publish(): Context["publish"] {

@@ -4,6 +4,7 @@ import type { LogLevel } from "../api/context.ts";
 import { LOG_MARK, MAX_LOG_LINE } from "../ipc/protocol.ts";
 import { readLibraryLine } from "../log/library_line.ts";
 import { maskStrings } from "../log/mask.ts";
+import type { LogRecord } from "../log/record.ts";
 import { truncate, utf8 } from "../message/bytes.ts";
 import { isRecord } from "../message/table.ts";
 import type { CallContext } from "./context.ts";
@@ -34,29 +35,18 @@ const CONSOLE_METHODS = {
   assert: "error",
 } as const;
 
-/** `from` is the call that is logging, if that is known. */
-export function writeLog(
-  level: LogLevel,
-  text: unknown,
-  fields: Record<string, unknown>,
-  from: CallContext | undefined,
-): void {
+/** `from` is the call that is logging, if known. A function may pass anything as message or fields. */
+export function writeLog(record: LogRecord, from: CallContext | undefined): void {
   const mask = (text: string): string => from?.mask(text) ?? text;
   // JSON can make a text six times as long.
-  const message = truncate(mask(inspect(text)), MAX_LOG_LINE / 8);
+  const message = truncate(mask(inspect(record.message)), MAX_LOG_LINE / 8);
+  const lineWith = (fields: LogRecord["fields"]): string =>
+    JSON.stringify({ level: record.level, message, fields: { ...fields, ...from?.logFields() } });
+  const data = maskStrings(toLogValue(record.fields), mask);
   // Fields are named values, so anything else that is given in their place needs a name.
-  const data = maskStrings(toLogValue(fields), mask);
-  const own = isRecord(data) ? data : { detail: data };
-  const callFields = from && from.logFields();
-  let line = JSON.stringify({ level, message, fields: { ...own, ...callFields } });
-  if (line.length > MAX_LOG_LINE / 3) {
-    line = JSON.stringify({
-      level,
-      message,
-      fields: { dropped: "fields too large to log", ...callFields },
-    });
-  }
-  writeMarked(line);
+  const line = lineWith(isRecord(data) ? data : { detail: data });
+  const tooLarge = line.length > MAX_LOG_LINE / 3;
+  writeMarked(tooLarge ? lineWith({ dropped: "fields too large to log" }) : line);
 }
 
 /** Writes a line of JSON that the host tells apart from the function's own output. */
@@ -71,8 +61,7 @@ export function captureConsole(current: () => CallContext | undefined): void {
   let level: LogLevel;
   let formatter: Console | undefined;
   const record = (text: string): void => {
-    const parsed = readLibraryLine(text) ?? { level, message: text, fields: {} };
-    writeLog(parsed.level, parsed.message, parsed.fields, current());
+    writeLog(readLibraryLine(text) ?? { level, message: text, fields: {} }, current());
   };
   for (
     const [method, own] of Object.entries(CONSOLE_METHODS) as [

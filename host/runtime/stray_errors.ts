@@ -16,7 +16,8 @@ export function containStrayErrors(calls: Calls, link: Link): void {
     const { message, stack } = failureOf(thrown);
     const failure = { code: "crashed", message: `${what}: ${message}`, stack };
     const call = currentCall();
-    writeLog("error", failure.message, { event: "stray_error", stack }, call?.context);
+    const fields = { event: "stray_error", stack };
+    writeLog({ level: "error", message: failure.message, fields }, call?.context);
     if (call) return void calls.abandon(call, { ...failure, permanent: false, public: false });
     // Some call may now never end. If any is left, exit: the host then runs each of them alone.
     link.send(FRAME.retire, 0);

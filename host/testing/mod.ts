@@ -4,7 +4,6 @@
  */
 
 import { CallError } from "../api/call_error.ts";
-import type { LogLevel } from "../api/context.ts";
 import { type Issue, messageOf } from "../api/errors.ts";
 import type { FunctionFile, ResultOf } from "../api/inference.ts";
 import type { Headers, HttpRequest, MessageOptions, Target } from "../api/message.ts";
@@ -12,6 +11,7 @@ import { unlessAborted } from "../async/abort.ts";
 import { fromPortable, toPortable } from "../config/portable.ts";
 import { toSettings } from "../config/to_settings.ts";
 import type { Task } from "../ipc/task.ts";
+import type { LogRecord } from "../log/record.ts";
 import { decodeBody } from "../message/body/mod.ts";
 import { readable } from "../message/bytes.ts";
 import { toAmqpHeaders } from "../message/http.ts";
@@ -58,7 +58,7 @@ export interface Run<Result = unknown> {
   /** Empty if it failed. `delay` is in milliseconds. */
   published: (Sent & { target: Target; delay: number })[];
   called: (Sent & { target: Target })[];
-  logs: { level: LogLevel; message: string; fields: Record<string, unknown> }[];
+  logs: LogRecord[];
 }
 
 /**
@@ -97,7 +97,7 @@ async function runAll(
   const environment: CallEnvironment = {
     ...settings,
     isRequest: () => settings.reply && !event,
-    log: (level, message, fields) => void recorded.logs.push({ level, message, fields }),
+    log: (record) => void recorded.logs.push(record),
     call(_, request, timeout) {
       recorded.called.push({ ...sent(request), target: request.target });
       const callTimeout = new AbortController();

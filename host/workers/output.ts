@@ -6,7 +6,7 @@ import { LOG_MARK, MAX_LOG_LINE } from "../ipc/protocol.ts";
 import { Credentials } from "../log/credentials.ts";
 import { readLibraryLine } from "../log/library_line.ts";
 import { maskRecord } from "../log/mask.ts";
-import type { LogRecord } from "../log/record.ts";
+import { LOG_LEVELS, type LogRecord } from "../log/record.ts";
 import { readable } from "../message/bytes.ts";
 import { explainWithheld } from "./denial.ts";
 import type { Program } from "./program.ts";
@@ -20,7 +20,7 @@ const OUT_OF_MEMORY = /Fatal (JavaScript|process) (out of memory|invalid size)|F
 /** What the runtime writes after `LOG_MARK`. */
 const markedSchema = z.union([
   z.object({
-    level: z.enum(["debug", "info", "warn", "error"]),
+    level: z.enum(LOG_LEVELS),
     message: z.string(),
     fields: z.record(z.string(), z.unknown()),
   }),

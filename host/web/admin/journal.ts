@@ -1,7 +1,7 @@
 // The end of each function's log, kept for the dashboard.
 
-import type { Entry } from "../../log/entry.ts";
 import { redact } from "../../log/mask.ts";
+import { formatFields, type StampedRecord } from "../../log/record.ts";
 
 /** For each function, and for the host itself. */
 const MAX_LINES = 200;
@@ -11,7 +11,7 @@ export interface Line {
   /** Rises with each line of the host. */
   serial: number;
   time: string;
-  level: Entry["level"];
+  level: StampedRecord["level"];
   message: string;
   stack?: string;
   /** The record's other fields, as `name=value`. */
@@ -32,11 +32,10 @@ export class Journal {
   readonly #tails = new Map<string, { lines: string[]; characters: number }>();
   #serial = 0;
 
-  /** `own`: a function wrote it. */
-  add({ time, level, message, function: name = "", stack, ...rest }: Entry, own: boolean): void {
-    const fields = Object.entries(rest)
-      .filter(([key, value]) => value !== undefined && (own || HOST_FIELDS.includes(key)))
-      .map(([key, value]) => `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`);
+  add({ time, level, message, fields: all, byFunction }: StampedRecord): void {
+    const { function: about = "", stack, ...rest } = all;
+    const name = String(about);
+    const fields = formatFields(rest, (key) => byFunction || HOST_FIELDS.includes(key));
     const line: Line = {
       serial: ++this.#serial,
       time,

@@ -165,8 +165,18 @@ Deno.test("the admin server", async (t) => {
 Deno.test("the log that is kept for the page is bounded", () => {
   const journal = new Journal();
   for (let n = 0; n < 1000; n++) {
-    journal.add({ level: "info", function: "short", message: `${n}` }, true);
-    journal.add({ level: "info", function: "long", message: "x".repeat(10_000), n }, true);
+    journal.add({
+      level: "info",
+      message: `${n}`,
+      fields: { function: "short" },
+      byFunction: true,
+    });
+    journal.add({
+      level: "info",
+      message: "x".repeat(10_000),
+      fields: { function: "long", n },
+      byFunction: true,
+    });
   }
   assert.deepEqual(journal.linesOf("short").map(({ message }) => message).slice(199), ["999"]);
   assert.ok(JSON.stringify(journal.linesOf("long")).length < 50_000);
