@@ -8,14 +8,14 @@ import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
 import { decodeBody, isJsonType } from "../message/body/mod.ts";
 import { readable } from "../message/bytes.ts";
-import { openEnvelope, sealEnvelope } from "../message/envelopes/nestjs.ts";
+import { ENVELOPES } from "../message/envelopes/mod.ts";
 import type { Content } from "../message/message.ts";
 import { toReply } from "../message/outgoing.ts";
 import type { Result } from "../message/result.ts";
 import type { CallContext } from "./context.ts";
-import { andThen, type Eventually } from "./eventually.ts";
+import { andThen, type MaybePromise } from "./maybe_promise.ts";
 import { validate } from "./schemas.ts";
-import { discard, meansDone } from "./unread_result.ts";
+import { discard, isSuccess } from "./unread_result.ts";
 
 const NO_REPLY: Content = { properties: {}, body: new Uint8Array(0) };
 
@@ -30,7 +30,7 @@ export function invoke(
   task: Task,
   context: CallContext,
   limits: Limits,
-): Eventually<Result> {
+): MaybePromise<Result> {
   const result = andThen(
     inputOf(module, task, context, limits),
     (input) => module.default(input, context.toCtx()),
@@ -47,7 +47,7 @@ export function inputOf(
   { message }: Task,
   context: CallContext,
   limits: Limits,
-): Eventually<unknown> {
+): MaybePromise<unknown> {
   const contentType = readable(message.properties.contentType);
   const contentEncoding = readable(message.properties.contentEncoding);
   let value: unknown;
@@ -57,7 +57,10 @@ export function inputOf(
     // The code alone does not say which body was too large.
     throw error instanceof Refusal ? Object.assign(error, { source: "input" }) : error;
   }
-  if (config?.envelope) value = (context.envelope = openEnvelope(value)).data;
+  if (config?.envelope) {
+    context.envelope = ENVELOPES[config.envelope].open(value, message);
+    value = context.envelope.input;
+  }
   return validate(config?.input, value, "input");
 }
 
@@ -72,10 +75,10 @@ export function replyOf(
   context: CallContext,
   { maxBody }: Limits,
   result: unknown,
-): Eventually<Content> {
+): MaybePromise<Content> {
   const { config } = module;
   const json = wantsJson || isJsonType(readable(message.properties.contentType));
-  if (!needsResult(module, context) && meansDone(result)) {
+  if (!needsResult(module, context) && isSuccess(result)) {
     try {
       // The store keeps it for a later request with the same key.
       if (config?.idempotency) return toReply(result, json, maxBody);
@@ -88,12 +91,8 @@ export function replyOf(
   if (!config?.output && !config?.envelope) return toReply(result, json, maxBody);
 
   const { value, options } = isReply(result) ? result : reply(result);
-  return andThen(validate(config.output, value, "result"), (response) => {
-    const { envelope } = context;
-    return toReply(
-      reply(envelope ? sealEnvelope(envelope.id, { response }) : response, options),
-      json,
-      maxBody,
-    );
+  return andThen(validate(config.output, value, "result"), (checked) => {
+    const plain = reply(checked, options);
+    return toReply(context.envelope?.wrapReply(plain) ?? plain, json, maxBody);
   });
 }

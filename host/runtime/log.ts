@@ -2,19 +2,26 @@
 
 import type { LogLevel } from "../api/context.ts";
 import { LOG_MARK, MAX_LOG_LINE } from "../ipc/protocol.ts";
-import { maskStrings } from "../log/entry.ts";
 import { readLibraryLine } from "../log/library_line.ts";
+import { maskStrings } from "../log/mask.ts";
+import type { LogRecord } from "../log/record.ts";
 import { truncate, utf8 } from "../message/bytes.ts";
 import { isRecord } from "../message/table.ts";
 import type { CallContext } from "./context.ts";
 import { inspect, toLogValue } from "./log_value.ts";
 
-/** The methods that print a lone string as it is. */
-const LINES = { debug: "debug", log: "info", info: "info", warn: "warn", error: "error" } as const;
+/** The console methods that print a lone string as it is, with their levels. */
+const TEXT_METHODS = {
+  debug: "debug",
+  log: "info",
+  info: "info",
+  warn: "warn",
+  error: "error",
+} as const;
 
 /** Every method that prints values, which may hold a caller's credentials. */
-const CONSOLE = {
-  ...LINES,
+const CONSOLE_METHODS = {
+  ...TEXT_METHODS,
   dir: "info",
   dirxml: "info",
   table: "info",
@@ -28,29 +35,18 @@ const CONSOLE = {
   assert: "error",
 } as const;
 
-/** `from` is the call that it came from, if that is known. */
-export function writeLog(
-  level: LogLevel,
-  text: unknown,
-  fields: Record<string, unknown>,
-  from: CallContext | undefined,
-): void {
+/** `from` is the call that is logging, if known. A function may pass anything as message or fields. */
+export function writeLog(record: LogRecord, from: CallContext | undefined): void {
   const mask = (text: string): string => from?.mask(text) ?? text;
   // JSON can make a text six times as long.
-  const message = truncate(mask(inspect(text)), MAX_LOG_LINE / 8);
+  const message = truncate(mask(inspect(record.message)), MAX_LOG_LINE / 8);
+  const lineWith = (fields: LogRecord["fields"]): string =>
+    JSON.stringify({ level: record.level, message, fields: { ...fields, ...from?.logFields() } });
+  const data = maskStrings(toLogValue(record.fields), mask);
   // Fields are named values, so anything else that is given in their place needs a name.
-  const data = maskStrings(toLogValue(fields), mask);
-  const own = isRecord(data) ? data : { detail: data };
-  const ofCall = from && from.logFields();
-  let line = JSON.stringify({ level, message, fields: { ...own, ...ofCall } });
-  if (line.length > MAX_LOG_LINE / 3) {
-    line = JSON.stringify({
-      level,
-      message,
-      fields: { dropped: "fields too large to log", ...ofCall },
-    });
-  }
-  writeMarked(line);
+  const line = lineWith(isRecord(data) ? data : { detail: data });
+  const tooLarge = line.length > MAX_LOG_LINE / 3;
+  writeMarked(tooLarge ? lineWith({ dropped: "fields too large to log" }) : line);
 }
 
 /** Writes a line of JSON that the host tells apart from the function's own output. */
@@ -65,13 +61,17 @@ export function captureConsole(current: () => CallContext | undefined): void {
   let level: LogLevel;
   let formatter: Console | undefined;
   const record = (text: string): void => {
-    const said = readLibraryLine(text) ?? { level, message: text, fields: {} };
-    writeLog(said.level, said.message, said.fields, current());
+    writeLog(readLibraryLine(text) ?? { level, message: text, fields: {} }, current());
   };
-  for (const [method, own] of Object.entries(CONSOLE) as [keyof typeof CONSOLE, LogLevel][]) {
+  for (
+    const [method, own] of Object.entries(CONSOLE_METHODS) as [
+      keyof typeof CONSOLE_METHODS,
+      LogLevel,
+    ][]
+  ) {
     console[method] = (...values: unknown[]) => {
       level = own;
-      const plain = values.length === 1 && typeof values[0] === "string" && method in LINES;
+      const plain = values.length === 1 && typeof values[0] === "string" && method in TEXT_METHODS;
       if (plain) record(values[0] as string);
       else Reflect.apply((formatter ??= consoleFor(record))[method], formatter, values);
     };

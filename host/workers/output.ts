@@ -3,12 +3,13 @@
 import { getLogger, type Logger } from "@logtape/logtape";
 import { z } from "zod";
 import { LOG_MARK, MAX_LOG_LINE } from "../ipc/protocol.ts";
-import { maskStrings } from "../log/entry.ts";
-import { readLibraryLine, type WorkerRecord } from "../log/library_line.ts";
+import { Credentials } from "../log/credentials.ts";
+import { readLibraryLine } from "../log/library_line.ts";
+import { maskRecord } from "../log/mask.ts";
+import { LOG_LEVELS, type LogRecord } from "../log/record.ts";
 import { readable } from "../message/bytes.ts";
 import { explainWithheld } from "./denial.ts";
 import type { Program } from "./program.ts";
-import { RecentCredentials } from "./recent_credentials.ts";
 
 /** For each worker and second. What is over is counted and dropped. */
 const MAX_LINES = 10_000;
@@ -19,7 +20,7 @@ const OUT_OF_MEMORY = /Fatal (JavaScript|process) (out of memory|invalid size)|F
 /** What the runtime writes after `LOG_MARK`. */
 const markedSchema = z.union([
   z.object({
-    level: z.enum(["debug", "info", "warn", "error"]),
+    level: z.enum(LOG_LEVELS),
     message: z.string(),
     fields: z.record(z.string(), z.unknown()),
   }),
@@ -33,8 +34,8 @@ export class Output {
   /** V8 has announced that it is ending the process for lack of memory. */
   outOfMemory = false;
   /** The start of what was written to stderr, where Deno says why it cannot run. */
-  complaint = "";
-  readonly credentials: RecentCredentials = new RecentCredentials();
+  stderr = "";
+  readonly credentials: Credentials = new Credentials();
   readonly #log: Logger;
   readonly #program: Program;
   #budget = { since: 0, lines: 0, bytes: 0 };
@@ -48,11 +49,11 @@ export class Output {
   async read(stream: ReadableStream<Uint8Array>, level: "info" | "warn"): Promise<void> {
     const decoder = new TextDecoder();
     let partial = "";
-    // After a cut, the rest of that line is no record.
+    // Set when the start of a line was dropped or cut off, so that its rest is dropped too.
     let skipping = false;
     for await (const chunk of stream) {
-      if (level === "warn") this.#watchErrors(readable(chunk));
-      if (!this.#afford(0, chunk.length)) {
+      if (level === "warn") this.#inspectStderr(readable(chunk));
+      if (!this.#spendBudget(0, chunk.length)) {
         this.#dropped += chunk.length;
         [partial, skipping] = ["", chunk.at(-1) !== 10];
         continue;
@@ -72,25 +73,25 @@ export class Output {
     this.#reportDropped();
   }
 
-  #watchErrors(text: string): void {
+  #inspectStderr(text: string): void {
     this.outOfMemory ||= OUT_OF_MEMORY.test(text);
-    if (this.complaint.length < 2048) this.complaint += text.slice(0, 2048);
+    if (this.stderr.length < 2048) this.stderr += text.slice(0, 2048);
   }
 
   #record(line: string, level: "info" | "warn"): void {
-    // V8's last words are a native stack trace, which the error that follows says better.
+    // Out of memory, V8 prints a native stack trace. The `out_of_memory` failure says more.
     if (!line.trim() || (this.outOfMemory && level === "warn")) return;
-    if (!this.#afford(1, 0)) return void (this.#dropped += line.length);
+    if (!this.#spendBudget(1, 0)) return void (this.#dropped += line.length);
     const [plain, marked] = line.slice(0, MAX_LOG_LINE).split(LOG_MARK, 2);
     if (plain) this.#writeText(plain.trimEnd(), level);
     if (marked === undefined) return;
     try {
-      const said = markedSchema.parse(JSON.parse(marked));
-      if ("withheld" in said) return this.#warnOfWithheld(said.withheld);
-      // The worker has masked what it knows to come from a call.
-      const { event, attempt, batch } = said.fields;
+      const parsed = markedSchema.parse(JSON.parse(marked));
+      if ("withheld" in parsed) return this.#warnOfWithheld(parsed.withheld);
+      // The worker has masked a call's own records. A stray error may quote any call.
+      const { event, attempt, batch } = parsed.fields;
       this.#write(
-        event !== "stray_error" && (attempt ?? batch) !== undefined ? said : this.#mask(said),
+        event !== "stray_error" && (attempt ?? batch) !== undefined ? parsed : this.#mask(parsed),
       );
     } catch {
       this.#writeText(marked, level);
@@ -101,13 +102,12 @@ export class Output {
     this.#write(this.#mask(readLibraryLine(text) ?? { level, message: text, fields: {} }));
   }
 
-  #mask({ level, message, fields }: WorkerRecord): WorkerRecord {
-    const mask = (text: string): string => this.credentials.mask(text);
-    return { level, message: mask(message), fields: maskStrings(fields, mask) };
+  #mask(record: LogRecord): LogRecord {
+    return maskRecord(record, (text) => this.credentials.mask(text));
   }
 
-  #write({ level, message, fields }: WorkerRecord): void {
-    // Last, so that a function cannot log under another's name.
+  #write({ level, message, fields }: LogRecord): void {
+    // `function` goes last, so that a function cannot log under another's name.
     this.#log[level]("{message}", { ...fields, function: this.#program.name, message });
   }
 
@@ -119,7 +119,8 @@ export class Output {
     this.#log.warn("{message}", { message, event: "not_granted" });
   }
 
-  #afford(lines: number, bytes: number): boolean {
+  /** False if this goes over the limit for the current second. */
+  #spendBudget(lines: number, bytes: number): boolean {
     const now = performance.now();
     if (now - this.#budget.since > 1000) {
       this.#budget = { since: now, lines: 0, bytes: 0 };

@@ -2,7 +2,7 @@
 // outlive the others, so that a busy function does not push out what explains its rare failure.
 
 import type { LogLevel } from "../../api/context.ts";
-import type { Entry } from "../../log/entry.ts";
+import { formatFields, type StampedRecord } from "../../log/record.ts";
 import { excerpt } from "./excerpt.ts";
 
 /** A search gives the newest lines of each kind, recent or of failures, within these limits. */
@@ -110,11 +110,10 @@ export class LogBuffer {
   readonly #logs = new Map<string, FunctionLog>();
   #serial = 0;
 
-  add(entry: Entry, byFunction: boolean): void {
-    const { time, level, message, function: name = "", stack, traceId, spanId, ...rest } = entry;
-    const fields = Object.entries(rest)
-      .filter(([key, value]) => value !== undefined && (byFunction || HOST_FIELDS.includes(key)))
-      .map(([key, value]) => `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`);
+  add({ time, level, message, fields: all, byFunction }: StampedRecord): void {
+    const { function: about = "", stack, traceId, spanId, ...rest } = all;
+    const name = String(about);
+    const fields = formatFields(rest, (key) => byFunction || HOST_FIELDS.includes(key));
     const line: Line = {
       serial: ++this.#serial,
       time,
