@@ -3,10 +3,10 @@
 import assert from "node:assert/strict";
 import { z } from "zod";
 import { Stats } from "../../host/dispatch/stats.ts";
-import { exampleOf } from "../../host/web/admin/example.ts";
+import { exampleOf } from "../../host/web/admin/views/example.ts";
 import { History, ratesOf } from "../../host/web/admin/history.ts";
 import { LogBuffer } from "../../host/web/admin/log_buffer.ts";
-import { treeOf } from "../../host/web/admin/trace.ts";
+import { treeOf } from "../../host/web/admin/views/trace.ts";
 
 Deno.test("the log that is kept for the page is bounded", () => {
   const buffer = new LogBuffer();

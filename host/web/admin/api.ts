@@ -9,17 +9,17 @@ import { utf8 } from "../../message/bytes.ts";
 import type { Publication } from "../../message/message.ts";
 import { toPublication } from "../../message/outgoing.ts";
 import { errorIn } from "../../message/read_reply.ts";
-import { deadApiOf } from "./dead_api.ts";
-import { detailOf } from "./detail.ts";
+import { deadApiOf } from "./dead/api.ts";
+import { detailOf } from "./views/detail.ts";
 import { excerpt } from "./excerpt.ts";
-import { logPageOf } from "./logs.ts";
+import { logPageOf } from "./views/logs.ts";
 import { type MessageView, messageViewOf } from "./messages.ts";
-import { overviewOf } from "./overview.ts";
+import { overviewOf } from "./views/overview.ts";
 import { askAll, idSchema, logQuerySchema } from "./questions.ts";
 import { addressFor, audit, nameIn, parse, refuse } from "./requests.ts";
-import { routingOf } from "./routing.ts";
+import { routingOf } from "./views/routing.ts";
 import type { Sources } from "./sources.ts";
-import { traceOf } from "./trace.ts";
+import { traceOf } from "./views/trace.ts";
 
 const MAX_REQUEST = 2 * 2 ** 20;
 

@@ -9,7 +9,7 @@ const TYPES: Record<string, string> = {
   svg: "image/svg+xml",
 };
 
-/** Importing each makes it a dependency, which Deno caches along with the host. */
+/** Each package is imported so that Deno counts it as a dependency, and caches it with the host. */
 const PACKAGES: Record<string, (() => Promise<string>) | undefined> = {
   "preact": () => import("preact").then(() => import.meta.resolve("preact")),
   "preact/hooks": () => import("preact/hooks").then(() => import.meta.resolve("preact/hooks")),

@@ -31,8 +31,8 @@ export function isCrossSite({ headers, method, url }: Request): boolean {
 }
 
 /**
- * A site can point its own name at this machine, and so become the same origin. It has no token,
- * but could read what needs none. Such a name is in public DNS, so it has a dot and is no address.
+ * DNS rebinding: a site points its own host name at this machine, and so becomes the same origin.
+ * It could then read the paths that need no token. Its name has a dot, and is not an IP address.
  */
 export function mayBeRebound({ headers, url }: Request, listensOn: string): boolean {
   const name = URL.parse(url)?.hostname;
@@ -40,6 +40,6 @@ export function mayBeRebound({ headers, url }: Request, listensOn: string): bool
   if (!name.includes(".") || isIP(name) || name.endsWith(".localhost") || name === listensOn) {
     return false;
   }
-  // On a network, probes and Prometheus use any name. Unlike a page, they ask for no language.
+  // Off loopback, probes and Prometheus may use any name. Unlike browsers, they send no language.
   return /^(127\.|::1$|localhost$)/.test(listensOn) || headers.has("accept-language");
 }

@@ -2,7 +2,7 @@
 
 import { BUCKETS, type Stats } from "../../dispatch/stats.ts";
 
-/** Milliseconds. */
+/** Counters are sampled every `STEP` milliseconds, and `STEPS` samples are kept. */
 export const STEP = 2000;
 export const STEPS = 150;
 
@@ -12,6 +12,7 @@ interface Counts {
   durations: number[];
 }
 
+/** One function's counters at the last sample, and how much they rose in each step. */
 interface Track {
   total: Counts;
   steps: (Counts & { step: number })[];

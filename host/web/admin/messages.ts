@@ -23,7 +23,7 @@ export interface MessageView {
   /** Where it was sent, its properties and its headers. */
   fields: [name: string, value: string][];
   body: string;
-  /** Only "text" is the whole body, as it can be edited. */
+  /** Only a body in the form "text" can be edited. */
   form: "text" | "start of text" | "base64" | "start of base64";
   size: number;
 }
@@ -49,7 +49,7 @@ export function rowOf({ message, errorMessage, ...rest }: DeadLetter): Row {
   return { ...rest, errorMessage: errorMessage && excerpt(errorMessage), preview };
 }
 
-/** As much of a body's text as the dashboard shows, and a little more if it goes on. */
+/** The start of a body as text. It is longer than `most` only if the body is. Undefined for bytes. */
 export function textOf(
   { body, properties }: Content,
   most: number = MAX_SHOWN,
@@ -58,12 +58,14 @@ export function textOf(
   const labels = { contentType: readable(properties.contentType), contentEncoding: others.join() };
   const bytes = compressions.length === 0 || body.length === 0
     ? body
-    : attempt(() => inflate(body, compressions[0], MAX_INFLATED));
+    : orUndefined(() => inflate(body, compressions[0], MAX_INFLATED));
   const end = (most + 2) * CHARACTER_BYTES;
-  // The cut may fall inside a character, so each of the places before it is tried.
+  // The cut may split a character, so decoding is tried again with up to three bytes fewer.
   for (let back = 0; bytes && back < CHARACTER_BYTES; back++) {
     const start = bytes.subarray(0, end - back);
-    const text = attempt(() => decodeBody(start, labels, { body: "text", maxBody: end }) as string);
+    const text = orUndefined(() =>
+      decodeBody(start, labels, { body: "text", maxBody: end }) as string
+    );
     if (text !== undefined || start.length === bytes.length) return text;
   }
 }
@@ -78,7 +80,7 @@ function bodyOf(content: Content): Pick<MessageView, "body" | "form"> {
   return { body: content.body.subarray(0, MAX_SHOWN).toBase64(), form };
 }
 
-function attempt<Result>(decode: () => Result): Result | undefined {
+function orUndefined<Result>(decode: () => Result): Result | undefined {
   try {
     return decode();
   } catch {

@@ -99,7 +99,7 @@ export async function metricsResponse(host: RunningHost, queues: QueueDepths): P
 
 type Labelled<Source> = [labels: Record<string, string>, source: Source];
 
-/** As finished samples, since prom-client's own `Histogram` would have to be told of each call. */
+/** Registers ready-made samples, since prom-client's `Histogram` would need a call for each message. */
 function register<Source>(
   registry: Registry,
   families: Family<Source>[],

@@ -2,13 +2,13 @@
 // it as the log is masked.
 
 import { z } from "zod";
-import { reportAddress } from "./address.ts";
-import { reportDetail } from "./detail.ts";
+import { reportAddress } from "./views/address.ts";
+import { reportDetail } from "./views/detail.ts";
 import { LEVELS } from "./log_buffer.ts";
-import { reportHost } from "./host_report.ts";
-import { reportRoutes } from "./routing.ts";
+import { reportHost } from "./views/host_report.ts";
+import { reportRoutes } from "./views/routing.ts";
 import { type Gathered, type Sources, TOPIC } from "./sources.ts";
-import { reportCalls } from "./trace.ts";
+import { reportCalls } from "./views/trace.ts";
 
 const text = z.string("a string").max(1000, "at most 1000 characters");
 

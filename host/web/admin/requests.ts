@@ -6,7 +6,7 @@ import { HTTPException } from "hono/http-exception";
 import type { z } from "zod";
 import { messageOf } from "../../api/errors.ts";
 import { parseOrExplain } from "../../config/explain.ts";
-import { type Address, reportAddress } from "./address.ts";
+import { type Address, reportAddress } from "./views/address.ts";
 import { askAll } from "./questions.ts";
 import type { Sources } from "./sources.ts";
 

@@ -7,7 +7,7 @@ import { messageOf } from "../../api/errors.ts";
 
 const log = getLogger(["warren", "admin"]);
 
-/** What a header can carry. */
+/** The characters that an Authorization header can carry. */
 export const TOKEN_SHAPE = /^[!-~]{1,512}$/;
 
 /** The project's token, made on first use. If it cannot be kept, it lasts for this run. */
@@ -17,7 +17,7 @@ export async function projectToken(root: string): Promise<string> {
   try {
     await Deno.mkdir(dirname(path), { recursive: true });
     using file = await Deno.open(path, { write: true, create: true, mode: 0o600 });
-    // Hosts that start together take turns, so the second finds the first one's token.
+    // The lock makes the second of two hosts that start together find the first one's token.
     await file.lock(true);
     const kept = await read(path);
     await Deno.chmod(path, 0o600);

@@ -9,8 +9,8 @@ import { Log } from "./log.js";
 import { Card, Empty, Unanswered } from "./parts.js";
 import { html, useRef, useState } from "./ui.js";
 
-/** @import { Detail } from "../admin/detail.ts" */
-/** @import { Summary } from "../admin/overview.ts" */
+/** @import { Detail } from "../admin/views/detail.ts" */
+/** @import { Summary } from "../admin/views/overview.ts" */
 
 /** @param {{ fn: Summary, detail: Detail, now: number }} props */
 export function Activity({ fn, detail, now }) {
@@ -37,7 +37,7 @@ export function Activity({ fn, detail, now }) {
 }
 
 /**
- * The host asks the broker only while someone looks, so this history is the page's own.
+ * Hosts keep no history of depths, so the page collects its own while it is open.
  * @param {{ fn: Summary, now: number }} props
  */
 function DepthChart({ fn, now }) {

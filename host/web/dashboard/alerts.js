@@ -3,7 +3,7 @@
 
 import { ago, counted, errorShare } from "./format.js";
 
-/** @import { HostRow, Instance, Summary } from "../admin/overview.ts" */
+/** @import { HostRow, Instance, Summary } from "../admin/views/overview.ts" */
 
 /**
  * @typedef {object} Alert

@@ -6,7 +6,7 @@ import { counted, gist, linkTo, placeIn } from "./format.js";
 import { Card } from "./parts.js";
 import { html } from "./ui.js";
 
-/** @import { Overview, Summary } from "../admin/overview.ts" */
+/** @import { Overview, Summary } from "../admin/views/overview.ts" */
 /** @import { Alert } from "./alerts.js" */
 /** @import { View } from "./ui.js" */
 

@@ -6,7 +6,7 @@ import { AttemptLog } from "./log.js";
 import { Dialog, FieldList } from "./parts.js";
 import { html, useState } from "./ui.js";
 
-/** @import { Call } from "../admin/calls.ts" */
+/** @import { Call } from "../admin/views/calls.ts" */
 /** @import { View } from "./ui.js" */
 
 const FATES = {

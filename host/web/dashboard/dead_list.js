@@ -6,7 +6,7 @@ import { clock, count } from "./format.js";
 import { ActionButton, Empty, onValue, Pending } from "./parts.js";
 import { html } from "./ui.js";
 
-/** @import { ListedRow, Listing } from "../admin/dead_listings.ts" */
+/** @import { ListedRow, Listing } from "../admin/dead/listings.ts" */
 /** @typedef {{ error: string, text: string, page: number }} Query */
 /** @typedef {Map<string, string>} Ticks The ids of the ticked letters, by their rows' keys. */
 
@@ -16,7 +16,7 @@ import { html } from "./ui.js";
  * @property {{ ids: string[], body?: string } | { listed: { at: number } }} request
  * @property {number} size
  * @property {string} label Such as "2 selected".
- * @property {Query} query That of the list in which they were chosen.
+ * @property {Query} query The filter of the list in which they were chosen.
  */
 
 /**

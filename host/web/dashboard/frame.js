@@ -6,7 +6,7 @@ import { onValue } from "./parts.js";
 import { savedToken, saveToken, signOut } from "./session.js";
 import { html, useState } from "./ui.js";
 
-/** @import { Overview } from "../admin/overview.ts" */
+/** @import { Overview } from "../admin/views/overview.ts" */
 
 const PAGES = [["", "Overview"], ["routing", "Routing"], ["trace", "Trace"], ["log", "Host log"]];
 

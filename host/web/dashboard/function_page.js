@@ -11,8 +11,8 @@ import { ActionButton, Card, Empty, FieldList, Outcome, Pending, States } from "
 import { TryIt } from "./try_it.js";
 import { html } from "./ui.js";
 
-/** @import { Detail } from "../admin/detail.ts" */
-/** @import { Overview, Summary } from "../admin/overview.ts" */
+/** @import { Detail } from "../admin/views/detail.ts" */
+/** @import { Overview, Summary } from "../admin/views/overview.ts" */
 
 const TABS = [["", "Activity"], ["dead", "Dead letters"], ["try", "Try it"], ["config", "Config"]];
 

@@ -5,7 +5,7 @@ import { Card, State } from "./parts.js";
 import { LOAD_COLUMNS, Table } from "./table.js";
 import { html } from "./ui.js";
 
-/** @import { HostRow, Instance, Overview, Summary } from "../admin/overview.ts" */
+/** @import { HostRow, Instance, Overview, Summary } from "../admin/views/overview.ts" */
 /** @import { Column } from "./table.js" */
 
 /** @type {Column<HostRow>[]} */

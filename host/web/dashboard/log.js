@@ -6,7 +6,7 @@ import { Card, Empty, onValue, Pending, Unanswered } from "./parts.js";
 import { useDraft } from "./session.js";
 import { html, useLayoutEffect, useRef, useState } from "./ui.js";
 
-/** @import { LogPage } from "../admin/logs.ts" */
+/** @import { LogPage } from "../admin/views/logs.ts" */
 /** @import { Loaded } from "./api.js" */
 
 const TONES = { debug: "quiet", info: "good", warn: "warn", error: "bad" };

@@ -11,7 +11,7 @@ import { saveToken } from "./session.js";
 import { TracePage } from "./trace.js";
 import { html, render, useLayoutEffect, useRef, useState } from "./ui.js";
 
-/** @import { Overview } from "../admin/overview.ts" */
+/** @import { Overview } from "../admin/views/overview.ts" */
 
 /** @param {string} text */
 function decoded(text) {

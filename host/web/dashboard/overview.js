@@ -9,7 +9,7 @@ import { useDraft } from "./session.js";
 import { LOAD_COLUMNS, Table } from "./table.js";
 import { html } from "./ui.js";
 
-/** @import { Overview, Summary } from "../admin/overview.ts" */
+/** @import { Overview, Summary } from "../admin/views/overview.ts" */
 /** @import { View } from "./ui.js" */
 
 /** @type {import("./table.js").Column<Summary>[]} */

@@ -5,7 +5,7 @@ import { html, useLayoutEffect, useRef } from "./ui.js";
 
 /** @import { Actions } from "./api.js" */
 /** @import { View } from "./ui.js" */
-/** @import { Summary } from "../admin/overview.ts" */
+/** @import { Summary } from "../admin/views/overview.ts" */
 /** @import { Gathered } from "../admin/sources.ts" */
 /** @import { MessageView } from "../admin/messages.ts" */
 
@@ -75,7 +75,7 @@ export function Empty({ children }) {
 }
 
 /**
- * In place of data that has not come.
+ * Shown in place of data that is loading, or could not be read.
  * @param {{ error?: Error }} props
  */
 export function Pending({ error }) {

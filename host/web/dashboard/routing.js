@@ -7,8 +7,8 @@ import { Card, Empty, onValue, Pending, Unanswered } from "./parts.js";
 import { useDraft } from "./session.js";
 import { html } from "./ui.js";
 
-/** @import { Overview, Summary } from "../admin/overview.ts" */
-/** @import { Route, Routing } from "../admin/routing.ts" */
+/** @import { Overview, Summary } from "../admin/views/overview.ts" */
+/** @import { Route, Routing } from "../admin/views/routing.ts" */
 /** @typedef {{ exchange: string, routingKey: string, headers: string }} Probe */
 
 /**

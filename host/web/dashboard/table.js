@@ -5,7 +5,7 @@ import { count, duration, errorShare, rate } from "./format.js";
 import { html } from "./ui.js";
 
 /** @import { View } from "./ui.js" */
-/** @import { Load } from "../admin/overview.ts" */
+/** @import { Load } from "../admin/views/overview.ts" */
 
 /**
  * @template Row

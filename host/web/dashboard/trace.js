@@ -7,7 +7,7 @@ import { counted, linkTo } from "./format.js";
 import { Card, Empty, onSubmitted, Pending, Unanswered } from "./parts.js";
 import { html } from "./ui.js";
 
-/** @import { Trace } from "../admin/trace.ts" */
+/** @import { Trace } from "../admin/views/trace.ts" */
 
 /** Deeper calls are indented no further, so that the rest of their rows stays in view. */
 const MAX_INDENT = 12;

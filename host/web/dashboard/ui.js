@@ -1,6 +1,6 @@
 // @ts-check
 /// <reference lib="dom" />
-// Templates become elements and text nodes, so nothing that is put into one can be markup.
+// Preact and htm. A value in a template becomes a text node, so it can never be markup.
 
 import htm from "htm";
 import { h } from "preact";

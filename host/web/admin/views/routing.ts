@@ -1,19 +1,22 @@
 // Which exchanges and keys lead to which functions, and which of them one message would reach.
 
-import type { ExchangeType } from "../../api/config.ts";
-import { sleep } from "../../async/sleep.ts";
-import type { Session } from "../../broker/connection/session.ts";
-import { leadsTo } from "../../broker/topology/routing.ts";
-import { exchangeTypeOf } from "../../broker/topology/topology.ts";
-import { describeKey } from "../../config/describe.ts";
-import type { Binding, Settings } from "../../config/settings.ts";
-import type { Publication } from "../../message/message.ts";
-import type { Gathered, Sources } from "./sources.ts";
+import type { ExchangeType } from "../../../api/config.ts";
+import { sleep } from "../../../async/sleep.ts";
+import type { Session } from "../../../broker/connection/session.ts";
+import { leadsTo } from "../../../broker/topology/routing.ts";
+import { exchangeTypeOf } from "../../../broker/topology/topology.ts";
+import { describeKey } from "../../../config/describe.ts";
+import type { Binding, Settings } from "../../../config/settings.ts";
+import type { Publication } from "../../../message/message.ts";
+import type { Gathered, Sources } from "../sources.ts";
 
 /** How long a page waits for the broker to tell an exchange's type, in milliseconds. */
 const TIMEOUT = 2000;
 
-export type RoutesReport = Pick<Settings, "name" | "queue" | "bindings" | "http" | "schedule">[];
+export type RoutesReport = Pick<
+  Settings,
+  "name" | "queue" | "bindings" | "broadcast" | "http" | "schedule"
+>[];
 
 export interface Route {
   kind: "exchange" | "http" | "schedule";
@@ -35,8 +38,8 @@ export interface Routing {
 export function reportRoutes({ host }: Sources): RoutesReport {
   return [...host.deployments.values()].flatMap(({ serving }) => {
     if (!serving) return [];
-    const { name, queue, bindings, http, schedule } = serving.definition.settings;
-    return { name, queue, bindings, http, schedule };
+    const { name, queue, bindings, broadcast, http, schedule } = serving.definition.settings;
+    return { name, queue, bindings, broadcast, http, schedule };
   });
 }
 
@@ -69,7 +72,7 @@ function routesOf(fn: RoutesReport[0], types: Types, message?: Publication): Rou
   });
   if (http) routes.push({ kind: "http", from: "Gateway", key: `${http.method} ${http.path}` });
   if (schedule) routes.push({ kind: "schedule", from: "Clock", key: schedule.cron });
-  if (routes.length === 0 || reaches([])) {
+  if (routes.length === 0 || (reaches([]) && !fn.broadcast)) {
     const reached = reaches([]);
     routes.push({ kind: "exchange", from: "", type: "direct", key: queue.name, reached });
   }
@@ -81,7 +84,7 @@ function describeBindingKey(binding: Binding): string {
   return mode ? `${mode} of: ${describeKey(binding)}` : describeKey(binding);
 }
 
-/** Each question that guesses wrong is an error in the broker's log, so the answers are kept. */
+/** Asking for a type other than topic puts an error in the broker's log, so answers are kept. */
 const askedTypes = new WeakMap<Session, Map<string, Promise<ExchangeType | undefined>>>();
 
 /** A type that any function states has been checked against the broker. The rest are asked for. */

@@ -1,13 +1,13 @@
 // What one host reports of itself and its functions, for the overview.
 
-import { describeBinding } from "../../config/describe.ts";
-import type { Deployment } from "../../registry/deployment.ts";
+import { describeBinding } from "../../../config/describe.ts";
+import type { Deployment } from "../../../registry/deployment.ts";
 import { type CallReport, reportCall } from "./calls.ts";
-import { type ErrorView, errorViewOf, excerpt } from "./excerpt.ts";
-import { type History, type Period, STEP } from "./history.ts";
-import { type Readiness, readinessOf, stateOf } from "./host_state.ts";
-import { type FunctionQueues, queuesOf } from "./queue_depths.ts";
-import type { Sources } from "./sources.ts";
+import { type ErrorView, errorViewOf, excerpt } from "../excerpt.ts";
+import { type History, type Period, STEP } from "../history.ts";
+import { type Readiness, readinessOf, stateOf } from "../host_state.ts";
+import { type FunctionQueues, queuesOf } from "../queue_depths.ts";
+import type { Sources } from "../sources.ts";
 
 /** In steps of the history. */
 const MINUTE = 60_000 / STEP;
@@ -45,8 +45,8 @@ export interface FunctionReport {
   inFlight: number;
   workers: number;
   lastMinute: Period | null;
-  /** The last two minutes. Empty if nothing ran in them. */
-  trend: (Period | null)[];
+  /** The last two minutes, as attempts and failures a second. Empty if nothing ran in them. */
+  trend: [rate: number, errors: number][];
   lastFailure?: CallReport;
 }
 
@@ -71,9 +71,7 @@ function reportFunction(deployment: Deployment, history: History): FunctionRepor
   const { name, file, problem, serving } = deployment;
   const { stats, state, version, workers = 0 } = serving?.endpoint ?? {};
   const [lastFailure] = stats?.recentFailures.newestFirst() ?? [];
-  // The trend shows no percentiles, and their histograms would be most of the report.
-  const trend = (stats ? history.periods(stats, TREND_LENGTH, 2) : [])
-    .map((period) => period && { ...period, durations: {} });
+  const periods = stats ? history.periods(stats, TREND_LENGTH, 2) : [];
   return {
     name,
     file,
@@ -87,7 +85,7 @@ function reportFunction(deployment: Deployment, history: History): FunctionRepor
     inFlight: stats?.inFlight ?? 0,
     workers,
     lastMinute: stats ? history.periods(stats, 1, MINUTE)[0] : null,
-    trend: trend.some(Boolean) ? trend : [],
+    trend: periods.some(Boolean) ? periods.map((each) => [each?.rate ?? 0, each?.errors ?? 0]) : [],
     lastFailure: lastFailure && reportCall(name, lastFailure),
   };
 }

@@ -1,9 +1,9 @@
 // The dashboard's search. It finds a dead letter by anything that its row shows, and by the rest of
 // the body that opening the row shows.
 
-import type { DeadLetter } from "../../broker/dead/stored_letter.ts";
-import { readable } from "../../message/bytes.ts";
-import { rowOf, textOf } from "./messages.ts";
+import type { DeadLetter } from "../../../broker/dead/stored_letter.ts";
+import { readable } from "../../../message/bytes.ts";
+import { rowOf, textOf } from "../messages.ts";
 
 /** `zone` is the browser's time zone, in which it shows when a letter failed. */
 export function searchFor(text: string = "", zone?: string): (letter: DeadLetter) => boolean {

@@ -1,7 +1,7 @@
 // The logs of all hosts as one.
 
-import { type Line, PAGE } from "./log_buffer.ts";
-import { type Gathered, withHosts } from "./sources.ts";
+import { type Line, PAGE } from "../log_buffer.ts";
+import { type Gathered, withHosts } from "../sources.ts";
 
 export interface LogPage {
   /** Oldest first. */

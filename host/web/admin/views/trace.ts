@@ -1,9 +1,9 @@
 // Follows one message: the recent calls that it caused on all hosts, as a tree.
 
-import type { RecentCall } from "../../dispatch/stats.ts";
-import { readable } from "../../message/bytes.ts";
+import type { RecentCall } from "../../../dispatch/stats.ts";
+import { readable } from "../../../message/bytes.ts";
 import { type Call, type CallReport, reportCall } from "./calls.ts";
-import { type Gathered, type Sources, withHosts } from "./sources.ts";
+import { type Gathered, type Sources, withHosts } from "../sources.ts";
 
 /** The most calls that one host reports, and that a tree holds. */
 const MAX_CALLS = 200;

@@ -1,9 +1,9 @@
 // Where a function's messages and dead letters are, so that any host can act on them.
 
-import type { Target } from "../../api/message.ts";
-import type { Source } from "../../broker/dead/dead_queue.ts";
-import { targetOf } from "../../broker/topology/names.ts";
-import type { Sources } from "./sources.ts";
+import type { Target } from "../../../api/message.ts";
+import type { Source } from "../../../broker/dead/dead_queue.ts";
+import { targetOf } from "../../../broker/topology/names.ts";
+import type { Sources } from "../sources.ts";
 
 export interface Address {
   target: Target;

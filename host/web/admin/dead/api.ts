@@ -2,14 +2,14 @@
 
 import { type Context, Hono } from "hono";
 import { z } from "zod";
-import type { Session } from "../../broker/connection/session.ts";
-import { listDead, purgeDead, replayDead, type Source } from "../../broker/dead/dead_queue.ts";
-import { deadQueue } from "../../broker/topology/names.ts";
-import { utf8 } from "../../message/bytes.ts";
-import { Listings } from "./dead_listings.ts";
-import { messageViewOf, rowOf } from "./messages.ts";
-import { addressFor, audit, parse, refuse } from "./requests.ts";
-import type { Sources } from "./sources.ts";
+import type { Session } from "../../../broker/connection/session.ts";
+import { listDead, purgeDead, replayDead, type Source } from "../../../broker/dead/dead_queue.ts";
+import { deadQueue } from "../../../broker/topology/names.ts";
+import { utf8 } from "../../../message/bytes.ts";
+import { Listings } from "./listings.ts";
+import { messageViewOf, rowOf } from "../messages.ts";
+import { addressFor, audit, parse, refuse } from "../requests.ts";
+import type { Sources } from "../sources.ts";
 
 const choiceSchema = z.strictObject({
   ids: z.array(z.string("a string"), "a list").min(1, "a list that is not empty").optional(),

@@ -3,8 +3,8 @@
 import { type Call, type CallReport, newestFirst, reportCall } from "./calls.ts";
 import { configOf, permissionsOf, type Rows } from "./config_rows.ts";
 import { exampleOf } from "./example.ts";
-import { type Period, type Rates, ratesOf, STEPS } from "./history.ts";
-import { type Gathered, type Sources, withHosts } from "./sources.ts";
+import { type Period, type Rates, ratesOf, STEPS } from "../history.ts";
+import { type Gathered, type Sources, withHosts } from "../sources.ts";
 
 const MAX_CALLS = 50;
 const MAX_FAILURES = 20;

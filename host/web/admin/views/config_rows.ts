@@ -1,9 +1,9 @@
 // A function's effective config and permissions, as names and values to show.
 
-import { formatDuration, formatSize } from "../../api/units.ts";
-import { describeKey } from "../../config/describe.ts";
-import type { Settings } from "../../config/settings.ts";
-import type { List, Sandbox } from "../../workers/permissions.ts";
+import { formatDuration, formatSize } from "../../../api/units.ts";
+import { describeKey } from "../../../config/describe.ts";
+import type { Settings } from "../../../config/settings.ts";
+import type { List, Sandbox } from "../../../workers/permissions.ts";
 
 export type Rows = [name: string, value: string][];
 

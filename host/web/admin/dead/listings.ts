@@ -1,10 +1,10 @@
 // Lists of dead letters. The host remembers which letters each list had, on all of its pages, so
 // that "Replay all" and "Purge all" touch those and no others.
 
-import type { Session } from "../../broker/connection/session.ts";
-import { type Filter, listDead, type Source } from "../../broker/dead/dead_queue.ts";
-import { type Row, rowOf } from "./messages.ts";
-import { searchFor } from "./dead_search.ts";
+import type { Session } from "../../../broker/connection/session.ts";
+import { type Filter, listDead, type Source } from "../../../broker/dead/dead_queue.ts";
+import { type Row, rowOf } from "../messages.ts";
+import { searchFor } from "./search.ts";
 
 const PAGE = 50;
 const MAX_CODES = 20;
@@ -32,11 +32,11 @@ export interface Listing {
   letters: ListedRow[];
   /** The page that `letters` is, which is the last one if the list has become too short. */
   page: number;
-  /** When it was read. No other list of this host has the same time, so an action names it by this. */
+  /** When the list was read. It is unique on this host, so an action uses it as the list's id. */
   at: number;
   total: number;
   matching: number;
-  /** Of the letters that match the text, whatever error was chosen. */
+  /** The error codes of the letters that match the text, whichever code was chosen. */
   codes: [code: string, count: number][];
 }
 

@@ -1,10 +1,10 @@
 // The overview: the reports of all hosts added up, with the broker's counts.
 
-import { describeAddress } from "../../broker/connection/address.ts";
-import type { HostView } from "../../fleet/mod.ts";
-import { overallState } from "../../fleet/report.ts";
+import { describeAddress } from "../../../broker/connection/address.ts";
+import type { HostView } from "../../../fleet/mod.ts";
+import { overallState } from "../../../fleet/report.ts";
 import { newestFirst } from "./calls.ts";
-import { type Rates, ratesOf, sum } from "./history.ts";
+import { type Rates, ratesOf, sum } from "../history.ts";
 import {
   conditionOf,
   type FunctionReport,
@@ -12,9 +12,9 @@ import {
   type HostReport,
   TREND_LENGTH,
 } from "./host_report.ts";
-import type { Readiness } from "./host_state.ts";
-import type { DepthReading, Depths } from "./queue_depths.ts";
-import { type Gathered, type Sources, withHosts } from "./sources.ts";
+import type { Readiness } from "../host_state.ts";
+import type { DepthReading, Depths } from "../queue_depths.ts";
+import { type Gathered, type Sources, withHosts } from "../sources.ts";
 
 /** What some functions or hosts are doing, taken together. */
 export interface Load {
@@ -37,8 +37,7 @@ export interface Summary
     Pick<FunctionReport, "name" | "file" | "binding" | "queue" | "state" | "lastFailure"> {
   instances: Instance[];
   mixedCode: boolean;
-  /** The last two minutes, as attempts and failures a second. */
-  trend: [rate: number, errors: number][];
+  trend: FunctionReport["trend"];
 }
 
 export interface HostRow
@@ -100,10 +99,10 @@ function hostRowOf(
 
 function summaryOf(reports: (FunctionReport & { host: string })[], depths: DepthReading): Summary {
   const { name, file, binding, queue } = reports.find(({ queue }) => queue) ?? reports[0];
-  const trend = Array.from({ length: TREND_LENGTH }, (_, index): Summary["trend"][0] => {
-    const periods = reports.flatMap(({ trend }) => trend[index] ?? []);
-    return [sum(periods.map(({ rate }) => rate)), sum(periods.map(({ errors }) => errors))];
-  });
+  const trend = Array.from({ length: TREND_LENGTH }, (_, period): Summary["trend"][0] => [
+    sum(reports.map(({ trend }) => trend[period]?.[0] ?? 0)),
+    sum(reports.map(({ trend }) => trend[period]?.[1] ?? 0)),
+  ]);
   const instances = reports.map((report) => {
     const { host, state, code, cause, problem } = report;
     return { host, state, code, cause, problem, ...loadOf([report]) };

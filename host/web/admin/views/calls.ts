@@ -1,8 +1,8 @@
 // Recent calls, as hosts report them to each other.
 
-import type { RecentCall } from "../../dispatch/stats.ts";
-import { readable } from "../../message/bytes.ts";
-import { errorViewOf } from "./excerpt.ts";
+import type { RecentCall } from "../../../dispatch/stats.ts";
+import { readable } from "../../../message/bytes.ts";
+import { errorViewOf } from "../excerpt.ts";
 
 export interface CallReport extends Omit<RecentCall, "messageId" | "correlationId"> {
   function: string;
