@@ -103,7 +103,7 @@ export class Endpoint implements Callee {
     this.#duties.update(after);
     try {
       await broker.withSession(
-        (session) => this.upkeep.succeed(session, before),
+        (session) => this.upkeep.afterSwap(session, before),
         signal,
       );
     } catch (error) {

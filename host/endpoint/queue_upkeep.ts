@@ -1,24 +1,24 @@
-// What one function's queues and bindings need apart from a consumer. upkeep.ts says when.
+// What one function's queues need apart from a consumer. upkeep.ts says when.
 
 import pLimit from "p-limit";
 import type { QueueType } from "../api/config.ts";
 import type { Lender } from "../broker/connection/channel_pool.ts";
 import type { Session } from "../broker/connection/session.ts";
 import { transfer } from "../broker/consume/transfer.ts";
+import { OverflowKeepAlive } from "../broker/dead/overflow_queue.ts";
 import { depthOf, exists } from "../broker/topology/inspect.ts";
 import type { KeepAlive } from "../broker/topology/keep_alive/mod.ts";
 import { heldQueue } from "../broker/topology/names.ts";
 import {
-  bind,
   deadQueueTypeOf,
   declareDeadQueue,
-  declareExchanges,
   deleteOwnQueue,
   queueTypeOf,
   type Topology,
   unbindRemoved,
 } from "../broker/topology/topology.ts";
 import type { Version } from "../dispatch/version.ts";
+import { Bindings } from "./bindings.ts";
 import type { Intake } from "./intake.ts";
 
 /** What all functions share in one round of upkeep. */
@@ -29,98 +29,92 @@ export interface Round {
 }
 
 export class QueueUpkeep {
+  readonly bindings: Bindings;
   readonly #current: () => Version;
   readonly #intake: Intake;
-  /** A binding that an edit removes must not be made again by a round that began before it. */
-  readonly #bindings = pLimit(1);
   readonly #transfers = pLimit(1);
   /** Queues of Warren's own that an earlier version read. Retries may still arrive in them. */
   readonly #former = new Map<string, QueueType>();
-  /** Asking the broker for a queue's type leaves an error in its log, so that is done once. */
-  readonly #types = new WeakMap<Session, Map<string, QueueType>>();
+  #overflow?: OverflowKeepAlive;
   /** An earlier run may have had `orderBy`. */
   #mayHaveHeldQueue = true;
 
   constructor(current: () => Version, intake: Intake) {
+    this.bindings = new Bindings(current);
     this.#current = current;
     this.#intake = intake;
   }
 
   /** Call when the current version has taken the place of `before`. */
-  async succeed(session: Session, before: Version): Promise<void> {
+  async afterSwap(session: Session, before: Version): Promise<void> {
     const { topology: { queue }, settings: { broadcast, ordered } } = before;
-    const { topology } = this.#current();
     this.#mayHaveHeldQueue ||= ordered;
     if (broadcast) {
       if (ordered) this.#former.set(heldQueue(queue.name), "quorum");
       this.#former.set(queue.name, queue.type!);
     }
-    for (const name of queuesOf(topology)) this.#former.delete(name);
-    await this.#bindings(() => unbindRemoved(session, before.topology, this.#current().topology));
-    // What this leaves behind, the next round moves.
-    this.#intake.cancelled().then(() => this.#emptyFormer(session)).catch(() => {});
+    for (const name of queuesOf(this.#current().topology)) this.#former.delete(name);
+    await this.bindings.inTurn(() =>
+      unbindRemoved(session, before.topology, this.#current().topology)
+    );
+    // If this fails, the next round of `moveLeftovers` goes on with it.
+    this.#intake.cancelled().then(async () => {
+      await this.#emptyFormer(session);
+      if (!broadcast) await this.#warnOfBacklog(session, queue.name);
+    }).catch(() => {});
   }
 
   /** Keeps the function's queue alive, and its schedule going, while it is not consumed. */
-  async standIn({ session, channels, keepAlive }: Round): Promise<void> {
-    const { topology: { queue }, settings: { ordered } } = this.#current();
-    const { kind } = this.#intake.state;
-    // An ordered function that serves may have to finish a long call before it reads its queue.
-    const unread = ["paused", "throttled", "failing"].includes(kind) ||
-      (ordered && kind === "serving" && (await depthOf(channels, queue.name))?.consumerCount === 0);
-    if (!unread) return;
-    await this.#intake.prepareIfClosed(session).catch(() => {});
-    const type = await this.#typeOf(session, queue.name, () => queueTypeOf(session, queue));
-    if (!await keepAlive.renew(channels, queue.name, type)) this.#forgetType(session, queue.name);
-    if (type === "quorum" && (ordered || this.#mayHaveHeldQueue)) {
-      this.#mayHaveHeldQueue = await keepAlive.renew(channels, heldQueue(queue.name), type);
+  async keepUnreadQueue({ session, channels, keepAlive }: Round): Promise<void> {
+    if (!await this.#isUnread(channels)) return;
+    await this.bindings.inTurn(async () => {
+      if (this.#intake.state.kind !== "stopped") await this.#intake.prepareIfClosed(session);
+    }).catch(() => {});
+    const { topology: { queue }, settings: { ordered, broadcast } } = this.#current();
+    const { name } = queue;
+    // The broker's word comes first, since a function may be failing because `config` differs.
+    const ask = async (): Promise<QueueType | undefined> =>
+      await queueTypeOf(session, { name }) ?? queue.type;
+    await keepAlive.renew(channels, name, broadcast ? queue.type! : ask);
+    if (ordered && await keepAlive.typeOf(name, ask) === "classic") return;
+    if (ordered || this.#mayHaveHeldQueue) {
+      this.#mayHaveHeldQueue = await keepAlive.renew(channels, heldQueue(name), "quorum");
     }
   }
 
   async keepDeadQueue({ session, channels, keepAlive }: Round): Promise<void> {
     const { topology } = this.#current();
-    const type = await this.#typeOf(
-      session,
-      topology.dead,
-      () => deadQueueTypeOf(session, topology),
-    );
-    if (await keepAlive.hold(channels, topology.dead, type)) return;
-    this.#forgetType(session, topology.dead);
+    if (await keepAlive.hold(channels, topology.dead, () => deadQueueTypeOf(session, topology))) {
+      return;
+    }
     // In any other state, the function declares it before it next consumes.
     if (this.#intake.state.kind === "serving") await declareDeadQueue(session, topology);
   }
 
-  /** `deleted` names the exchanges that are known to have lost their bindings. */
-  rebind({ session, channels }: Round, deleted: ReadonlySet<string>): Promise<void> {
-    return this.#bindings(async () => {
-      const { topology, host, log } = this.#current();
-      const lost = deleted.intersection(new Set(topology.bindings.map((it) => it.exchange.name)));
-      if (lost.size > 0) await declareExchanges(session, topology, host.exchanges());
-      await bind(channels, topology);
-      for (const exchange of lost) {
-        log.warn(
-          "The exchange {exchange} was deleted. Bound to it again. What was sent meanwhile is lost",
-          { event: "rebound", exchange },
-        );
-      }
-    });
+  /** Only the reader of a quorum queue makes one. */
+  async keepOverflowQueue({ session, channels, keepAlive }: Round): Promise<void> {
+    const { topology } = this.#current();
+    const { dead } = topology;
+    if (await keepAlive.typeOf(dead, () => deadQueueTypeOf(session, topology)) !== "quorum") return;
+    if (this.#overflow?.dead !== dead) this.#overflow = new OverflowKeepAlive(dead);
+    await this.#overflow.renew(channels);
   }
 
-  /** Sends on what waits in queues that the function no longer reads. */
-  async collectLeftovers({ session, channels, keepAlive }: Round): Promise<void> {
-    const { topology: { queue }, settings: { ordered } } = this.#current();
+  /** Sends on what waits in queues of Warren's own that the function no longer reads. */
+  async moveLeftovers({ session, channels, keepAlive }: Round): Promise<void> {
     for (const [name, type] of this.#former) {
       if (!await keepAlive.renew(channels, name, type)) this.#former.delete(name);
     }
     await this.#emptyFormer(session);
+    const { topology: { queue }, settings: { ordered } } = this.#current();
     if (ordered || !this.#mayHaveHeldQueue || this.#intake.state.kind !== "serving") return;
     const held = heldQueue(queue.name);
     this.#mayHaveHeldQueue = queue.type !== "classic" && await exists(channels, held);
-    if (this.#mayHaveHeldQueue) await transfer(session, held, queue);
+    if (this.#mayHaveHeldQueue) await this.#moveBacklog(session, held);
   }
 
-  /** For a host that is going: no one will ever read its copy of a broadcast. */
-  async leave(session: Session): Promise<void> {
+  /** For a host that is stopping: no one will ever read its copy of a broadcast. */
+  async deleteBroadcastQueues(session: Session): Promise<void> {
     await this.#emptyFormer(session).catch(() => {});
     const { settings, topology, log } = this.#current();
     const queues = [...this.#former.keys(), ...settings.broadcast ? queuesOf(topology) : []];
@@ -133,37 +127,45 @@ export class QueueUpkeep {
     });
   }
 
+  async #isUnread(channels: Lender): Promise<boolean> {
+    const { topology: { queue }, settings: { ordered } } = this.#current();
+    const { kind } = this.#intake.state;
+    if (["paused", "throttled", "failing"].includes(kind)) return true;
+    // A long call leaves the queue without a consumer if its host is stopping, or if the messages
+    // behind it must keep their order.
+    if (kind !== "stopped" && !ordered) return false;
+    return (await depthOf(channels, queue.name))?.consumerCount === 0;
+  }
+
   #emptyFormer(session: Session): Promise<void> {
     return this.#transfers(async () => {
-      for (const from of this.#former.keys()) {
-        const { topology: { queue }, log } = this.#current();
-        const count = await transfer(session, from, queue);
-        if (count === 0) continue;
-        log.info("Moved the backlog of {from} to {queue}: {count}", {
-          event: "moved",
-          from,
-          queue: queue.name,
-          count,
-        });
-      }
+      for (const from of this.#former.keys()) await this.#moveBacklog(session, from);
     });
   }
 
-  /** One of unknown type counts as classic, since a consumer would end an auto-delete queue. */
-  async #typeOf(
-    session: Session,
-    queue: string,
-    ask: () => Promise<QueueType | undefined>,
-  ): Promise<QueueType> {
-    const types = this.#types.get(session) ?? new Map<string, QueueType>();
-    this.#types.set(session, types);
-    const type = types.get(queue) ?? await ask() ?? "classic";
-    types.set(queue, type);
-    return type;
+  async #moveBacklog(session: Session, from: string): Promise<void> {
+    const { topology: { queue }, log } = this.#current();
+    const isRead = (): boolean => this.#current().topology.queue.name === queue.name;
+    const count = await transfer(session, from, queue, isRead);
+    if (count === 0) return;
+    log.info("Moved the backlog of {from} to {queue}: {count}", {
+      event: "moved",
+      from,
+      queue: queue.name,
+      count,
+    });
   }
 
-  #forgetType(session: Session, queue: string): void {
-    this.#types.get(session)?.delete(queue);
+  /** A queue that is the user's is never emptied, so what waits there stays. */
+  async #warnOfBacklog(session: Session, queue: string): Promise<void> {
+    const { topology, log } = this.#current();
+    const depth = queue === topology.queue.name ? undefined : await depthOf(session, queue);
+    if (!depth?.messageCount || depth.consumerCount > 0) return;
+    log.warn("The function no longer reads {queue}. Messages that stay there: {count}", {
+      event: "left_behind",
+      queue,
+      count: depth.messageCount,
+    });
   }
 }
 

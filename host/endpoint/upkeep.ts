@@ -17,26 +17,23 @@ const ROUND = 10_000;
 
 type Duty = (round: Round, endpoints: Endpoint[]) => Promise<unknown>;
 
-/** Each has rounds of its own, so that a slow one holds up no other. */
+/** Each duty has rounds of its own, so that a slow one holds up no other. */
 const DUTIES: [Duty, number][] = [
   [keepOwnQueues, ROUND],
   [({ session, channels }) => adoptDelayQueues(session).update(channels), ROUND / 5],
+  [(round, all) => forEach(all, ({ upkeep }) => upkeep.keepOverflowQueue(round)), ROUND],
   [rebind, ROUND],
-  [(round, all) => forEach(all, ({ upkeep }) => upkeep.standIn(round)), ROUND / 2],
-  [(round, all) => forEach(all, ({ upkeep }) => upkeep.collectLeftovers(round)), ROUND / 2],
+  [(round, all) => forEach(all, ({ upkeep }) => upkeep.keepUnreadQueue(round)), ROUND / 2],
+  [(round, all) => forEach(all, ({ upkeep }) => upkeep.moveLeftovers(round)), ROUND / 2],
 ];
 
-/** Goes on until `stop` aborts. Never rejects. */
-export async function runUpkeep(
-  broker: Broker,
-  endpoints: () => Endpoint[],
-  stop: AbortSignal,
-): Promise<void> {
-  while (!stop.aborted) {
-    const session = await broker.session(stop).catch(() => undefined);
+/** Goes on until `broker` is closed, since a host's drain can outlast an expiry. Never rejects. */
+export async function runUpkeep(broker: Broker, endpoints: () => Endpoint[]): Promise<void> {
+  while (true) {
+    const session = await broker.session().catch(() => undefined);
     if (!session) return;
     const keepAlive = new KeepAlive(session);
-    const ended = AbortSignal.any([stop, session.signal]);
+    const ended = session.signal;
     DUTIES.forEach(async ([duty, interval]) => {
       while (!ended.aborted) {
         const due = sleep(interval, ended);
@@ -76,15 +73,17 @@ async function keepDelayQueues(
   });
 }
 
-async function rebind(round: Round, endpoints: Endpoint[]): Promise<void> {
-  // One that is failing, or has yet to start, declares all that it needs at its next attempt.
-  const serving = endpoints.filter(({ state }) => !["failing", "waiting"].includes(state.kind));
+async function rebind({ session, channels }: Round, endpoints: Endpoint[]): Promise<void> {
+  // A function that is failing, or has yet to start, declares all that it needs at its next attempt.
+  const serving = endpoints.filter(({ state }) =>
+    !["failing", "waiting", "stopped"].includes(state.kind)
+  );
   const bindings = serving.flatMap(({ version }) => version.topology.bindings);
   const deleted = new Set<string>();
   await forEach(new Set(bindings.map(({ exchange }) => exchange.name)), async (exchange) => {
-    if (await wasDeleted(round.session, round.channels, exchange)) deleted.add(exchange);
+    if (await wasDeleted(session, channels, exchange)) deleted.add(exchange);
   });
-  await forEach(serving, ({ upkeep }) => upkeep.rebind(round, deleted));
+  await forEach(serving, ({ upkeep }) => upkeep.bindings.restore(session, channels, deleted));
 }
 
 function forEach<Item>(

@@ -99,7 +99,7 @@ export class Registry {
     await this.#deploy();
     this.#started.resolve();
     this.#follow(watch);
-    runUpkeep(this.#host.broker, () => this.#endpoints, this.#stopped.signal);
+    runUpkeep(this.#host.broker, () => this.#endpoints);
   }
 
   async resolve(target: Target): Promise<Target> {
@@ -122,15 +122,22 @@ export class Registry {
     await finishStarted(endpoints, gateway);
     await Promise.all(deployments.map(async (deployment) => {
       await deployment.stop();
-      const session = this.#host.broker.current;
-      if (session) await deployment.serving?.endpoint.upkeep.leave(session);
+      await this.#deleteBroadcastQueues(deployment);
     }));
   }
 
   /** Gives the broker back whatever has not finished. */
   async abandon(): Promise<void> {
     const deployments = [...this.deployments.values(), ...this.#leaving];
-    await Promise.all(deployments.map((deployment) => deployment.serving?.endpoint.abandon()));
+    await Promise.all(deployments.map(async (deployment) => {
+      await deployment.serving?.endpoint.abandon();
+      await this.#deleteBroadcastQueues(deployment);
+    }));
+  }
+
+  async #deleteBroadcastQueues({ serving }: Deployment): Promise<void> {
+    const session = this.#host.broker.current;
+    if (session) await serving?.endpoint.upkeep.deleteBroadcastQueues(session);
   }
 
   async #follow(watch: boolean): Promise<void> {

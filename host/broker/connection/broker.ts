@@ -33,10 +33,10 @@ export class Broker {
 
   /**
    * Resolves at the first connection, and stays connected from then on. Rejects if the broker turns
-   * the login down. One that cannot be reached is waited for if `patient`, and an error if not.
+   * the login down. One that cannot be reached is waited for if `waits`, and an error if not.
    */
-  async open(patient: boolean): Promise<void> {
-    await this.#connect((error) => error.rejected || !patient);
+  async open(waits: boolean): Promise<void> {
+    await this.#connect((error) => error.rejected || !waits);
     this.#stayConnected();
   }
 
@@ -64,7 +64,7 @@ export class Broker {
     }
   }
 
-  /** Says goodbye, and waits for the broker's answer until `deadline` aborts. */
+  /** Closes the session, and waits for the broker's answer until `deadline` aborts. */
   async close(deadline: AbortSignal = AbortSignal.timeout(2000)): Promise<void> {
     this.#closed.abort(new Disconnected("the connection was closed"));
     this.#changes.emit("change");
@@ -87,7 +87,7 @@ export class Broker {
   }
 
   async #connect(isFinal: (error: ConnectError) => boolean): Promise<void> {
-    const said = new Set<string>();
+    const logged = new Set<string>();
     const { signal } = this.#closed;
     await retry(signal, async () => {
       const errors: ConnectError[] = [];
@@ -103,10 +103,10 @@ export class Broker {
         errors.find(isFinal);
       if (final) throw final;
       for (const { message } of errors) {
-        if (!said.has(message)) {
+        if (!logged.has(message)) {
           log.warn("{cause}. Trying again until it works", { cause: message });
         }
-        said.add(message);
+        logged.add(message);
       }
       return AGAIN;
     }, { longest: 2000 }).catch((error) => {

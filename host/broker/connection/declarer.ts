@@ -5,6 +5,7 @@
 import type { Channel, ChannelModel } from "amqplib";
 import pLimit from "p-limit";
 import type { Arguments } from "../../api/config.ts";
+import { sleep } from "../../async/sleep.ts";
 import { destroy } from "../amqp/wire.ts";
 import type { Address } from "./address.ts";
 import { closeChannel, connect, openChannel } from "./connect.ts";
@@ -48,7 +49,7 @@ export class Declarer {
   readonly #ended: AbortSignal;
   readonly #together = pLimit(16);
   readonly #alone = pLimit(1);
-  /** A failure to connect is shared and lingers as well, so that the broker is not flooded. */
+  /** A failure to connect is shared too, for `LINGER`, so that the broker is not flooded. */
   #connection?: Promise<ChannelModel>;
   #users = 0;
   #linger?: ReturnType<typeof setTimeout>;
@@ -87,6 +88,7 @@ export class Declarer {
     try {
       return await work(channel = await openChannel(model));
     } catch (error) {
+      // The connection is still open, so the refusal was this declaration's own.
       if (this.#connection === connection) throw error;
     } finally {
       if (channel && this.#connection === connection) await closeChannel(channel);
@@ -97,9 +99,10 @@ export class Declarer {
   }
 
   #connect(): Promise<ChannelModel> {
-    const connection = connect(this.#address, "warren (declares)").then((model) =>
-      model.once("close", () => this.#connection === connection && this.#take())
-    );
+    const forget = (): void => void (this.#connection === connection && this.#take());
+    const connection = connect(this.#address, "warren (declares)")
+      .then((model) => model.once("close", forget));
+    connection.catch(() => sleep(LINGER, this.#ended).then(forget));
     return connection;
   }
 

@@ -2,6 +2,7 @@
 // exclusive queue, so it ends with its channel, however its holder does.
 
 import { ACCESS_REFUSED, NOT_FOUND, RESOURCE_LOCKED } from "../amqp/reply_codes.ts";
+import { declareExclusiveQueue } from "../topology/declare.ts";
 import { closeChannel, replyCode } from "./connect.ts";
 import type { Session } from "./session.ts";
 
@@ -19,7 +20,7 @@ export async function tryLock(session: Session, queue: string): Promise<Lock | u
   const channel = await session.channel();
   const { promise: lost, resolve } = Promise.withResolvers<void>();
   try {
-    await channel.assertQueue(queue, { exclusive: true, autoDelete: true, durable: false });
+    await declareExclusiveQueue(channel, queue);
     await channel.consume(queue, () => resolve(), { exclusive: true, noAck: true });
     channel.on("close", () => resolve());
     return { lost, release: () => closeChannel(channel) };

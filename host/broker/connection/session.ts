@@ -143,7 +143,7 @@ export class Session {
     ]);
   }
 
-  /** Drops both connections without a goodbye. */
+  /** Drops both connections without closing them in AMQP. */
   end(cause?: unknown): void {
     this.#ended.abort(new Disconnected(cause ? replyText(cause) : "the connection was closed"));
     destroy(this.#consuming);

@@ -9,21 +9,26 @@ const PREFETCH = 64;
 
 /**
  * Sends what waits in `queue` to the back of a function's queue, unless someone consumes it. Stops
- * at a message that the broker does not take. Resolves with how many have moved.
+ * at a message that the broker does not take, or once the function no longer reads `source`, as
+ * `isRead` tells. Resolves with how many have moved.
  */
 export async function transfer(
   session: Session,
   queue: string,
   source: SourceQueue,
+  isRead: () => boolean,
 ): Promise<number> {
   const depth = await depthOf(session, queue);
   if (!depth?.messageCount || depth.consumerCount > 0 || session.blocked) return 0;
-  const consumer = await Consumer.open(session, { source });
+  const consumer = await Consumer.open(session);
   let moved = 0;
   const move = async (delivery: Delivery): Promise<void> => {
-    if (!await republish(delivery, source)) return consumer.cancel().then(() => delivery.requeue());
-    delivery.ack();
-    moved++;
+    if (isRead() && await republish(delivery, source)) {
+      moved++;
+      return delivery.ack();
+    }
+    await consumer.cancel();
+    await delivery.requeue();
   };
   const untilEmpty = async (): Promise<typeof AGAIN | undefined> =>
     (await depthOf(session, queue))?.messageCount || consumer.held > 0 ? AGAIN : undefined;

@@ -4,7 +4,8 @@
 
 import type { Received } from "../../message/message.ts";
 import type { Session } from "../connection/session.ts";
-import { compare, type Declare, depthOf, exists } from "../topology/inspect.ts";
+import { queueNamed } from "../topology/declare.ts";
+import { compare, depthOf, exists } from "../topology/inspect.ts";
 import { deadQueue } from "../topology/names.ts";
 import { MAX_PREFETCH, PAGE_BYTES, Pages, type Taken } from "./pages.ts";
 import { overflowQueue } from "./reader_queues.ts";
@@ -125,13 +126,8 @@ async function* readQueue(
 
 /** A login that may not declare the queue cannot learn its type. */
 async function mayBeQuorum(session: Session, queue: string): Promise<boolean> {
-  const declare: Declare = (channel, { durable = true, auto_delete, ...others }) =>
-    channel.assertQueue(queue, {
-      durable: !!durable,
-      autoDelete: !!auto_delete,
-      arguments: others,
-    });
   // The type is asked by a declaration, which would create a queue that has gone in the meantime.
   if (!await exists(session, queue)) return false;
-  return (await compare(session, declare, { "x-queue-type": "quorum" })).kind !== "conflicts";
+  const { kind } = await compare(session, queueNamed(queue), { "x-queue-type": "quorum" });
+  return kind !== "conflicts";
 }

@@ -20,13 +20,12 @@ import { SMALL_BODY } from "../publish/publisher.ts";
 import { type Obstacle, sendTo } from "../publish/send.ts";
 import { deadQueue } from "../topology/names.ts";
 import { newId } from "./dead_letter.ts";
+import { declareOverflowQueue } from "./overflow_queue.ts";
 import { Pages, type Sessions, type Taken } from "./pages.ts";
 import { overflowQueue } from "./reader_queues.ts";
 import { copyLetter } from "./stored_letter.ts";
 
 const log = getLogger(["warren", "broker"]);
-
-const OVERFLOW_ARGUMENTS = { "x-queue-type": "classic", "x-overflow": "reject-publish" };
 
 /** How often a copy is offered to an overflow queue that refuses it. */
 const OVERFLOW_TRIES = 8;
@@ -47,9 +46,7 @@ export class Rotation {
   static async prepare(sessions: Sessions, source: string): Promise<Rotation> {
     const rotation = new Rotation(sessions, source);
     await checkPublishing(sessions.own, rotation.#queue);
-    await sessions.own.borrow((channel) =>
-      channel.assertQueue(rotation.#overflow, { arguments: OVERFLOW_ARGUMENTS })
-    );
+    await declareOverflowQueue(sessions.own, rotation.#overflow);
     return rotation;
   }
 

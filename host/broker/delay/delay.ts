@@ -57,7 +57,7 @@ export async function postpone(
 ): Promise<void> {
   const delayed = { ...message, sender: senderOf(session) };
   const queues = delayQueuesOf(session);
-  // A host takes it from there to a delay queue.
+  // Only hosts use delay queues. A command or a client leaves the message in `warren.due` for one.
   if (!queues) {
     return await publishUntilConfirmed(
       session,

@@ -12,12 +12,12 @@ import { declareOwnQueue, OWN_QUORUM } from "../topology/topology.ts";
 /** Each delay queue's TTL, from 64 ms to 199 days. */
 export const WAITS = Array.from({ length: 29 }, (_, index) => 2 ** (6 + index));
 
-/** For those that a client of an earlier release creates, in milliseconds. */
+/** How often to look for queues that a client of an earlier release has made, in milliseconds. */
 const LOOK_EVERY = 3_600_000;
 
-/** What a host knows in one session. */
+/** The delay queues that a host knows of, in one session. */
 export class DelayQueues {
-  /** With `warren.due.dead`. */
+  /** Their names, and that of `warren.due.dead` if it exists. */
   readonly known: Set<string> = new Set();
   #looked = { at: -Infinity, hosts: 0 };
   readonly #inTurn = pLimit(1);

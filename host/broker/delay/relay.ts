@@ -26,7 +26,7 @@ const PREFETCH = 64;
 
 /** A missing target gets this many more chances, 1, 2 and 4 seconds apart. A full one gets all. */
 const MORE_TRIES = 3;
-const LONGEST_PAUSE = 16_000;
+const LONGEST_BACKOFF = 16_000;
 
 /**
  * Projects that share a vhost share these queues, and their logins may write to different exchanges.
@@ -92,7 +92,7 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     if (!await sendTo(session, deadQueue(queue), copy)) return announce(deadQueue(queue), last);
   }
   await giveUp(session, original, queue, { ...verdict, attempts: tries + 1 }).catch((error) => {
-    // In hand, enough of these would hold up every other delayed message.
+    // It goes back to a delay queue: unacked, a prefetch of these would stall all other delays.
     if (tries % 16 === MORE_TRIES) {
       log.error("Cannot set a delayed message aside: {cause}. It goes on waiting", {
         cause: messageOf(error),
@@ -100,7 +100,7 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     }
     return postponeAgain(session, {
       ...delayed,
-      due: Date.now() + LONGEST_PAUSE,
+      due: Date.now() + LONGEST_BACKOFF,
       tries: tries + 1,
     });
   });
@@ -118,8 +118,11 @@ async function deliver(session: Session, delayed: Delayed): Promise<Obstacle | u
   const { target, content, tries, sender, refusals = 0 } = delayed;
   const obstacle = await sendTo(session, target, content);
   if (!obstacle) return undefined;
-  const again = async (pause: number, counts: Partial<Delayed>): Promise<Obstacle | undefined> => {
-    const due = Date.now() + Math.min(LONGEST_PAUSE, Math.round(pause));
+  const again = async (
+    backoff: number,
+    counts: Partial<Delayed>,
+  ): Promise<Obstacle | undefined> => {
+    const due = Date.now() + Math.min(LONGEST_BACKOFF, Math.round(backoff));
     return await unlessTooLarge(postponeAgain(session, { ...delayed, ...counts, due })) && obstacle;
   };
   if (obstacle.kind === "refused" && sender !== senderOf(session) && refusals < MOST_REFUSALS) {

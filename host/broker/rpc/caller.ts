@@ -15,6 +15,7 @@ import { closeChannel } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import { lookFor, type Obstacle, publish, sendTo } from "../publish/send.ts";
 import { type Carrier, sendInSpan } from "../publish/tracing.ts";
+import { declareExclusiveQueue } from "../topology/declare.ts";
 import { replyQueue } from "../topology/names.ts";
 import { Skew } from "./clock_skew.ts";
 
@@ -201,7 +202,7 @@ async function openReplyQueue(session: Session, onClose: () => void): Promise<Re
     const error = new Error("the connection was lost before the reply came");
     for (const { reject } of replies.waiting.values()) reject(error);
   });
-  await channel.assertQueue(replies.queue, { exclusive: true, autoDelete: true, durable: false });
+  await declareExclusiveQueue(channel, replies.queue);
   listen(channel, {
     // A late or duplicate reply finds no one waiting.
     delivered: (reply) =>

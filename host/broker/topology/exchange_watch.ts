@@ -5,13 +5,14 @@
 import { utf8 } from "../../message/bytes.ts";
 import type { Lender } from "../connection/channel_pool.ts";
 import type { Session } from "../connection/session.ts";
+import { exchangeNamed } from "./declare.ts";
 import { exists } from "./inspect.ts";
 import { watchExchange } from "./names.ts";
 
 /** By exchange, whether it has a watch. That takes the permission to write to it. */
 const watches = new WeakMap<Session, Map<string, Promise<boolean>>>();
 
-/** Never rejects. */
+/** Places a watch once in a session, and resolves with whether there is one. Never rejects. */
 export function watch(session: Session, exchange: string): Promise<boolean> {
   const all = watches.get(session) ?? new Map<string, Promise<boolean>>();
   watches.set(session, all);
@@ -37,8 +38,8 @@ async function placeWatch(session: Session, exchange: string): Promise<boolean> 
   const name = watchExchange(exchange);
   // The broker's own exchanges cannot be deleted.
   if (exchange.startsWith("amq.") || utf8(name).length > 255) return false;
-  const traits = { durable: false, autoDelete: true, internal: true };
-  await session.declare((channel) => channel.assertExchange(name, "fanout", traits));
+  const traits = { type: "fanout", durable: false, auto_delete: true, internal: true };
+  await session.declare((channel) => exchangeNamed(name)(channel, traits));
   try {
     await session.borrow((channel) => channel.bindExchange(exchange, name, ""));
     return true;

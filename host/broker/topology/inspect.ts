@@ -1,6 +1,5 @@
 // What AMQP lets a client learn about a queue or an exchange that it did not create.
 
-import type { Channel } from "amqplib";
 import type { Arguments } from "../../api/config.ts";
 import type { Target } from "../../api/message.ts";
 import {
@@ -13,20 +12,29 @@ import type { Lender } from "../connection/channel_pool.ts";
 import { replyCode, replyText } from "../connection/connect.ts";
 import { isOrdinary } from "../connection/declarer.ts";
 import type { Session } from "../connection/session.ts";
+import type { Declare } from "./declare.ts";
 
 export async function exists(channels: Lender, target: Target): Promise<boolean> {
-  if (typeof target !== "string" && target.exchange === "") return true;
+  return await presenceOf(channels, target) !== "missing";
+}
+
+/** A queue is "down" while its node or its process is. */
+export async function presenceOf(
+  channels: Lender,
+  target: Target,
+): Promise<"up" | "down" | "missing"> {
+  if (typeof target !== "string" && target.exchange === "") return "up";
   try {
     await channels.borrow<unknown>((channel) =>
       typeof target === "string"
         ? channel.checkQueue(target)
         : channel.checkExchange(target.exchange)
     );
-    return true;
+    return "up";
   } catch (error) {
     const code = replyCode(error);
-    if (code === RESOURCE_LOCKED || code === ACCESS_REFUSED) return true;
-    if (code === NOT_FOUND) return saysNodeIsDown(error);
+    if (code === RESOURCE_LOCKED || code === ACCESS_REFUSED) return "up";
+    if (code === NOT_FOUND) return saysNodeIsDown(error) ? "down" : "missing";
     throw error;
   }
 }
@@ -53,9 +61,6 @@ export async function depthOf(
   }
 }
 
-/** Declares something from one flat record of `durable`, `auto_delete`, `type` and arguments. */
-export type Declare = (channel: Channel, traits: Arguments) => Promise<unknown>;
-
 export type Comparison =
   | { kind: "agrees" }
   | { kind: "conflicts"; trait: string; current?: string }
@@ -72,7 +77,8 @@ export async function compare(
   stated: Arguments,
 ): Promise<Comparison> {
   const learned: Arguments = {};
-  // Nothing is created, and a throttled function asks often, so a connection is seldom worth it.
+  // A comparison creates nothing, and a throttled function makes many. So only one with uncommon
+  // arguments opens the connection for declarations.
   const lend = isOrdinary(stated) ? "borrow" : "declare";
   while (true) {
     try {

@@ -4,6 +4,7 @@
 import { PRECONDITION_FAILED } from "../amqp/reply_codes.ts";
 import { replyCode } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
+import { queueNamed } from "./declare.ts";
 import { exists } from "./inspect.ts";
 
 /** The marker goes this long after its last host, so that all can move to another store. */
@@ -26,7 +27,7 @@ export async function declareMarker(
   };
   const lend = await exists(session, marker) ? "borrow" : "declare";
   try {
-    await session[lend]((channel) => channel.assertQueue(marker, { arguments: traits }));
+    await session[lend]((channel) => queueNamed(marker)(channel, traits));
   } catch (error) {
     // A vhost that has reached its `max-queues` refuses with the same code.
     if (replyCode(error) !== PRECONDITION_FAILED || !await exists(session, marker)) throw error;

@@ -10,8 +10,9 @@ import type { Lender } from "../connection/channel_pool.ts";
 import { replyCode, replyText } from "../connection/connect.ts";
 import { isOrdinary } from "../connection/declarer.ts";
 import type { Session } from "../connection/session.ts";
+import { type Declare, exchangeNamed, queueNamed } from "./declare.ts";
 import { watch } from "./exchange_watch.ts";
-import { compare, type Declare, exists } from "./inspect.ts";
+import { compare, exists } from "./inspect.ts";
 import { BROADCAST_EXCHANGE, broadcastQueue, deadQueue, heldQueue } from "./names.ts";
 
 const log = getLogger(["warren", "broker"]);
@@ -22,10 +23,10 @@ const log = getLogger(["warren", "broker"]);
  */
 export const OWN_QUORUM = { "x-queue-type": "quorum", "x-delivery-limit": 2 ** 31 - 1 };
 
-const OWN_CLASSIC = { "x-queue-type": "classic" };
+export const OWN_CLASSIC = { "x-queue-type": "classic" };
 
 /** Without this, a `max-length` policy makes a queue drop its oldest message. */
-const REFUSE_WHEN_FULL = { "x-overflow": "reject-publish" };
+export const REFUSE_WHEN_FULL = { "x-overflow": "reject-publish" };
 
 /** How long the broker keeps a broadcast queue whose host has gone without deleting it. */
 const BROADCAST_EXPIRY = 10 * 60_000;
@@ -65,16 +66,16 @@ export async function declareTopology(
   topology: Topology,
   others: readonly ExchangeSpec[],
 ): Promise<void> {
-  await declareExchanges(session, topology, others);
+  await declareExchanges(session, topology.bindings, others);
   await declareQueue(session, topology.queue);
   await declareDeadQueue(session, topology);
-  await bind(session, topology);
+  await bind(session, topology.queue.name, topology.bindings);
 }
 
-/** What `others` state of a missing exchange holds where this function states nothing. */
+/** Where `bindings` state nothing of a missing exchange, it is made as `others` state. */
 export async function declareExchanges(
   session: Session,
-  { bindings }: Topology,
+  bindings: Binding[],
   others: readonly ExchangeSpec[],
 ): Promise<void> {
   for (const exchange of new Set(bindings.map(({ exchange }) => exchange))) {
@@ -83,11 +84,11 @@ export async function declareExchanges(
   }
 }
 
-export async function bind(channels: Lender, { queue, bindings }: Topology): Promise<void> {
+export async function bind(channels: Lender, queue: string, bindings: Binding[]): Promise<void> {
   if (bindings.length === 0) return;
   await channels.borrow(async (channel) => {
     for (const { exchange, routingKey, arguments: match } of bindings) {
-      await channel.bindQueue(queue.name, exchange.name, routingKey, match);
+      await channel.bindQueue(queue, exchange.name, routingKey, match);
     }
   });
 }
@@ -119,17 +120,17 @@ export async function declareDeadQueue(session: Session, { queue, dead }: Topolo
   await declareOwnQueue(session, dead, quorum ? OWN_QUORUM : OWN_CLASSIC);
 }
 
-/** One that exists is used as it is, since an earlier release gave it other arguments. */
+/** A queue that exists is used as it is, since an earlier release gave it other arguments. */
 export async function declareOwnQueue(
   session: Session,
   name: string,
   traits: Arguments,
 ): Promise<void> {
   if (await exists(session, name)) return;
-  await create(session, name, queueDeclarer(name), { ...traits, ...REFUSE_WHEN_FULL });
+  await create(session, name, queueNamed(name), { ...traits, ...REFUSE_WHEN_FULL });
 }
 
-/** That of a broadcast goes with its host, as its source does. */
+/** A broadcast's held queue expires without its host, as the broadcast's queue does. */
 export async function declareHeldQueue(session: Session, source: SourceQueue): Promise<void> {
   const expiry = source.name === source.copiesFor ? undefined : source.arguments["x-expires"];
   const traits = statedIn({ ...OWN_QUORUM, "x-expires": expiry });
@@ -150,7 +151,7 @@ export async function deadQueueTypeOf(
   if (!await exists(session, dead)) return undefined;
   // The likeliest answer is asked for, since the broker logs any other as an error.
   const usual = { ...OWN_CLASSIC, ...REFUSE_WHEN_FULL };
-  const { kind } = await compare(session, queueDeclarer(dead), usual);
+  const { kind } = await compare(session, queueNamed(dead), usual);
   return kind === "agrees" ? "classic" : await queueTypeOf(session, { name: dead }) ?? "quorum";
 }
 
@@ -159,16 +160,16 @@ export async function queueTypeOf(
   session: Session,
   { name, type }: Pick<QueueSpec, "name" | "type">,
 ): Promise<QueueType | undefined> {
-  // The question is a declaration, which would create a queue that is missing.
+  // The type is asked by a declaration, which would create a queue that is missing.
   if (type || !await exists(session, name)) return type;
-  const { kind } = await compare(session, queueDeclarer(name), { "x-queue-type": "quorum" });
+  const { kind } = await compare(session, queueNamed(name), { "x-queue-type": "quorum" });
   return kind === "unknown" ? undefined : kind === "agrees" ? "quorum" : "classic";
 }
 
 async function declareQueue(session: Session, queue: QueueSpec): Promise<void> {
   const { name, type, durable } = queue;
   const stated = statedIn({ ...queue.arguments, "x-queue-type": type, durable });
-  const declare = queueDeclarer(name);
+  const declare = queueNamed(name);
   if (!queue.declare && !await exists(session, name)) {
     throw new Error(`the queue "${name}" does not exist, and config.queue.declare is false`);
   }
@@ -184,15 +185,7 @@ async function declareExchange(
     type: namesakes.find(({ type }) => type)?.type ?? "topic",
     durable: namesakes.every(({ durable }) => durable !== false),
   };
-  const declare: Declare = (channel, traits) => {
-    const { type = usual.type, durable = usual.durable, auto_delete, internal, ...others } = traits;
-    return channel.assertExchange(exchange.name, String(type), {
-      durable: !!durable,
-      autoDelete: !!auto_delete,
-      internal: !!internal,
-      arguments: others,
-    });
-  };
+  const declare = exchangeNamed(exchange.name, usual);
   const stated = statedIn({ type: exchange.type, durable: exchange.durable });
   await createOrCompare(session, { exchange: exchange.name }, declare, stated);
 }
@@ -246,11 +239,6 @@ async function createOrCompare(
         "Change config to match, leave that setting out, or use another name",
     );
   }
-}
-
-function queueDeclarer(name: string): Declare {
-  return (channel, { durable = true, auto_delete, ...others }) =>
-    channel.assertQueue(name, { durable: !!durable, autoDelete: !!auto_delete, arguments: others });
 }
 
 function statedIn(traits: Record<string, Arguments[string] | undefined>): Arguments {

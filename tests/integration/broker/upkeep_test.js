@@ -4,18 +4,21 @@
 import assert from "node:assert/strict";
 import { parseAddresses } from "../../../host/broker/connection/address.ts";
 import { Session } from "../../../host/broker/connection/session.ts";
+import { IdleLinks } from "../../../host/broker/topology/keep_alive/idle_links.ts";
 import { KeepAlive } from "../../../host/broker/topology/keep_alive/mod.ts";
-import { freshVhost, privateBroker } from "../../support/broker.js";
+import { brokerMajor, freshVhost, privateBroker } from "../../support/broker.js";
 import { concurrentTests } from "../../support/concurrent_tests.js";
 import { source, times } from "../../support/function_source.js";
 import { startHost } from "../../support/host.js";
 import { peer } from "../../support/peer.js";
 import { project } from "../../support/project.js";
+import { proxy } from "../../support/proxy.js";
 import { scene } from "../../support/scene.js";
 import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 
 const QUORUM = { queue: { type: "quorum" } };
+const QUORUM_QUEUE = { arguments: { "x-queue-type": "quorum" } };
 const FAILS = `() => { throw new Error("No"); }`;
 const LATER = source(`({ to, delay, body }, { publish }) => publish(to, body, { delay })`);
 const TOKEN = { env: { WARREN_TOKEN: "a-token-for-tests" } };
@@ -35,6 +38,17 @@ async function pause(host, name) {
   assert.equal(response.status, 200, await response.text());
 }
 
+/** Resolves when queues that nothing has used since the policy was set have expired. */
+async function outwaitExpiry({ peer, vhost }) {
+  await setPolicy(vhost, { "expires": 20_000 }, ".*");
+  await peer.channel.assertQueue("unused.classic");
+  await peer.channel.assertQueue("unused.quorum", QUORUM_QUEUE);
+  await until(
+    "the unused queues to expire",
+    async () => !(await namesIn(vhost)).some((name) => name.startsWith("unused.")),
+  );
+}
+
 async function underExpires() {
   await using fixture = await scene({
     "functions/later.js": LATER,
@@ -47,8 +61,7 @@ async function underExpires() {
       export default () => {};`,
   }, { start: false });
   const { peer, vhost } = fixture;
-  const quorum = { arguments: { "x-queue-type": "quorum" } };
-  await peer.channel.assertQueue("found", quorum);
+  await peer.channel.assertQueue("found", QUORUM_QUEUE);
   await peer.collect("target");
   await using elsewhere = await project({ "functions/afar.js": LATER });
   await using other = await startHost(elsewhere, vhost.url);
@@ -71,13 +84,7 @@ async function underExpires() {
 
   // A classic queue ignores a policy that has a key for quorum queues.
   await setPolicy(vhost, { "expires": 20_000, "delivery-limit": 1 }, ".*", 1);
-  await setPolicy(vhost, { "expires": 20_000 }, ".*");
-  await peer.channel.assertQueue("unused.classic");
-  await peer.channel.assertQueue("unused.quorum", quorum);
-  await until(
-    "the unused queues to expire",
-    async () => !(await namesIn(vhost)).some((name) => name.startsWith("unused.")),
-  );
+  await outwaitExpiry(fixture);
 
   for (const power of [21, 22, 23]) assert.equal(await peer.depth(`warren.delay.${2 ** power}`), 1);
   assert.equal((await peer.take("warren.due.dead")).text, "stray");
@@ -89,6 +96,84 @@ async function underExpires() {
     }
   }
   assert.deepEqual(host.find({ message: /expiring/ }), []);
+}
+
+/** With a login that has the documented permissions and no more. */
+async function unreadQueues() {
+  await using seen = witness();
+  const ordered = (concurrency) =>
+    seen.source(`{ orderBy: () => "one", timeout: "5m", concurrency: ${concurrency} }`);
+  await using fixture = await scene({
+    "functions/edited.js": ordered(1),
+    "functions/mistaken.js": source(FAILS, QUORUM),
+    "functions/overflows.js": source(FAILS, QUORUM),
+    "functions/theirs.js": source(FAILS),
+  }, { start: false });
+  await using elsewhere = await project({
+    "functions/draining.js": seen.source(`{ timeout: "5m", concurrency: 1 }`),
+  });
+  const { peer, vhost } = fixture;
+  await peer.channel.assertQueue("mistaken", { autoDelete: true });
+  await peer.send("mistaken", "");
+  await peer.channel.assertQueue("theirs", QUORUM_QUEUE);
+  const { url } = await vhost.addUser({
+    configure: "^(warren(\\.|$)|(edited|mistaken|overflows)$)|\\.dead$",
+    write: "^(amq\\.default$|warren\\.)",
+  });
+  const host = await fixture.startHost({ url, ...TOKEN });
+  await using other = await startHost(elsewhere, vhost.url, {
+    env: { WARREN_SHUTDOWN_TIMEOUT: "5m" },
+  });
+  await pause(host, "theirs");
+
+  // One long call keeps each from reading its queue: after an edit, and while its host stops.
+  for (const name of ["edited", "draining"]) {
+    seen.hold(name);
+    for (const id of [name, "next"]) await peer.send(name, { id });
+    await seen.saw(name);
+  }
+  await peer.send("draining.dead", "");
+  fixture.project.write("functions/edited.js", ordered(2));
+  await host.logged({ function: "edited", event: "reloaded" });
+  other.stop();
+  await other.logged({ event: "stopping" });
+
+  await times(300, (n) => peer.send("overflows.dead", n));
+  await setPolicy(vhost, { "max-length": 1 }, "^overflows.dead$", 1);
+  const listed = await fixture.project.run(["dead", "list", "overflows"], {
+    env: { AMQP_URL: url },
+  });
+  assert.equal(listed.code, 0, listed.stderr);
+  assert.ok(await peer.depth("warren.overflow.overflows.dead") > 0);
+
+  await outwaitExpiry(fixture);
+  const kept = [
+    "edited",
+    "draining",
+    "draining.dead",
+    "mistaken",
+    "warren.overflow.overflows.dead",
+  ];
+  const depths = (await vhost.queues()).filter(({ messages }) => messages > 0);
+  assert.deepEqual(kept.filter((queue) => !depths.some(({ name }) => name === queue)), []);
+  await host.logged({ level: "warn", message: /keep theirs from expiring.*queue.type/ });
+  await Promise.all([host.kill(), other.kill()]);
+}
+
+/** Only RabbitMQ 4 is kept alive in AMQP 1.0. */
+async function silentLinks() {
+  if (await brokerMajor() < 4) return;
+  await using vhost = await freshVhost();
+  await using network = await proxy(vhost);
+  const open = ({ url }) => IdleLinks.open(parseAddresses(url)[0]);
+  const [sound, silent] = [await open(vhost), await open(network)];
+  try {
+    network.freeze();
+    await until("the silent connection to end", () => silent.ended);
+    assert.equal(sound.ended, false);
+  } finally {
+    for (const links of [sound, silent]) links.close();
+  }
 }
 
 async function manyQueuesHeld() {
@@ -204,6 +289,48 @@ async function exchangeDeleted() {
   assert.equal(host.find({ event: "rebound" }).length, 2);
 }
 
+async function othersExchangeDeleted() {
+  const file = source("() => 'here'", { exchange: "theirs", routingKey: "key" });
+  await using fixture = await scene({ "functions/bound.js": file }, { start: false });
+  const { channel } = fixture.peer;
+  await channel.assertExchange("theirs", "topic");
+  const others = "^(?!theirs$)";
+  const host = await fixture.startHost(
+    await fixture.vhost.addUser({ configure: others, write: others }),
+  );
+  await channel.deleteExchange("theirs");
+  await host.logged({
+    function: "bound",
+    level: "error",
+    message: /theirs.* was deleted.*REFUSED/,
+  });
+  await channel.assertExchange("theirs", "topic");
+  await host.logged({ function: "bound", event: "rebound", exchange: "theirs" });
+  assert.equal((await fixture.peer.call(["theirs", "key"])).text, "here");
+}
+
+async function broadcastCutShort() {
+  await using seen = witness();
+  const file = (name, broadcast) =>
+    seen.source(`{ exchange: "${name}", concurrency: 1, timeout: "5m", broadcast: ${broadcast} }`);
+  await using fixture = await scene({
+    "functions/slow.js": file("slow", true),
+    "functions/shared.js": file("shared", false),
+  }, { env: { WARREN_SHUTDOWN_TIMEOUT: "100ms" } });
+  const { host, peer } = fixture;
+  for (const name of ["slow", "shared"]) {
+    seen.hold(name);
+    await times(20, () => peer.send([name, name], { id: name }));
+    await seen.saw(name);
+  }
+  fixture.project.write("functions/shared.js", file("shared", true));
+  await host.logged({ function: "shared", event: "left_behind", queue: "shared", count: 19 });
+  await host.stop();
+  // The message that was running counts if it is back in the queue by then.
+  const [{ count }] = host.find({ function: "slow", event: "discarded" });
+  assert.ok(count === 19 || count === 20, `${count}`);
+}
+
 async function broadcastEnds() {
   await using seen = witness();
   const file = (name, broadcast) =>
@@ -246,4 +373,11 @@ concurrentTests({
   "a running host holds up no delay for a queue of its own that is full": relayMeetsFullQueues,
   "a running host binds again to an exchange that was deleted": exchangeDeleted,
   "a running host runs a former broadcast's backlog, and counts what it discards": broadcastEnds,
+  "a running host keeps queues that it cannot read just now, and says which it cannot keep":
+    unreadQueues,
+  "a running host gives up an AMQP 1.0 connection that has gone silent": silentLinks,
+  "a running host logs a deleted exchange that it may not create, and binds once it is back":
+    othersExchangeDeleted,
+  "a running host counts what a new broadcast leaves, and what a cut drain discards":
+    broadcastCutShort,
 });

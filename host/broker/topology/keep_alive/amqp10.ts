@@ -4,9 +4,12 @@ import { Buffer } from "node:buffer";
 
 /** The descriptors of the lists that frames consist of. */
 export const CODE = {
+  /** Stands for a frame with no body. */
+  heartbeat: 0,
   open: 0x10,
   begin: 0x11,
   attach: 0x12,
+  flow: 0x13,
   detach: 0x16,
   close: 0x18,
   source: 0x28,
@@ -48,7 +51,7 @@ export interface Performative {
   bytes: Buffer;
 }
 
-/** Leaves out protocol headers and heartbeats. */
+/** Leaves out protocol headers. */
 export async function* performatives(chunks: AsyncIterable<Buffer>): AsyncGenerator<Performative> {
   let unread = Buffer.alloc(0);
   for await (const chunk of chunks) {
@@ -57,7 +60,8 @@ export async function* performatives(chunks: AsyncIterable<Buffer>): AsyncGenera
       const isHeader = unread.toString("latin1", 0, 4) === "AMQP";
       const size = isHeader ? HEAD : Math.max(HEAD, unread.readUInt32BE());
       if (unread.length < size) break;
-      if (size > HEAD) yield { code: unread[HEAD + 2], bytes: unread.subarray(HEAD + 3, size) };
+      const code = size > HEAD ? unread[HEAD + 2] : CODE.heartbeat;
+      if (!isHeader) yield { code, bytes: unread.subarray(HEAD + 3, size) };
       unread = unread.subarray(size);
     }
   }

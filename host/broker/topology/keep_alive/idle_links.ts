@@ -13,22 +13,26 @@ const { CODE, frame, list, NULL, string, TRUE, uint } = amqp;
 const ANSWER_TIMEOUT = 5000;
 const HEARTBEAT = 4000;
 
+/** The broker may have ended the links of a connection that is silent for this long. */
+const SILENCE = 2.5 * HEARTBEAT;
+
 /** RabbitMQ allows 256 links in a session, and 64 sessions. */
 const LINKS_PER_SESSION = 128;
 
 /**
  * For RabbitMQ 4, where only an AMQP 1.0 link can be without credit. The broker speaks that protocol
- * on the same port. Whatever it sends unasked, as when a queue is deleted, ends the connection.
+ * on the same port. An error that it sends unasked, as when a queue is deleted, ends the connection.
  */
 export class IdleLinks implements IdleConsumers {
   readonly #socket: Socket;
   readonly #ended = new AbortController();
-  readonly #heartbeat = setInterval(() => this.#socket.write(frame(0)), HEARTBEAT);
+  readonly #heartbeat = setInterval(() => this.#beat(), HEARTBEAT);
   /** Those who wait for a frame, each with its code. */
   readonly #answers = new WaitQueue<number, true>();
   /** Each link's queue, by a number that gives its session and its handle. */
   readonly #links: (string | undefined)[] = [];
   #sessions = 0;
+  #heardAt = performance.now();
 
   static async open(address: Address): Promise<IdleLinks> {
     const { external, username, password, vhost } = address;
@@ -36,7 +40,9 @@ export class IdleLinks implements IdleConsumers {
     const login = external
       ? [amqp.symbol("EXTERNAL"), amqp.binary("")]
       : [amqp.symbol("PLAIN"), amqp.binary(`\0${username}\0${password}`)];
-    const open = list(CODE.open, string("warren (keeps queues alive)"), string(`vhost:${vhost}`));
+    // A name, the vhost, the default limits on frames and channels, and how often to hear from it.
+    const name = string("warren (keeps queues alive)");
+    const open = list(CODE.open, name, string(`vhost:${vhost}`), NULL, NULL, uint(HEARTBEAT));
     await links.#ask(amqp.SASL_HEADER, CODE.saslMechanisms);
     await links.#ask(frame(0, list(CODE.saslInit, ...login)), CODE.saslOutcome);
     await links.#ask(Buffer.concat([amqp.AMQP_HEADER, frame(0, open)]), CODE.open);
@@ -96,8 +102,16 @@ export class IdleLinks implements IdleConsumers {
     throw this.#ended.signal.reason;
   }
 
+  #beat(): void {
+    if (performance.now() - this.#heardAt < SILENCE) this.#socket.write(frame(0));
+    else this.#end(new Error("the broker has gone silent in AMQP 1.0"));
+  }
+
   async #read(): Promise<void> {
     for await (const performative of amqp.performatives(this.#socket)) {
+      this.#heardAt = performance.now();
+      // A flow tells of an alarm, or of a queue's single active consumer. Neither ends a link.
+      if (performative.code === CODE.heartbeat || performative.code === CODE.flow) continue;
       const { first } = this.#answers;
       if (first?.item === performative.code) first.resolve(true);
       else this.#end(new Error(amqp.errorIn(performative)));

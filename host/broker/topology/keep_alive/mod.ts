@@ -9,11 +9,17 @@ import type { QueueType } from "../../../api/config.ts";
 import type { Lender } from "../../connection/channel_pool.ts";
 import { replyText } from "../../connection/connect.ts";
 import type { Session } from "../../connection/session.ts";
-import { depthOf } from "../inspect.ts";
+import { exists, presenceOf } from "../inspect.ts";
 import { IdleChannel, type IdleConsumers } from "./idle_consumers.ts";
 import { IdleLinks } from "./idle_links.ts";
 
 const log = getLogger(["warren", "broker"]);
+
+/** Asks the broker for a queue's type. Undefined if the queue is missing or the broker does not tell. */
+type AskType = () => Promise<QueueType | undefined>;
+
+/** Asking for a type can leave an error in the broker's log, so an answer is kept this many ms. */
+const TYPE_KEPT = 3_600_000;
 
 /** Keeps queues from expiring, for as long as one session lasts. */
 export class KeepAlive {
@@ -26,6 +32,7 @@ export class KeepAlive {
   #used = false;
   /** Set when consumers cannot be had at all, so that not every queue tries in the same round. */
   #unavailable?: unknown;
+  readonly #types = new Map<string, { type?: QueueType; at: number }>();
   readonly #reported = new Set<string>();
 
   constructor(session: Session) {
@@ -37,18 +44,28 @@ export class KeepAlive {
    * For a queue of Warren's own. A quorum queue keeps its consumer, because each one that comes and
    * goes adds to a log that the queue cannot shorten while it has a message. False if it is missing.
    */
-  async hold(channels: Lender, queue: string, type: QueueType): Promise<boolean> {
+  async hold(channels: Lender, queue: string, type: QueueType | AskType): Promise<boolean> {
     this.#held.add(queue);
     if (this.#consumers?.has(queue)) return true;
     return await this.#use(channels, queue, type, (consumers) => consumers.add(queue));
   }
 
-  /** For a function's queue, where a consumer that stayed would be in others' way. False if missing. */
-  renew(channels: Lender, queue: string, type: QueueType): Promise<boolean> {
+  /** For a function's queue, where a lasting consumer would be in others' way. False if missing. */
+  renew(channels: Lender, queue: string, type: QueueType | AskType): Promise<boolean> {
     return this.#use(channels, queue, type, async (consumers) => {
       await consumers.add(queue);
       await consumers.remove(queue);
     });
+  }
+
+  /** Calls `ask` only if there is no recent answer. */
+  async typeOf(queue: string, ask: AskType): Promise<QueueType | undefined> {
+    const at = performance.now();
+    const known = this.#types.get(queue);
+    if (known && at - known.at < TYPE_KEPT) return known.type;
+    const type = await ask();
+    if (type || await exists(this.#session, queue)) this.#types.set(queue, { type, at });
+    return type;
   }
 
   /** Ends a round: lets go of the queues that were not held in it. */
@@ -68,19 +85,31 @@ export class KeepAlive {
   async #use(
     channels: Lender,
     queue: string,
-    type: QueueType,
+    known: QueueType | AskType,
     consume: (consumers: IdleConsumers) => Promise<void>,
   ): Promise<boolean> {
-    if (!await depthOf(channels, queue)) return false;
-    // Another broker would ignore the lack of credit, and deliver.
-    if (type === "classic" || !this.#session.isRabbitMq) return true;
+    const presence = await presenceOf(channels, queue);
+    if (presence === "missing") this.#types.delete(queue);
+    // A broker that is not RabbitMQ would ignore the lack of credit, and deliver.
+    if (presence !== "up" || !this.#session.isRabbitMq) return presence !== "missing";
+    const type = typeof known === "string" ? known : await this.typeOf(queue, known);
+    // A consumer that comes and goes would delete a classic queue that is auto-delete.
+    if (!type) {
+      this.#report(queue, `the broker does not tell the type of ${queue}. Set config.queue.type`);
+    }
+    if (type !== "quorum") return true;
     this.#used = true;
     const attempt = async (): Promise<void> => {
       const consumers = await this.#open();
       if (!consumers.has(queue)) await consume(consumers);
     };
     // The first attempt may meet the end that another queue's refusal or deletion has caused.
-    await this.#inTurn(() => attempt().catch(attempt)).catch((error) => this.#report(queue, error));
+    try {
+      await this.#inTurn(() => attempt().catch(attempt));
+    } catch (error) {
+      if (!await exists(channels, queue)) return false;
+      this.#report(queue, replyText(error));
+    }
     return true;
   }
 
@@ -100,8 +129,7 @@ export class KeepAlive {
     return this.#consumers;
   }
 
-  #report(queue: string, error: unknown): void {
-    const cause = replyText(error);
+  #report(queue: string, cause: string): void {
     if (this.#session.signal.aborted || this.#reported.has(cause)) return;
     this.#reported.add(cause);
     log.warn("Cannot keep {queue} from expiring, if a policy says that it does: {cause}", {
