@@ -1,6 +1,6 @@
 // A function's page: what each host reports of the function, and the sum of those reports.
 
-import { ENVELOPES } from "../../message/envelopes/mod.ts";
+import { ENVELOPES } from "../../../message/envelopes/mod.ts";
 import { type Call, type CallReport, newestFirst, reportCall } from "./calls.ts";
 import { configOf, permissionsOf, type Rows } from "./config_rows.ts";
 import { exampleOf } from "./example.ts";
