@@ -65,7 +65,7 @@ export class Endpoint implements Callee {
   /** For `pauseState`. This host takes no messages until `resume`. Calls under way finish. */
   async pause(): Promise<void> {
     this.#intake.reasons.add("paused");
-    for (const pool of this.#pools) pool.recall();
+    for (const pool of this.#pools) pool.withdraw();
     await this.#intake.cancelled();
   }
 
@@ -123,7 +123,7 @@ export class Endpoint implements Callee {
   /** Requeues what has not started. The calls of this host's other functions are still served. */
   async stopConsuming(): Promise<void> {
     this.#intake.stopConsuming();
-    for (const pool of this.#pools) pool.recall(({ nested }) => !nested);
+    for (const pool of this.#pools) pool.withdraw(({ nested }) => !nested);
     await this.#intake.cancelled();
   }
 
@@ -131,7 +131,7 @@ export class Endpoint implements Callee {
   async stop(): Promise<void> {
     this.#stopped.abort();
     this.#intake.stop();
-    for (const pool of this.#pools) pool.recall();
+    for (const pool of this.#pools) pool.withdraw();
     await Promise.all([this.#intake.drain(), this.#duties.stopSchedule()]);
     await Promise.all([this.#duties.stop(), ...[...this.#pools].map((pool) => pool.close())]);
   }

@@ -3,7 +3,7 @@
 
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { redact } from "../log/entry.ts";
+import { redact } from "../log/mask.ts";
 import { utf8 } from "../message/bytes.ts";
 
 /** Of one message. */

@@ -5,9 +5,11 @@ import type { HttpRequest, Message } from "../api/message.ts";
 import { requireDuration } from "../api/units.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
+import { Credentials } from "../log/credentials.ts";
+import { LOG_LEVELS, type LogRecord } from "../log/record.ts";
 import { readable } from "../message/bytes.ts";
-import type { Envelope } from "../message/envelopes/nestjs.ts";
-import { credentialsIn, httpOf, withoutCredentials } from "../message/http.ts";
+import type { OpenedEnvelope } from "../message/envelopes/envelope.ts";
+import { httpOf } from "../message/http.ts";
 import { type Content, type Publication, toMessage } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
 import { checkBodyMode, toPublication } from "../message/outgoing.ts";
@@ -21,31 +23,29 @@ export interface CallEnvironment extends Limits {
   name: string;
   /** Whether anyone waits for the reply to `message`. */
   isRequest(message: Content): boolean;
-  log(level: LogLevel, text: string, fields: Record<string, unknown>, from: CallContext): void;
+  log(record: LogRecord, from: CallContext): void;
   /** Resolves with the reply, and rejects with a `CallError` if none comes in `timeout` ms. */
   call(id: number, request: Publication, timeout: number): Promise<Content>;
-  /** The milliseconds that a call has spent behind others that held the thread. */
-  excused?(id: number): number;
+  /** The milliseconds for which other calls may have blocked this one. They extend its deadline. */
+  stalledFor?(id: number): number;
 }
 
-const LEVELS: LogLevel[] = ["debug", "info", "warn", "error"];
+const CALL_MEMBERS = ["name", "attempt", "signal", "deadline", "log", "publish", "call"] as const;
+const MESSAGE_MEMBERS = ["message", "http", "pattern"] as const;
 
-const SHARED = ["name", "attempt", "signal", "deadline", "log", "publish", "call"] as const;
-const OF_MESSAGE = ["message", "http", "pattern"] as const;
-
-/** Whether each member of `ctx` is enumerable. In a batch, those that only throw advice are not. */
-const MEMBERS = new Map([...SHARED, ...OF_MESSAGE].map((name) => [name, true]));
+/** Whether each member of `ctx` is enumerable. In a batch, those that throw when read are not. */
+const MEMBERS = new Map([...CALL_MEMBERS, ...MESSAGE_MEMBERS].map((name) => [name, true]));
 const BATCH_MEMBERS = new Map<keyof CallContext, boolean>([
   ...MEMBERS,
-  ...OF_MESSAGE.map((name) => [name, false] as const),
+  ...MESSAGE_MEMBERS.map((name) => [name, false] as const),
   ["items", true],
 ]);
 
 /** The state of one call. Its getters are the members of `ctx`, and its methods are the runtime's. */
 export class CallContext implements Context {
   /** With `config.envelope`, once the input has been decoded. */
-  envelope?: Envelope;
-  /** In a batch, the `ctx` of each message that has a good input. */
+  envelope?: OpenedEnvelope;
+  /** In a batch, the `ctx` of each message that has a valid input. */
   items?: Context[];
   readonly #id: number;
   readonly #task: Task;
@@ -55,7 +55,7 @@ export class CallContext implements Context {
   #closed = false;
   #controller?: AbortController;
   #message?: Message;
-  #credentials?: string[];
+  #credentials?: Credentials;
 
   constructor(id: number, task: Task, environment: CallEnvironment) {
     this.#id = id;
@@ -86,7 +86,7 @@ export class CallContext implements Context {
     this.#closed = true;
   }
 
-  /** What ties a log record to its call. */
+  /** The fields that identify this call in a log record. */
   logFields(): Record<string, unknown> {
     const { attempt, message: { properties }, trace, items } = this.#task;
     if (items) return { batch: items.length };
@@ -110,11 +110,7 @@ export class CallContext implements Context {
 
   /** `text` without the credentials that came in the call's HTTP headers. */
   mask(text: string): string {
-    const { items = [this.#task] } = this.#task;
-    this.#credentials ??= items.flatMap(({ message }) => credentialsIn(message))
-      // In JSON, a credential's quotes and backslashes are escaped.
-      .flatMap((one) => [...new Set([JSON.stringify(one).slice(1, -1), one])]);
-    return withoutCredentials(text, this.#credentials);
+    return (this.#credentials ??= new Credentials().add(this.#task)).mask(text);
   }
 
   maskFailure(failure: Failure): Failure {
@@ -135,8 +131,8 @@ export class CallContext implements Context {
   }
 
   get deadline(): number {
-    const { timeout, excused } = this.#environment;
-    const own = this.#started + timeout + (excused?.(this.#id) ?? 0);
+    const { timeout, stalledFor } = this.#environment;
+    const own = this.#started + timeout + (stalledFor?.(this.#id) ?? 0);
     return Math.min(own, this.#task.deadline ?? Infinity);
   }
 
@@ -156,9 +152,9 @@ export class CallContext implements Context {
   }
 
   get log(): Log {
-    const writer = (level: LogLevel): Log[LogLevel] => (text, fields) =>
-      this.#environment.log(level, text, fields ?? {}, this);
-    return Object.fromEntries(LEVELS.map((level) => [level, writer(level)])) as Log;
+    const writer = (level: LogLevel): Log[LogLevel] => (message, fields) =>
+      this.#environment.log({ level, message, fields: fields ?? {} }, this);
+    return Object.fromEntries(LOG_LEVELS.map((level) => [level, writer(level)])) as Log;
   }
 
   get publish(): Context["publish"] {

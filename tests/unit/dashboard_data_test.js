@@ -8,12 +8,21 @@ import { History, ratesOf } from "../../host/web/admin/history.ts";
 import { LogBuffer } from "../../host/web/admin/log_buffer.ts";
 import { treeOf } from "../../host/web/admin/views/trace.ts";
 
+const record = ({ level, message, ...fields }, byFunction) => ({
+  level,
+  message,
+  fields,
+  byFunction,
+});
+
 Deno.test("the log that is kept for the page is bounded", () => {
   const buffer = new LogBuffer();
   for (let n = 0; n < 2000; n++) {
-    buffer.add({ level: "info", function: "short", message: `<${n}>` }, true);
-    buffer.add({ level: "info", function: "long", message: "x".repeat(10_000), n }, true);
-    buffer.add({ level: "error", function: "long", message: "x".repeat(10_000), code: "x" }, false);
+    buffer.add(record({ level: "info", function: "short", message: `<${n}>` }, true));
+    buffer.add(record({ level: "info", function: "long", message: "x".repeat(10_000), n }, true));
+    buffer.add(
+      record({ level: "error", function: "long", message: "x".repeat(10_000), code: "x" }, false),
+    );
   }
   const short = (text) => buffer.search({ name: "short", text }).map(({ message }) => message);
   assert.deepEqual(short().slice(199), ["<1999>"]);
@@ -27,13 +36,15 @@ Deno.test("the log that is kept for the page is bounded", () => {
 Deno.test("a failure keeps its lines, whether they come before its record or after", () => {
   const buffer = new LogBuffer();
   const line = (message, spanId, level = "info") =>
-    buffer.add({ level, function: "job", message, spanId }, true);
+    buffer.add(record({ level, function: "job", message, spanId }, true));
   const others = (count) => Array.from({ length: count }, (_, n) => line("noise", `${n}`, "error"));
   line("before", "failing");
   others(600);
   buffer.add(
-    { level: "warn", function: "job", message: "failed", code: "x", spanId: "failing" },
-    false,
+    record(
+      { level: "warn", function: "job", message: "failed", code: "x", spanId: "failing" },
+      false,
+    ),
   );
   line("after", "failing");
   others(5000);

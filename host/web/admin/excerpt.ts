@@ -1,4 +1,4 @@
-import { redact } from "../../log/entry.ts";
+import { redact } from "../../log/mask.ts";
 
 /** Text as the page may show it: without passwords, and of a bounded length. */
 export function excerpt(text: string, maxLength: number = 2000): string {

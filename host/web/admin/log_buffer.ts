@@ -2,7 +2,7 @@
 // outlive the others, so that a busy function does not push out what explains its rare failure.
 
 import type { LogLevel } from "../../api/context.ts";
-import type { Entry } from "../../log/entry.ts";
+import { formatFields, LOG_LEVELS, type StampedRecord } from "../../log/record.ts";
 import { excerpt } from "./excerpt.ts";
 
 /** A search gives the newest lines of each kind, recent or of failures, within these limits. */
@@ -10,8 +10,6 @@ export const PAGE: Limits = { lines: 200, characters: 48_000 };
 /** A call's first line must still be here when the call times out. */
 const RECENT: Limits = { lines: 1000, characters: 256_000 };
 const MAX_FAILED_SPANS = 200;
-
-export const LEVELS = ["debug", "info", "warn", "error"] as const;
 
 /** The host's own records repeat their other fields in the message. */
 const HOST_FIELDS = ["id", "messageId"];
@@ -110,11 +108,10 @@ export class LogBuffer {
   readonly #logs = new Map<string, FunctionLog>();
   #serial = 0;
 
-  add(entry: Entry, byFunction: boolean): void {
-    const { time, level, message, function: name = "", stack, traceId, spanId, ...rest } = entry;
-    const fields = Object.entries(rest)
-      .filter(([key, value]) => value !== undefined && (byFunction || HOST_FIELDS.includes(key)))
-      .map(([key, value]) => `${key}=${typeof value === "string" ? value : JSON.stringify(value)}`);
+  add({ time, level, message, fields: all, byFunction }: StampedRecord): void {
+    const { function: about = "", stack, traceId, spanId, ...rest } = all;
+    const name = String(about);
+    const fields = formatFields(rest, (key) => byFunction || HOST_FIELDS.includes(key));
     const line: Line = {
       serial: ++this.#serial,
       time,
@@ -135,7 +132,7 @@ export class LogBuffer {
   search({ name, text = "", level = "debug" }: LogQuery): Line[] {
     const sought = text.trim().toLowerCase();
     return this.#logs.get(name)?.search((line) =>
-      LEVELS.indexOf(line.level) >= LEVELS.indexOf(level) &&
+      LOG_LEVELS.indexOf(line.level) >= LOG_LEVELS.indexOf(level) &&
       [line.message, line.fields, line.stack, line.traceId, line.spanId]
         .some((part) => part?.toLowerCase().includes(sought))
     ) ?? [];

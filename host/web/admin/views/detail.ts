@@ -1,5 +1,6 @@
 // A function's page: what each host reports of the function, and the sum of those reports.
 
+import { ENVELOPES } from "../../../message/envelopes/mod.ts";
 import { type Call, type CallReport, newestFirst, reportCall } from "./calls.ts";
 import { configOf, permissionsOf, type Rows } from "./config_rows.ts";
 import { exampleOf } from "./example.ts";
@@ -35,8 +36,8 @@ export function reportDetail({ host, history }: Sources, name: string): DetailRe
   if (!serving) return null;
   const { definition: { settings, schemas, program }, endpoint: { stats } } = serving;
   const data = schemas.input && exampleOf(schemas.input);
-  const example = settings.envelope === "nestjs"
-    ? { pattern: settings.name, data: data ?? {}, id: "1" }
+  const example = settings.envelope
+    ? ENVELOPES[settings.envelope].example(settings.name, data)
     : data;
   return {
     series: history.periods(stats, STEPS / 2, 2),
