@@ -2,9 +2,9 @@
 // it as the log is masked.
 
 import { z } from "zod";
+import { LOG_LEVELS } from "../../log/record.ts";
 import { reportAddress } from "./views/address.ts";
 import { reportDetail } from "./views/detail.ts";
-import { LEVELS } from "./log_buffer.ts";
 import { reportHost } from "./views/host_report.ts";
 import { reportRoutes } from "./views/routing.ts";
 import { type Gathered, type Sources, TOPIC } from "./sources.ts";
@@ -17,7 +17,7 @@ export const idSchema = text.min(1, "an id");
 export const logQuerySchema = z.object({
   name: text.default(""),
   text: text.optional(),
-  level: z.enum(LEVELS, LEVELS.join(", ")).optional(),
+  level: z.enum(LOG_LEVELS, LOG_LEVELS.join(", ")).optional(),
 });
 
 const callQuerySchema = z.object({ ids: z.array(text).max(1000) });
