@@ -85,8 +85,11 @@ export async function serve(
   const launcher = new Launcher();
   const store = new StoreSession(settings.store, name);
   const host = { name, broker, launcher, store, caller: new Caller(broker), showErrors: dev };
-  const registry = new Registry(host, project);
-  const fleet = new Fleet(host, registry.deployments);
+  const registry = new Registry({
+    ...host,
+    releaseBindings: (replaced) => fleet.bindings.replaced(replaced),
+  }, project);
+  const fleet: Fleet = new Fleet(host, registry.deployments, project.root);
   let phase: Phase = "starting";
   // The admin port opens before the broker is connected, so that probes are answered meanwhile.
   await using admin = await startAdmin({
@@ -112,7 +115,7 @@ export async function serve(
     const started = Promise.all([registry.start(watch), relay.started, joined]);
     await Promise.race([started, whenAborted(stop)]);
     if (!stop.aborted) {
-      await gateway.follow(registry);
+      await Promise.all([gateway.follow(registry), fleet.bindings.start()]);
       phase = "running";
       announce(registry);
       if (onReady) await flushLog();

@@ -28,6 +28,8 @@ export interface Host {
   resolve(target: Target): Promise<Target>;
   /** What the project's functions state of the exchanges that they bind on. */
   exchanges(): ExchangeSpec[];
+  /** For a version that has been replaced: has those of its bindings removed that no host names. */
+  releaseBindings(replaced: Settings): Promise<void>;
 }
 
 /** A function, as the others on its host see it. */

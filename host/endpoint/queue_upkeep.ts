@@ -55,12 +55,16 @@ export class QueueUpkeep {
       this.#former.set(queue.name, queue.type!);
     }
     for (const name of queuesOf(this.#current().topology)) this.#former.delete(name);
+    // A consumer that is only closing would pass for someone else's, and keep the bindings.
+    await this.#intake.cancelled();
+    // A broadcast's queue is this host's alone. On any other, another host may need a binding.
     await this.bindings.inTurn(() =>
-      unbindRemoved(session, before.topology, this.#current().topology)
+      broadcast
+        ? unbindRemoved(session, before.topology, this.#current().topology)
+        : before.host.releaseBindings(before.settings)
     );
     // If this fails, the next round of `moveLeftovers` goes on with it.
-    this.#intake.cancelled().then(async () => {
-      await this.#emptyFormer(session);
+    this.#emptyFormer(session).then(async () => {
       if (!broadcast) await this.#warnOfBacklog(session, queue.name);
     }).catch(() => {});
   }

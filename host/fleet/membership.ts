@@ -44,6 +44,11 @@ export class Membership {
     return this.#open?.queue;
   }
 
+  /** Whether its own heartbeats come back, as they do not under an alarm or from a frozen broker. */
+  get hearsItself(): boolean {
+    return performance.now() - (this.#open?.echoed ?? -Infinity) < HEARTBEAT + 3 * GLANCE;
+  }
+
   /** Resolves when the first attempt has succeeded or failed. */
   join(): Promise<void> {
     this.#stayJoined().catch(this.#started.resolve);

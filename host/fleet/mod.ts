@@ -13,6 +13,8 @@ import type { HostQueue } from "../broker/fleet/host_queue.ts";
 import type { Host } from "../dispatch/version.ts";
 import type { Endpoint } from "../endpoint/endpoint.ts";
 import type { Deployment } from "../registry/deployment.ts";
+import { CLAIMS, claimsSchema } from "./bindings/claims.ts";
+import { BindingCleaner } from "./bindings/mod.ts";
 import { countDelayed, knownWaits } from "./delayed.ts";
 import { Membership } from "./membership.ts";
 import { changePause, noticeSchema, PAUSE_NOTICE, PauseFollower, ROUND } from "./pauses.ts";
@@ -24,10 +26,17 @@ import {
   isSameProject,
   type Message,
   type MessageOf,
-  queueId,
   SAMPLE,
+  shortId,
 } from "./protocol.ts";
-import { type Answer, Asker, checked, type Handler, Responder } from "./questions.ts";
+import {
+  type Answer,
+  Asker,
+  checked,
+  type Handler,
+  type Question,
+  Responder,
+} from "./questions.ts";
 import {
   functionReportOf,
   type FunctionView,
@@ -45,6 +54,7 @@ const TIMEOUT = 1500;
 const FRESH = 1000;
 
 export class Fleet {
+  readonly bindings: BindingCleaner;
   readonly #name: string;
   readonly #broker: Broker;
   readonly #deployments: ReadonlyMap<string, Deployment>;
@@ -58,7 +68,12 @@ export class Fleet {
   #login = "";
   #delayed?: { at: number; count: Promise<number> };
 
-  constructor(host: Pick<Host, "name" | "broker">, deployments: ReadonlyMap<string, Deployment>) {
+  /** `root` is the project's folder. */
+  constructor(
+    host: Pick<Host, "name" | "broker">,
+    deployments: ReadonlyMap<string, Deployment>,
+    root: string,
+  ) {
     this.#name = host.name;
     this.#broker = host.broker;
     this.#deployments = deployments;
@@ -66,8 +81,23 @@ export class Fleet {
     this.#membership = new Membership(host.broker, {
       heartbeat: (session) => this.#heartbeat(session),
       receive: (...message) => this.#receive(...message),
-      rejoined: () => this.#pauses.distrust(),
+      rejoined: () => {
+        this.#pauses.distrust();
+        this.bindings.rejoined();
+      },
     });
+    this.bindings = new BindingCleaner({
+      ...{ name: host.name, broker: host.broker, root, deployments },
+      peers: () => this.#presence.peers(),
+      ask: (input) =>
+        this.#ask(this.#presence.peers(), {
+          topic: CLAIMS,
+          input,
+          schema: claimsSchema,
+          timeout: TIMEOUT,
+        }),
+    });
+    this.answer(CLAIMS, (inquiry) => this.bindings.claims(inquiry));
     this.answer(REPORT, () => this.#report());
     this.answer(
       PAUSE_NOTICE,
@@ -77,14 +107,15 @@ export class Fleet {
 
   /** Resolves when the first attempt to reach the others has succeeded or failed. */
   join(): Promise<void> {
-    this.#followPauses();
+    this.#makeRounds();
     return this.#membership.join();
   }
 
   /** Tells the others, so that they do not show this host as gone. */
-  leave(): Promise<void> {
+  async leave(): Promise<void> {
     this.#left.abort();
-    return this.#membership.leave(this.#name);
+    await this.bindings.stop();
+    await this.#membership.leave(this.#name);
   }
 
   /** This host, and then the others of its project by name. It asks no one. */
@@ -111,15 +142,7 @@ export class Fleet {
     schema: z.ZodType<Value>,
     timeout: number = TIMEOUT,
   ): Promise<Answer<Value>[]> {
-    const { queue } = this.#membership;
-    const own = this.#responder.answer({ id: 0, topic, input })
-      .then((bytes) => checked(decode(bytes) as MessageOf<"answer">, schema));
-    const others = this.#peers().filter(({ gone }) => !gone).map(({ name: host, queue: to }) =>
-      queue
-        ? this.#asker.askOne(queue, { host, queue: to }, { topic, input, schema, timeout })
-        : { host, error: "This host cannot reach it" }
-    );
-    return Promise.all([own, ...others]);
+    return this.#ask(this.#peers(), { topic, input, schema, timeout });
   }
 
   /** Asks each host for the state and the code of each of its functions. */
@@ -151,6 +174,19 @@ export class Fleet {
       .catch(() => undefined);
   }
 
+  #ask<Value>(peers: readonly Peer[], question: Question<Value>): Promise<Answer<Value>[]> {
+    const { queue } = this.#membership;
+    const { topic, input, schema } = question;
+    const own = this.#responder.answer({ id: 0, topic, input })
+      .then((bytes) => checked(decode(bytes) as MessageOf<"answer">, schema));
+    const others = peers.filter(({ gone }) => !gone).map(({ name: host, queue: to }) =>
+      queue
+        ? this.#asker.askOne(queue, { host, queue: to }, question)
+        : { host, error: "This host cannot reach it" }
+    );
+    return Promise.all([own, ...others]);
+  }
+
   async #setPaused(name: string, paused: boolean): Promise<void> {
     const session = this.#session();
     const own = this.#deployments.get(name)?.serving?.definition.settings.queue.name;
@@ -159,24 +195,27 @@ export class Fleet {
       throw new Refusal("bad_input", `No host has loaded a function "${name}"`);
     }
     const notice = await changePause(session, this.#membership.queue, queues, paused);
-    await this.ask(notice.topic, notice.input, notice.schema, notice.timeout);
+    await this.#ask(this.#presence.peers(), notice);
   }
 
-  async #followPauses(): Promise<void> {
+  async #makeRounds(): Promise<void> {
     const { signal } = this.#left;
     for (; !signal.aborted; await sleep(ROUND, signal)) {
+      if (!this.#membership.hearsItself) this.#presence.excuse();
       const session = this.#broker.current;
       if (!session) continue;
       const hearing = session.blocked ? "alarm" : this.#membership.queue ? "notices" : "no_queue";
-      await this.#pauses.round(session, hearing);
+      this.#pauses.round(session, hearing);
     }
   }
 
   #receive(message: Message, from: string, queue: HostQueue): void {
     if (message.kind === "answer") this.#asker.receive(message);
     else if (message.kind === "question") this.#responder.receive(queue, message, from);
-    else if (message.kind === "goodbye") this.#presence.forget(message.name);
-    else if (message.name !== this.#name) this.#hear(message, from, queue);
+    else if (message.kind === "goodbye") {
+      this.#presence.forget(message.name);
+      this.bindings.hostLeft(message.name);
+    } else if (message.name !== this.#name) this.#hear(message, from, queue);
   }
 
   #hear(heartbeat: Heartbeat, from: string, queue: HostQueue): void {
@@ -227,7 +266,7 @@ export class Fleet {
     for (const { serving } of this.#deployments.values()) {
       if (!serving) continue;
       const { queue } = serving.endpoint.version.settings;
-      if (!this.#ids.has(queue)) this.#ids.set(queue, queueId(queue.name));
+      if (!this.#ids.has(queue)) this.#ids.set(queue, shortId(queue.name));
       endpoints.set(this.#ids.get(queue)!, serving.endpoint);
     }
     return endpoints;

@@ -7,7 +7,7 @@ import type { Session } from "../broker/connection/session.ts";
 import type { HostQueue } from "../broker/fleet/host_queue.ts";
 import { setPaused } from "../broker/fleet/pause_marker.ts";
 import type { Endpoint } from "../endpoint/endpoint.ts";
-import { encode, queueId } from "./protocol.ts";
+import { encode, shortId } from "./protocol.ts";
 import type { Question } from "./questions.ts";
 
 /** The notice is a question, so that whoever sends it learns when a host has acted. */
@@ -18,10 +18,13 @@ export const noticeSchema = z.array(z.string().max(64)).max(100);
 export const ROUND = 2000;
 const FOLLOW_UP = 3 * ROUND;
 
+/** How many paused functions a round looks at, in case the notice of a resume was lost. */
+const RECHECKED = 8;
+
 /** Whether a host gets notices, or why not: an alarm blocks them, or it has no queue for them. */
 export type Hearing = "notices" | "alarm" | "no_queue";
 
-/** How long a reading of "not paused" is relied on, in milliseconds. */
+/** How long a reading is relied on at most, in milliseconds. */
 const TRUSTED: Record<Hearing, number> = { notices: 3_600_000, alarm: 8000, no_queue: 28_000 };
 
 /** Changes the markers. Resolves with the notice to send next. */
@@ -31,7 +34,7 @@ export async function changePause(
   queues: readonly string[],
   paused: boolean,
 ): Promise<Question<unknown>> {
-  const notice = { topic: PAUSE_NOTICE, input: queues.map(queueId) };
+  const notice = { topic: PAUSE_NOTICE, input: queues.map(shortId) };
   // Hosts go on reading for a while after a notice. So this one serves if the next is never sent.
   if (via && !session.blocked) {
     const sent = via.send(encode({ kind: "question", id: -1, ...notice })).catch(() => {});
@@ -46,6 +49,7 @@ export class PauseFollower {
   readonly #endpoints: () => Map<string, Endpoint>;
   readonly #followUntil = new WeakMap<Endpoint, number>();
   #deafUntil = 0;
+  #round?: Promise<unknown>;
 
   /** `endpoints` gives them by the ids of their queues. */
   constructor(endpoints: () => Map<string, Endpoint>) {
@@ -75,15 +79,19 @@ export class PauseFollower {
   }
 
   /** Reading a marker that exists leaves nothing in the broker's log, so each round does that. */
-  async round(session: Session, hearing: Hearing): Promise<void> {
+  round(session: Session, hearing: Hearing): void {
     const now = performance.now();
     if (hearing !== "notices") this.distrust();
     const oldest = Math.max(now - TRUSTED[hearing], hearing === "notices" ? this.#deafUntil : 0);
-    await Promise.allSettled([...this.#endpoints().values()].map((endpoint) => {
+    const endpoints = [...this.#endpoints().values()];
+    const rechecked = endpoints.filter(({ pauseState }) => pauseState.paused)
+      .sort((a, b) => a.pauseState.readAt - b.pauseState.readAt).slice(0, RECHECKED);
+    // A round that the broker has not answered yet is not joined by another.
+    this.#round ??= Promise.allSettled(endpoints.map((endpoint) => {
       const { pauseState } = endpoint;
-      const followed = pauseState.paused || now < (this.#followUntil.get(endpoint) ?? 0);
-      const due = followed || pauseState.readAt < oldest;
+      const followed = now < (this.#followUntil.get(endpoint) ?? 0);
+      const due = followed || rechecked.includes(endpoint) || pauseState.readAt < oldest;
       return pauseState.learn(session) ?? (due && pauseState.refresh(session));
-    }));
+    })).then(() => this.#round = undefined);
   }
 }

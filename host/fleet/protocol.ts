@@ -69,9 +69,9 @@ export function decode(bytes: Uint8Array): Message | undefined {
   }
 }
 
-/** A short stand-in for a queue's name. */
-export function queueId(queue: string): string {
-  return createHash("sha256").update(queue).digest("base64url").slice(0, 8);
+/** A short stand-in for a long text, such as a queue's name. */
+export function shortId(text: string): string {
+  return createHash("sha256").update(text).digest("base64url").slice(0, 8);
 }
 
 /** Projects may share a vhost. The hosts of one have the same login, or a queue in common. */

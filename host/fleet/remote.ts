@@ -1,5 +1,6 @@
 // The hosts as a command sees them. It has heard no heartbeats, so it asks the whole vhost.
 
+import { replyText } from "../broker/connection/connect.ts";
 import type { Session } from "../broker/connection/session.ts";
 import { senderOf } from "../broker/delay/delay.ts";
 import { HostQueue } from "../broker/fleet/host_queue.ts";
@@ -21,6 +22,8 @@ export class RemoteFleet {
     const queue = await HostQueue.open(session, false, (body) => {
       const message = decode(body);
       if (message?.kind === "answer") asker.receive(message);
+    }).catch((error) => {
+      throw new Error(`Cannot reach the hosts: ${replyText(error)}`);
     });
     return new RemoteFleet(queue, asker);
   }

@@ -6,7 +6,7 @@ import { Fleet } from "../../host/fleet/mod.ts";
 export async function observer(url, name = "observer") {
   const broker = new Broker(url, name);
   await broker.open(false);
-  const fleet = new Fleet({ name, broker }, new Map());
+  const fleet = new Fleet({ name, broker }, new Map(), "");
   await fleet.join();
   return {
     fleet,

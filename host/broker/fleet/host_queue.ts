@@ -6,6 +6,7 @@ import { readable } from "../../message/bytes.ts";
 import { listen } from "../amqp/wire.ts";
 import { closeChannel } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
+import { declareExclusiveQueue } from "../topology/declare.ts";
 import { FLEET_EXCHANGE, hostQueue } from "../topology/names.ts";
 
 /** A host that is frozen must not fill the broker. */
@@ -36,8 +37,7 @@ export class HostQueue {
     });
     try {
       await channel.assertExchange(FLEET_EXCHANGE, "fanout", { durable: true });
-      const traits = { exclusive: true, autoDelete: true, durable: false, arguments: BOUNDS };
-      await channel.assertQueue(queue.name, traits);
+      await declareExclusiveQueue(channel, queue.name, BOUNDS);
       await channel.consume(queue.name, () => queue.close(), { noAck: true });
       if (subscribes) await channel.bindQueue(queue.name, FLEET_EXCHANGE, "");
       return queue;

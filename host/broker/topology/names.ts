@@ -58,6 +58,9 @@ export function targetOf({ queue, broadcast }: Pick<Settings, "queue" | "broadca
 /** Fanout. Every host binds its `hostQueue` here. */
 export const FLEET_EXCHANGE = "warren.fleet";
 
+/** Holds the record of the bindings that hosts have made. */
+export const BINDINGS_QUEUE = "warren.bindings";
+
 /** See fleet/host_queue.ts. */
 export function hostQueue(id: string): string {
   return `warren.host.${id}`;

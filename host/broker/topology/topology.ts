@@ -105,12 +105,13 @@ export async function unbindRemoved(
   };
   const kept = new Set(after.bindings.map((binding) => identify(after, binding)));
   for (const binding of before.bindings) {
-    if (kept.has(identify(before, binding))) continue;
-    const { exchange, routingKey, arguments: match } = binding;
-    await session.borrow((channel) =>
-      channel.unbindQueue(before.queue.name, exchange.name, routingKey, match)
-    );
+    if (!kept.has(identify(before, binding))) await unbind(session, before.queue.name, binding);
   }
+}
+
+export async function unbind(channels: Lender, queue: string, binding: Binding): Promise<void> {
+  const { exchange, routingKey, arguments: match } = binding;
+  await channels.borrow((channel) => channel.unbindQueue(queue, exchange.name, routingKey, match));
 }
 
 /** A missing dead-letter queue is created as a quorum queue if its source is one. */

@@ -3,12 +3,13 @@ import { setPaused } from "../../../host/broker/fleet/pause_marker.ts";
 import { cluster } from "../../support/cluster.js";
 import { consumersOf, CONTROLLED, tell } from "../../support/controls.js";
 import { observer, statusOf, succeed } from "../../support/fleet.js";
-import { source, times, together } from "../../support/function_source.js";
+import { source, times } from "../../support/function_source.js";
 import { startHost } from "../../support/host.js";
 import { peer } from "../../support/peer.js";
 import { project } from "../../support/project.js";
 import { proxy } from "../../support/proxy.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 const logs = (config) => source("(_, { log }) => void log.info('ran')", config);
@@ -17,86 +18,91 @@ const runsOn = (hosts, name) =>
 const all = (watcher, name, ...states) =>
   until(`${name} to be ${states}`, async () => `${await watcher.states(name)}` === `${states}`);
 
-Deno.test("a pause with two hosts", async (t) => {
-  const names = ["plain", "raced", "lost", "moved", "offline"];
-  const files = Object.fromEntries(names.map((name) => [`functions/${name}.js`, logs()]));
-  await using it = await scene({
-    ...files,
-    "functions/caller.js": source("(_, { call }) => call('offline', 1, { timeout: '1s' })"),
-  }, { env: CONTROLLED });
-  const { peer, project, vhost } = it;
-  await using network = await proxy(vhost);
-  const hosts = [it.host, await it.startHost({ url: network.url, env: CONTROLLED })];
-  await using watcher = await observer(vhost.url);
-  const warren = (...args) => succeed(project, vhost.url, ...args);
+const NAMES = ["plain", "raced", "lost", "moved", "offline"];
 
-  await together(t, {
-    async "stops both before the command ends"() {
-      assert.equal(await warren("pause", "plain"), "Paused plain on 2 hosts.\n");
-      await times(50, () => peer.send("plain"));
-      const { functions } = await statusOf(project, vhost.url);
-      const { state, waiting } = functions.find(({ name }) => name === "plain");
-      assert.deepEqual([state, waiting, runsOn(hosts, "plain")], ["paused", 50, 0]);
-      await tell(hosts[1], "resume", "plain");
-      await until("the backlog to run", () => runsOn(hosts, "plain") === 50);
-      await consumersOf(peer, "plain", 2);
-    },
+const twoHosts = shared(async (use) => {
+  const fixture = use(
+    await scene({
+      ...Object.fromEntries(NAMES.map((name) => [`functions/${name}.js`, logs()])),
+      "functions/caller.js": source("(_, { call }) => call('offline', 1, { timeout: '1s' })"),
+    }, { env: CONTROLLED }),
+  );
+  const network = use(await proxy(fixture.vhost));
+  const hosts = [fixture.host, await fixture.startHost({ url: network.url, env: CONTROLLED })];
+  return { ...fixture, network, hosts, watcher: use(await observer(fixture.vhost.url)) };
+});
 
-    async "ends the same on both when it races with a resume"() {
-      for (let round = 0; round < 10; round++) {
-        await Promise.all([
-          tell(hosts[round % 2], "pause", "raced"),
-          tell(hosts[1 - round % 2], "resume", "raced"),
-        ]);
-        const paused = (await watcher.states("raced")).filter((state) => state === "paused");
-        assert.notEqual(paused.length, 1);
-      }
-    },
+Deno.test("a pause has stopped both hosts when the command ends", async () => {
+  const { peer, project, vhost, hosts } = await twoHosts();
+  assert.equal(await succeed(project, vhost.url, "pause", "plain"), "Paused plain on 2 hosts.\n");
+  await times(50, () => peer.send("plain"));
+  const { functions } = await statusOf(project, vhost.url);
+  const { state, waiting } = functions.find(({ name }) => name === "plain");
+  assert.deepEqual([state, waiting, runsOn(hosts, "plain")], ["paused", 50, 0]);
+  await tell(hosts[1], "resume", "plain");
+  await until("the backlog to run", () => runsOn(hosts, "plain") === 50);
+  await consumersOf(peer, "plain", 2);
+});
 
-    async "reaches a host that has missed its notice"() {
-      const session = await watcher.broker.session();
-      await setPaused(session, "lost", true);
-      // Only the host that loads the file anew reads the marker. The other hears it from that one.
-      const third = await it.startHost();
-      await all(watcher, "lost", "paused", "paused", "paused");
-      await third.stop();
-      await setPaused(session, "lost", false);
-      await all(watcher, "lost", "serving", "serving");
-    },
+Deno.test("a pause and a resume that race end the same on both hosts", async () => {
+  const { hosts, watcher } = await twoHosts();
+  for (let round = 0; round < 10; round++) {
+    await Promise.all([
+      tell(hosts[round % 2], "pause", "raced"),
+      tell(hosts[1 - round % 2], "resume", "raced"),
+    ]);
+    const paused = (await watcher.states("raced")).filter((state) => state === "paused");
+    assert.notEqual(paused.length, 1);
+  }
+});
 
-    async "refuses a name that is nothing"() {
-      const { code, stderr } = await it.warren("pause", "plian");
-      assert.deepEqual([code, /Did you mean "plain"/.test(stderr)], [1, true]);
-    },
+Deno.test("a pause and a resume reach hosts that have missed their notices", async () => {
+  const { watcher, vhost } = await twoHosts();
+  const session = await watcher.broker.session();
+  await setPaused(session, "lost", true);
+  // Only a host that starts now reads the marker. The others hear of it from that one.
+  await using files = await project({ "functions/lost.js": logs() });
+  await using third = await startHost(files, vhost.url);
+  await all(watcher, "lost", "paused", "paused", "paused");
+  await third.stop();
+  await setPaused(session, "lost", false);
+  await all(watcher, "lost", "serving", "serving");
+});
+
+Deno.test("pause refuses a name that is no function and no queue", async () => {
+  const { code, stderr } = await (await twoHosts()).warren("pause", "plian");
+  assert.deepEqual([code, /Did you mean "plain"/.test(stderr)], [1, true]);
+});
+
+Deno.test("a pause outlives the file, and follows an edit to another queue", async () => {
+  const { peer, project, vhost, hosts, watcher } = await twoHosts();
+  await tell(hosts[0], "pause", "moved");
+  await peer.send("moved");
+  project.remove("functions/moved.js");
+  await all(watcher, "moved");
+  project.write("functions/moved.js", logs());
+  await all(watcher, "moved", "paused", "paused");
+  project.write("functions/moved.js", logs({ queue: "elsewhere" }));
+  await until("the pause of the new queue", async () => {
+    const exchanges = await vhost.api("GET", `/exchanges/${vhost.name}?disable_stats=true`);
+    return exchanges.some(({ name }) => name === "warren.paused.elsewhere");
   });
+  assert.deepEqual(await watcher.states("moved"), ["paused", "paused"]);
+  assert.deepEqual([await peer.depth("moved"), runsOn(hosts, "moved")], [1, 0]);
+});
 
-  await t.step("outlives the file, and follows an edit to another queue", async () => {
-    await tell(hosts[0], "pause", "moved");
-    await peer.send("moved");
-    project.remove("functions/moved.js");
-    await all(watcher, "moved");
-    project.write("functions/moved.js", logs());
-    await all(watcher, "moved", "paused", "paused");
-    project.write("functions/moved.js", logs({ queue: "elsewhere" }));
-    await until("the pause of the new queue", async () => {
-      const exchanges = await vhost.api("GET", `/exchanges/${vhost.name}?disable_stats=true`);
-      return exchanges.some(({ name }) => name === "warren.paused.elsewhere");
-    });
-    assert.deepEqual(await watcher.states("moved"), ["paused", "paused"]);
-    assert.deepEqual([await peer.depth("moved"), runsOn(hosts, "moved")], [1, 0]);
-  });
-
-  await t.step("holds on a host that was disconnected, for its own calls too", async () => {
-    await hosts[0].stop();
-    network.refuse();
-    network.cut();
-    await watcher.broker.session().then((session) => setPaused(session, "offline", true));
-    await peer.send("offline");
-    const reply = peer.call("caller");
-    network.accept();
-    assert.ok((await reply).error);
-    assert.deepEqual([await watcher.states("offline"), runsOn(hosts, "offline")], [["paused"], 0]);
-  });
+Deno.test("a pause holds on a host that was disconnected, for its own calls too", async () => {
+  await using fixture = await twoHosts.take();
+  const { peer, network, hosts, watcher } = fixture;
+  await hosts[0].stop();
+  network.refuse();
+  network.cut();
+  await setPaused(await watcher.broker.session(), "offline", true);
+  await peer.send("offline");
+  const reply = peer.call("caller");
+  network.accept();
+  assert.ok((await reply).error);
+  assert.deepEqual([await watcher.states("offline"), runsOn(hosts, "offline")], [["paused"], 0]);
 });
 
 Deno.test("on a cluster, a pause outlives hosts, nodes, policies and an alarm", async () => {

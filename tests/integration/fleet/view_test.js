@@ -21,12 +21,12 @@ const FILES = {
 
 /** Two hosts, each with its own copy of the project in another folder. */
 const twoHosts = shared(async (use) => {
-  const it = use(await scene(FILES));
+  const fixture = use(await scene(FILES));
   const copy = use(await project(FILES));
-  const other = use(await startHost(copy, it.vhost.url));
-  const { fleet } = use(await observer(it.vhost.url));
+  const other = use(await startHost(copy, fixture.vhost.url));
+  const { fleet } = use(await observer(fixture.vhost.url));
   await until("both hosts to be heard", () => fleet.hosts().length === 3);
-  return { ...it, copy, other, fleet };
+  return { ...fixture, copy, other, fleet };
 });
 
 Deno.test("status shows every host and function, and what waits where", async () => {
@@ -100,13 +100,13 @@ Deno.test("what is not a host's message is ignored, and reaches no other queue",
 });
 
 Deno.test("a host that dies is gone within 15 s, and one that stops is not listed", async () => {
-  await using it = await twoHosts.take();
-  const { fleet, project, vhost } = it;
-  await it.other.kill();
+  await using fixture = await twoHosts.take();
+  const { fleet, project, vhost } = fixture;
+  await fixture.other.kill();
   const killed = performance.now();
   const during = await statusOf(project, vhost.url);
   assert.deepEqual([during.hosts.length, during.gone.length], [2, 1]);
-  await it.host.stop();
+  await fixture.host.stop();
   const dead = await until("it to be gone", () => fleet.hosts().find(({ gone }) => gone));
   assert.ok(performance.now() - killed < 15_000);
   assert.deepEqual(fleet.hosts().map(({ name }) => name), ["observer", during.gone[0].name]);
