@@ -1,4 +1,3 @@
-import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { homedir } from "node:os";
@@ -23,7 +22,7 @@ export async function playwright() {
   return createRequire(join(prefix, "package.json"))("playwright-core");
 }
 
-/** Debian's Chromium, with one page. It can resolve no name but loopback's. */
+/** Debian's Chromium. It can resolve no name but loopback's. */
 export async function browser(options = {}) {
   await need("chromium");
   const chromium = await (await playwright()).chromium.launch({
@@ -32,17 +31,5 @@ export async function browser(options = {}) {
   });
   const context = await chromium.newContext(options);
   context.setDefaultTimeout(WAIT_LIMIT);
-  const page = await context.newPage();
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error.stack));
-  page.on("console", (line) => {
-    if (line.type() === "error" && !/^Failed to load/.test(line.text())) faults.push(line.text());
-  });
-  return {
-    page,
-    context,
-    /** Fails if a script has thrown, or the content security policy has had to stop something. */
-    assertClean: () => assert.deepEqual(faults, []),
-    [Symbol.asyncDispose]: () => chromium.close(),
-  };
+  return { context, [Symbol.asyncDispose]: () => chromium.close() };
 }

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { browser } from "../../support/browser.js";
 import { CONTROLLED } from "../../support/controls.js";
-import { openTab } from "../../support/dashboard.js";
+import { askApi, openTab } from "../../support/dashboard.js";
 import { source, times } from "../../support/function_source.js";
 import { onlyWith } from "../../support/programs.js";
 import { scene } from "../../support/scene.js";
@@ -27,7 +27,10 @@ const numbered = (count) => Array.from({ length: count }, (_, n) => `order #${n}
 async function listOf(bodies) {
   const parts = await fixture();
   const { peer, chromium, host } = parts;
-  for (const queue of ["job.dead", "replayed"]) await peer.channel.purgeQueue(queue);
+  // The host's purge waits for its turn, while the last test's tab may still hold some letters.
+  const { at } = await askApi(host, "dead?name=job");
+  await askApi(host, "dead/purge?name=job", { listed: { at } });
+  await peer.channel.purgeQueue("replayed");
   await Promise.all(bodies.map((body) => peer.send("job.dead", body)));
   const tab = await openTab(chromium, host, "function/job/dead");
   await tab.button(`Purge all ${bodies.length}`).waitFor();
