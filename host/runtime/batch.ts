@@ -40,12 +40,13 @@ export async function invokeBatch(
   const settled = await Promise.allSettled(list);
   // If the results do not match the inputs one for one, a failure among them could be any item's.
   const allSucceeded = settled.every((one) => one.status === "fulfilled" && isSuccess(one.value));
+  if (!onePerInput && valid.length > 0) discard(results, valid[0].item);
   for (const [position, { index, item }] of valid.entries()) {
     try {
       if (!onePerInput && (!allSucceeded || needsResult(module, item))) {
         throw wrongCount(results, valid.length);
       }
-      const result = onePerInput ? await list[position] : discard(results);
+      const result = onePerInput ? await list[position] : undefined;
       if (result instanceof Error) throw result;
       const reply = await replyOf(module, tasks[index], item, limits, result);
       item.close();

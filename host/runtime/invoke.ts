@@ -85,7 +85,7 @@ export function replyOf(
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
     }
-    discard(result);
+    discard(result, context);
     return NO_REPLY;
   }
   if (!config?.output && !config?.envelope) return toReply(result, json, maxBody);

@@ -25,6 +25,7 @@ const eventScene = shared(async (use) => {
       "functions/fetches.js": does(
         `fetch("http://127.0.0.1:${web.addr.port}").then((kept) => globalThis.kept = kept)`,
       ),
+      "functions/refused.js": does("new Response(null, { status: 503 })"),
       "functions/large.js": does(`"x".repeat(2000)`, { maxBody: "1KB" }),
       "functions/silent.js": does("new Map()", { reply: false }),
       "functions/nest.js": does("new Map()", { envelope: "nestjs" }),
@@ -55,6 +56,11 @@ concurrentTests({
     const { released, succeeds } = await eventScene();
     await succeeds("fetches");
     await released.promise;
+  },
+  "nobody reads an event's result: a Response that is an error is logged": async () => {
+    const { host, succeeds } = await eventScene();
+    await succeeds("refused");
+    await host.logged({ function: "refused", level: "warn", message: /with status 503/ });
   },
   "nobody reads an event's result: a result over maxBody fails only a request": async () => {
     const { peer, succeeds } = await eventScene();
