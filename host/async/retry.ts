@@ -18,6 +18,14 @@ export function backoffDelay(
 }
 
 /**
+ * Whether a `retry` loop should log this failure. The first four often come from a connection that
+ * is ending, so only the fifth is logged, and every sixteenth from there: about one a minute.
+ */
+export function shouldLog(failures: number): boolean {
+  return failures % 16 === 4;
+}
+
+/**
  * Makes `attempt` until it returns something other than `AGAIN`, with backoff in between. Rejects if
  * an attempt throws, or with `signal`'s reason once that has aborted.
  */

@@ -1,4 +1,3 @@
-import { formatSize } from "../api/units.ts";
 import type { Release } from "../async/keyed_lock.ts";
 import type { Session } from "../broker/connection/session.ts";
 import type { AckWindow } from "../broker/consume/ack_timeout.ts";
@@ -6,15 +5,15 @@ import type { Original } from "../broker/publish/copy.ts";
 import type { Keys } from "../ipc/methods.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Content, Received } from "../message/message.ts";
-import { expiredFailure, finalFailure, type Outcome } from "../message/outcome.ts";
+import type { Outcome } from "../message/outcome.ts";
 import { type Field, scalarIn } from "../message/table.ts";
 import type { Job } from "../workers/worker.ts";
-import type { HeldClaim } from "./idempotency/claims.ts";
+import type { OwnedClaim } from "./idempotency/claims.ts";
 import type { Trace } from "./trace.ts";
 import type { Version } from "./version.ts";
 
 /** Where a message came from: a delivery, or a `ctx.call` that this host serves itself. */
-export interface Source {
+export interface Inbound {
   message: Received;
   session: Session;
   /** Aborts when the message is no longer this host's to settle. */
@@ -31,13 +30,13 @@ export interface Source {
 
 export interface LocalCaller {
   /** Aborts with `stopping`, and when the function is waiting for the caller's: it needs no slot. */
-  waiting: AbortSignal;
+  stopWaiting: AbortSignal;
   reply(content: Content): void;
 }
 
 /** A message in hand, and the function that it is for. */
 export interface MessageContext extends Original {
-  source: Source;
+  inbound: Inbound;
   /** Whether it is to be answered. */
   request: boolean;
   /** When its caller stops waiting, in milliseconds since 1970. */
@@ -60,9 +59,9 @@ export interface MessageContext extends Original {
   /** With `orderBy`: its place among all messages until its key is known, and then that key's lock. */
   lock?: Promise<Release | undefined>;
   /** When it got that key's lock, in milliseconds since 1970. */
-  turnAt?: number;
+  orderLockAcquiredAt?: number;
   /** With `idempotency`: the latest attempt's hold on its key. */
-  claim?: HeldClaim;
+  claim?: OwnedClaim;
 }
 
 /** Takes a message towards an outcome, by itself or through the stages after it. */
@@ -77,7 +76,7 @@ export function deadlineIn(fields: readonly Field[]): number | undefined {
 }
 
 export function jobOf(context: MessageContext): Job<"invoke"> {
-  const { message, fields, attempt, deadline, source: { signal, caller } } = context;
+  const { message, fields, attempt, deadline, inbound: { signal, caller } } = context;
   const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
   const trace = context.trace?.carrier;
   return {
@@ -90,15 +89,4 @@ export function jobOf(context: MessageContext): Job<"invoke"> {
     signal,
     nested: !!caller,
   };
-}
-
-/** The outcome of a message that is not worth sending to a worker. */
-export function refusalOf({ message, deadline, version }: MessageContext): Outcome | undefined {
-  const [{ length }, { maxBody }] = [message.body, version.settings];
-  if (length > maxBody) {
-    const text = `The body has ${length} bytes, and maxBody is ${formatSize(maxBody)}`;
-    return { kind: "failed", failure: { ...finalFailure("too_large", text), source: "input" } };
-  }
-  if (deadline === undefined || deadline > Date.now()) return undefined;
-  return { kind: "failed", failure: expiredFailure(deadline) };
 }

@@ -22,9 +22,9 @@ export interface Facts {
   /** The function's breaker is tripped, so the failure says nothing about this message. */
   tripped: boolean;
   /** The time until its caller stops waiting. */
-  callerTime: number;
+  msUntilDeadline: number;
   /** The time until the broker's `consumer_timeout` takes it back. */
-  brokerTime: number;
+  msUntilAckTimeout: number;
   /** It spent most of the broker's time waiting for its key's turn. */
   startedLate: boolean;
   /** From 0 to 1, for jitter. */
@@ -74,7 +74,7 @@ export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[]
 
 function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy): Effect {
   const wait = waitBeforeRetry(failure, facts, retry);
-  if (wait === undefined || wait >= facts.callerTime) return giveUp(failure, facts);
+  if (wait === undefined || wait >= facts.msUntilDeadline) return giveUp(failure, facts);
   const again = { failure, wait, spendsAttempt: !facts.tripped };
   // A copy in the broker would lose an ordered message's place, and a stopping host's own call.
   if (!ordered && !facts.local) {
@@ -82,7 +82,7 @@ function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy
   }
 
   if (ordered && facts.waited + wait > MAX_ORDERED_WAIT) return giveUp(failure, facts);
-  if (wait < facts.brokerTime) return { kind: "retry_here", ...again };
+  if (wait < facts.msUntilAckTimeout) return { kind: "retry_here", ...again };
   // Its count of attempts starts again if it goes back, which only helps one that had no fair try.
   if (facts.startedLate || facts.tripped) return { kind: "requeue" };
   const note = "The broker's consumer_timeout leaves an ordered message no time for a retry";

@@ -7,16 +7,10 @@ import { asFirstPublished } from "../broker/publish/copy.ts";
 import { free } from "../message/bytes.ts";
 import { isRequest } from "../message/message.ts";
 import type { Outcome } from "../message/outcome.ts";
-import {
-  deadlineIn,
-  type MessageContext,
-  type Next,
-  refusalOf,
-  type Source,
-  type Stage,
-} from "./context.ts";
-import { logAttempt, ownFailure } from "./report.ts";
-import { wasServed } from "./served.ts";
+import { deadlineIn, type Inbound, type MessageContext, type Next, type Stage } from "./context.ts";
+import { failureBeforeRun } from "./precheck.ts";
+import { hostFailure, logAttempt } from "./report.ts";
+import { alreadyRanLocally } from "./served.ts";
 import { settle } from "./settle.ts";
 import { Batcher } from "./stages/batch.ts";
 import type { Breaker } from "./stages/breaker.ts";
@@ -36,7 +30,7 @@ export class Dispatcher {
   readonly #slots: Semaphore;
   readonly #stages: Next;
   readonly #idle = new WaitQueue<void, void>();
-  #inHand = 0;
+  #inFlight = 0;
 
   /** `draining` aborts when the host has begun to stop. */
   constructor(
@@ -60,7 +54,7 @@ export class Dispatcher {
   }
 
   get isIdle(): boolean {
-    return this.#inHand === 0;
+    return this.#inFlight === 0;
   }
 
   async idle(): Promise<void> {
@@ -68,64 +62,66 @@ export class Dispatcher {
   }
 
   /** Never rejects. */
-  async dispatch(source: Source, current: () => Version): Promise<void> {
-    const context = contextOf(source, current);
-    if (!source.caller && wasServed(context, context.version.topology)) return source.ack();
+  async dispatch(inbound: Inbound, current: () => Version): Promise<void> {
+    const context = contextOf(inbound, current);
+    if (!inbound.caller && alreadyRanLocally(context, context.version.topology)) {
+      return inbound.ack();
+    }
     const { stats, settings: { ordered } } = context.version;
     let holdsSlot = false;
-    this.#inHand++;
+    this.#inFlight++;
     stats.inFlight++;
     try {
       while (true) {
-        holdsSlot ||= !!await this.#slots.acquire(source.caller?.waiting ?? source.stopping);
+        holdsSlot ||= !!await this.#slots.acquire(inbound.caller?.stopWaiting ?? inbound.stopping);
         let outcome: Outcome;
         try {
           outcome = await this.#attempt(context);
         } catch (error) {
-          outcome = { kind: "failed", failure: ownFailure(error) };
+          outcome = { kind: "failed", failure: hostFailure(error) };
         }
         context.duration = context.readyAt ? performance.now() - context.readyAt : 0;
         if (context.version.debug) logAttempt(context, outcome);
         const wait = await settle(context, outcome);
         // Code that is still running keeps its slot, its key's turn and its idempotency key.
         if (outcome.kind === "failed") await outcome.stopped;
-        context.claim?.release(source.signal.aborted);
+        context.claim?.release(inbound.signal.aborted);
         if (wait === undefined) return;
 
         if (holdsSlot && !ordered) this.#slots.release();
         holdsSlot &&= ordered;
-        await sleep(wait, source.stopping);
+        await sleep(wait, inbound.stopping);
         // Start no attempt under a broker alarm, just as a retry that waits in the broker would
         // not.
-        await source.session.unblocked(source.stopping);
+        await inbound.session.unblocked(inbound.stopping);
       }
     } finally {
       context.lock?.then((release) => release?.());
       if (holdsSlot) this.#slots.release();
-      if (!source.caller) free(source.message.body);
+      if (!inbound.caller) free(inbound.message.body);
       stats.inFlight--;
-      if (--this.#inHand === 0) this.#idle.resolveAll();
+      if (--this.#inFlight === 0) this.#idle.resolveAll();
     }
   }
 
   #attempt(context: MessageContext): Outcome | Promise<Outcome> {
     context.claim = context.readyAt = context.trace = undefined;
     context.tripped = false;
-    if (context.source.stopping.aborted) return { kind: "withdrawn" };
+    if (context.inbound.stopping.aborted) return { kind: "withdrawn" };
     context.version = context.current();
     context.trace = startTrace(context, context.version.settings);
     context.traceId = context.trace.traceId;
-    return refusalOf(context) ?? this.#stages(context);
+    return failureBeforeRun(context) ?? this.#stages(context);
   }
 }
 
-function contextOf(source: Source, current: () => Version): MessageContext {
+function contextOf(inbound: Inbound, current: () => Version): MessageContext {
   const version = current();
   const { queue, reply } = version.settings;
   const { message, fields, attempt, failingSince, traceId } = asFirstPublished(
-    source.message,
+    inbound.message,
     queue.name,
-    source.session,
+    inbound.session,
   );
   const request = isRequest(message, reply);
   // An event has no caller, whatever headers were copied onto it.
@@ -136,7 +132,7 @@ function contextOf(source: Source, current: () => Version): MessageContext {
     attempt,
     failingSince,
     traceId,
-    source,
+    inbound,
     request,
     deadline,
     version,

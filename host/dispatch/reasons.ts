@@ -23,9 +23,13 @@ export class Reasons {
     this.#onChange();
   }
 
-  /** Whether there is no reason, or none but `others`. */
-  noneBut(...others: Reason[]): boolean {
-    return this.#causes.keys().every((reason) => others.includes(reason));
+  get isEmpty(): boolean {
+    return this.#causes.size === 0;
+  }
+
+  /** Whether the set has no reason outside `allowed`. True if it is empty. */
+  hasOnly(...allowed: Reason[]): boolean {
+    return this.#causes.keys().every((reason) => allowed.includes(reason));
   }
 
   has(reason: Reason): boolean {

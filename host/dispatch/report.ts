@@ -1,7 +1,7 @@
 // What failures and logs say about an attempt.
 
 import { messageOf } from "../api/errors.ts";
-import type { Obstacle } from "../broker/publish/send.ts";
+import type { PublishProblem } from "../broker/publish/send.ts";
 import { readable } from "../message/bytes.ts";
 import { type Failure, finalFailure, type Outcome } from "../message/outcome.ts";
 import type { MessageContext } from "./context.ts";
@@ -10,12 +10,12 @@ import type { MessageContext } from "./context.ts";
  * The failure for a publish that the broker refused. It is final, because another attempt would
  * repeat the work of a function that has succeeded.
  */
-export function failureAt({ kind, message }: Obstacle): Failure {
+export function publishFailure({ kind, message }: PublishProblem): Failure {
   return finalFailure(kind === "too_large" ? kind : "unroutable", message);
 }
 
 /** An error of the host's own, or of its store. It spends an attempt, so it cannot recur for ever. */
-export function ownFailure(error: unknown): Failure {
+export function hostFailure(error: unknown): Failure {
   const stack = error instanceof Error ? error.stack : undefined;
   return { code: "failed", message: messageOf(error), stack, permanent: false, public: false };
 }

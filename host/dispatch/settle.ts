@@ -12,7 +12,7 @@ import { publishAll } from "./effects/publish.ts";
 import { replyWith, replyWithError } from "./effects/reply.ts";
 import { retryHere, retryInBroker } from "./effects/retry.ts";
 import { save } from "./effects/save.ts";
-import { ownFailure } from "./report.ts";
+import { hostFailure } from "./report.ts";
 
 /** An effect that has thrown this often, which takes about half a minute, counts as refused. */
 const TRIES = 10;
@@ -25,17 +25,17 @@ export async function settle(
   context: MessageContext,
   outcome: Outcome,
 ): Promise<number | undefined> {
-  const { source, version } = context;
+  const { inbound, version } = context;
   const stopped = outcome.kind === "failed" ? outcome.stopped : undefined;
   const effects = decide(outcome, factsOf(context), version.settings);
   for (const effect of effects) {
     // Without its channel the message cannot be settled. Its result is still saved, so that it does
     // not run again when it comes back.
-    if (source.signal.aborted && effect.kind !== "save") break;
+    if (inbound.signal.aborted && effect.kind !== "save") break;
     if ("failure" in effect) context.trace?.span?.end(effect.failure.code);
     if (effect.kind === "requeue") {
       context.trace?.span?.end("withdrawn");
-      return void await source.requeue();
+      return void await inbound.requeue();
     }
     if (effect.kind === "retry_here") {
       return retryHere(context, effect);
@@ -47,7 +47,7 @@ export async function settle(
       failure = await apply(context, effect);
     } catch (error) {
       failure = await applyAgain(context, effect, error);
-      if (source.signal.aborted) break;
+      if (inbound.signal.aborted) break;
     }
     if (!failure) continue;
     if (!("otherwise" in effect)) return await settle(context, { kind: "failed", failure });
@@ -55,14 +55,14 @@ export async function settle(
   }
   // Once it is acked, another host could take the queue over and run the key's next message.
   if (stopped && version.settings.ordered) await untilStopped(context, stopped);
-  if (source.signal.aborted) return void context.trace?.span?.end("withdrawn");
+  if (inbound.signal.aborted) return void context.trace?.span?.end("withdrawn");
 
-  source.ack();
+  inbound.ack();
   if (outcome.kind === "returned") {
     context.trace?.span?.end();
     version.stats.succeeded(context);
   }
-  if (source.flushAck) await source.flushAck();
+  if (inbound.flushAck) await inbound.flushAck();
 }
 
 /** Resolves with a failure if the broker refuses the effect. */
@@ -95,11 +95,11 @@ function applyAgain(
   effect: Parameters<typeof apply>[1],
   error: unknown,
 ): Promise<Failure | undefined> {
-  return retry(context.source.signal, async (failures) => {
+  return retry(context.inbound.signal, async (failures) => {
     if (failures === 0) return AGAIN;
     if (failures >= TRIES && effect.kind !== "dead_letter") {
       // Final, because another attempt could repeat the work of a function that has succeeded.
-      return { ...ownFailure(error), permanent: true };
+      return { ...hostFailure(error), permanent: true };
     }
     if (failures % 16 === 3) {
       context.version.log.error("Cannot settle a message: {cause}. Trying again", {
@@ -120,15 +120,22 @@ function applyAgain(
  * Waits for the call's code to end, but not past the time at which the broker would take the
  * message back.
  */
-async function untilStopped({ source }: MessageContext, stopped: Promise<void>): Promise<void> {
-  if (!source.ackWindow) return await stopped;
+async function untilStopped({ inbound }: MessageContext, stopped: Promise<void>): Promise<void> {
+  if (!inbound.ackWindow) return await stopped;
   const over = new AbortController();
   stopped.then(() => over.abort());
-  await sleep(Math.max(0, source.ackWindow.to - Date.now()), over.signal);
+  await sleep(Math.max(0, inbound.ackWindow.to - Date.now()), over.signal);
 }
 
 function factsOf(context: MessageContext): Facts {
-  const { attempt, request, waited, deadline, turnAt, source: { caller, ackWindow } } = context;
+  const {
+    attempt,
+    request,
+    waited,
+    deadline,
+    orderLockAcquiredAt,
+    inbound: { caller, ackWindow },
+  } = context;
   return {
     attempt,
     request,
@@ -138,9 +145,9 @@ function factsOf(context: MessageContext): Facts {
     persistent: context.message.properties.deliveryMode === PERSISTENT,
     claimed: !!context.claim,
     local: !!caller,
-    callerTime: deadline === undefined ? Infinity : deadline - Date.now(),
-    brokerTime: ackWindow ? ackWindow.to - Date.now() : Infinity,
-    startedLate: !!ackWindow && (turnAt ?? 0) > (ackWindow.from + ackWindow.to) / 2,
+    msUntilDeadline: deadline === undefined ? Infinity : deadline - Date.now(),
+    msUntilAckTimeout: ackWindow ? ackWindow.to - Date.now() : Infinity,
+    startedLate: !!ackWindow && (orderLockAcquiredAt ?? 0) > (ackWindow.from + ackWindow.to) / 2,
     chance: Math.random(),
   };
 }

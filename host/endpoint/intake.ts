@@ -6,13 +6,13 @@ import type { Consumer } from "../broker/consume/consumer.ts";
 import { Subscription } from "../broker/consume/subscription.ts";
 import { depthOf } from "../broker/topology/inspect.ts";
 import { declareTopology } from "../broker/topology/topology.ts";
-import type { Source } from "../dispatch/context.ts";
+import type { Inbound } from "../dispatch/context.ts";
 import { Dispatcher } from "../dispatch/dispatch.ts";
 import { Reasons } from "../dispatch/reasons.ts";
 import { Breaker } from "../dispatch/stages/breaker.ts";
 import { RateLimiter } from "../dispatch/stages/limit.ts";
 import type { Version } from "../dispatch/version.ts";
-import { Backlog } from "./backlog.ts";
+import { LocalCallQueue } from "./local_call_queue.ts";
 import { ackTimeoutOf, PinnedVersion } from "./pinned_version.ts";
 import { type EndpointState, stateOf } from "./state.ts";
 import type { StoreDuties } from "./store_duties.ts";
@@ -23,8 +23,8 @@ export interface LocalScope {
   stopping: AbortSignal;
   /** For an ordered function: the consumer that has the queue, and the calls that wait behind it. */
   consumer?: Consumer;
-  backlog?: Backlog;
-  dispatch(source: Source): Promise<void>;
+  localCalls?: LocalCallQueue;
+  dispatch(inbound: Inbound): Promise<void>;
 }
 
 /** The only part that opens and closes a function's consumer. It does so as `reasons` say. */
@@ -37,7 +37,7 @@ export class Intake {
   readonly #limiter = new RateLimiter(this.reasons);
   readonly #draining = new AbortController();
   readonly #dispatcher: Dispatcher;
-  readonly #backlog = new Backlog(() => this.#readyCount(), this.#draining.signal);
+  readonly #localCalls = new LocalCallQueue(() => this.#readyCount(), this.#draining.signal);
   /** The open subscription, and the closed ones that still have work to finish. */
   readonly #subscriptions = new Set<Subscription>();
   #open?: { subscription: Subscription; prefetch: number };
@@ -87,12 +87,12 @@ export class Intake {
     const version = this.#pinned.get;
     const scope: LocalScope = {
       stopping: this.#local.signal,
-      dispatch: (source) => this.#dispatcher.dispatch(source, version),
+      dispatch: (inbound) => this.#dispatcher.dispatch(inbound, version),
     };
     if (!version().settings.ordered) return scope;
     const consumer = this.#retained?.consumer ?? this.#consumer;
     if (!consumer || consumer.interrupted.aborted) return undefined;
-    return { ...scope, consumer, backlog: this.#backlog };
+    return { ...scope, consumer, localCalls: this.#localCalls };
   }
 
   get #consumer(): Consumer | undefined {
@@ -164,9 +164,9 @@ export class Intake {
 
   #reconcile(): void {
     const { reasons } = this;
-    if (!reasons.noneBut("throttled", "stopping")) this.#endLocalScope();
+    if (!reasons.hasOnly("throttled", "stopping")) this.#endLocalScope();
     const { concurrency } = this.#pinned.get().settings;
-    const prefetch = reasons.noneBut() ? Math.min(reasons.prefetch, concurrency) : undefined;
+    const prefetch = reasons.isEmpty ? Math.min(reasons.prefetch, concurrency) : undefined;
     if (prefetch === this.#open?.prefetch) return;
     this.#close();
     if (prefetch) this.#open = { subscription: this.#subscribe(prefetch), prefetch };
@@ -174,11 +174,11 @@ export class Intake {
 
   #subscribe(prefetch: number): Subscription {
     const version = this.#pinned.get;
-    const { host, settings, topology: { queue: source }, log } = version();
+    const { host, settings, topology: { queue: functionQueue }, log } = version();
     const waits = settings.ordered && this.#subscriptions.size > 0;
     const subscription: Subscription = new Subscription(host.broker, {
-      queue: source.name,
-      source,
+      queue: functionQueue.name,
+      functionQueue,
       ordered: settings.ordered,
       ackTimeout: ackTimeoutOf(settings),
       log,
@@ -194,7 +194,7 @@ export class Intake {
       },
       handle: (delivery) => {
         this.#dispatcher.dispatch(delivery, version);
-        this.#backlog.delivered();
+        this.#localCalls.delivered();
       },
     });
     this.#subscriptions.add(subscription);
@@ -206,7 +206,9 @@ export class Intake {
     try {
       await declareTopology(session, topology, host.exchanges());
       await this.#learnPause(session);
-      if (settings.usesStore) await this.#duties.agree(session, version, () => this.#restart());
+      if (settings.usesStore) {
+        await this.#duties.checkSameStore(session, version, () => this.#restart());
+      }
     } catch (error) {
       throw new Error(`${file}: ${replyText(error)}`);
     }

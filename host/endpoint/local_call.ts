@@ -6,7 +6,7 @@ import { onAbort } from "../async/abort.ts";
 import { copyOf } from "../broker/publish/copy.ts";
 import { sendTo } from "../broker/publish/send.ts";
 import { type OpenCall, sendRequest } from "../broker/rpc/caller.ts";
-import { markServed } from "../dispatch/served.ts";
+import { tagAsRunLocally } from "../dispatch/served.ts";
 import type { Version } from "../dispatch/version.ts";
 import type { Content, Received } from "../message/message.ts";
 import { splitTable } from "../message/table.ts";
@@ -26,7 +26,7 @@ export async function callLocally(
   const message = { routingKey: "", ...route, properties, body, redelivered: false };
   const [reply] = await Promise.all([
     serve(scope, version, call, message, caller),
-    route.exchange !== "" && sendTo(session, target, markServed(request, topology)),
+    route.exchange !== "" && sendTo(session, target, tagAsRunLocally(request, topology)),
   ]);
   if (reply || hasGivenUp(call.signal)) return reply;
   if (route.exchange === "") return await sendRequest(call);
@@ -41,22 +41,22 @@ export async function callLocally(
 
 /** Resolves with nothing if it was withdrawn. */
 function serve(
-  { consumer, backlog, dispatch, stopping }: LocalScope,
+  { consumer, localCalls, dispatch, stopping }: LocalScope,
   { host, topology }: Version,
   { session, signal }: OpenCall,
   message: Received,
   caller: string,
 ): Promise<Content | undefined> {
-  const [stop, waiting] = [new AbortController(), new AbortController()];
+  const [stop, stopWaiting] = [new AbortController(), new AbortController()];
   const withdraw = (): void => {
     stop.abort(null);
-    waiting.abort(null);
+    stopWaiting.abort(null);
   };
   const undo = [
     onAbort(stopping, withdraw),
     onAbort(signal, () => hasGivenUp(signal) && withdraw()),
     consumer && onAbort(consumer.interrupted, withdraw),
-    host.waits.onCircle(caller, topology.queue.name, () => waiting.abort(null)),
+    host.waits.onCircle(caller, topology.queue.name, () => stopWaiting.abort(null)),
     // No other host may take an ordered queue over while this call runs.
     consumer?.retain(),
   ];
@@ -67,14 +67,14 @@ function serve(
         session,
         signal: consumer?.signal ?? session.signal,
         stopping: stop.signal,
-        caller: { waiting: waiting.signal, reply: resolve },
+        caller: { stopWaiting: stopWaiting.signal, reply: resolve },
         ack: () => {},
         requeue: () => Promise.resolve(),
       });
       for (const step of undo) step?.();
       resolve(undefined);
     };
-    if (backlog) backlog.join(start, waiting.signal);
+    if (localCalls) localCalls.join(start, stopWaiting.signal);
     else start();
   });
 }

@@ -28,7 +28,7 @@ export async function nestedCall(
     const path = [...callers, typeof target === "string" ? target : target.exchange].join(" → ");
     throw new CallError("cycle", `These calls go round in a circle, or too deep: ${path}`);
   }
-  const marks = { [HEADER.callers]: callers, [HEADER.accept]: "application/json" };
+  const extraHeaders = { [HEADER.callers]: callers, [HEADER.accept]: "application/json" };
   if (host.broker.current?.blocked) {
     // Failing at once would spend the message's attempts on the alarm.
     const since = performance.now();
@@ -46,7 +46,7 @@ export async function nestedCall(
   const caller = topology.queue.name;
   using _wait = host.waits.add(caller, callee ? [callee.version.topology.queue.name] : []);
   const route: Route | undefined = callee && ((call) => callee.call(call, caller));
-  return await host.caller.call(resolved, limits, marks, route);
+  return await host.caller.call(resolved, limits, extraHeaders, route);
 }
 
 function callersOf(message: Content): string[] {

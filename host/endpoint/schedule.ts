@@ -17,7 +17,7 @@ import { PERSISTENT } from "../message/properties.ts";
 const REMEMBERED = 864e5;
 
 /** The clock is read again this often, since it can be set, and timers stop while a machine sleeps. */
-const GLANCE = 10_000;
+const CLOCK_RECHECK = 10_000;
 
 /**
  * Follows the schedule until `signal` aborts. `ready` resolves while this host may act for the
@@ -32,7 +32,7 @@ export async function followSchedule(
   for (let due = cron.nextRun(); due && !signal.aborted;) {
     const left = due.getTime() - Date.now();
     if (left > 0) {
-      await sleep(Math.min(left, GLANCE), signal);
+      await sleep(Math.min(left, CLOCK_RECHECK), signal);
       continue;
     }
     const tick = due;
@@ -70,7 +70,7 @@ async function send(
     body: NO_BYTES,
     properties: { messageId, timestamp, type: "tick", deliveryMode: PERSISTENT },
   };
-  const release = (): void => found.held.release(false);
+  const release = (): void => found.owned.release(false);
   try {
     await retry(signal, async () => {
       if (await unlessAborted(sendTo(session, queue, event), signal)) return AGAIN;
@@ -81,5 +81,5 @@ async function send(
   }
   // Do not wait for the store here, so that a host can stop while the store is down.
   const reply = { properties: {}, body: NO_BYTES };
-  found.held.save({ reply, publications: [] }).then(release, release);
+  found.owned.save({ reply, publications: [] }).then(release, release);
 }

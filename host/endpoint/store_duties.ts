@@ -10,21 +10,21 @@ import type { Version } from "../dispatch/version.ts";
 import { followSchedule } from "./schedule.ts";
 
 /** A store that takes longer to give its id is reported as down, in milliseconds. */
-const PATIENCE = 4000;
+const STORE_TIMEOUT = 4000;
 
 export class StoreDuties {
-  #held?: { queue: string; marker: Subscription };
+  #declared?: { queue: string; marker: Subscription };
   /** The queue of the current version, while that uses the store. */
   #wanted?: string;
   #schedule?: { what: string; stop: AbortController; followed: Promise<void> };
 
   /**
    * Throws if the store is down, or if another host has another one for this function. Calls
-   * `lapsed` if this host's store is replaced later, since the hosts must then agree anew.
+   * `onReplaced` if this host's store is replaced later, since the hosts must then agree anew.
    */
-  async agree(session: Session, version: Version, lapsed: () => void): Promise<void> {
+  async checkSameStore(session: Session, version: Version, onReplaced: () => void): Promise<void> {
     const { host, settings: { queue: { name: queue } }, log } = version;
-    const { id, replaced } = await host.store.use((_, up) => up, AbortSignal.timeout(PATIENCE))
+    const { id, replaced } = await host.store.use((_, up) => up, AbortSignal.timeout(STORE_TIMEOUT))
       .catch(() => {
         throw new Error("it needs the store, which is down");
       });
@@ -32,17 +32,17 @@ export class StoreDuties {
       declareMarker(session, markerQueue(queue), id);
     await prepare(session);
     if (replaced.aborted) throw new Error("its store has just been replaced");
-    if (this.#held?.queue === queue || this.#wanted !== queue) return;
-    this.#held?.marker.drain();
+    if (this.#declared?.queue === queue || this.#wanted !== queue) return;
+    this.#declared?.marker.drain();
     const plan = { queue: markerQueue(queue), prefetch: 1, prepare, log };
-    const held = this.#held = {
+    const declared = this.#declared = {
       queue,
       marker: new Subscription(host.broker, { ...plan, handle: (stray) => stray.ack() }),
     };
     replaced.addEventListener("abort", () => {
-      if (this.#held !== held) return;
+      if (this.#declared !== declared) return;
       this.#release();
-      lapsed();
+      onReplaced();
     });
   }
 
@@ -58,7 +58,9 @@ export class StoreDuties {
     if (!schedule) return;
     const stop = new AbortController();
     const ready = async (): Promise<void> => {
-      while (this.#held?.queue !== queue.name || this.#held.marker.state.kind !== "consuming") {
+      while (
+        this.#declared?.queue !== queue.name || this.#declared.marker.state.kind !== "consuming"
+      ) {
         await sleep(50, stop.signal);
         stop.signal.throwIfAborted();
       }
@@ -78,8 +80,8 @@ export class StoreDuties {
   }
 
   async #release(): Promise<void> {
-    const held = this.#held;
-    this.#held = undefined;
-    await held?.marker.drain();
+    const declared = this.#declared;
+    this.#declared = undefined;
+    await declared?.marker.drain();
   }
 }

@@ -31,7 +31,7 @@ const SCHEMA = `
 /** How many old entries one transaction removes. */
 const SWEEP = 1000;
 /** How long another host may hold the file before the store counts as down, in milliseconds. */
-const LOCK_PATIENCE = 2000;
+const LOCK_TIMEOUT = 2000;
 const SQLITE_BUSY = 5;
 
 interface Row {
@@ -186,7 +186,7 @@ export class SqliteStore implements Store {
         operations.forEach(({ resolve }, index) => resolve(results[index] as never));
       } catch (error) {
         const busy = (Object(error).errcode & 0xff) === SQLITE_BUSY || /is locked/.test(`${error}`);
-        if (busy && performance.now() - started < LOCK_PATIENCE) {
+        if (busy && performance.now() - started < LOCK_TIMEOUT) {
           await sleep(1);
           continue;
         }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import * as fc from "fast-check";
 import { FRAME, Framing } from "../../host/broker/amqp/framing.ts";
-import { Traffic } from "../../host/broker/amqp/traffic.ts";
+import { MessageAssembler } from "../../host/broker/amqp/assembler.ts";
 import { hex, packProperties, short } from "../support/broker_frames.js";
 
 function frame(type, channel, payload) {
@@ -103,7 +103,7 @@ Deno.test("each channel's listener hears its own messages and confirms, in order
   });
   const property = fc.property(fc.array(fc.array(one), { maxLength: 3 }), (channels) => {
     const heard = channels.map(() => []);
-    const traffic = new Traffic((channel) => ({
+    const assembler = new MessageAssembler((channel) => ({
       confirmed: (...all) => heard[channel].push(all),
       returned: ({ routingKey, body }) => heard[channel].push([routingKey, body].map(text)),
       delivered: ({ redelivered, exchange, routingKey, properties, body }, tag) =>
@@ -120,7 +120,7 @@ Deno.test("each channel's listener hears its own messages and confirms, in order
     const framing = new Framing();
     framing.feed(Buffer.concat(turns));
     for (let next; (next = framing.next());) {
-      if (!traffic.take(next)) heard[next.channel].push(["left for amqplib"]);
+      if (!assembler.take(next)) heard[next.channel].push(["left for amqplib"]);
     }
     assert.deepEqual(heard, sent.map((all) => all.map(([, expected]) => expected)));
   });

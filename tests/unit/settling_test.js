@@ -105,7 +105,7 @@ const comparable = ({ properties: { headers, ...others }, ...message }) => ({
 const arrival = (content, message) => ({ ...message, exchange: "", routingKey: "q", ...content });
 
 Deno.test("a copy of a copy reads as the message first published, and is safe to publish", async () => {
-  const copier = { login: "host", publisher: { room: 131_052 } };
+  const copier = { login: "host", publisher: { maxPropertyBytes: 131_052 } };
   await holds(messages, (message) => {
     let original = asFirstPublished(message, "q", copier);
     assert.equal(original.attempt, 1);

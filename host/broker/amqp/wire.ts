@@ -9,7 +9,7 @@ import type { Channel, ChannelModel } from "amqplib";
 import type { Text } from "../../api/message.ts";
 import { recycle, Writer } from "../../message/bytes.ts";
 import { BASIC, FRAME, FRAME_OVERHEAD, Framing, HEADER_PREFIX } from "./framing.ts";
-import { type Listener, Traffic } from "./traffic.ts";
+import { type Listener, MessageAssembler } from "./assembler.ts";
 
 interface Internals {
   stream: Socket;
@@ -27,7 +27,7 @@ function internals(owner: ChannelModel | Channel): Internals {
 }
 
 /** The reads of one socket. They go to amqplib for the handshake, and then past Node's streams. */
-export class Inflow {
+export class SocketReader {
   readonly socketOptions: { onread: OnReadOpts };
   /** All that the broker sent during the handshake. amqplib drops its reason for a refusal. */
   readonly handshake: Uint8Array[] = [];
@@ -54,7 +54,7 @@ export class Inflow {
   takeOver(model: ChannelModel): void {
     const connection = internals(model);
     const decodeUnparsed = connection.recvFrame;
-    const traffic = new Traffic((number) => {
+    const assembler = new MessageAssembler((number) => {
       const slot = connection.channels[number];
       return slot ? listenerOf(slot.channel) : undefined;
     });
@@ -63,7 +63,7 @@ export class Inflow {
     // amqplib takes frames until there is none, whenever the socket is readable.
     connection.recvFrame = () => {
       for (let frame; (frame = framing.next());) {
-        if (traffic.take(frame)) continue;
+        if (assembler.take(frame)) continue;
         const { buffer, byteOffset, length } = frame.bytes;
         connection.unparsed.bytes = Buffer.from(buffer, byteOffset, length);
         return decodeUnparsed.call(connection);
@@ -82,7 +82,7 @@ export class Inflow {
 }
 
 /** The most bytes of properties that one message can have: they must fit in one frame. */
-export function propertyRoom(model: ChannelModel): number {
+export function maxPropertyBytesOf(model: ChannelModel): number {
   return internals(model).frameMax - FRAME_OVERHEAD - HEADER_PREFIX;
 }
 
@@ -90,7 +90,7 @@ export function propertyRoom(model: ChannelModel): number {
  * The socket under a channel, to stop reading from it for a while. RabbitMQ has no prefetch in
  * bytes, so TCP's backpressure is the only bound on them. A pause holds up the whole connection.
  */
-export function inflowOf(channel: Channel): Pick<Socket, "pause" | "resume"> {
+export function socketOf(channel: Channel): Pick<Socket, "pause" | "resume"> {
   return internals(channel).stream;
 }
 
@@ -140,7 +140,7 @@ export class FrameWriter {
     return this.#unsent + this.#writer.length < MAX_UNSENT;
   }
 
-  /** The names must be at most 255 bytes, and the properties must fit in `propertyRoom`. */
+  /** The names must be at most 255 bytes, and the properties must fit in `maxPropertyBytesOf`. */
   publish(
     exchange: Text,
     routingKey: Text,

@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import amqplib, { type Channel, type ChannelModel } from "amqplib";
 import { messageOf } from "../../api/errors.ts";
 import { FRAME_HEAD, FRAME_OVERHEAD } from "../amqp/framing.ts";
-import { destroy, Inflow } from "../amqp/wire.ts";
+import { destroy, SocketReader } from "../amqp/wire.ts";
 import { type Address, describeAddress } from "./address.ts";
 
 const CONNECT_TIMEOUT = 5000;
@@ -22,14 +22,14 @@ export class ConnectError extends Error {
 /** `name` is what the broker's own tools show for the connection. */
 export async function connect(address: Address, name: string): Promise<ChannelModel> {
   const { tls, external, vhost, ...login } = address;
-  const inflow = new Inflow();
+  const reader = new SocketReader();
   try {
     const model = await amqplib.connect(
       // amqplib unescapes the vhost. A frameMax of 0 takes the broker's, so whatever it let in fits.
       { ...login, vhost: encodeURIComponent(vhost), frameMax: 0 },
       {
         ...tls,
-        ...inflow.socketOptions,
+        ...reader.socketOptions,
         noDelay: true,
         timeout: CONNECT_TIMEOUT,
         clientProperties: { connection_name: name },
@@ -39,10 +39,10 @@ export async function connect(address: Address, name: string): Promise<ChannelMo
     // Every error is followed by a close with the same cause, but not every close has an error.
     model.on("error", () => {});
     model.once("close", () => setTimeout(() => destroy(model), 0));
-    inflow.takeOver(model);
+    reader.takeOver(model);
     return model;
   } catch (error) {
-    throw explain(address, error, refusalIn(Buffer.concat(inflow.handshake)));
+    throw explain(address, error, refusalIn(Buffer.concat(reader.handshake)));
   }
 }
 

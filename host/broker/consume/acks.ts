@@ -13,7 +13,7 @@ export class Acks {
   readonly #frames: FrameWriter;
   #count = 0;
   /** Acks up to this count go out at once, since the prefetch was lately half used. */
-  #promptUntil = 0;
+  #immediateUntilCount = 0;
   #timer?: ReturnType<typeof setTimeout>;
 
   constructor(channel: Channel) {
@@ -31,9 +31,9 @@ export class Acks {
     this.#count++;
     this.unsettled.finish(tag);
     if (this.unsettled.unacked >= this.prefetch / 2) {
-      this.#promptUntil = this.#count + this.prefetch;
+      this.#immediateUntilCount = this.#count + this.prefetch;
     }
-    if (this.#count <= this.#promptUntil) return this.send();
+    if (this.#count <= this.#immediateUntilCount) return this.send();
     // The broker is not waiting for this slot, so the ack can wait for others to share its frame.
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;

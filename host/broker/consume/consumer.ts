@@ -10,10 +10,10 @@ import { closeChannel, replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import { Disconnected } from "../publish/confirm_channel.ts";
 import { depthOf } from "../topology/inspect.ts";
-import type { SourceQueue } from "../topology/topology.ts";
+import type { FunctionQueue } from "../topology/topology.ts";
 import { type AckWindow, ackWindowOf } from "./ack_timeout.ts";
 import { Acks } from "./acks.ts";
-import { type Copyable, renew } from "./delivery_limit.ts";
+import { type Copyable, republishIfAtRisk } from "./delivery_limit.ts";
 
 /** With this many acks on their way to a quorum queue, the broker's channel holds back the rest. */
 const ACKS_IN_FLIGHT = 32;
@@ -61,7 +61,7 @@ export class Delivery implements Copyable {
   }
 
   get settled(): boolean {
-    return !this.from.holds(this.tag);
+    return !this.from.isUnsettled(this.tag);
   }
 
   ack(): void {
@@ -76,7 +76,7 @@ export class Delivery implements Copyable {
 
 export interface ConsumerOptions {
   /** For a function's queue, whose messages are replaced by copies before they are dropped. */
-  source?: SourceQueue;
+  functionQueue?: FunctionQueue;
   /** The type of a queue whose messages must go back in their order. */
   ordered?: QueueType;
 }
@@ -136,7 +136,7 @@ export class Consumer {
   }
 
   /** How many deliveries are still to be settled. */
-  get held(): number {
+  get inFlight(): number {
     return this.#acks.unsettled.size - this.#requeuedOnClose.size;
   }
 
@@ -150,11 +150,18 @@ export class Consumer {
     handle: (delivery: Delivery) => void,
     args?: Arguments,
   ): Promise<void> {
-    const { source } = this.#options;
+    const { functionQueue } = this.#options;
     listen(this.#channel, {
       delivered: (message, tag) => {
         this.#acks.unsettled.add(tag);
-        handle(new Delivery(message, tag, this, source && ackWindowOf(this.session, source.name)));
+        handle(
+          new Delivery(
+            message,
+            tag,
+            this,
+            functionQueue && ackWindowOf(this.session, functionQueue.name),
+          ),
+        );
       },
     });
     this.#acks.prefetch = prefetch;
@@ -162,7 +169,7 @@ export class Consumer {
     this.#consumerTags.push(await this.#subscribe(queue, prefetch, args));
   }
 
-  holds(tag: number): boolean {
+  isUnsettled(tag: number): boolean {
     return this.#acks.unsettled.has(tag);
   }
 
@@ -173,7 +180,7 @@ export class Consumer {
   }
 
   async requeue(delivery: Delivery): Promise<void> {
-    const { source, ordered } = this.#options;
+    const { functionQueue, ordered } = this.#options;
     if (delivery.settled || this.#state === "closed") return;
     if (ordered) {
       // A nack may send it to the back, and later messages are in hand. Closing restores the order.
@@ -183,7 +190,7 @@ export class Consumer {
       }
     } else {
       await this.#cancelling;
-      if (source && await renew(delivery, source)) return delivery.ack();
+      if (functionQueue && await republishIfAtRisk(delivery, functionQueue)) return delivery.ack();
       this.#acks.requeue(delivery.tag);
     }
     this.#progress.resolveAll();
@@ -202,7 +209,7 @@ export class Consumer {
 
   /** Resolves when fewer than `count` deliveries are in hand, or the channel has closed. */
   async fewerThan(count: number): Promise<void> {
-    while (this.held >= count && this.#state !== "closed") await this.#progress.wait();
+    while (this.inFlight >= count && this.#state !== "closed") await this.#progress.wait();
   }
 
   /** Resolves when the broker has read the acks so far, so that a lost connection cannot undo them. */
@@ -269,7 +276,7 @@ export class Consumer {
     // What came from a deleted queue will not come again, so it may finish. A queue that is still
     // there has taken its messages back, as RabbitMQ 4.3 does at a consumer's timeout.
     // Without its held queue, an ordered consumer cannot go on either.
-    const isHeldQueue = queue !== (this.#options.source?.name ?? queue);
+    const isHeldQueue = queue !== (this.#options.functionQueue?.name ?? queue);
     if (isHeldQueue || await depthOf(this.session, queue).catch(() => undefined)) {
       await this.close();
     }
@@ -282,7 +289,9 @@ export class Consumer {
   }
 
   async #emptied(): Promise<void> {
-    while (this.held + this.#retained > 0 && this.#state !== "closed") await this.#progress.wait();
+    while (this.inFlight + this.#retained > 0 && this.#state !== "closed") {
+      await this.#progress.wait();
+    }
   }
 
   /** `reason` says why it is interrupted, if it was not already. */

@@ -9,9 +9,9 @@ import { HEADER } from "../../message/header_names.ts";
 import type { Content, Received } from "../../message/message.ts";
 import { countIn, splitTable } from "../../message/table.ts";
 import type { Session } from "../connection/session.ts";
-import { asFirstPublished, copyOf, marksOf } from "../publish/copy.ts";
+import { asFirstPublished, copyOf, progressHeaders } from "../publish/copy.ts";
 import { publish } from "../publish/send.ts";
-import type { SourceQueue } from "../topology/topology.ts";
+import type { FunctionQueue } from "../topology/topology.ts";
 
 /** What it takes of a delivery to replace it. */
 export interface Copyable {
@@ -21,20 +21,20 @@ export interface Copyable {
 }
 
 /** How often a quorum queue has had this copy back, as counted against its limit. */
-export function returnsOf({ redelivered, properties }: Received): number {
+export function deliveryCountOf({ redelivered, properties }: Received): number {
   return redelivered ? countIn(splitTable(properties.headers), "x-delivery-count") ?? 0 : 0;
 }
 
 /** A copy that reads as the same attempt at the same message. */
 export function replacementOf(
   { message, session }: Copyable,
-  source: SourceQueue,
-  marks?: Headers,
+  functionQueue: FunctionQueue,
+  extraHeaders?: Headers,
 ): Content {
-  const original = asFirstPublished(message, source.copiesFor, session);
-  const { properties, body } = copyOf(original, source.copiesFor, {
-    ...marks,
-    ...marksOf(original),
+  const original = asFirstPublished(message, functionQueue.copiesFor, session);
+  const { properties, body } = copyOf(original, functionQueue.copiesFor, {
+    ...extraHeaders,
+    ...progressHeaders(original),
     [HEADER.redelivered]: original.message.redelivered || undefined,
   }, session);
   // A copy that an alarm holds up outlasts its delivery, whose body is then freed.
@@ -42,20 +42,24 @@ export function replacementOf(
 }
 
 /** Republishes a message that one more return might drop. If true, the original is to be acked. */
-export async function renew(delivery: Copyable, source: SourceQueue): Promise<boolean> {
-  const atRisk = returnsOf(delivery.message) > 0 || source.arguments["x-delivery-limit"] === 0;
-  return atRisk && await republish(delivery, source);
+export async function republishIfAtRisk(
+  delivery: Copyable,
+  functionQueue: FunctionQueue,
+): Promise<boolean> {
+  const atRisk = deliveryCountOf(delivery.message) > 0 ||
+    functionQueue.arguments["x-delivery-limit"] === 0;
+  return atRisk && await republish(delivery, functionQueue);
 }
 
 /** Puts a copy at the back of the queue. False if the broker does not take one now. Never rejects. */
-export function republish(delivery: Copyable, source: SourceQueue): Promise<boolean> {
+export function republish(delivery: Copyable, functionQueue: FunctionQueue): Promise<boolean> {
   const { session, signal } = delivery;
   return unlessBlocked(session, async () => {
-    const copy = { ...replacementOf(delivery, source), target: source.name };
-    const obstacle = await publish(session, { ...copy, delay: 0 }, signal);
+    const copy = { ...replacementOf(delivery, functionQueue), target: functionQueue.name };
+    const problem = await publish(session, { ...copy, delay: 0 }, signal);
     // A delayed message waits in the broker for as long as its queue is full.
-    if (obstacle?.kind === "full") return !await publish(session, { ...copy, delay: 1 }, signal);
-    return !obstacle;
+    if (problem?.kind === "full") return !await publish(session, { ...copy, delay: 1 }, signal);
+    return !problem;
   }).then(Boolean);
 }
 

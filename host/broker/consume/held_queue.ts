@@ -16,9 +16,9 @@ import { publishUntilConfirmed } from "../publish/own_queue.ts";
 import { sendTo } from "../publish/send.ts";
 import { depthOf } from "../topology/inspect.ts";
 import { heldQueue } from "../topology/names.ts";
-import { declareHeldQueue, type SourceQueue } from "../topology/topology.ts";
+import { declareHeldQueue, type FunctionQueue } from "../topology/topology.ts";
 import type { Consumer, Delivery } from "./consumer.ts";
-import { replacementOf, returnsOf, unlessBlocked } from "./delivery_limit.ts";
+import { deliveryCountOf, replacementOf, unlessBlocked } from "./delivery_limit.ts";
 
 /** The largest prefetch. The held queue has no more than a few consumers' worth of messages. */
 const ALL = 65_535;
@@ -28,9 +28,9 @@ const ARRIVAL = 5000;
 
 const SOON = { first: 5, longest: 1000 };
 
-/** Positions for messages that have come back once, twice and so on, up to `MAX_RETURNS` times. */
+/** Positions for messages that have come back once, twice and so on, up to `MAX_DELIVERY_COUNT` times. */
 const BLOCK = 2 ** 17;
-const MAX_RETURNS = 15;
+const MAX_DELIVERY_COUNT = 15;
 
 /** A message, and its place in the order. */
 type Placed = [position: number, delivery: Delivery];
@@ -38,7 +38,7 @@ type Placed = [position: number, delivery: Delivery];
 /** Both queues of one ordered function, as one sequence of deliveries. */
 export class HeldQueue {
   readonly #consumer: Consumer;
-  readonly #source: SourceQueue;
+  readonly #functionQueue: FunctionQueue;
   readonly #name: string;
   readonly #handle: (delivery: Delivery) => void;
   readonly #log: Logger;
@@ -62,23 +62,23 @@ export class HeldQueue {
 
   constructor(
     consumer: Consumer,
-    source: SourceQueue,
+    functionQueue: FunctionQueue,
     handle: (delivery: Delivery) => void,
     log: Logger,
   ) {
     this.#consumer = consumer;
-    this.#source = source;
-    this.#name = heldQueue(source.name);
+    this.#functionQueue = functionQueue;
+    this.#name = heldQueue(functionQueue.name);
     this.#handle = handle;
     this.#log = log;
   }
 
   /** Starts to take what the held queue has. Call with the order lock in hand. */
-  async open(traits: Arguments): Promise<void> {
+  async open(args: Arguments): Promise<void> {
     const { session } = this.#consumer;
-    await declareHeldQueue(session, this.#source);
+    await declareHeldQueue(session, this.#functionQueue);
     this.#counted = (await depthOf(session, this.#name))?.messageCount ?? 0;
-    await this.#consumer.consume(this.#name, ALL, this.#arrive, traits);
+    await this.#consumer.consume(this.#name, ALL, this.#arrive, args);
   }
 
   /** How many other consumers the broker counts. With the lock in hand, none of them is alive. */
@@ -123,13 +123,13 @@ export class HeldQueue {
    * Starts to read the function's own queue. The messages that have come back are at its front, and
    * all of them are moved before any is handed on, however few the prefetch allows at once.
    */
-  async readSource(prefetch: number, traits: Arguments): Promise<void> {
+  async readFunctionQueue(prefetch: number, args: Arguments): Promise<void> {
     const { session, signal } = this.#consumer;
     this.#gathered = [];
     this.#prefetch = prefetch;
-    await this.#consumer.consume(this.#source.name, prefetch, this.#arrive, traits);
+    await this.#consumer.consume(this.#functionQueue.name, prefetch, this.#arrive, args);
     await retry(signal, async () => {
-      const depth = this.#moving ? await depthOf(session, this.#source.name) : undefined;
+      const depth = this.#moving ? await depthOf(session, this.#functionQueue.name) : undefined;
       const tail = this.#tail;
       await tail;
       const more = depth && (depth.messageCount > 0 || depth.consumerCount === 0);
@@ -161,22 +161,24 @@ export class HeldQueue {
     const take = this.#expected.get(position);
     this.#expected.delete(position);
     if (take) take(delivery);
-    else if (!isHeld) this.#arriveFromSource(delivery);
+    else if (!isHeld) this.#arriveFromFunctionQueue(delivery);
     else this.#inTurn(positionOf(delivery), () => delivery);
   };
 
-  #arriveFromSource(delivery: Delivery): void {
+  #arriveFromFunctionQueue(delivery: Delivery): void {
     const { redelivered } = delivery.message;
     if (redelivered && !this.#gathered) {
       this.#log.warn("The broker has given back a message of {queue} out of its order", {
         event: "out_of_order",
-        queue: this.#source.name,
+        queue: this.#functionQueue.name,
       });
     }
     // Messages that come back go behind those that came back earlier. So if a consumer took only
     // the first of those, and died, the first are now last. But they have come back more often.
-    const returns = this.#gathered ? Math.min(returnsOf(delivery.message), MAX_RETURNS) : 0;
-    const position = ++this.#position + (MAX_RETURNS - returns) * BLOCK;
+    const deliveryCount = this.#gathered
+      ? Math.min(deliveryCountOf(delivery.message), MAX_DELIVERY_COUNT)
+      : 0;
+    const position = ++this.#position + (MAX_DELIVERY_COUNT - deliveryCount) * BLOCK;
     this.#overtaken?.abort();
     // Move one message at a time, so that what has moved is always the front of what has arrived.
     this.#inTurn(position, async () => {
@@ -197,9 +199,9 @@ export class HeldQueue {
   /** A message with none behind it stays in the function's own queue, where operators look for it. */
   async #republishIfAlone(original: Delivery): Promise<Delivery | undefined> {
     const { session, signal } = original;
-    const { name } = this.#source;
+    const { name } = this.#functionQueue;
     // The copy has to arrive while the original is still in hand.
-    if (this.#prefetch < 2 || this.#consumer.held > 1) return undefined;
+    if (this.#prefetch < 2 || this.#consumer.inFlight > 1) return undefined;
     const overtaken = this.#overtaken = new AbortController();
     const depth = await depthOf(session, name).catch(() => undefined);
     if (depth?.messageCount !== 0 || overtaken.signal.aborted) return undefined;
@@ -212,7 +214,7 @@ export class HeldQueue {
 
   #move(original: Delivery, position: number): Promise<Delivery | undefined> {
     const { session, signal } = original;
-    const declare = (): Promise<void> => declareHeldQueue(session, this.#source);
+    const declare = (): Promise<void> => declareHeldQueue(session, this.#functionQueue);
     const send = (copy: Content): Promise<void> =>
       publishUntilConfirmed(session, this.#name, copy, declare, signal);
     return this.#replace(original, position, send, signal);
@@ -228,7 +230,7 @@ export class HeldQueue {
     const { promise: arrived, resolve } = Promise.withResolvers<Delivery>();
     const copy = await unlessBlocked(original.session, async () => {
       this.#expected.set(position, resolve);
-      await send(replacementOf(original, this.#source, { [HEADER.position]: position }));
+      await send(replacementOf(original, this.#functionQueue, { [HEADER.position]: position }));
       return await unlessAborted(arrived, giveUp);
     });
     if (!copy) return void arrived.then((late) => late.ack());

@@ -56,7 +56,7 @@ export function lockOrder(
  * Resolves when the consumers before this one have given their messages back, with how many of them
  * the broker still counts. Calls `standBy` with the longest wait, if there is one.
  */
-export function outwaitPredecessors(
+export function waitForEarlierConsumers(
   session: Session,
   held: HeldQueue,
   standBy: (longest: number) => void,

@@ -7,19 +7,19 @@ import { formatDuration } from "../../api/units.ts";
 import type { Broker } from "../connection/broker.ts";
 import { replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
-import { queueTypeOf, type SourceQueue } from "../topology/topology.ts";
+import { type FunctionQueue, queueTypeOf } from "../topology/topology.ts";
 import { learnAckTimeout } from "./ack_timeout.ts";
 import { Consumer, type Delivery } from "./consumer.ts";
-import { republish, returnsOf } from "./delivery_limit.ts";
+import { deliveryCountOf, republish } from "./delivery_limit.ts";
 import { HeldQueue } from "./held_queue.ts";
-import { lockOrder, outwaitPredecessors } from "./order_lock.ts";
+import { lockOrder, waitForEarlierConsumers } from "./order_lock.ts";
 
 export interface SubscriptionOptions {
   queue: string;
   prefetch: number;
   /** For a function's queue, whose messages are kept from its delivery limit. */
-  source?: SourceQueue;
-  /** Needs `source`. One consumer at a time, of all hosts, and nothing goes back out of order. */
+  functionQueue?: FunctionQueue;
+  /** Needs `functionQueue`. One consumer at a time, of all hosts, and nothing goes back out of order. */
   ordered?: boolean;
   /** The longest that a message may be in hand, in milliseconds, for a broker that can be told. */
   ackTimeout?: number;
@@ -60,7 +60,7 @@ export class Subscription {
 
   constructor(broker: Broker, options: SubscriptionOptions) {
     this.#options = options;
-    if (options.ackTimeout && options.source?.type !== "classic") {
+    if (options.ackTimeout && options.functionQueue?.type !== "classic") {
       this.#arguments = { ...NO_STREAM, [CONSUMER_TIMEOUT]: options.ackTimeout };
     }
     // It ends by throwing, when it is cancelled or the broker is closed.
@@ -127,24 +127,28 @@ export class Subscription {
 
   /** Resolves with the reason when the consumer has been interrupted. */
   async #consume(session: Session): Promise<string> {
-    const { queue, prefetch, source, prepare, handle, after, log } = this.#options;
+    const { queue, prefetch, functionQueue, prepare, handle, after, log } = this.#options;
     const { signal } = this.#cancelled;
     const standBy = (): void => this.#enter({ kind: "standby" });
     await unlessAborted(prepare(session), signal);
     const ordered = this.#options.ordered
       // What is done for a quorum queue is safe for a classic one too.
-      ? await unlessAborted(queueTypeOf(session, source!), signal) ?? "quorum"
+      ? await unlessAborted(queueTypeOf(session, functionQueue!), signal) ?? "quorum"
       : undefined;
     if (after) {
       standBy();
       await unlessAborted(after, signal);
     }
     const lock = ordered && await lockOrder(session, queue, ordered, standBy, signal);
-    const consumer = await Consumer.open(session, { source, ordered }).catch(async (error) => {
-      await lock?.release();
-      throw error;
-    });
-    const held = ordered === "quorum" ? new HeldQueue(consumer, source!, handle, log) : undefined;
+    const consumer = await Consumer.open(session, { functionQueue, ordered }).catch(
+      async (error) => {
+        await lock?.release();
+        throw error;
+      },
+    );
+    const held = ordered === "quorum"
+      ? new HeldQueue(consumer, functionQueue!, handle, log)
+      : undefined;
     this.#consumers.set(consumer, undefined);
     // At once, so that no message starts while this is still waiting for the broker.
     const stop = (): void => void consumer.cancel();
@@ -152,7 +156,12 @@ export class Subscription {
     try {
       signal.throwIfAborted();
       if (held) await this.#takeOver(consumer, held);
-      else await consumer.consume(queue, prefetch, ordered ? handle : this.#renew, this.#arguments);
+      else {await consumer.consume(
+          queue,
+          prefetch,
+          ordered ? handle : this.#republishIfAtRisk,
+          this.#arguments,
+        );}
       this.#enter({ kind: "consuming", consumer });
       const lost = lock?.lost.then(() => "the lock that keeps its order was lost");
       const interrupted = whenAborted(consumer.interrupted).then(() => consumer.interrupted.reason);
@@ -172,7 +181,7 @@ export class Subscription {
     const { queue, prefetch, log } = this.#options;
     const { signal } = this.#cancelled;
     await held.open(this.#arguments);
-    const dead = await outwaitPredecessors(consumer.session, held, (longest) => {
+    const dead = await waitForEarlierConsumers(consumer.session, held, (longest) => {
       this.#enter({ kind: "standby" });
       log.warn("{queue} still has a consumer on a node that is down. Taking over in {wait}", {
         event: "standby",
@@ -182,20 +191,23 @@ export class Subscription {
     }, signal);
     await held.readHeld();
     // Otherwise each restart would add to what is held, for as long as one key is slow.
-    if (consumer.held >= prefetch) this.#enter({ kind: "consuming", consumer });
+    if (consumer.inFlight >= prefetch) this.#enter({ kind: "consuming", consumer });
     await unlessAborted(consumer.fewerThan(prefetch), signal);
     signal.throwIfAborted();
     if (consumer.signal.aborted) return;
     // When its node returns, the broker revives a dead consumer for a moment. With a higher
     // priority than any of those, this one gets the next messages, as long as it has room for them.
-    await held.readSource(prefetch, { ...this.#arguments, ...dead > 0 && { "x-priority": dead } });
+    await held.readFunctionQueue(prefetch, {
+      ...this.#arguments,
+      ...dead > 0 && { "x-priority": dead },
+    });
   }
 
   /** Hands a delivery on, unless it has come back before and a copy can take its place. */
-  readonly #renew = (delivery: Delivery): void => {
-    const { source, handle } = this.#options;
-    if (!source || returnsOf(delivery.message) === 0) return handle(delivery);
-    republish(delivery, source).then((copied) => copied ? delivery.ack() : handle(delivery));
+  readonly #republishIfAtRisk = (delivery: Delivery): void => {
+    const { functionQueue, handle } = this.#options;
+    if (!functionQueue || deliveryCountOf(delivery.message) === 0) return handle(delivery);
+    republish(delivery, functionQueue).then((copied) => copied ? delivery.ack() : handle(delivery));
   };
 
   #enter(state: SubscriptionState): void {

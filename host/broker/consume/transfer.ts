@@ -1,7 +1,7 @@
 import { AGAIN, retry } from "../../async/retry.ts";
 import type { Session } from "../connection/session.ts";
 import { depthOf } from "../topology/inspect.ts";
-import type { SourceQueue } from "../topology/topology.ts";
+import type { FunctionQueue } from "../topology/topology.ts";
 import { Consumer, type Delivery } from "./consumer.ts";
 import { republish } from "./delivery_limit.ts";
 
@@ -9,13 +9,13 @@ const PREFETCH = 64;
 
 /**
  * Sends what waits in `queue` to the back of a function's queue, unless someone consumes it. Stops
- * at a message that the broker does not take, or once the function no longer reads `source`, as
+ * at a message that the broker does not take, or once the function no longer reads `functionQueue`, as
  * `isRead` tells. Resolves with how many have moved.
  */
 export async function transfer(
   session: Session,
   queue: string,
-  source: SourceQueue,
+  functionQueue: FunctionQueue,
   isRead: () => boolean,
 ): Promise<number> {
   const depth = await depthOf(session, queue);
@@ -23,7 +23,7 @@ export async function transfer(
   const consumer = await Consumer.open(session);
   let moved = 0;
   const move = async (delivery: Delivery): Promise<void> => {
-    if (isRead() && await republish(delivery, source)) {
+    if (isRead() && await republish(delivery, functionQueue)) {
       moved++;
       return delivery.ack();
     }
@@ -31,7 +31,7 @@ export async function transfer(
     await delivery.requeue();
   };
   const untilEmpty = async (): Promise<typeof AGAIN | undefined> =>
-    (await depthOf(session, queue))?.messageCount || consumer.held > 0 ? AGAIN : undefined;
+    (await depthOf(session, queue))?.messageCount || consumer.inFlight > 0 ? AGAIN : undefined;
   try {
     await consumer.consume(queue, PREFETCH, move);
     await retry(consumer.stopping, untilEmpty, { first: 10, longest: 500 }).catch(() => {});

@@ -18,7 +18,7 @@ export interface Verdict {
 const MAX_MESSAGE_BYTES = 1024;
 
 /** The headers of a dead letter, the most useful first. */
-export function marksOf(verdict: Partial<Verdict>): Headers {
+export function verdictHeaders(verdict: Partial<Verdict>): Headers {
   return {
     [HEADER.error]: verdict.code,
     [HEADER.errorId]: verdict.id,
@@ -44,7 +44,7 @@ export function deadLetterOf(
   const kept = isRequest(message)
     ? fields.filter(({ name }) => name !== HEADER.httpHeaders)
     : fields;
-  return copyOf({ message, fields: kept }, queue, marksOf(verdict), copier);
+  return copyOf({ message, fields: kept }, queue, verdictHeaders(verdict), copier);
 }
 
 /** Twelve random hex digits: short enough to read out, and to type after `dead show`. */

@@ -149,12 +149,12 @@ async function replay(
   body: Uint8Array | undefined,
 ): Promise<void> {
   const message = body ? withBody(original.message, body) : original.message;
-  let obstacle;
+  let problem;
   if (letter.queue === "") {
     // A delayed message that never reached its target.
     const { properties } = message;
     const content = { body: message.body, properties: { ...properties, userId: undefined } };
-    obstacle = await sendTo(session, routeOf(message), content);
+    problem = await sendTo(session, routeOf(message), content);
   } else {
     const queue = source.queue === DUE_QUEUE ? letter.queue ?? DUE_QUEUE : source.queue;
     // Its caller's deadline has long passed, and would keep it from running.
@@ -166,11 +166,11 @@ async function replay(
       ? [broadcastQueue(queue, letter.host ?? ""), everyHost]
       : [queue];
     for (const target of targets) {
-      obstacle = await sendTo(session, target, copy, true);
-      if (obstacle?.kind !== "missing") break;
+      problem = await sendTo(session, target, copy, true);
+      if (problem?.kind !== "missing") break;
     }
   }
-  if (obstacle) throw new Error(obstacle.message);
+  if (problem) throw new Error(problem.message);
 }
 
 function withBody(message: Received, body: Uint8Array): Received {

@@ -5,7 +5,7 @@ import type { Channel } from "amqplib";
 import { AGAIN, retry } from "../../async/retry.ts";
 import { sleep } from "../../async/sleep.ts";
 import type { Received } from "../../message/message.ts";
-import { inflowOf, listen } from "../amqp/wire.ts";
+import { listen, socketOf } from "../amqp/wire.ts";
 import { closeChannel, replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import { Unsettled } from "../consume/unsettled.ts";
@@ -98,7 +98,7 @@ export class Pages {
   /** The broker puts back, in order, whatever was not acked. */
   async [Symbol.asyncDispose](): Promise<void> {
     listen(this.#channel, {});
-    inflowOf(this.#channel).resume();
+    socketOf(this.#channel).resume();
     await closeChannel(this.#channel);
   }
 
@@ -116,8 +116,8 @@ export class Pages {
   }
 
   #update(): void {
-    if (this.#isFull()) inflowOf(this.#channel).pause();
-    else inflowOf(this.#channel).resume();
+    if (this.#isFull()) socketOf(this.#channel).pause();
+    else socketOf(this.#channel).resume();
     this.#changed.abort();
   }
 

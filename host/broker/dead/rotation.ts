@@ -17,7 +17,7 @@ import { closeChannel } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import type { Receipt } from "../publish/confirm_channel.ts";
 import { SMALL_BODY } from "../publish/publisher.ts";
-import { type Obstacle, sendTo } from "../publish/send.ts";
+import { type PublishProblem, sendTo } from "../publish/send.ts";
 import { deadQueue } from "../topology/names.ts";
 import { newId } from "./dead_letter.ts";
 import { declareOverflowQueue } from "./overflow_queue.ts";
@@ -110,38 +110,38 @@ export class Rotation {
   /** Sends copies in order, and resolves with the letters whose copies met an obstacle. */
   async #sendAll(
     letters: Taken[],
-    send: (copy: Content) => Promise<Obstacle | undefined>,
+    send: (copy: Content) => Promise<PublishProblem | undefined>,
   ): Promise<Taken[]> {
-    const obstacles: Promise<Obstacle | undefined>[] = [];
+    const problems: Promise<PublishProblem | undefined>[] = [];
     for (const { message } of letters) {
       // The publisher gives a body of a size that it has not sent before a channel of its own.
       const alone = message.body.length > this.#largestSent;
-      if (alone) await Promise.all(obstacles);
-      obstacles.push(send(copyLetter(message, this.#source, this.#sessions.own)));
-      if (alone && !await obstacles.at(-1)) this.#largestSent = message.body.length;
+      if (alone) await Promise.all(problems);
+      problems.push(send(copyLetter(message, this.#source, this.#sessions.own)));
+      if (alone && !await problems.at(-1)) this.#largestSent = message.body.length;
     }
-    const met = await Promise.all(obstacles);
+    const met = await Promise.all(problems);
     return letters.filter((_, index) => met[index]);
   }
 
-  async #sendSigned({ properties, body }: Content): Promise<Obstacle | undefined> {
+  async #sendSigned({ properties, body }: Content): Promise<PublishProblem | undefined> {
     const fields = [...splitTable(properties.headers), ...fieldsOf({ [HEADER.reader]: this.#id })];
     const signed = { ...properties, headers: joinTable(fields) };
     return await sendTo(this.#sessions.own, this.#queue, { properties: signed, body });
   }
 
-  #sendToOverflow(copy: Content): Promise<Obstacle | undefined> {
+  #sendToOverflow(copy: Content): Promise<PublishProblem | undefined> {
     const { own } = this.#sessions;
     return retry(own.signal, async (failures) => {
-      const obstacle = await sendTo(own, this.#overflow, copy);
-      if (obstacle?.kind === "full" && failures < OVERFLOW_TRIES) return AGAIN;
-      if (obstacle) {
+      const problem = await sendTo(own, this.#overflow, copy);
+      if (problem?.kind === "full" && failures < OVERFLOW_TRIES) return AGAIN;
+      if (problem) {
         log.warn("A letter goes back to {queue} as it is, which counts as a delivery. {cause}", {
           queue: this.#queue,
-          cause: obstacle.message,
+          cause: problem.message,
         });
       }
-      return obstacle;
+      return problem;
     }, { first: 10 });
   }
 }

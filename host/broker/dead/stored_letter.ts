@@ -8,7 +8,7 @@ import { encodeProperties } from "../../message/properties.ts";
 import { countIn, type Field, joinTable, scalarIn, splitTable } from "../../message/table.ts";
 import type { Session } from "../connection/session.ts";
 import { asFirstPublished, copyOf, type Original } from "../publish/copy.ts";
-import { marksOf } from "./dead_letter.ts";
+import { verdictHeaders } from "./dead_letter.ts";
 
 /** Headers that describe one delivery, or that would route a copy to other queues too. */
 const NOT_COPIED = /^(B?CC|x-(delivery|acquired)-count)$/;
@@ -64,8 +64,17 @@ export function copyLetter(arrived: Received, queue: string, session: Session): 
   if (typeof scalarIn(fields, HEADER.queue) !== "string") {
     // Someone else put it here. Its route, id and the like move into headers, as in Warren's own.
     const { letter, original } = readLetter(arrived, session);
-    const marks = marksOf({ ...letter, code: letter.error, message: letter.errorMessage });
-    return copyOf(original, queue, { ...marks, [HEADER.failedAt]: letter.failedAt }, session);
+    const extraHeaders = verdictHeaders({
+      ...letter,
+      code: letter.error,
+      message: letter.errorMessage,
+    });
+    return copyOf(
+      original,
+      queue,
+      { ...extraHeaders, [HEADER.failedAt]: letter.failedAt },
+      session,
+    );
   }
   const { userId } = arrived.properties;
   const properties = {

@@ -3,7 +3,7 @@
 
 import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../../api/errors.ts";
-import { AGAIN, retry } from "../../async/retry.ts";
+import { AGAIN, retry, shouldLog } from "../../async/retry.ts";
 import { HEADER } from "../../message/header_names.ts";
 import type { Received } from "../../message/message.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
@@ -14,7 +14,7 @@ import { Subscription } from "../consume/subscription.ts";
 import { deadLetterOf, newId, type Verdict } from "../dead/dead_letter.ts";
 import { asFirstPublished, type Original } from "../publish/copy.ts";
 import { publishOnce } from "../publish/own_queue.ts";
-import { type Obstacle, sendTo, unlessTooLarge } from "../publish/send.ts";
+import { type PublishProblem, sendTo, unlessTooLarge } from "../publish/send.ts";
 import { broadcastQueue, deadQueue, DUE_QUEUE } from "../topology/names.ts";
 import { declareOwnQueue, OWN_QUORUM } from "../topology/topology.ts";
 import { type Delayed, postponeAgain, senderOf, unwrap } from "./delay.ts";
@@ -50,8 +50,7 @@ export function startRelay(broker: Broker, host: string): Subscription {
         delivery.signal,
         (failures) =>
           relay(delivery, host).then(() => delivery.ack(), (error) => {
-            // The first failures are usually those of a connection that is ending.
-            if (failures % 16 === 4) {
+            if (shouldLog(failures)) {
               log.error("Cannot send a delayed message on: {cause}. Holding it", {
                 cause: messageOf(error),
               });
@@ -74,16 +73,16 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     return await giveUp(session, original, DUE_QUEUE, verdict);
   }
   const { target, content, due, tries } = delayed;
-  const obstacle = due > Date.now()
+  const problem = due > Date.now()
     ? await unlessTooLarge(postponeAgain(session, delayed))
     : await deliver(session, delayed);
-  if (!obstacle) return;
+  if (!problem) return;
   // An empty name says that it is no retry, and that a replay sends it to its target as it is.
   const queue = retriedIn(delayed) ?? "";
   const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
   const undelivered: Received = { routingKey: "", ...route, ...content, redelivered: false };
   const original = asFirstPublished(undelivered, queue, session);
-  const verdict = { code: "unroutable", message: obstacle.message, id: newId(), host };
+  const verdict = { code: "unroutable", message: problem.message, id: newId(), host };
   if (queue && typeof target === "string" && queue !== target) {
     // A broadcast's queue has gone with its host. The function's dead letters are where people look.
     const message = "Its host stopped while it waited for another attempt";
@@ -114,26 +113,26 @@ function retriedIn({ target, content }: Delayed): string | undefined {
 }
 
 /** Resolves with an obstacle only if there will be no further try. */
-async function deliver(session: Session, delayed: Delayed): Promise<Obstacle | undefined> {
+async function deliver(session: Session, delayed: Delayed): Promise<PublishProblem | undefined> {
   const { target, content, tries, sender, refusals = 0 } = delayed;
-  const obstacle = await sendTo(session, target, content);
-  if (!obstacle) return undefined;
+  const problem = await sendTo(session, target, content);
+  if (!problem) return undefined;
   const again = async (
     backoff: number,
     counts: Partial<Delayed>,
-  ): Promise<Obstacle | undefined> => {
+  ): Promise<PublishProblem | undefined> => {
     const due = Date.now() + Math.min(LONGEST_BACKOFF, Math.round(backoff));
-    return await unlessTooLarge(postponeAgain(session, { ...delayed, ...counts, due })) && obstacle;
+    return await unlessTooLarge(postponeAgain(session, { ...delayed, ...counts, due })) && problem;
   };
-  if (obstacle.kind === "refused" && sender !== senderOf(session) && refusals < MOST_REFUSALS) {
+  if (problem.kind === "refused" && sender !== senderOf(session) && refusals < MOST_REFUSALS) {
     if (refusals % 256 === 16) {
       log.warn("A delayed message is waiting for a host whose login may send it. {cause}", {
-        cause: obstacle.message,
+        cause: problem.message,
       });
     }
     return await again(FIRST_HANDOVER * 2 ** (refusals / 4), { refusals: refusals + 1 });
   }
-  if (obstacle.kind !== "full" && tries >= MORE_TRIES) return obstacle;
+  if (problem.kind !== "full" && tries >= MORE_TRIES) return problem;
   return await again(1000 * 2 ** tries, { tries: tries + 1 });
 }
 

@@ -78,7 +78,7 @@ export class ConfirmChannel {
     channel.on("error", (error) => refusal = error);
     channel.on("close", () => this.#closed(refusal));
     listen(channel, {
-      returned: (message) => this.#returns.mark(message, this.#pending, this.#nextWrite),
+      returned: (message) => this.#returns.flagReturned(message, this.#pending, this.#nextWrite),
       confirmed: (tag, multiple, accepted) => this.#confirmed(tag, multiple, accepted),
     });
     const frames = new FrameWriter(channel, { sent: () => this.#write() });

@@ -15,7 +15,7 @@ import {
   splitTable,
 } from "../../message/table.ts";
 
-/** How far a message has got. A copy that is to go on from there carries it in `marksOf`. */
+/** How far a message has got. A copy that is to go on from there carries it in `progressHeaders`. */
 export interface Progress {
   /** The attempt that is about to be made, from 1. */
   attempt: number;
@@ -36,14 +36,14 @@ export interface Original extends Progress {
 export interface Copier {
   /** The broker lets a connection use only this as a `userId`. */
   login?: string;
-  publisher: { room: number };
+  publisher: { maxPropertyBytes: number };
 }
 
 /** A quorum queue adds these to a delivery. They describe that copy alone. */
 const COUNTERS = new Set<Text>(["x-delivery-count", "x-acquired-count"]);
 
 /** What a copy says of itself. */
-const MARKS = new Set<Text>([
+const COPY_HEADERS = new Set<Text>([
   HEADER.queue,
   HEADER.exchange,
   HEADER.routingKey,
@@ -66,7 +66,7 @@ const MARKS = new Set<Text>([
 ]);
 
 /** CC would route the copy to more queues, and a death record can get it dropped as a cycle. */
-const ACTED_ON = /^(B?CC$|x-death$|x-(first|last)-death-)/;
+const BROKER_HEADERS = /^(B?CC$|x-death$|x-(first|last)-death-)/;
 
 export function isLogin(userId: Text | undefined, login: string | undefined): boolean {
   return userId !== undefined && exact(userId) === login;
@@ -81,11 +81,13 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
     return { message, fields, attempt: 1 };
   }
 
-  const mark = (name: string): string | undefined => {
+  const header = (name: string): string | undefined => {
     const value = scalarIn(all, name);
     return typeof value === "string" ? value : undefined;
   };
-  fields = fields.filter(({ name }) => !MARKS.has(name) && !ACTED_ON.test(readable(name)))
+  fields = fields.filter(({ name }) =>
+    !COPY_HEADERS.has(name) && !BROKER_HEADERS.test(readable(name))
+  )
     .map(({ name, value }) => ({
       name: isSetAside(name) ? name.slice(SET_ASIDE.length) : name,
       value,
@@ -97,13 +99,13 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
   const vouched = isLogin(properties.userId, login);
   const restored = {
     ...arrived,
-    exchange: mark(HEADER.exchange) ?? arrived.exchange,
-    routingKey: mark(HEADER.routingKey) ?? arrived.routingKey,
+    exchange: header(HEADER.exchange) ?? arrived.exchange,
+    routingKey: header(HEADER.routingKey) ?? arrived.routingKey,
     redelivered: arrived.redelivered || scalarIn(all, HEADER.redelivered) === true,
     properties: {
       ...properties,
-      expiration: /^\d{1,20}$/.exec(mark(HEADER.expiration) ?? "")?.[0],
-      userId: vouched ? short(mark(HEADER.userId)) : undefined,
+      expiration: /^\d{1,20}$/.exec(header(HEADER.expiration) ?? "")?.[0],
+      userId: vouched ? short(header(HEADER.userId)) : undefined,
       deliveryMode: deliveryMode ? deliveryMode & 0xff : undefined,
     },
   };
@@ -112,11 +114,11 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
     fields,
     attempt: countIn(all, HEADER.nextAttempt) || 1,
     failingSince: countIn(all, HEADER.failingSince) || undefined,
-    traceId: /^(?!0+$)[\da-f]{32}$/.exec(mark(HEADER.traceId) ?? "")?.[0],
+    traceId: /^(?!0+$)[\da-f]{32}$/.exec(header(HEADER.traceId) ?? "")?.[0],
   };
 }
 
-export function marksOf({ attempt, failingSince, traceId }: Progress): Headers {
+export function progressHeaders({ attempt, failingSince, traceId }: Progress): Headers {
   return {
     [HEADER.nextAttempt]: attempt,
     [HEADER.failingSince]: failingSince,
@@ -125,30 +127,31 @@ export function marksOf({ attempt, failingSince, traceId }: Progress): Headers {
 }
 
 /**
- * A persistent copy that is safe to publish, with `marks` added. `queue` is the function's. If not
+ * A persistent copy that is safe to publish, with `extraHeaders` added. `queue` is the function's. If not
  * all fits in a frame, the last of Warren's headers go first, and then the original's largest.
  */
 export function copyOf(
   { message, fields }: Pick<Original, "message" | "fields">,
   queue: string,
-  marks: Headers,
+  extraHeaders: Headers,
   { login, publisher }: Copier,
 ): Content {
   const { expiration, userId, deliveryMode = 0, ...others } = message.properties;
-  const inTheWay = (name: Text): name is string =>
-    typeof name === "string" && (MARKS.has(name) || ACTED_ON.test(name) || isSetAside(name));
-  const kept = fields.filter(({ name }) => !inTheWay(name));
+  const mustSetAside = (name: Text): name is string =>
+    typeof name === "string" &&
+    (COPY_HEADERS.has(name) || BROKER_HEADERS.test(name) || isSetAside(name));
+  const kept = fields.filter(({ name }) => !mustSetAside(name));
   const added = [
     ...fieldsOf({
       [HEADER.queue]: queue,
-      ...marks,
+      ...extraHeaders,
       [HEADER.exchange]: readable(message.exchange),
       [HEADER.routingKey]: readable(message.routingKey),
       [HEADER.expiration]: readable(expiration),
       [HEADER.userId]: readable(userId),
       [HEADER.deliveryMode]: deliveryMode === PERSISTENT ? undefined : deliveryMode,
     }),
-    ...fields.filter(({ name }) => inTheWay(name) && short(SET_ASIDE + name))
+    ...fields.filter(({ name }) => mustSetAside(name) && short(SET_ASIDE + name))
       .map(({ name, value }) => ({ name: SET_ASIDE + name, value })),
   ];
   while (true) {
@@ -159,7 +162,7 @@ export function copyOf(
       userId: added.some(({ name }) => name === HEADER.userId) ? login : undefined,
       headers: joinTable([...kept, ...added]),
     };
-    const fits = encodeProperties(properties).length <= publisher.room;
+    const fits = encodeProperties(properties).length <= publisher.maxPropertyBytes;
     if (fits || !(added.pop() ?? removeLargest(kept))) return { properties, body: message.body };
   }
 }

@@ -1,5 +1,5 @@
 import { getLogger } from "@logtape/logtape";
-import { AGAIN, retry } from "../../async/retry.ts";
+import { AGAIN, retry, shouldLog } from "../../async/retry.ts";
 import type { Content } from "../../message/message.ts";
 import { replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
@@ -30,7 +30,7 @@ export async function publishUntilConfirmed(
   await retry(signal, async (failures) => {
     const cause = await publishOnce(session, queue, content, declare);
     if (cause === undefined) return;
-    if (failures % 16 === 4) {
+    if (shouldLog(failures)) {
       log.error("Cannot put a message in {queue}: {cause}. Holding it", { queue, cause });
     }
     return AGAIN;

@@ -8,7 +8,7 @@ import { utf8 } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
 import { encodeProperties } from "../../message/properties.ts";
 import { NOT_FOUND } from "../amqp/reply_codes.ts";
-import { propertyRoom } from "../amqp/wire.ts";
+import { maxPropertyBytesOf } from "../amqp/wire.ts";
 import { ConfirmChannel, type Packet, type Receipt } from "./confirm_channel.ts";
 
 /** A body up to this size is taken to be below any broker's `max_message_size`. */
@@ -22,7 +22,7 @@ export const TOO_LARGE = 311;
 
 export class Publisher {
   /** The most bytes of properties that a message can have. */
-  readonly room: number;
+  readonly maxPropertyBytes: number;
   readonly #model: ChannelModel;
   readonly #channels = new Map<string, ConfirmChannel>();
   readonly #soloChannels = pLimit(8);
@@ -30,7 +30,7 @@ export class Publisher {
 
   constructor(model: ChannelModel) {
     this.#model = model;
-    this.room = propertyRoom(model);
+    this.maxPropertyBytes = maxPropertyBytesOf(model);
   }
 
   /** Resolves with the broker's answer. Rejects with `Disconnected` if there will be none. */
@@ -50,8 +50,9 @@ export class Publisher {
     if (isTooLong(exchange) || isTooLong(routingKey)) {
       return { status: "refused", code: NOT_FOUND, reason: "no name is that long", alone: true };
     }
-    if (packet.properties.length > this.room) {
-      const reason = `its headers take ${packet.properties.length} bytes, and ${this.room} fit`;
+    if (packet.properties.length > this.maxPropertyBytes) {
+      const reason =
+        `its headers take ${packet.properties.length} bytes, and ${this.maxPropertyBytes} fit`;
       return { status: "refused", code: TOO_LARGE, reason, alone: true };
     }
     if (body.length <= this.#largestAccepted) {

@@ -26,7 +26,7 @@ export class Returns {
   #indexed = 0;
 
   /** Marks the publish that came back. `pending` has them by their tags, which are below `next`. */
-  mark(message: Sent, pending: ReadonlyMap<number, Unconfirmed>, next: number): void {
+  flagReturned(message: Sent, pending: ReadonlyMap<number, Unconfirmed>, next: number): void {
     const [oldest = next] = pending.keys();
     for (let tag = Math.max(oldest, this.#indexed); tag < next; tag++) {
       this.#index(pending.get(tag));

@@ -20,7 +20,7 @@ import { TooLarge } from "./own_queue.ts";
 import { TOO_LARGE } from "./publisher.ts";
 
 /** Why a message was not sent. */
-export interface Obstacle {
+export interface PublishProblem {
   kind: "missing" | "full" | "too_large" | "refused";
   message: string;
 }
@@ -33,7 +33,10 @@ const SEEN_FOR = 1000;
 const seen = new WeakMap<Session, { since: number; targets: Map<string, Promise<boolean>> }>();
 
 /** An obstacle if `target` does not exist. Asks the broker at most once a second for each. */
-export async function lookFor(session: Session, target: Target): Promise<Obstacle | undefined> {
+export async function problemIfMissing(
+  session: Session,
+  target: Target,
+): Promise<PublishProblem | undefined> {
   let recent = seen.get(session);
   if (!recent || performance.now() - recent.since > SEEN_FOR) {
     seen.set(session, recent = { since: performance.now(), targets: new Map() });
@@ -47,23 +50,23 @@ export async function lookFor(session: Session, target: Target): Promise<Obstacl
   return missing(queue ?? target);
 }
 
-/** Publishes now. A missing queue is an obstacle; an exchange without subscribers, if `needsTaker`. */
+/** Publishes now. A missing queue is an obstacle; an exchange without subscribers, if `mandatoryOnExchange`. */
 export async function sendTo(
   session: Session,
   target: Target,
   content: Content,
-  needsTaker: boolean = false,
-): Promise<Obstacle | undefined> {
+  mandatoryOnExchange: boolean = false,
+): Promise<PublishProblem | undefined> {
   const { exchange, routingKey = "" } = typeof target === "string"
     ? { exchange: "", routingKey: target }
     : target;
   const direct = exchange === "" && routingKey.startsWith(DIRECT_REPLY);
   if (direct && await isBrokenAddress(session, routingKey, true)) return missing(routingKey);
-  const mandatory = (needsTaker || exchange === "") && !direct;
+  const mandatory = (mandatoryOnExchange || exchange === "") && !direct;
   const receipt = await session.publisher.send(exchange, routingKey, content, mandatory);
   const down = receipt.status === "returned" && exchange === "" &&
     await isDown(session, routingKey);
-  return obstacleIn(down ? { status: "nacked" } : receipt, target);
+  return problemIn(down ? { status: "nacked" } : receipt, target);
 }
 
 /** A classic queue whose node is down returns messages just as a missing one does. */
@@ -85,14 +88,16 @@ export async function publish(
   session: Session,
   { target, delay, ...content }: Publication,
   signal: AbortSignal,
-): Promise<Obstacle | undefined> {
+): Promise<PublishProblem | undefined> {
   if (delay === 0) return await sendTo(session, target, content);
   const delayed = { target, content, due: Date.now() + delay, tries: 0 };
   return await unlessTooLarge(postpone(session, delayed, signal));
 }
 
 /** The only obstacle to postponing a message is that it is too large for the delay queues. */
-export async function unlessTooLarge(postponing: Promise<void>): Promise<Obstacle | undefined> {
+export async function unlessTooLarge(
+  postponing: Promise<void>,
+): Promise<PublishProblem | undefined> {
   try {
     await postponing;
   } catch (error) {
@@ -108,7 +113,7 @@ export async function sendReply(
   reply: Content,
   signal: AbortSignal,
   mustArrive: boolean = false,
-): Promise<Obstacle | undefined> {
+): Promise<PublishProblem | undefined> {
   reply.properties.correlationId = request.correlationId ?? request.messageId;
   reply.properties.deliveryMode = request.deliveryMode;
   const address = typeof request.replyTo === "object" ? request.replyTo : utf8(request.replyTo!);
@@ -127,14 +132,14 @@ export async function sendReply(
 
   const replyTo = readable(address);
   let target: Target = replyTo;
-  let obstacle = obstacleIn(receipt, target);
+  let problem = problemIn(receipt, target);
   for (const other of receipt.status === "returned" ? targetsOf(replyTo) : []) {
-    if (obstacle?.kind !== "missing") break;
-    obstacle = await sendTo(session, target = other, reply, mustArrive);
+    if (problem?.kind !== "missing") break;
+    problem = await sendTo(session, target = other, reply, mustArrive);
   }
   // One caller's full queue must not hold a slot that others need.
-  if (obstacle?.kind === "full") return publish(session, { ...reply, target, delay: 1000 }, signal);
-  return obstacle?.kind === "missing" && !mustArrive ? undefined : obstacle;
+  if (problem?.kind === "full") return publish(session, { ...reply, target, delay: 1000 }, signal);
+  return problem?.kind === "missing" && !mustArrive ? undefined : problem;
 }
 
 function queueOf(target: Target): string | undefined {
@@ -142,7 +147,7 @@ function queueOf(target: Target): string | undefined {
   return target.exchange === "" ? target.routingKey || undefined : undefined;
 }
 
-function obstacleIn(receipt: Receipt, target: Target): Obstacle | undefined {
+function problemIn(receipt: Receipt, target: Target): PublishProblem | undefined {
   switch (receipt.status) {
     case "confirmed":
       return undefined;
@@ -169,6 +174,6 @@ function obstacleIn(receipt: Receipt, target: Target): Obstacle | undefined {
   }
 }
 
-function missing(target: Target): Obstacle {
+function missing(target: Target): PublishProblem {
   return { kind: "missing", message: `The ${describeTarget(target)} does not exist` };
 }

@@ -13,7 +13,7 @@ import { listen } from "../amqp/wire.ts";
 import type { Broker } from "../connection/broker.ts";
 import { closeChannel } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
-import { lookFor, type Obstacle, publish, sendTo } from "../publish/send.ts";
+import { problemIfMissing, publish, type PublishProblem, sendTo } from "../publish/send.ts";
 import { type Carrier, sendInSpan } from "../publish/tracing.ts";
 import { declareExclusiveQueue } from "../topology/declare.ts";
 import { replyQueue } from "../topology/names.ts";
@@ -39,7 +39,7 @@ export type Route = (call: OpenCall) => Promise<Content | undefined>;
 
 export const sendRequest = async ({ session, request }: OpenCall): Promise<undefined> =>
   // With no queue to take it, a request to an exchange would only time out.
-  void refuseAt(await sendTo(session, request.target, request, true));
+  void throwIfProblem(await sendTo(session, request.target, request, true));
 
 /** The longest that a timer can wait. */
 export const MAX_TIMEOUT = 2 ** 31 - 1;
@@ -69,22 +69,22 @@ export class Caller {
     this.#broker = broker;
   }
 
-  /** Resolves with the reply, which may be an error reply. `marks` are added as headers. */
+  /** Resolves with the reply, which may be an error reply. `extraHeaders` are added as headers. */
   call(
     request: Publication,
     limits: CallLimits,
-    marks: Headers,
+    extraHeaders: Headers,
     route: Route = sendRequest,
   ): Promise<Content> {
     const send = (traced: Publication): Promise<Content> =>
-      this.#call(traced, limits, marks, route);
+      this.#call(traced, limits, extraHeaders, route);
     return sendInSpan(request, "call", limits.trace, send, errorCodeOf);
   }
 
   /** Resolves once the broker has confirmed the message. */
-  send(event: Publication, limits: CallLimits, marks?: Headers): Promise<void> {
+  send(event: Publication, limits: CallLimits, extraHeaders?: Headers): Promise<void> {
     return sendInSpan(
-      marks ? withMarks(event, marks) : event,
+      extraHeaders ? withAddedHeaders(event, extraHeaders) : event,
       "event",
       limits.trace,
       (traced) => this.#send(traced, limits),
@@ -94,7 +94,7 @@ export class Caller {
   #call(
     request: Publication,
     limits: CallLimits,
-    marks: Headers,
+    extraHeaders: Headers,
     route: Route,
   ): Promise<Content> {
     const { target, delay, properties: { replyTo, correlationId } } = request;
@@ -109,7 +109,7 @@ export class Caller {
       for (let first = true;; first = false) {
         signal.throwIfAborted();
         const deadline = this.#skew.deadline(target, end - performance.now());
-        const marked = withMarks(request, { ...marks, [HEADER.deadline]: deadline });
+        const marked = withAddedHeaders(request, { ...extraHeaders, [HEADER.deadline]: deadline });
         const reply = await ask(replies, { request: marked, session, signal }, route);
         const expired = this.#skew.learn(target, deadline, reply);
         // The host called the request expired, but there is time left here, so the two clocks
@@ -124,8 +124,10 @@ export class Caller {
       limits,
       "The broker did not confirm the message",
       async (session, signal) => {
-        if (publication.delay > 0) refuseAt(await lookFor(session, publication.target));
-        refuseAt(await publish(session, publication, signal));
+        if (publication.delay > 0) {
+          throwIfProblem(await problemIfMissing(session, publication.target));
+        }
+        throwIfProblem(await publish(session, publication, signal));
       },
     );
   }
@@ -175,8 +177,8 @@ export class Caller {
   }
 }
 
-export function withMarks(request: Publication, marks: Headers): Publication {
-  const added = fieldsOf(marks);
+export function withAddedHeaders(request: Publication, extraHeaders: Headers): Publication {
+  const added = fieldsOf(extraHeaders);
   const others = splitTable(request.properties.headers)
     .filter(({ name }) => !added.some((field) => field.name === name));
   const headers = joinTable([...others, ...added]);
@@ -217,6 +219,6 @@ function errorCodeOf({ properties }: Content): string | undefined {
   return typeof code === "string" ? code : undefined;
 }
 
-function refuseAt(obstacle: Obstacle | undefined): void {
-  if (obstacle) throw new CallError(CODES[obstacle.kind], obstacle.message);
+function throwIfProblem(problem: PublishProblem | undefined): void {
+  if (problem) throw new CallError(CODES[problem.kind], problem.message);
 }

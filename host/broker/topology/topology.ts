@@ -32,14 +32,14 @@ export const REFUSE_WHEN_FULL = { "x-overflow": "reject-publish" };
 const BROADCAST_EXPIRY = 10 * 60_000;
 
 /** The queue that a function's messages come from on this host. */
-export interface SourceQueue extends QueueSpec {
+export interface FunctionQueue extends QueueSpec {
   /** The name that copies are marked with. For a broadcast it is not this host's own queue's. */
   copiesFor: string;
 }
 
 /** What one function needs on the broker. It is declared again for every new consumer. */
 export interface Topology {
-  queue: SourceQueue;
+  queue: FunctionQueue;
   bindings: Binding[];
   dead: string;
 }
@@ -132,7 +132,7 @@ export async function declareOwnQueue(
 }
 
 /** A broadcast's held queue expires without its host, as the broadcast's queue does. */
-export async function declareHeldQueue(session: Session, source: SourceQueue): Promise<void> {
+export async function declareHeldQueue(session: Session, source: FunctionQueue): Promise<void> {
   const expiry = source.name === source.copiesFor ? undefined : source.arguments["x-expires"];
   const traits = statedIn({ ...OWN_QUORUM, "x-expires": expiry });
   await declareOwnQueue(session, heldQueue(source.name), traits);

@@ -6,7 +6,7 @@ import type { MessageContext } from "../context.ts";
 import { fieldsFor } from "../report.ts";
 
 export async function deadLetter(context: MessageContext, failure: Failure): Promise<undefined> {
-  const { source: { session, signal }, version: { host, settings, topology, log, stats } } =
+  const { inbound: { session, signal }, version: { host, settings, topology, log, stats } } =
     context;
   const id = newId();
   const verdict = {

@@ -1,13 +1,13 @@
 import { messageOf } from "../../api/errors.ts";
-import { AGAIN, retry } from "../../async/retry.ts";
+import { AGAIN, retry, shouldLog } from "../../async/retry.ts";
 import { SMALL_BODY } from "../../broker/publish/publisher.ts";
-import { lookFor, type Obstacle, publish } from "../../broker/publish/send.ts";
+import { problemIfMissing, publish, type PublishProblem } from "../../broker/publish/send.ts";
 import { sendInSpan } from "../../broker/publish/tracing.ts";
 import { MAX_ORDERED_WAIT } from "../../config/settings.ts";
 import type { Publication } from "../../message/message.ts";
 import { type Failure, retryableFailure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
-import { failureAt } from "../report.ts";
+import { publishFailure } from "../report.ts";
 
 /** How many of one call's publications may wait for their confirms at once. */
 const WINDOW = 256;
@@ -20,15 +20,15 @@ const BACKOFF = { longest: 5000 };
 /** Sends what the function published, in order. If a target is missing, it sends nothing. */
 export async function publishAll(
   context: MessageContext,
-  held: Publication[],
+  requested: Publication[],
 ): Promise<Failure | undefined> {
-  const { source: { session }, version: { host, settings } } = context;
+  const { inbound: { session }, version: { host, settings } } = context;
   const publications: Publication[] = [];
-  for (const publication of held) {
+  for (const publication of requested) {
     const target = await host.resolve(publication.target).catch((error: Error) => error);
     if (target instanceof Error) return retryableFailure("unroutable", messageOf(target));
-    const obstacle = await lookFor(session, target);
-    if (obstacle) return failureAt(obstacle);
+    const problem = await problemIfMissing(session, target);
+    if (problem) return publishFailure(problem);
     publications.push({ ...publication, target });
   }
 
@@ -37,14 +37,14 @@ export async function publishAll(
   for (let next = 0, width = WINDOW; next < publications.length;) {
     const window = windowOf(publications.slice(next, next + width));
     next += window.length;
-    const obstacles = await Promise.all(window.map((publication) => send(context, publication)));
-    for (let [index, obstacle] of obstacles.entries()) {
-      if (obstacle?.kind === "full") {
+    const problems = await Promise.all(window.map((publication) => send(context, publication)));
+    for (let [index, problem] of problems.entries()) {
+      if (problem?.kind === "full") {
         // From here on one at a time, so that none overtakes one that the queue had no room for.
         width = 1;
-        obstacle = await waitForRoom(context, window[index], until ??= Date.now() + longestWait);
+        problem = await waitForRoom(context, window[index], until ??= Date.now() + longestWait);
       }
-      if (obstacle) return failureAt(obstacle);
+      if (problem) return publishFailure(problem);
     }
   }
 }
@@ -56,13 +56,13 @@ function windowOf(candidates: Publication[]): Publication[] {
 }
 
 function send(
-  { source, trace }: MessageContext,
+  { inbound, trace }: MessageContext,
   publication: Publication,
-): Promise<Obstacle | undefined> {
-  source.signal.throwIfAborted();
-  const traced = (one: Publication): Promise<Obstacle | undefined> =>
-    publish(source.session, one, source.signal);
-  return sendInSpan(publication, "event", trace?.carrier, traced, (obstacle) => obstacle?.kind);
+): Promise<PublishProblem | undefined> {
+  inbound.signal.throwIfAborted();
+  const traced = (one: Publication): Promise<PublishProblem | undefined> =>
+    publish(inbound.session, one, inbound.signal);
+  return sendInSpan(publication, "event", trace?.carrier, traced, (problem) => problem?.kind);
 }
 
 /**
@@ -74,18 +74,18 @@ async function waitForRoom(
   context: MessageContext,
   publication: Publication,
   until: number,
-): Promise<Obstacle | undefined> {
-  const { source, version: { host, topology, log } } = context;
+): Promise<PublishProblem | undefined> {
+  const { inbound, version: { host, topology, log } } = context;
   const readers = host.calleesOf(publication).map(({ version }) => version.topology.queue.name);
-  const last = Math.min(until, (source.ackWindow?.to ?? Infinity) - BACKOFF.longest);
+  const last = Math.min(until, (inbound.ackWindow?.to ?? Infinity) - BACKOFF.longest);
   using _wait = host.waits.add(topology.queue.name, readers);
-  return await retry(source.signal, async (failures) => {
+  return await retry(inbound.signal, async (failures) => {
     if (Date.now() >= last || host.waits.reaches(readers, topology.queue.name)) {
       return await send(context, { ...publication, delay: 1000 });
     }
-    const obstacle = await send(context, publication);
-    if (obstacle?.kind !== "full") return obstacle;
-    if (failures % 16 === 4) log.warn("{cause}. Waiting for room", { cause: obstacle.message });
+    const problem = await send(context, publication);
+    if (problem?.kind !== "full") return problem;
+    if (shouldLog(failures)) log.warn("{cause}. Waiting for room", { cause: problem.message });
     return AGAIN;
   }, BACKOFF);
 }

@@ -7,17 +7,17 @@ import type { Content } from "../../message/message.ts";
 import type { Failure } from "../../message/outcome.ts";
 import { encodeTable } from "../../message/table.ts";
 import type { MessageContext } from "../context.ts";
-import { failureAt, fieldsFor } from "../report.ts";
+import { fieldsFor, publishFailure } from "../report.ts";
 
 /** Resolves with a failure if the broker refuses the reply. */
 export async function replyWith(
-  { source, message }: MessageContext,
+  { inbound, message }: MessageContext,
   reply: Content,
   mustArrive: boolean = false,
 ): Promise<Failure | undefined> {
-  if (source.caller) return void source.caller.reply(reply);
-  const obstacle = await sendReply(source.session, message, reply, source.signal, mustArrive);
-  return obstacle && failureAt(obstacle);
+  if (inbound.caller) return void inbound.caller.reply(reply);
+  const problem = await sendReply(inbound.session, message, reply, inbound.signal, mustArrive);
+  return problem && publishFailure(problem);
 }
 
 export async function replyWithError(
@@ -50,7 +50,7 @@ export async function replyWithError(
   });
   const properties = { contentType: "application/json", headers };
   const reply = { properties, body: utf8(JSON.stringify(body)) };
-  const refusal = await replyWith(context, reply, mustArrive);
-  if (!refusal) context.version.stats.failed(context, failure, "error_reply", id);
-  return refusal;
+  const replyFailure = await replyWith(context, reply, mustArrive);
+  if (!replyFailure) context.version.stats.failed(context, failure, "error_reply", id);
+  return replyFailure;
 }

@@ -1,27 +1,27 @@
 import { formatDuration } from "../../api/units.ts";
-import { copyOf, marksOf, type Progress } from "../../broker/publish/copy.ts";
+import { copyOf, type Progress, progressHeaders } from "../../broker/publish/copy.ts";
 import { publish } from "../../broker/publish/send.ts";
 import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
 import type { Retry } from "../decide.ts";
-import { failureAt, fieldsFor } from "../report.ts";
+import { fieldsFor, publishFailure } from "../report.ts";
 
 /** Has a copy wait in the broker for the next attempt. */
 export async function retryInBroker(
   context: MessageContext,
   retry: Retry,
 ): Promise<Failure | undefined> {
-  const { source: { session, signal }, version: { settings, topology } } = context;
+  const { inbound: { session, signal }, version: { settings, topology } } = context;
   const copy = copyOf(
     context,
     settings.queue.name,
-    marksOf(progressAfter(context, retry)),
+    progressHeaders(progressAfter(context, retry)),
     session,
   );
   // Straight to this queue: through its exchange, the copy would reach other functions again.
   const publication = { ...copy, target: topology.queue.name, delay: Math.max(1, retry.wait) };
-  const obstacle = await publish(session, publication, signal);
-  if (obstacle) return failureAt(obstacle);
+  const problem = await publish(session, publication, signal);
+  if (problem) return publishFailure(problem);
   announce(context, retry);
 }
 

@@ -1,7 +1,7 @@
 import type { Result } from "../../message/result.ts";
 import { StoreError } from "../../store/store_session.ts";
 import type { MessageContext } from "../context.ts";
-import { fieldsFor, ownFailure } from "../report.ts";
+import { fieldsFor, hostFailure } from "../report.ts";
 
 /** Records a result under the message's idempotency key. With nothing left to publish, it is done. */
 export async function save(context: MessageContext, result: Result): Promise<undefined> {
@@ -12,7 +12,7 @@ export async function save(context: MessageContext, result: Result): Promise<und
     // The function has succeeded, and failing the message now would only have it run again.
     context.version.log.error("A result was not saved, so a duplicate would run: {cause}", {
       event: "save_failed",
-      ...fieldsFor(context, ownFailure(error)),
+      ...fieldsFor(context, hostFailure(error)),
     });
   }
 }

@@ -15,7 +15,7 @@ const turns = new WeakMap<StoreSession, KeyedLock>();
 type ToStored = (result: Result) => Result;
 
 /** A key that this host has claimed. Other hosts wait for it until it is saved as done, or released. */
-export class HeldClaim {
+export class OwnedClaim {
   readonly #session: StoreSession;
   readonly #entry: Entry;
   readonly #endTurn: Release;
@@ -58,7 +58,7 @@ export class HeldClaim {
 
 export type Claimed =
   | Exclude<Claim, { kind: "busy" | "claimed" }>
-  | { kind: "claimed"; saved?: Uint8Array; held: HeldClaim };
+  | { kind: "claimed"; saved?: Uint8Array; owned: OwnedClaim };
 
 /** Waits while the key is in use on any host. Resolves with nothing if `signal` aborts first. */
 export async function claim(
@@ -70,21 +70,21 @@ export async function claim(
   if (!turns.has(session)) turns.set(session, new KeyedLock());
   const endTurn = await turns.get(session)!.acquire(entry.key, signal);
   if (!endTurn) return undefined;
-  const held = new HeldClaim(session, entry, endTurn, toStored);
+  const owned = new OwnedClaim(session, entry, endTurn, toStored);
   try {
     const result = await retry(signal, async () => {
       const result = await session.claim(unfinished(entry), signal);
       return result.kind === "busy" ? AGAIN : result;
     }, { first: 12, longest: 500 });
     if (result.kind === "claimed") {
-      if (result.saved) held.resume(result.saved);
-      return { ...result, held };
+      if (result.saved) owned.resume(result.saved);
+      return { ...result, owned };
     }
     endTurn();
     return result;
   } catch (error) {
     // The claim may have reached the store, though its answer did not come back.
-    held.release(true);
+    owned.release(true);
     if (!signal.aborted) throw error;
   }
 }

@@ -37,7 +37,7 @@ export class Batcher {
     context: MessageContext,
     { size, wait }: { size: number; wait: number },
   ): Promise<Outcome> {
-    const { deadline = Infinity, source: { signal, stopping, ackWindow } } = context;
+    const { deadline = Infinity, inbound: { signal, stopping, ackWindow } } = context;
     const share = this.#gathered.wait(context, signal);
     // The run keeps half of the time that the caller and the broker allow.
     const end = Math.min(deadline, ackWindow?.to ?? Infinity);
@@ -79,7 +79,7 @@ async function runTogether(contexts: MessageContext[]): Promise<Outcome[]> {
   const last = items.reduce((latest, { deadline = Infinity }) => Math.max(latest, deadline), 0);
   const deadline = last < Infinity ? last : undefined;
   const end = contexts.reduce(
-    (first, { source }) => Math.min(first, source.ackWindow?.to ?? first),
+    (first, { inbound }) => Math.min(first, inbound.ackWindow?.to ?? first),
     Infinity,
   );
   const outcome = await runUntil(pool, { ...lead, method: "batch", message, deadline, items }, end);

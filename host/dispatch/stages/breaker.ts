@@ -6,7 +6,8 @@ import { formatDuration } from "../../api/units.ts";
 import { KeyedLock } from "../../async/keyed_lock.ts";
 import { sleep } from "../../async/sleep.ts";
 import type { Failure, Outcome } from "../../message/outcome.ts";
-import { type MessageContext, type Next, refusalOf, type Stage } from "../context.ts";
+import type { MessageContext, Next, Stage } from "../context.ts";
+import { failureBeforeRun } from "../precheck.ts";
 import type { Reasons } from "../reasons.ts";
 import type { Version } from "../version.ts";
 
@@ -43,7 +44,7 @@ export class Breaker {
   }
 
   async #probe(context: MessageContext, next: Next): Promise<Outcome> {
-    const { stopping } = context.source;
+    const { stopping } = context.inbound;
     const release = await this.#probing.acquire("", stopping);
     try {
       // A call from before the trip can fail meanwhile, which puts the probe off.
@@ -55,8 +56,8 @@ export class Breaker {
       if (stopping.aborted) return { kind: "withdrawn" };
       if (!this.isTripped) release?.();
       // The time at the breaker was a wait for its turn, and no part of an attempt.
-      context.turnAt &&= Date.now();
-      return refusalOf(context) ?? await this.#run(context, next);
+      context.orderLockAcquiredAt &&= Date.now();
+      return failureBeforeRun(context) ?? await this.#run(context, next);
     } finally {
       release?.();
     }

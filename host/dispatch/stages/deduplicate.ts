@@ -29,7 +29,9 @@ async function once(context: MessageContext, next: Next): Promise<Outcome> {
     ? context.keys!.idempotency
     : exact(context.message.properties.messageId ?? "");
   if (!key?.length) {
-    return refuse("The function has idempotency, so the message needs a messageId to be known by");
+    return badInput(
+      "The function has idempotency, so the message needs a messageId to be known by",
+    );
   }
 
   const http = settings.http && httpOf(context.message);
@@ -37,13 +39,13 @@ async function once(context: MessageContext, next: Next): Promise<Outcome> {
   const found = await claim(
     host.store,
     entryFor(context, key, http, ttl),
-    context.source.stopping,
+    context.inbound.stopping,
     secret && ((result) => sealResult(result, secret)),
   );
   if (!found) return { kind: "withdrawn" };
-  if (found.kind === "claimed") context.claim = found.held;
+  if (found.kind === "claimed") context.claim = found.owned;
   const saved = found.saved && decodeResult(found.saved);
-  if (!saved) return found.kind === "conflict" ? refuse(OTHER_BODY) : await next(context);
+  if (!saved) return found.kind === "conflict" ? badInput(OTHER_BODY) : await next(context);
 
   const { reply, publications } = secret ? openResult(saved, secret) : saved;
   if (found.kind !== "conflict") {
@@ -51,17 +53,17 @@ async function once(context: MessageContext, next: Next): Promise<Outcome> {
     return { kind: "returned", reply: told, publications };
   }
   // An event has no caller to answer, and is kept as a dead letter.
-  if (reply || !context.request) return refuse(OTHER_BODY);
+  if (reply || !context.request) return badInput(OTHER_BODY);
   return { kind: "returned", reply: conflictReply(context), publications: [] };
 }
 
 function entryFor(
-  { message, source, version }: MessageContext,
+  { message, inbound, version }: MessageContext,
   key: Text,
   http: HttpRequest | undefined,
   ttl: number,
 ): Entry {
-  const scope = scopeOf(source.session, version.topology.queue.name);
+  const scope = scopeOf(inbound.session, version.topology.queue.name);
   const digest = hash("sha256", message.body, "base64url").slice(0, 22);
   return {
     key: `${scope}:#${hash("sha256", key, "base64url")}`,
@@ -77,6 +79,6 @@ function entryFor(
   };
 }
 
-function refuse(text: string): Outcome {
+function badInput(text: string): Outcome {
   return { kind: "failed", failure: finalFailure("bad_input", text) };
 }

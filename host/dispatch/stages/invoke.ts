@@ -14,7 +14,7 @@ const CUT_SHORT = retryableFailure(
 
 /** The last stage: the function runs in a worker. */
 export const invoke: Next = (context) =>
-  runUntil(context.current().pool, jobOf(context), context.source.ackWindow?.to);
+  runUntil(context.current().pool, jobOf(context), context.inbound.ackWindow?.to);
 
 /** Gives the job up at `end`, in milliseconds since 1970: see broker/consume/ack_timeout.ts. */
 export function runUntil<Name extends TaskMethod>(

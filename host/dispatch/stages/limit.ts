@@ -8,12 +8,12 @@ import { formatDuration } from "../../api/units.ts";
 import { finalFailure, type Outcome } from "../../message/outcome.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import type { Reasons } from "../reasons.ts";
-import { ownFailure } from "../report.ts";
+import { hostFailure } from "../report.ts";
 import { scopeOf } from "../scope.ts";
 import { startMark } from "../start_mark.ts";
 
 /** The longest that a message waits in the host for a token, in milliseconds. */
-const HOLD = 10_000;
+const MAX_TOKEN_WAIT = 10_000;
 
 /** The bucket is asked again at least this often, in case its limit has been edited. */
 const RECHECK = 1000;
@@ -21,8 +21,8 @@ const RECHECK = 1000;
 /** Enough to keep up with the bucket, even if every call takes its whole timeout. */
 function prefetchFor({ limit, per }: Bucket, timeout: number): number {
   // A consumer then opens for each token: one message takes it, and the next closes the consumer.
-  if (per / limit > HOLD) return 2;
-  return Math.ceil(Math.max(timeout, HOLD / 2) * limit / per);
+  if (per / limit > MAX_TOKEN_WAIT) return 2;
+  return Math.ceil(Math.max(timeout, MAX_TOKEN_WAIT / 2) * limit / per);
 }
 
 /** Hands out one function's tokens. It owns the reason "throttled". */
@@ -51,18 +51,18 @@ export class RateLimiter {
   }
 
   async #withToken(context: MessageContext, next: Next): Promise<Outcome> {
-    const { source, version: { host, settings } } = context;
-    const turn = this.#waiting.wait({ context, since: performance.now() }, source.stopping);
+    const { inbound, version: { host, settings } } = context;
+    const turn = this.#waiting.wait({ context, since: performance.now() }, inbound.stopping);
     if (!this.#serving) this.#serve();
     const answer = await turn;
     if (answer !== "token") return answer ?? { kind: "withdrawn" };
     if (settings.http && context.deadline !== undefined) {
       const mark = startMark(
-        scopeOf(source.session, settings.queue.name),
+        scopeOf(inbound.session, settings.queue.name),
         settings,
         context.message,
       );
-      await host.store.use((store) => store.take(...mark, 1), source.signal);
+      await host.store.use((store) => store.take(...mark, 1), inbound.signal);
     }
     return await next(context);
   }
@@ -73,9 +73,9 @@ export class RateLimiter {
       try {
         await this.#handOut(first.item.context);
       } catch (error) {
-        if (first.item.context.source.stopping.aborted) continue;
+        if (first.item.context.inbound.stopping.aborted) continue;
         for (const { resolve } of this.#waiting) {
-          resolve({ kind: "failed", failure: ownFailure(error) });
+          resolve({ kind: "failed", failure: hostFailure(error) });
         }
       }
     }
@@ -83,27 +83,27 @@ export class RateLimiter {
   }
 
   /** Gives out the tokens that there are, and then waits for more. */
-  async #handOut({ current, source }: MessageContext): Promise<void> {
+  async #handOut({ current, inbound }: MessageContext): Promise<void> {
     const { host, settings: { rateLimit: bucket, timeout, ordered, queue }, pool } = current();
     if (!bucket) return this.#waiting.resolveAll("token");
     // Tokens spent while a worker starts would all begin at once.
     await pool.warm().catch(() => {});
     const { granted, left, wait } = await host.store.use(
-      (store) => store.take(scopeOf(source.session, queue.name), bucket, this.#waiting.size),
-      source.stopping,
+      (store) => store.take(scopeOf(inbound.session, queue.name), bucket, this.#waiting.size),
+      inbound.stopping,
     );
     for (const { resolve } of [...this.#waiting].slice(0, granted)) resolve("token");
     if (left > 0) this.#reasons.limitPrefetch("throttled", Infinity);
     if (wait === 0) return;
 
-    this.#refuseTheLate(bucket, wait);
+    this.#expireLateRequests(bucket, wait);
     const first = this.#waiting.first?.item;
     if (!first) return;
     // An ordered message would lose its count of attempts. Its config bounds its wait instead.
-    if (!ordered && performance.now() + wait - first.since > HOLD) {
+    if (!ordered && performance.now() + wait - first.since > MAX_TOKEN_WAIT) {
       this.#throttleFor(wait, prefetchFor(bucket, timeout));
     }
-    await sleep(Math.min(wait, RECHECK), first.context.source.stopping);
+    await sleep(Math.min(wait, RECHECK), first.context.inbound.stopping);
   }
 
   async #throttleFor(wait: number, prefetch: number): Promise<void> {
@@ -121,7 +121,7 @@ export class RateLimiter {
   }
 
   /** A caller whose turn would come after its deadline is told so now. */
-  #refuseTheLate({ limit, per }: Bucket, wait: number): void {
+  #expireLateRequests({ limit, per }: Bucket, wait: number): void {
     for (const { item: { context }, resolve } of this.#waiting) {
       if (Date.now() + wait < (context.deadline ?? Infinity)) {
         wait += per / limit;

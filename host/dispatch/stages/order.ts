@@ -3,7 +3,8 @@
 
 import { KeyedLock } from "../../async/keyed_lock.ts";
 import type { Outcome } from "../../message/outcome.ts";
-import { type MessageContext, type Next, refusalOf, type Stage } from "../context.ts";
+import type { MessageContext, Next, Stage } from "../context.ts";
+import { failureBeforeRun } from "../precheck.ts";
 import { findKeys } from "./keys.ts";
 
 /** A message keeps the lock that it gets here through its retries, until it is settled. */
@@ -13,12 +14,12 @@ export class Ordering {
   readonly #keys = new KeyedLock();
 
   readonly stage: Stage = (context, next) =>
-    context.version.settings.ordered && context.turnAt === undefined
+    context.version.settings.ordered && context.orderLockAcquiredAt === undefined
       ? this.#inTurn(context, next)
       : next(context);
 
   async #inTurn(context: MessageContext, next: Next): Promise<Outcome> {
-    const { stopping } = context.source;
+    const { stopping } = context.inbound;
     const place = context.lock ??= this.#arrivals.acquire("", stopping);
     const instead = await findKeys(context);
     if (instead) return instead;
@@ -28,8 +29,8 @@ export class Ordering {
     leavePlace();
     if (!await context.lock || stopping.aborted) return { kind: "withdrawn" };
 
-    context.turnAt = Date.now();
+    context.orderLockAcquiredAt = Date.now();
     context.version = context.current();
-    return refusalOf(context) ?? await next(context);
+    return failureBeforeRun(context) ?? await next(context);
   }
 }

@@ -2,7 +2,12 @@
 
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
-import { destroy, FrameWriter, listen, propertyRoom } from "../../../host/broker/amqp/wire.ts";
+import {
+  destroy,
+  FrameWriter,
+  listen,
+  maxPropertyBytesOf,
+} from "../../../host/broker/amqp/wire.ts";
 import { parseAddresses } from "../../../host/broker/connection/address.ts";
 import { connect, openChannel } from "../../../host/broker/connection/connect.ts";
 import { encodeProperties } from "../../../host/message/properties.ts";
@@ -15,7 +20,7 @@ Deno.test("amqplib's internals are where wire.ts expects them", async () => {
   await using vhost = await freshVhost();
   await using network = await proxy(vhost);
   const model = await connect(parseAddresses(`${network.url}?heartbeat=0`)[0], "test");
-  assert.equal(propertyRoom(model), 131_072 - 20);
+  assert.equal(maxPropertyBytesOf(model), 131_072 - 20);
 
   // Not the first channel, so that its number matters.
   await openChannel(model);

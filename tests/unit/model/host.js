@@ -79,7 +79,7 @@ export function startHost({ name, config, connect, store: location, random, onRu
     return { host, settings, topology, stats, log, file: "f", pool: pool(settings, random, onRun) };
   };
   let version = versionOf(config.concurrency);
-  const intake = new Intake(() => version, { agree: () => Promise.resolve() }, () => {});
+  const intake = new Intake(() => version, { checkSameStore: () => Promise.resolve() }, () => {});
   return {
     intake,
     cut: () => session?.end(),

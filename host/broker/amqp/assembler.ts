@@ -25,7 +25,7 @@ interface Head {
 }
 
 /** One connection's. What comes on a channel that has no listener is dropped. */
-export class Traffic {
+export class MessageAssembler {
   readonly #listenerOf: (channel: number) => Listener | undefined;
   readonly #heads = new Map<number, Head>();
 

@@ -9,7 +9,7 @@ interface Call {
 }
 
 /** Keeps the local calls to an ordered function behind what its queue had when they were made. */
-export class Backlog {
+export class LocalCallQueue {
   readonly #waiting = new WaitQueue<Call, true>();
   readonly #ready: () => Promise<number>;
   readonly #draining: AbortSignal;
