@@ -3,8 +3,8 @@ import type { RetryPolicy } from "../config/settings.ts";
 const JITTER = 0.25;
 
 /**
- * Milliseconds to wait after attempt number `attempt` has failed. Jitter only adds to a wait, until
- * it nears `maxDelay`, which is never passed. `chance` is from 0 to 1.
+ * Milliseconds to wait after attempt number `attempt` has failed. Jitter only lengthens a wait, so
+ * the base is capped below `maxDelay` to leave room for the jitter. `chance` is from 0 to 1.
  */
 export function backoff(
   { delay, factor, maxDelay }: RetryPolicy,

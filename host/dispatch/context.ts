@@ -12,13 +12,16 @@ import type { OwnedClaim } from "./idempotency/claims.ts";
 import type { Trace } from "./trace.ts";
 import type { Version } from "./version.ts";
 
-/** Where a message came from: a delivery, or a `ctx.call` that this host serves itself. */
+/** A message to run and settle: a delivery from the broker, or a local `ctx.call`. */
 export interface Inbound {
   message: Received;
   session: Session;
-  /** Aborts when the message is no longer this host's to settle. */
+  /** Aborts when the message can no longer be acked. For a delivery, its channel has closed. */
   signal: AbortSignal;
-  /** Aborts when the message should go back if it has not started. */
+  /**
+   * Aborts when the message should be requeued unless it has started. For a delivery, its consumer
+   * has been cancelled.
+   */
   stopping: AbortSignal;
   ackWindow?: AckWindow;
   /** Only for a `ctx.call`. */
@@ -29,17 +32,21 @@ export interface Inbound {
 }
 
 export interface LocalCaller {
-  /** Aborts with `stopping`, and when the function is waiting for the caller's: it needs no slot. */
+  /**
+   * Aborts when the call should stop waiting for a `concurrency` slot. Either `stopping` has
+   * aborted, or the called function is itself waiting for the caller's function: the call then runs
+   * without a slot, to avoid a deadlock.
+   */
   stopWaiting: AbortSignal;
   reply(content: Content): void;
 }
 
-/** A message in hand, and the function that it is for. */
+/** The state of one unacked message, from its arrival until it is settled. */
 export interface MessageContext extends Original {
   inbound: Inbound;
-  /** Whether it is to be answered. */
+  /** Whether the message needs a reply. */
   request: boolean;
-  /** When its caller stops waiting, in milliseconds since 1970. */
+  /** When the caller stops waiting, in milliseconds since 1970. */
   deadline?: number;
   /** The version that the latest attempt began under. */
   version: Version;
@@ -51,16 +58,18 @@ export interface MessageContext extends Original {
   tripped: boolean;
   /** When the latest attempt was ready for a worker, by `performance.now()`. */
   readyAt?: number;
-  /** Milliseconds from then to its outcome. */
+  /** Milliseconds from `readyAt` to the attempt's outcome. */
   duration: number;
-  /** Milliseconds that it has waited in this host for its retries. */
+  /** Total milliseconds of backoff that the message has waited in this host. */
   waited: number;
   keys?: Keys;
-  /** With `orderBy`: its place among all messages until its key is known, and then that key's lock. */
+  /**
+   * With `orderBy`: the arrival lock until the message's key is known, and then that key's lock.
+   */
   lock?: Promise<Release | undefined>;
-  /** When it got that key's lock, in milliseconds since 1970. */
+  /** In milliseconds since 1970. A wait at a tripped breaker moves it forward. */
   orderLockAcquiredAt?: number;
-  /** With `idempotency`: the latest attempt's hold on its key. */
+  /** With `idempotency`: the latest attempt's claim on the message's key. */
   claim?: OwnedClaim;
 }
 

@@ -6,26 +6,28 @@ import type { Content, Publication } from "../message/message.ts";
 import type { Failure, Outcome } from "../message/outcome.ts";
 import { backoff } from "./backoff.ts";
 
-/** What matters about the message, besides its outcome. Times are milliseconds from now. */
+/** What `decide` needs to know about a message, besides its outcome. Times are in milliseconds. */
 export interface Facts {
   attempt: number;
   request: boolean;
   persistent: boolean;
-  /** It holds an idempotency key, whose result is still to be saved. */
+  /** This host has claimed the message's idempotency key, so a result must be saved. */
   claimed: boolean;
-  /** It is a `ctx.call` that never was in the broker. */
+  /** The message is a local `ctx.call`, not a delivery from the broker. */
   local: boolean;
-  /** How long it has waited in this host for its retries. */
+  /** The total backoff that the message has waited in this host. */
   waited: number;
-  /** How long ago its first attempt failed. */
+  /** The time since the first attempt failed. */
   failingFor: number;
   /** The function's breaker is tripped, so the failure says nothing about this message. */
   tripped: boolean;
-  /** The time until its caller stops waiting. */
+  /** Until the caller stops waiting. `Infinity` if there is no deadline. */
   msUntilDeadline: number;
-  /** The time until the broker's `consumer_timeout` takes it back. */
+  /**
+   * Until the message must be settled to beat the broker's `consumer_timeout`, if that is known.
+   */
   msUntilAckTimeout: number;
-  /** It spent most of the broker's time waiting for its key's turn. */
+  /** The message used over half of the time for its ack in waiting for its `orderBy` lock. */
   startedLate: boolean;
   /** From 0 to 1, for jitter. */
   chance: number;
@@ -37,17 +39,14 @@ export interface Retry {
   spendsAttempt: boolean;
 }
 
-/**
- * Something to do for a message. If the broker refuses an effect that has `otherwise`, that is done
- * instead.
- */
+/** One step of settling a message. `otherwise` is the fallback if the broker refuses the step. */
 export type Effect =
   | { kind: "save"; reply: Content; publications: Publication[] }
   | { kind: "publish"; publications: Publication[] }
   | { kind: "reply"; reply: Content }
-  /** A copy waits in the broker. */
+  /** Publishes a copy to a delay queue. */
   | Retry & { kind: "retry"; otherwise: Effect }
-  /** The message stays in hand, and waits there. */
+  /** Keeps the message unacked in this host until its next attempt. */
   | Retry & { kind: "retry_here" }
   | { kind: "error_reply"; failure: Failure; mustArrive: boolean; otherwise: Effect }
   | { kind: "dead_letter"; failure: Failure }
@@ -63,10 +62,12 @@ export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[]
   const { reply, publications } = outcome;
   const effects: Effect[] = [];
   if (publications.length > 0) {
-    // Saved first, so that whoever meets the key next can finish the sending.
+    // Save before publishing: if this host dies midway, the next host to claim the key sends the
+    // saved publications and does not run the function again.
     if (facts.claimed) effects.push({ kind: "save", reply, publications });
     effects.push({ kind: "publish", publications });
   }
+  // A result that is saved with no publications marks the key as done.
   if (facts.claimed) effects.push({ kind: "save", reply, publications: [] });
   if (facts.request) effects.push({ kind: "reply", reply });
   return effects;
@@ -76,14 +77,16 @@ function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy
   const wait = waitBeforeRetry(failure, facts, retry);
   if (wait === undefined || wait >= facts.msUntilDeadline) return giveUp(failure, facts);
   const again = { failure, wait, spendsAttempt: !facts.tripped };
-  // A copy in the broker would lose an ordered message's place, and a stopping host's own call.
+  // Two kinds of message retry in this host instead. An ordered message's copy would return behind
+  // later messages, and a local call's copy would find no consumer while this host is stopping.
   if (!ordered && !facts.local) {
     return { kind: "retry", ...again, otherwise: giveUp(failure, facts) };
   }
 
   if (ordered && facts.waited + wait > MAX_ORDERED_WAIT) return giveUp(failure, facts);
   if (wait < facts.msUntilAckTimeout) return { kind: "retry_here", ...again };
-  // Its count of attempts starts again if it goes back, which only helps one that had no fair try.
+  // The retry would come after the ack timeout. A requeue forgets the attempts made in this host,
+  // so it could repeat for ever: allow it only if the lock or an outage used up the message's time.
   if (facts.startedLate || facts.tripped) return { kind: "requeue" };
   const note = "The broker's consumer_timeout leaves an ordered message no time for a retry";
   return giveUp({ ...failure, message: `${failure.message}. ${note}` }, facts);
@@ -92,7 +95,7 @@ function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy
 /** Undefined if there is to be no retry. */
 function waitBeforeRetry(failure: Failure, facts: Facts, policy: RetryPolicy): number | undefined {
   if (failure.permanent || (facts.request && !policy.requests)) return undefined;
-  // The breaker spaces the tries out by itself.
+  // No backoff and no limit on attempts: a tripped breaker already spaces the attempts out.
   if (facts.tripped) return failure.after ?? 0;
   const timeLeft = (policy.for ?? Infinity) - facts.failingFor;
   if (policy.for === undefined ? facts.attempt >= policy.attempts : timeLeft <= 0) return undefined;
@@ -101,7 +104,8 @@ function waitBeforeRetry(failure: Failure, facts: Facts, policy: RetryPolicy): n
 
 function giveUp(failure: Failure, { request, persistent }: Facts): Effect {
   const deadLetter: Effect = { kind: "dead_letter", failure };
-  // Whoever sends a message persistent wants it kept, and some set replyTo without listening there.
+  // Some publishers set `replyTo` and never listen there. A persistent message should not vanish,
+  // so it is dead-lettered if its error reply is unroutable.
   return request
     ? { kind: "error_reply", failure, mustArrive: persistent, otherwise: deadLetter }
     : deadLetter;

@@ -24,8 +24,8 @@ import type { Version } from "./version.ts";
 /** Takes one function's messages to their acks. It outlasts the function's versions and consumers. */
 export class Dispatcher {
   /**
-   * A prefetch holds one consumer to `concurrency`. But after a pause, an edit or a lost connection
-   * an earlier consumer's calls may still be running, and they count too, as nested calls do.
+   * Enforces `concurrency`. The prefetch alone cannot: local calls have none, and after a pause, an
+   * edit or a lost connection an earlier consumer's calls may still be running.
    */
   readonly #slots: Semaphore;
   readonly #stages: Next;
@@ -82,17 +82,18 @@ export class Dispatcher {
         }
         context.duration = context.readyAt ? performance.now() - context.readyAt : 0;
         if (context.version.debug) logAttempt(context, outcome);
-        const wait = await settle(context, outcome);
-        // Code that is still running keeps its slot, its key's turn and its idempotency key.
+        const retryDelay = await settle(context, outcome);
+        // A call that timed out may still be running. Until it ends, keep the slot, the `orderBy`
+        // lock and the idempotency claim.
         if (outcome.kind === "failed") await outcome.stopped;
         context.claim?.release(inbound.signal.aborted);
-        if (wait === undefined) return;
+        if (retryDelay === undefined) return;
 
         if (holdsSlot && !ordered) this.#slots.release();
         holdsSlot &&= ordered;
-        await sleep(wait, inbound.stopping);
-        // Start no attempt under a broker alarm, just as a retry that waits in the broker would
-        // not.
+        await sleep(retryDelay, inbound.stopping);
+        // Wait out a broker alarm, which would also hold up a retry that went through a delay
+        // queue.
         await inbound.session.unblocked(inbound.stopping);
       }
     } finally {

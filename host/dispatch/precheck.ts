@@ -2,7 +2,9 @@ import { formatSize } from "../api/units.ts";
 import { expiredFailure, finalFailure, type Outcome } from "../message/outcome.ts";
 import type { MessageContext } from "./context.ts";
 
-/** The outcome of a message that is not worth sending to a worker. */
+/**
+ * Fails a message whose body is too large or whose deadline has passed. Undefined if it may run.
+ */
 export function failureBeforeRun(
   { message, deadline, version }: MessageContext,
 ): Outcome | undefined {

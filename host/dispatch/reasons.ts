@@ -11,7 +11,7 @@ export class Reasons {
     this.#onChange = onChange;
   }
 
-  /** The most messages to hold, if a rate limit or a breaker has use for fewer than `concurrency`. */
+  /** A cap on the prefetch from the rate limit or the breaker. `Infinity` if there is none. */
   get prefetch(): number {
     return Math.min(this.#prefetch.throttled, this.#prefetch.tripped);
   }

@@ -14,7 +14,7 @@ export function publishFailure({ kind, message }: PublishProblem): Failure {
   return finalFailure(kind === "too_large" ? kind : "unroutable", message);
 }
 
-/** An error of the host's own, or of its store. It spends an attempt, so it cannot recur for ever. */
+/** For an error in the host or the store. It spends an attempt, so it cannot recur for ever. */
 export function hostFailure(error: unknown): Failure {
   const stack = error instanceof Error ? error.stack : undefined;
   return { code: "failed", message: messageOf(error), stack, permanent: false, public: false };

@@ -1,5 +1,6 @@
-// A `ctx.call` through an exchange may be served inside its host, and other queues may be bound to
-// the same key. So the request is published all the same, marked for the one queue that has had it.
+// A `ctx.call` through an exchange may run inside the caller's host, but other queues may be bound
+// to the same key. So the request is published as well, with a tag that tells the function that has
+// already run it to ack it and do nothing.
 
 import type { Original } from "../broker/publish/copy.ts";
 import { withAddedHeaders } from "../broker/rpc/caller.ts";
@@ -19,8 +20,8 @@ export function alreadyRanLocally({ message, fields }: Original, topology: Topol
 }
 
 /**
- * The mark holds the request's own ids, so that it means nothing on a message that copies its
- * headers.
+ * The tag includes the request's ids, so it does not match on another message that copies the
+ * request's headers.
  */
 function tagOf({ properties }: Content, { queue }: Topology): string {
   return [properties.correlationId, properties.messageId, queue.name].map(readable).join(" ");

@@ -1,4 +1,6 @@
-// The only code that has a message's effects confirmed, and acks it.
+// Carries out the effects of an attempt, waits for their confirms, and then acks. Every message
+// that has run is acked here. A message that does not run may be acked elsewhere: in dispatch.ts if
+// it already ran as a local call, and in broker/consume/ once a copy has replaced it.
 
 import { messageOf } from "../api/errors.ts";
 import { AGAIN, retry } from "../async/retry.ts";
@@ -18,8 +20,9 @@ import { hostFailure } from "./report.ts";
 const TRIES = 10;
 
 /**
- * Resolves when the message is settled, or is no longer this host's. If it stays in hand for another
- * attempt, resolves with the milliseconds to wait first. The function is never run from here.
+ * Resolves with a number if the message stays unacked for a retry in this host: the milliseconds to
+ * wait before that attempt. Resolves with undefined if this host is done with the message, because
+ * it was acked or requeued, or its channel has closed.
  */
 export async function settle(
   context: MessageContext,
@@ -29,8 +32,8 @@ export async function settle(
   const stopped = outcome.kind === "failed" ? outcome.stopped : undefined;
   const effects = decide(outcome, factsOf(context), version.settings);
   for (const effect of effects) {
-    // Without its channel the message cannot be settled. Its result is still saved, so that it does
-    // not run again when it comes back.
+    // The channel has closed, so the broker will redeliver the message. Still save the result, so
+    // that the redelivery does not run the function again.
     if (inbound.signal.aborted && effect.kind !== "save") break;
     if ("failure" in effect) context.trace?.span?.end(effect.failure.code);
     if (effect.kind === "requeue") {
@@ -40,7 +43,7 @@ export async function settle(
     if (effect.kind === "retry_here") {
       return retryHere(context, effect);
     }
-    // Two attempts at one message do not overlap.
+    // Wait for a timed-out call to end, so that two attempts at one message do not overlap.
     if (stopped && effect.kind === "retry") await untilStopped(context, stopped);
     let failure: Failure | undefined;
     try {
@@ -53,7 +56,8 @@ export async function settle(
     if (!("otherwise" in effect)) return await settle(context, { kind: "failed", failure });
     effects.push(effect.otherwise);
   }
-  // Once it is acked, another host could take the queue over and run the key's next message.
+  // After the ack, another host could take the queue over and run the key's next message while the
+  // timed-out call is still running.
   if (stopped && version.settings.ordered) await untilStopped(context, stopped);
   if (inbound.signal.aborted) return void context.trace?.span?.end("withdrawn");
 
@@ -96,11 +100,13 @@ function applyAgain(
   error: unknown,
 ): Promise<Failure | undefined> {
   return retry(context.inbound.signal, async (failures) => {
+    // `settle` has made the first try, so begin with a backoff.
     if (failures === 0) return AGAIN;
     if (failures >= TRIES && effect.kind !== "dead_letter") {
       // Final, because another attempt could repeat the work of a function that has succeeded.
       return { ...hostFailure(error), permanent: true };
     }
+    // Let a brief fault pass unlogged, and then log about once a minute.
     if (failures % 16 === 3) {
       context.version.log.error("Cannot settle a message: {cause}. Trying again", {
         event: "settle_failed",
@@ -116,10 +122,7 @@ function applyAgain(
   }).catch(() => undefined);
 }
 
-/**
- * Waits for the call's code to end, but not past the time at which the broker would take the
- * message back.
- */
+/** Waits for the call's code to end, but not past the broker's ack timeout. */
 async function untilStopped({ inbound }: MessageContext, stopped: Promise<void>): Promise<void> {
   if (!inbound.ackWindow) return await stopped;
   const over = new AbortController();

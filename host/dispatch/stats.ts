@@ -6,7 +6,7 @@ import type { Content } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
 import type { Trace } from "./trace.ts";
 
-/** The bounds that Prometheus is given, in milliseconds. */
+/** The bucket bounds of the Prometheus duration histogram, in milliseconds. */
 export const MARKS: readonly number[] = [
   0.25,
   0.5,
@@ -29,8 +29,8 @@ export const MARKS: readonly number[] = [
 ];
 
 /**
- * The upper bounds of the duration buckets: three to a mark, for closer percentiles. One more bucket
- * holds the rest.
+ * The upper bounds of the duration buckets. Each Prometheus bucket is split in three, for closer
+ * percentiles. One more bucket holds the rest.
  */
 export const BUCKETS: readonly number[] = MARKS.flatMap((mark, index) => {
   const third = (mark - (MARKS[index - 1] ?? 0)) / 3;
@@ -102,7 +102,7 @@ export class Ring<Item> {
 }
 
 export class Stats {
-  /** Messages in hand. */
+  /** Messages that have been dispatched and have not finished. */
   inFlight = 0;
   /** Attempts, by each of `OUTCOMES` that has occurred. */
   readonly attempts: Record<string, number> = { ok: 0 };
@@ -115,7 +115,7 @@ export class Stats {
   /** By the code of the cause. */
   readonly workerDeaths: Record<string, number> = {};
   readonly recent: Ring<RecentCall> = new Ring(500);
-  /** Apart, so that a rare failure is not pushed out by successes. */
+  /** Kept apart from `recent`, so that successes do not push a rare failure out. */
   readonly recentFailures: Ring<RecentCall> = new Ring(20);
 
   succeeded(attempt: Attempt): void {
@@ -149,7 +149,7 @@ export class Stats {
       duration,
       attempt,
       request,
-      // Copies, since a view would keep all that came in the same read.
+      // Copy the ids: a view would keep the whole buffer of its socket read in memory.
       messageId: properties.messageId?.slice(),
       correlationId: properties.correlationId?.slice(),
       traceId: trace?.traceId,

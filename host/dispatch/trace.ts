@@ -38,7 +38,8 @@ export function startTrace(original: Original, settings: Settings): Trace {
   const passedOn = fields.length > 0 ? carrierIn(fields) : undefined;
   const standard = parseTraceparent(passedOn?.traceparent);
   const cause = passedOn && parseTraceparent(scalarIn(fields, HEADER.cause));
-  // A sender that has copied Warren's header into another trace means that other trace.
+  // If the two headers name different traces, a sender has copied Warren's header from an older
+  // message, so `traceparent` wins.
   const parent = cause && cause.traceId === (standard ?? cause).traceId ? cause : standard;
   const span = EXPORTING
     ? processSpan(message, settings.queue.name, passedOn ?? {}, {

@@ -24,11 +24,11 @@ export interface Host {
   waits: WaitGraph;
   /** The functions of this host that a message would reach. Its target has been resolved. */
   calleesOf(publication: Publication): Callee[];
-  /** The name of one of the project's functions stands for its queue. Rejects if that is unknown. */
+  /** Turns a function's name into its queue. Rejects if that function's queue is not known yet. */
   resolve(target: Target): Promise<Target>;
-  /** What the project's functions state of the exchanges that they bind on. */
+  /** The exchanges that the project's functions bind to, as their configs describe them. */
   exchanges(): ExchangeSpec[];
-  /** For a version that has been replaced: has those of its bindings removed that no host names. */
+  /** Removes the bindings of a replaced version, except those that some host still needs. */
   releaseBindings(replaced: Settings): Promise<void>;
 }
 
@@ -47,7 +47,9 @@ export interface Version {
   topology: Topology;
   pool: Pool;
   log: Logger;
-  /** Whether the log takes debug records. Asking it for each message would cost too much. */
+  /**
+   * Whether debug logging is on. Cached, since asking the logger for each message costs too much.
+   */
   debug: boolean;
   /** Shared by all versions of the function. */
   stats: Stats;

@@ -1,6 +1,7 @@
 /**
- * Which of this host's functions hold a slot while they wait for which others: for a reply, or for
- * room in a full queue. Each is known by its queue. A wait that would close a circle is a deadlock.
+ * Tracks which functions of this host are waiting for which others, for a reply or for room in a
+ * full queue. A function is identified by its queue. A waiting call keeps its `concurrency` slot,
+ * so a cycle of waits can deadlock.
  */
 export class WaitGraph {
   /** For each function, how many waits it has for each other. */
@@ -27,8 +28,8 @@ export class WaitGraph {
   }
 
   /**
-   * Calls `notify` if `from`'s wait for `to` is part of a circle, now or later. Returns the way to
-   * unsubscribe.
+   * Calls `notify` if `from`'s wait for `to` is part of a cycle, now or later. Returns a function
+   * that unsubscribes.
    */
   onCircle(from: string, to: string, notify: () => void): () => void {
     const watch = { from, to, notify };

@@ -8,7 +8,9 @@ import { bind, declareExchanges } from "../broker/topology/topology.ts";
 import type { Version } from "../dispatch/version.ts";
 
 export class Bindings {
-  /** Runs all that binds or unbinds, so that no older version makes a removed binding again. */
+  /**
+   * Serializes binding and unbinding, so that an older version cannot restore a removed binding.
+   */
   readonly inTurn: (change: () => Promise<void>) => Promise<void> = pLimit(1);
   readonly #current: () => Version;
   /** Deleted exchanges that the function is not bound to yet, each with the cause last logged. */
@@ -18,7 +20,10 @@ export class Bindings {
     this.#current = current;
   }
 
-  /** Makes every binding again. `deleted` names the exchanges that are known to have lost theirs. */
+  /**
+   * Declares every binding again. `deleted` names the exchanges that are known to have been
+   * deleted.
+   */
   restore(session: Session, channels: Lender, deleted: ReadonlySet<string>): Promise<void> {
     return this.inTurn(async () => {
       const { topology, host, log } = this.#current();

@@ -136,7 +136,7 @@ export class Endpoint implements Callee {
     await Promise.all([this.#duties.stop(), ...[...this.#pools].map((pool) => pool.close())]);
   }
 
-  /** Gives the broker back whatever has not finished. */
+  /** Closes the channels, so that the broker requeues every unacked message. */
   abandon(): Promise<void> {
     return this.#intake.abandon();
   }

@@ -21,13 +21,15 @@ import type { StoreDuties } from "./store_duties.ts";
 export interface LocalScope {
   /** Aborts when calls that have not started should go through the broker after all. */
   stopping: AbortSignal;
-  /** For an ordered function: the consumer that has the queue, and the calls that wait behind it. */
+  /**
+   * For an ordered function: its consumer, and the local calls that wait behind queued messages.
+   */
   consumer?: Consumer;
   localCalls?: LocalCallQueue;
   dispatch(inbound: Inbound): Promise<void>;
 }
 
-/** The only part that opens and closes a function's consumer. It does so as `reasons` say. */
+/** Opens and closes a function's consumer as `reasons` change. Nothing else does. */
 export class Intake {
   readonly reasons: Reasons = new Reasons(() => this.#reconcile());
   readonly #current: () => Version;
@@ -81,7 +83,8 @@ export class Intake {
   /** Undefined if a call cannot be served in this host now. */
   get localScope(): LocalScope | undefined {
     const { reasons } = this;
-    // A throttled function's tokens are owed to the messages in its queue, while it consumes that.
+    // A local call must not take a token ahead of the queued messages. A stopping host is exempt,
+    // since it will not consume those messages.
     if (!this.#local || (reasons.has("throttled") && !reasons.has("stopping"))) return undefined;
     if (this.state.kind === "failing") return undefined;
     const version = this.#pinned.get;
@@ -140,12 +143,12 @@ export class Intake {
     await Promise.all([this.#drainSubscriptions(), this.#dispatcher.idle()]);
   }
 
-  /** Gives the broker back whatever has not finished. */
+  /** Closes the channels, so that the broker requeues every unacked message. */
   async abandon(): Promise<void> {
     await Promise.all([...this.#subscriptions].map((subscription) => subscription.abandon()));
   }
 
-  /** Keeps the topology and the schedule in place. An open subscription does that by itself. */
+  /** Declares the topology and checks the store while there is no subscription to do that. */
   async prepareIfClosed(session: Session): Promise<void> {
     if (!this.#open) await this.#prepare(session, this.#current());
   }

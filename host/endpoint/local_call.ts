@@ -1,6 +1,6 @@
-// A `ctx.call` to a function that this host serves goes through that function's stages, and not
-// through its queue. So it needs no consumer, and works while the host is stopping, and two
-// functions can call each other although each one's queue is full of waiting callers.
+// A `ctx.call` to a function of this host goes straight to that function's stages, and skips its
+// queue. So the call works while the host is stopping, and two functions can call each other even
+// when both have used up their prefetch.
 
 import { onAbort } from "../async/abort.ts";
 import { copyOf } from "../broker/publish/copy.ts";
@@ -12,7 +12,7 @@ import type { Content, Received } from "../message/message.ts";
 import { splitTable } from "../message/table.ts";
 import type { LocalScope } from "./intake.ts";
 
-/** Resolves with the reply, or with nothing if the request has gone to the broker after all. */
+/** Resolves with the reply, or with nothing if the request was sent through the broker instead. */
 export async function callLocally(
   scope: LocalScope | undefined,
   version: Version,
@@ -30,7 +30,8 @@ export async function callLocally(
   ]);
   if (reply || hasGivenUp(call.signal)) return reply;
   if (route.exchange === "") return await sendRequest(call);
-  // The exchange's other queues have had it. A copy still shows where it was published.
+  // The exchange's other queues already have the request, so send a copy to this queue alone. The
+  // copy's headers keep the original exchange and routing key.
   const original = { message, fields: splitTable(properties.headers) };
   const copy = copyOf(original, settings.queue.name, {}, session);
   return await sendRequest({
@@ -39,7 +40,7 @@ export async function callLocally(
   });
 }
 
-/** Resolves with nothing if it was withdrawn. */
+/** Resolves with the reply, or with nothing if the call was withdrawn. */
 function serve(
   { consumer, localCalls, dispatch, stopping }: LocalScope,
   { host, topology }: Version,
@@ -79,7 +80,10 @@ function serve(
   });
 }
 
-/** A call that another server has answered first is over too, but its request still stands. */
+/**
+ * Whether the caller timed out or cancelled. The signal also aborts, with `null`, when another
+ * queue's consumer replies first, and the local call must then still run.
+ */
 function hasGivenUp({ aborted, reason }: AbortSignal): boolean {
   return aborted && reason !== null;
 }

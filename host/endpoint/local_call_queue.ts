@@ -3,12 +3,12 @@ import { AGAIN, retry } from "../async/retry.ts";
 import { WaitQueue } from "../async/wait_queue.ts";
 
 interface Call {
-  /** It starts when this many deliveries have come. Unknown until the queue has been asked. */
+  /** The call starts after this many deliveries. `Infinity` until the queue's depth is known. */
   after: number;
   start(): void;
 }
 
-/** Keeps the local calls to an ordered function behind what its queue had when they were made. */
+/** Makes a local call to an ordered function wait for the messages that were queued before it. */
 export class LocalCallQueue {
   readonly #waiting = new WaitQueue<Call, true>();
   readonly #ready: () => Promise<number>;
@@ -16,7 +16,7 @@ export class LocalCallQueue {
   #delivered = 0;
   #asking = false;
 
-  /** `ready` asks how many messages the queue has. Once `draining` aborts, no more of them come. */
+  /** `ready` gets the queue's count of ready messages. Once `draining` aborts, deliveries stop. */
   constructor(ready: () => Promise<number>, draining: AbortSignal) {
     this.#ready = ready;
     this.#draining = draining;
@@ -36,7 +36,7 @@ export class LocalCallQueue {
     if (this.#waiting.size > 0) this.#startUpTo(this.#delivered);
   }
 
-  /** Start the call in this tick, so that no later delivery gets in between. */
+  /** Starts the calls synchronously, so that no later delivery overtakes them. */
   #startUpTo(count: number): void {
     for (const { item, resolve } of this.#waiting) {
       if (item.after > count) return;
@@ -45,7 +45,7 @@ export class LocalCallQueue {
     }
   }
 
-  /** Ask the queue repeatedly, since messages can also leave it without being delivered. */
+  /** Polls the queue's depth, since messages can also expire or be purged without a delivery. */
   async #ask(): Promise<void> {
     this.#asking = true;
     await retry(this.#draining, async () => {

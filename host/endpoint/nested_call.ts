@@ -10,8 +10,9 @@ import type { Job } from "../workers/worker.ts";
 const MAX_DEPTH = 16;
 
 /**
- * Makes a `ctx.call`. Each request lists the queues whose functions are waiting for it. Calling one
- * of those is refused, since its slots could all be taken by calls that wait for each other.
+ * Makes a `ctx.call`. Each request lists the queues of the functions that are waiting for it. A
+ * call to one of those queues is refused, since its slots could all be taken by calls that wait for
+ * each other.
  */
 export async function nestedCall(
   { host, settings, topology }: Version,
@@ -20,7 +21,7 @@ export async function nestedCall(
   timeout: number,
 ): Promise<Content> {
   const target = await host.resolve(request.target);
-  // A batch's call is for any of its items, so only what waits for all of them is sure to be waiting.
+  // A batch may make the call for any one of its items, so count only the callers common to all.
   const shared = (job.items ?? [job]).map(({ message }) => callersOf(message))
     .reduce((all, own) => all.filter((caller) => own.includes(caller)));
   const callers = [...shared, settings.queue.name];

@@ -1,4 +1,4 @@
-// Whether one function is paused. The broker keeps that, and this host follows what it reads there.
+// Whether one function is paused. The state is stored in the broker, and this host follows it.
 
 import pLimit from "p-limit";
 import type { Session } from "../broker/connection/session.ts";
@@ -32,7 +32,7 @@ export class PauseState {
     return this.#last?.at ?? -Infinity;
   }
 
-  /** Reads the state once in each session. Undefined, with nothing to wait for, after that. */
+  /** Reads the state once in each session. Returns undefined if the state is already known. */
   learn(session: Session): Promise<void> | undefined {
     if (this.#isKnownIn(session)) return undefined;
     return this.#inTurn(() => this.#isKnownIn(session) ? undefined : this.#read(session));

@@ -2,8 +2,8 @@ import type { Settings } from "../config/settings.ts";
 import type { Version } from "../dispatch/version.ts";
 
 /**
- * The version that one consumer's messages run under. It follows the function's edits, up to one
- * that needs another consumer: what this one still delivers then keeps to the version before it.
+ * The version that one consumer's messages run under. It follows the function's edits, except an
+ * edit that needs a new consumer: the old consumer's remaining messages keep the previous version.
  */
 export class PinnedVersion {
   readonly #latest: () => Version;
@@ -45,9 +45,9 @@ function consumerNeedsOf({ topology, settings }: Version): string {
 }
 
 /**
- * The consumer timeout to ask the broker for: half an hour for waiting, and time for two runs of
- * the message and of those before it. It is rounded up to a power of two, so that most edits of
- * `timeout` need no new consumer.
+ * The consumer timeout to ask the broker for: half an hour for waiting, plus two runs of the
+ * message and, with `orderBy`, of each message ahead of it. It is rounded up to a power of two, so
+ * that most edits of `timeout` need no new consumer.
  */
 export function ackTimeoutOf({ ordered, concurrency, timeout }: Settings): number {
   const needed = 30 * 60_000 + 2 * timeout * (ordered ? concurrency : 1);

@@ -1,4 +1,4 @@
-// What one function's queues need apart from a consumer. upkeep.ts says when.
+// Maintenance of one function's queues, apart from consuming them. upkeep.ts schedules it.
 
 import pLimit from "p-limit";
 import type { QueueType } from "../api/config.ts";
@@ -55,7 +55,8 @@ export class QueueUpkeep {
       this.#former.set(queue.name, queue.type!);
     }
     for (const name of queuesOf(this.#current().topology)) this.#former.delete(name);
-    // A consumer that is only closing would pass for someone else's, and keep the bindings.
+    // Wait for this host's old consumer to go. It would be mistaken for another client's, and the
+    // old bindings would be kept.
     await this.#intake.cancelled();
     // A broadcast's queue is this host's alone. On any other, another host may need a binding.
     await this.bindings.inTurn(() =>
@@ -77,7 +78,7 @@ export class QueueUpkeep {
     }).catch(() => {});
     const { topology: { queue }, settings: { ordered, broadcast } } = this.#current();
     const { name } = queue;
-    // The broker's word comes first, since a function may be failing because `config` differs.
+    // Prefer the broker's answer: the function may be failing because `config` has the wrong type.
     const ask = async (): Promise<QueueType | undefined> =>
       await queueTypeOf(session, { name }) ?? queue.type;
     await keepAlive.renew(channels, name, broadcast ? queue.type! : ask);
@@ -92,11 +93,11 @@ export class QueueUpkeep {
     if (await keepAlive.hold(channels, topology.dead, () => deadQueueTypeOf(session, topology))) {
       return;
     }
-    // In any other state, the function declares it before it next consumes.
+    // The queue is missing. A function that is not consuming declares it before it next consumes.
     if (isConsuming(this.#intake.state)) await declareDeadQueue(session, topology);
   }
 
-  /** Only the reader of a quorum queue makes one. */
+  /** Only a quorum dead-letter queue can have an overflow queue: see broker/dead/rotation.ts. */
   async keepOverflowQueue({ session, channels, keepAlive }: Round): Promise<void> {
     const { topology } = this.#current();
     const { dead } = topology;
@@ -105,7 +106,7 @@ export class QueueUpkeep {
     await this.#overflow.renew(channels);
   }
 
-  /** Sends on what waits in queues of Warren's own that the function no longer reads. */
+  /** Moves messages to the function's queue from Warren's own queues that it no longer reads. */
   async moveLeftovers({ session, channels, keepAlive }: Round): Promise<void> {
     for (const [name, type] of this.#former) {
       if (!await keepAlive.renew(channels, name, type)) this.#former.delete(name);
@@ -161,7 +162,7 @@ export class QueueUpkeep {
     });
   }
 
-  /** A queue that is the user's is never emptied, so what waits there stays. */
+  /** Warren never empties a user's queue, so it only warns of the messages left there. */
   async #warnOfBacklog(session: Session, queue: string): Promise<void> {
     const { topology, log } = this.#current();
     const depth = queue === topology.queue.name ? undefined : await depthOf(session, queue);

@@ -2,9 +2,9 @@ import { sleep } from "../async/sleep.ts";
 import type { Endpoint } from "./endpoint.ts";
 
 /**
- * Stops consuming, and resolves when no function has a message in hand. Until then each still serves
- * the calls of the others. Those with a route consume until `gateway` resolves, since the requests
- * that it holds go through their queues.
+ * Stops consuming, and resolves when no function has a message in flight. Until then each function
+ * still serves local calls. A function with an HTTP route consumes until `gateway` resolves, since
+ * the gateway's open requests go through its queue.
  */
 export async function finishStarted(
   endpoints: readonly Endpoint[],

@@ -6,7 +6,9 @@ export type EndpointState =
   | { kind: "serving" | "paused" | "stopped" }
   /** It waits for the broker. */
   | { kind: "waiting" }
-  /** Another host has the ordered queue, or this one is finishing what an earlier consumer took. */
+  /**
+   * Another host consumes the ordered queue, or this host's previous consumer is still draining.
+   */
   | { kind: "standby" }
   /** It waits for the rate limit's next token. */
   | { kind: "throttled" }

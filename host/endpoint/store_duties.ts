@@ -1,5 +1,6 @@
-// What a host does for a function that uses the store, apart from its messages: it keeps saying
-// which store that is, and it follows the function's schedule.
+// Background work for a function that uses the store: consuming the marker queue that tells other
+// hosts which store this host has (see broker/topology/store_marker.ts), and following the
+// schedule.
 
 import { sleep } from "../async/sleep.ts";
 import type { Session } from "../broker/connection/session.ts";
@@ -19,8 +20,8 @@ export class StoreDuties {
   #schedule?: { what: string; stop: AbortController; followed: Promise<void> };
 
   /**
-   * Throws if the store is down, or if another host has another one for this function. Calls
-   * `onReplaced` if this host's store is replaced later, since the hosts must then agree anew.
+   * Throws if the store is down, or if another host uses a different store for this function. Calls
+   * `onReplaced` if this host's store is replaced later, since the check must then be made again.
    */
   async checkSameStore(session: Session, version: Version, onReplaced: () => void): Promise<void> {
     const { host, settings: { queue: { name: queue } }, log } = version;

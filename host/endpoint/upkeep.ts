@@ -1,5 +1,5 @@
-// The rounds in which a host looks after what the broker may take away unannounced: queues that
-// expire, and bindings whose exchange is deleted. A step that fails is made again in the next round.
+// Periodic repair of what the broker can remove without notice: queues that expire, and bindings
+// whose exchange is deleted. A step that fails is tried again in the next round.
 
 import { whenAborted } from "../async/abort.ts";
 import { sleep } from "../async/sleep.ts";
@@ -67,7 +67,8 @@ async function keepDelayQueues(
   await queues.update(channels).catch(() => {});
   await forEach(queues.known.difference(sources), async (queue) => {
     if (await keepAlive.hold(channels, queue, "quorum")) return;
-    // It is looked for after it is forgotten, since a message may be creating it again just now.
+    // Forget the queue first and check afterwards, since a publish may be declaring it again just
+    // now.
     queues.known.delete(queue);
     if (await exists(channels, queue)) queues.known.add(queue);
   });

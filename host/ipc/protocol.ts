@@ -6,7 +6,10 @@ import type { Failure } from "../message/outcome.ts";
 import type { Link } from "./link.ts";
 import { CODECS, FAILURE, type Method, type ParamsOf, type ResultOf } from "./methods.ts";
 
-/** The kinds of frame. */
+/**
+ * The kinds of frame. Each frame has a 32-bit `id` field, which holds a request's id. `started` and
+ * `pong` belong to no request, and carry a count in that field instead.
+ */
 export const FRAME = {
   /** A method, and its params. */
   request: 1,
@@ -25,11 +28,11 @@ export const FRAME = {
   exit: 7,
 
   // Notifications from a worker.
-  /** The id counts newly started tasks. The payload is the microseconds that starting them took. */
+  /** `id` is how many tasks have just started. The payload is the microseconds that this took. */
   started: 8,
   /** An abandoned request's code has ended. */
   stopped: 9,
-  /** The id is the microseconds of work since the last pong. */
+  /** `id` is the microseconds of work since the last pong. */
   pong: 10,
   /** Send this worker no more tasks. */
   retire: 11,

@@ -14,7 +14,9 @@ export interface Failure {
   stack?: string;
   /** Milliseconds to wait before trying again, as a `RetryError` or a rate limit says. */
   after?: number;
-  /** Set where the code alone does not tell whether the input was at fault or the function refused. */
+  /**
+   * Who caused the failure, if `code` does not tell: the input, or the function's `PermanentError`.
+   */
   source?: "input" | "function";
   issues?: Issue[];
 }
@@ -27,7 +29,10 @@ export type Outcome =
     /** Set while the call's code may still be running. Resolves once its worker has ended. */
     stopped?: Promise<void>;
   }
-  /** The call was withdrawn before it had an outcome, and spends no attempt. */
+  /**
+   * The host gave the call up through no fault of the message, as at a pause, a shutdown or a
+   * closed channel. The message is requeued, and spends no attempt.
+   */
   | { kind: "withdrawn" };
 
 /** A failure that the same message would meet again. */

@@ -13,7 +13,7 @@ import {
 } from "./store.ts";
 
 const SCRIPTS = {
-  // The id is offered again at every heartbeat, so that it outlives a server that forgets.
+  // Every heartbeat sets the id if it is missing, so the id survives a server that loses its data.
   heartbeat: `
     redis.call("SET", "warren:schema", ARGV[2], "NX")
     redis.call("SET", "warren:id", ARGV[3], "NX")
@@ -83,7 +83,8 @@ export class RedisStore implements Store {
   }
 
   async heartbeat(owner: string, lease: number): Promise<string> {
-    // Closing the connection also fails all else that waits on it.
+    // A heartbeat that times out closes the connection, which fails every other pending command
+    // too.
     const silent = Promise.withResolvers<never>();
     const timer = setTimeout(() => silent.reject(new Error("it does not answer")), SILENCE);
     try {
@@ -170,7 +171,7 @@ export class RedisStore implements Store {
   }
 }
 
-/** It does not reconnect by itself: the next heartbeat makes a new one. */
+/** The client does not reconnect by itself: the next heartbeat opens a new connection. */
 function connect(url: string): Connection {
   const client: Client = createClient({
     url,

@@ -61,7 +61,7 @@ export class SqliteStore implements Store {
   }
 
   heartbeat(owner: string, lease: number): Promise<string> {
-    // A file that was deleted or replaced would go on working here, unseen by other hosts.
+    // An open file that was deleted or replaced keeps working, but other hosts no longer share it.
     if (statSync(this.#path, { throwIfNoEntry: false })?.ino !== this.#inode) this.#disconnect();
     this.#sweep().catch(() => {});
     return this.#soon((now) => {
@@ -178,7 +178,7 @@ export class SqliteStore implements Store {
   async #commit(): Promise<void> {
     await setImmediate();
     const started = performance.now();
-    // SQLite's own wait for a lock would stop the whole host.
+    // Poll for the lock, since SQLite's `busy_timeout` would block the event loop.
     for (let most = Infinity; this.#queue.length > 0;) {
       const operations = this.#queue.slice(0, most);
       try {
@@ -217,7 +217,7 @@ export class SqliteStore implements Store {
 
   #connect(): DatabaseSync {
     mkdirSync(dirname(this.#path), { recursive: true, mode: 0o700 });
-    // It holds functions' replies. SQLite gives its other files the mode of this one.
+    // The file holds functions' replies, so keep it private. SQLite's other files inherit its mode.
     if (!existsSync(this.#path)) writeFileSync(this.#path, "", { flag: "a", mode: 0o600 });
     const database = new DatabaseSync(this.#path);
     try {

@@ -4,7 +4,9 @@ import type { Bucket } from "../config/settings.ts";
 export const SCHEMA_VERSION = 1;
 
 export type Claim =
-  /** The key is the caller's now. `saved` is what an earlier owner had got as far as. */
+  /**
+   * The caller now owns the key. `saved` is an earlier owner's result, with unsent publications.
+   */
   | { kind: "claimed"; saved?: Uint8Array }
   | { kind: "busy" }
   | { kind: "done"; saved: Uint8Array }
@@ -13,11 +15,13 @@ export type Claim =
 
 export interface Entry {
   key: string;
-  /** Where `claim` looks if there is nothing under `key`. What it claims there moves to `key`. */
+  /**
+   * A fallback for `claim` if `key` has no entry. An entry that is claimed there moves to `key`.
+   */
   formerKey?: string;
   /** Tells a duplicate from a different message with the same key. */
   digest: string;
-  /** Milliseconds for which to keep it. */
+  /** Milliseconds for which to keep the entry. */
   ttl: number;
 }
 
@@ -29,16 +33,19 @@ export interface Taken {
   wait: number;
 }
 
-/** What hosts share. Each operation is atomic, and safe to repeat, except that `take` takes again. */
+/** The state that hosts share. Each operation is atomic, and all but `take` are idempotent. */
 export interface Store {
   /** Keeps `owner`'s claims alive for `lease` ms. Resolves with an id that no other store has. */
   heartbeat(owner: string, lease: number): Promise<string>;
   /** A key whose owner's lease has run out is taken over only if `takeOver`. */
   claim(entry: Entry, owner: string, takeOver: boolean): Promise<Claim>;
-  /** Does nothing to a key that is done, or that another owner has taken over, unless `done`. */
+  /**
+   * Never changes a key that is done. Changes a key that another owner has taken only if `done`.
+   */
   save(entry: Entry, owner: string, saved: Uint8Array, done: boolean): Promise<void>;
   /** Gives up a key that is not done. With `keep`, what was saved goes to its next owner. */
   release(key: string, owner: string, keep: boolean): Promise<void>;
+  /** Takes up to `wanted` tokens from a token bucket. */
   take(key: string, bucket: Bucket, wanted: number): Promise<Taken>;
   close(): Promise<void>;
 }

@@ -1,4 +1,5 @@
-// One host's hold on the store. It keeps the host's claims alive, and makes work wait out an outage.
+// One host's connection to the store. Heartbeats keep the host's claims alive, and operations wait
+// out an outage.
 
 import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../api/errors.ts";
@@ -17,7 +18,7 @@ interface Up {
   kind: "up";
   store: Store;
   id: string;
-  /** Aborts when another store answers in this one's place, as after its file was deleted. */
+  /** Aborts when the store's id changes, as after its file was deleted. */
   replaced: AbortSignal;
   since: number;
 }

@@ -12,7 +12,7 @@ import { publishFailure } from "../report.ts";
 /** How many of one call's publications may wait for their confirms at once. */
 const WINDOW = 256;
 
-/** How long a message keeps its slot while a full queue takes nothing of it, in milliseconds. */
+/** How long to keep retrying a publish that a full queue nacks, in milliseconds. */
 const WAIT_FOR_ROOM = 60_000;
 
 const BACKOFF = { longest: 5000 };
@@ -40,7 +40,7 @@ export async function publishAll(
     const problems = await Promise.all(window.map((publication) => send(context, publication)));
     for (let [index, problem] of problems.entries()) {
       if (problem?.kind === "full") {
-        // From here on one at a time, so that none overtakes one that the queue had no room for.
+        // Publish one at a time from here on, so that nothing overtakes a nacked publication.
         width = 1;
         problem = await waitForRoom(context, window[index], until ??= Date.now() + longestWait);
       }
@@ -49,7 +49,10 @@ export async function publishAll(
   }
 }
 
-/** A large one goes alone: it may take a channel of its own, and overtake or be overtaken. */
+/**
+ * A large publication is sent alone: it may use a channel of its own, and order holds only within a
+ * channel.
+ */
 function windowOf(candidates: Publication[]): Publication[] {
   const large = candidates.findIndex(({ body }) => body.length > SMALL_BODY);
   return large < 0 ? candidates : candidates.slice(0, Math.max(1, large));
@@ -66,9 +69,9 @@ function send(
 }
 
 /**
- * A full queue is asking its publishers to wait, so the input keeps its slot. But that queue may get
- * room only when this slot is free, and the broker allows an input only so long. Then the
- * publication waits in the broker instead, as a delayed one does.
+ * Retries a nacked publication. The input message keeps its slot meanwhile, which is back-pressure.
+ * The publication goes to a delay queue instead once `until` or the ack timeout is near, or if the
+ * full queue's function is itself waiting for this function, which would deadlock.
  */
 async function waitForRoom(
   context: MessageContext,

@@ -28,7 +28,7 @@ export async function replyWithError(
   const { host, log, settings } = context.version;
   const { code } = failure;
   const id = newId();
-  // A schema's complaints about a result can quote the very values that it is there to hold back.
+  // The output schema's issues can quote the values that the schema is there to keep from callers.
   const shown = host.showErrors || (failure.public && !(code === "bad_output" && failure.issues));
   const message = shown
     ? failure.message

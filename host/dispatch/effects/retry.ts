@@ -6,7 +6,7 @@ import type { MessageContext } from "../context.ts";
 import type { Retry } from "../decide.ts";
 import { fieldsFor, publishFailure } from "../report.ts";
 
-/** Has a copy wait in the broker for the next attempt. */
+/** Publishes a delayed copy of the message for the next attempt. */
 export async function retryInBroker(
   context: MessageContext,
   retry: Retry,
@@ -18,14 +18,16 @@ export async function retryInBroker(
     progressHeaders(progressAfter(context, retry)),
     session,
   );
-  // Straight to this queue: through its exchange, the copy would reach other functions again.
+  // Address the queue directly: through the original exchange, other queues would get the copy too.
   const publication = { ...copy, target: topology.queue.name, delay: Math.max(1, retry.wait) };
   const problem = await publish(session, publication, signal);
   if (problem) return publishFailure(problem);
   announce(context, retry);
 }
 
-/** Readies a message that stays in hand for its next attempt. Returns the milliseconds to wait. */
+/**
+ * Prepares an unacked message for another attempt in this host. Returns the milliseconds to wait.
+ */
 export function retryHere(context: MessageContext, retry: Retry): number {
   announce(context, retry);
   Object.assign(context, progressAfter(context, retry));

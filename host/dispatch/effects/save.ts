@@ -3,7 +3,9 @@ import { StoreError } from "../../store/store_session.ts";
 import type { MessageContext } from "../context.ts";
 import { fieldsFor, hostFailure } from "../report.ts";
 
-/** Records a result under the message's idempotency key. With nothing left to publish, it is done. */
+/**
+ * Saves a result under the idempotency key. A result with no publications marks the key as done.
+ */
 export async function save(context: MessageContext, result: Result): Promise<undefined> {
   try {
     await context.claim!.save(result);

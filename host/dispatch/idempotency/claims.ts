@@ -5,10 +5,15 @@ import { decodeResult, encodeResult, type Result } from "../../message/result.ts
 import type { Claim, Entry } from "../../store/store.ts";
 import type { StoreSession } from "../../store/store_session.ts";
 
-/** A claim outlives any call, however short its function's `ttl`. Its host's lease is what ends it. */
+/**
+ * An unfinished claim must outlast any call, however short the function's `ttl`. If its host dies,
+ * the host's lease frees the claim sooner.
+ */
 const CLAIM_TTL = 2 * 864e5;
 
-/** The store knows hosts, not messages, so two claims from one host have to take turns here. */
+/**
+ * The store records only which host owns a key, so claims within one host need a lock of their own.
+ */
 const turns = new WeakMap<StoreSession, KeyedLock>();
 
 /** Gives the form in which a result is stored. */
@@ -30,7 +35,7 @@ export class OwnedClaim {
     this.#endTurn = endTurn;
   }
 
-  /** The reply that an earlier owner saved stays as it is, whoever finishes the sending. */
+  /** Keeps the reply that an earlier owner saved, so that later saves do not replace it. */
   resume(saved: Uint8Array): void {
     this.#storedReply = decodeResult(saved).reply;
   }

@@ -1,5 +1,5 @@
-// What a repeat of an HTTP request is told. The function does not run for it, so nothing has
-// checked who is asking.
+// Guards the stored reply to a repeated HTTP request. The function does not run for a repeat, so
+// its own checks of the caller's credentials do not run either.
 
 import type { HttpRequest } from "../../api/message.ts";
 import { newId } from "../../broker/dead/dead_letter.ts";
@@ -23,8 +23,8 @@ const INCIDENTAL = new RegExp(
 );
 
 /**
- * All in a request's headers that may say who sent it. A function can trust any header, such as an
- * `X-User` from its proxy, so a header counts unless it is known not to.
+ * The headers that may identify the sender, as one string. A function can trust any header, such as
+ * an `X-User` from its proxy, so every header counts except the incidental ones.
  */
 export function credentialsOf({ headers }: HttpRequest): string {
   const counts = (name: string): boolean => looksLikeCredential(name) || !INCIDENTAL.test(name);
@@ -33,8 +33,8 @@ export function credentialsOf({ headers }: HttpRequest): string {
 }
 
 /**
- * The error reply for a request with other credentials. It is a reply rather than a failure, since
- * the stored result stands, and what that has yet to publish must still be sent.
+ * The error reply for a request with other credentials. It is not a `Failure`, because the stored
+ * result is still valid, and its unsent publications must still be sent.
  */
 export function conflictReply({ request, version: { log } }: MessageContext): Content {
   const message = "This idempotency key was already used with other credentials";

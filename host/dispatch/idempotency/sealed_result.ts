@@ -1,6 +1,6 @@
-// The result of an HTTP request is stored encrypted. Its reply opens with the request's idempotency
-// key and credentials, neither of which is stored. Its publications open with the key alone, since
-// whoever meets the key next has to send them. This is part of the store's schema.
+// The result of an HTTP request is stored encrypted. Decrypting the reply takes the request's
+// idempotency key and credentials, neither of which is stored. Decrypting the publications takes
+// only the key, since any repeat must be able to send them. This is part of the store's schema.
 
 import { Buffer } from "node:buffer";
 import { createCipheriv, createDecipheriv, hash, hkdfSync, randomBytes } from "node:crypto";
@@ -30,8 +30,8 @@ export function sealResult({ reply, publications }: Result, secret: Secret): Res
 }
 
 /**
- * It has no reply unless that was sealed with these credentials. The first release sealed nothing,
- * so its replies go to no one, and its publications are as they were saved.
+ * The result has a reply only if the credentials match. The first release encrypted nothing, so the
+ * replies that it stored are withheld, and its publications are used as they are.
  */
 export function openResult(
   { reply, publications }: Result,
@@ -51,7 +51,9 @@ export function statusOnly(
   return empty ? { properties: { contentType }, body: NO_BYTES } : undefined;
 }
 
-/** The body is a nonce, a tag and the ciphertext. What decides a status stays readable. */
+/**
+ * The body is a nonce, a tag and the ciphertext. The properties that `statusOnly` needs stay plain.
+ */
 function seal(content: Content, secret: Secret): Content {
   const nonce = randomBytes(NONCE_BYTES);
   const cipher = createCipheriv(CIPHER, keyOf(secret, nonce), nonce);
@@ -79,7 +81,10 @@ function open({ properties, body }: Content, secret: Secret): Content | undefine
   return decodeResult(plain).reply;
 }
 
-/** It takes the key itself: the key's plain hash names the entry, so the store has that. */
+/**
+ * Derives from the idempotency key and not its hash, since the store has that hash as the entry's
+ * name.
+ */
 function keyOf({ key, credentials = "" }: Secret, nonce: Uint8Array): Uint8Array {
   return new Uint8Array(hkdfSync("sha256", key, nonce, hash("sha256", credentials), 32));
 }

@@ -5,15 +5,16 @@ import type { Outcome } from "../../message/outcome.ts";
 import { jobOf, type MessageContext, type Stage } from "../context.ts";
 import { invoke, runUntil } from "./invoke.ts";
 
-/** A message's share of a call that has begun. */
+/** Where one message finds its outcome among those of its batch. */
 interface Share {
   outcomes: Promise<Outcome[]>;
   index: number;
 }
 
 /**
- * Gathers messages until there are `size`, or the first has waited for `wait`. When their consumer
- * stops, no more will come, so they run as they are: each may have spent a token to get here.
+ * Gathers messages until there are `size`, or the first has waited for `wait`. When the consumer is
+ * cancelled, a partial batch runs at once. It is not requeued, since each of its messages may
+ * already have spent a rate-limit token.
  */
 export class Batcher {
   readonly #gathered = new WaitQueue<MessageContext, Share>();
@@ -21,7 +22,7 @@ export class Batcher {
   #timer?: ReturnType<typeof setTimeout>;
   #due = Infinity;
 
-  /** Once `draining` has aborted, nothing waits for others. */
+  /** Once `draining` has aborted, a batch no longer waits to fill. */
   constructor(draining: AbortSignal) {
     this.#draining = draining;
     onAbort(draining, this.#flush);
@@ -39,7 +40,8 @@ export class Batcher {
   ): Promise<Outcome> {
     const { deadline = Infinity, inbound: { signal, stopping, ackWindow } } = context;
     const share = this.#gathered.wait(context, signal);
-    // The run keeps half of the time that the caller and the broker allow.
+    // Gather for at most half of the time until the deadline or the ack timeout, so that the call
+    // has the other half.
     const end = Math.min(deadline, ackWindow?.to ?? Infinity);
     const longest = Math.min(wait, (end - Date.now()) / 2);
     if (this.#gathered.size >= size || stopping.aborted || this.#draining.aborted) this.#flush();
@@ -66,14 +68,15 @@ export class Batcher {
 
 async function runTogether(contexts: MessageContext[]): Promise<Outcome[]> {
   const { pool, settings } = contexts[0].current();
-  // The function may have been edited while they waited.
+  // An edit may have removed `batch`, or lowered its size, while the messages waited.
   if (!settings.batch) return await Promise.all(contexts.map(invoke));
   const singly = async (): Promise<Outcome[]> =>
     (await Promise.all(contexts.map((context) => runTogether([context])))).flat();
   if (contexts.length > settings.batch.size) return await singly();
 
   const items = contexts.map(jobOf);
-  // A nested call's signal outlasts those of deliveries, and it must not be withdrawn with them.
+  // The batch takes its signal and `nested` flag from `lead`. Prefer a local call: a stopping host
+  // withdraws deliveries, but must still serve local calls.
   const lead = items.find(({ nested }) => nested) ?? items[0];
   const message = { ...lead.message, body: NO_BYTES };
   const last = items.reduce((latest, { deadline = Infinity }) => Math.max(latest, deadline), 0);
@@ -87,7 +90,7 @@ async function runTogether(contexts: MessageContext[]): Promise<Outcome[]> {
   const shared = outcome.kind === "withdrawn" || contexts.length === 1 ||
     outcome.failure.after !== undefined || outcome.failure.code === "consumer_timeout";
   if (shared) return contexts.map(() => outcome);
-  // Nobody knows which item made the whole call fail, so each runs alone, and spends no attempt.
+  // Any item may have caused the failure, so run each alone. The failed batch spends no attempt.
   await outcome.stopped;
   return await singly();
 }

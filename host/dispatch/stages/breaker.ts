@@ -1,6 +1,6 @@
-// A circuit breaker. After so many failures in a row, the function is taken to be in an outage of
-// something that it needs. One message at a time is then let through as a probe, and a failure
-// spends no attempt, so an outage of any length fills no dead-letter queue.
+// A circuit breaker. After `breaker.after` failures in a row, a service that the function needs is
+// assumed to be down. One message at a time is then let through as a probe, and a failed probe
+// spends no attempt, so an outage of any length dead-letters nothing.
 
 import { formatDuration } from "../../api/units.ts";
 import { KeyedLock } from "../../async/keyed_lock.ts";
@@ -19,7 +19,10 @@ type State =
 /** One function's breaker on one host. It outlasts the function's versions. */
 export class Breaker {
   readonly #reasons: Reasons;
-  /** Held by the probe. One that fails joins at the back, so each key of an ordered queue has a turn. */
+  /**
+   * The running probe holds this lock. Waiters are served in order, so each `orderBy` key gets to
+   * probe.
+   */
   readonly #probing = new KeyedLock();
   #state: State = { kind: "closed", failures: 0 };
 
@@ -39,7 +42,7 @@ export class Breaker {
   /** Call for each new version. */
   update({ settings }: Version): void {
     if (!settings.breaker) this.#close();
-    // An ordered message cannot go to the back of its queue, so the other keys must be in hand.
+    // A failed ordered message stays unacked. With a prefetch of 1, no other key could ever probe.
     this.#reasons.limitPrefetch("tripped", this.isTripped && !settings.ordered ? 1 : Infinity);
   }
 
@@ -47,7 +50,8 @@ export class Breaker {
     const { stopping } = context.inbound;
     const release = await this.#probing.acquire("", stopping);
     try {
-      // A call from before the trip can fail meanwhile, which puts the probe off.
+      // Loop, because a call that began before the trip can fail meanwhile and move `probeAt`
+      // later.
       for (let state; (state = this.#state).kind === "tripped" && !stopping.aborted;) {
         const wait = state.probeAt - performance.now();
         if (wait <= 0) break;
@@ -55,7 +59,7 @@ export class Breaker {
       }
       if (stopping.aborted) return { kind: "withdrawn" };
       if (!this.isTripped) release?.();
-      // The time at the breaker was a wait for its turn, and no part of an attempt.
+      // Count the wait at the breaker as a wait for the lock: see `startedLate` in decide.ts.
       context.orderLockAcquiredAt &&= Date.now();
       return failureBeforeRun(context) ?? await this.#run(context, next);
     } finally {

@@ -1,5 +1,5 @@
-// Runs a function once for each key. Its result goes into the store before anything is published,
-// so that whoever meets the key next can finish the sending, or answer with the same reply.
+// Runs a function once for each idempotency key. The result is saved before anything is published,
+// so a duplicate or a redelivery can send what is still unsent, and gets the same reply.
 
 import { hash } from "node:crypto";
 import type { HttpRequest, Text } from "../../api/message.ts";
@@ -71,7 +71,7 @@ function entryFor(
     formerKey: typeof key === "string" && /^[ -~]{1,200}$/.test(key)
       ? `${scope}:=${key}`
       : undefined,
-    // An HTTP request says what it is about in its path, too.
+    // An HTTP request's path parameters and query are part of its input, so they count too.
     digest: http
       ? hash("sha256", JSON.stringify([digest, http.params, http.query]), "base64url").slice(0, 22)
       : digest,

@@ -16,7 +16,10 @@ const CUT_SHORT = retryableFailure(
 export const invoke: Next = (context) =>
   runUntil(context.current().pool, jobOf(context), context.inbound.ackWindow?.to);
 
-/** Gives the job up at `end`, in milliseconds since 1970: see broker/consume/ack_timeout.ts. */
+/**
+ * Fails a job that is still running at `end`, in milliseconds since 1970. See
+ * broker/consume/ack_timeout.ts.
+ */
 export function runUntil<Name extends TaskMethod>(
   pool: Pool,
   job: Job<Name>,

@@ -2,8 +2,8 @@ import type { Outcome } from "../../message/outcome.ts";
 import { jobOf, type MessageContext } from "../context.ts";
 
 /**
- * Has a worker run `orderBy` and `idempotency.key`, and sets `context.keys`. If it cannot, resolves
- * with the message's outcome.
+ * Runs `orderBy` and `idempotency.key` in a worker, and sets `context.keys`. Resolves with an
+ * outcome only if that fails or is withdrawn.
  */
 export async function findKeys(context: MessageContext): Promise<Outcome | undefined> {
   const outcome = await context.current().pool.run({ ...jobOf(context), method: "keys" });
@@ -12,6 +12,6 @@ export async function findKeys(context: MessageContext): Promise<Outcome | undef
     return undefined;
   }
   if (outcome.kind === "withdrawn" || outcome.failure.code !== "failed") return outcome;
-  // A key depends on the message alone, so a throw would come again. A worker's death may not.
+  // A key depends only on the message, so a key function that threw would throw again: no retry.
   return { ...outcome, failure: { ...outcome.failure, code: "bad_input", permanent: true } };
 }

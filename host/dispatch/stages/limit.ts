@@ -1,5 +1,6 @@
-// A message takes a token from the store's bucket just before it runs. One that would wait long
-// goes back to its queue, since the broker closes a channel that holds a message for too long.
+// A message takes a token from the store's bucket just before it runs. If the next token is far
+// off, the consumer is cancelled and the waiting messages are requeued, because the broker closes a
+// channel that leaves a message unacked for too long.
 
 import { sleep } from "../../async/sleep.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
@@ -18,9 +19,10 @@ const MAX_TOKEN_WAIT = 10_000;
 /** The bucket is asked again at least this often, in case its limit has been edited. */
 const RECHECK = 1000;
 
-/** Enough to keep up with the bucket, even if every call takes its whole timeout. */
+/** A prefetch that is enough to use every token, even if each call takes its whole timeout. */
 function prefetchFor({ limit, per }: Bucket, timeout: number): number {
-  // A consumer then opens for each token: one message takes it, and the next closes the consumer.
+  // Tokens are so rare that the function consumes only briefly for each. One message takes the
+  // token, and the second finds the bucket empty, which cancels the consumer again.
   if (per / limit > MAX_TOKEN_WAIT) return 2;
   return Math.ceil(Math.max(timeout, MAX_TOKEN_WAIT / 2) * limit / per);
 }
@@ -42,7 +44,7 @@ export class RateLimiter {
   readonly stage: Stage = (context, next) =>
     context.version.settings.rateLimit ? this.#withToken(context, next) : next(context);
 
-  /** For a new limit, or the function's end. */
+  /** Ends any throttling. Call when the limit changes or the function stops. */
   reset(): void {
     this.#throttle?.abort();
     this.#throttle = undefined;
@@ -82,11 +84,12 @@ export class RateLimiter {
     this.#serving = false;
   }
 
-  /** Gives out the tokens that there are, and then waits for more. */
+  /** Gives the available tokens to the waiting messages, and then sleeps until more are due. */
   async #handOut({ current, inbound }: MessageContext): Promise<void> {
     const { host, settings: { rateLimit: bucket, timeout, ordered, queue }, pool } = current();
     if (!bucket) return this.#waiting.resolveAll("token");
-    // Tokens spent while a worker starts would all begin at once.
+    // Start a worker first. Otherwise the calls that got tokens during its start would run in a
+    // burst.
     await pool.warm().catch(() => {});
     const { granted, left, wait } = await host.store.use(
       (store) => store.take(scopeOf(inbound.session, queue.name), bucket, this.#waiting.size),
@@ -99,7 +102,8 @@ export class RateLimiter {
     this.#expireLateRequests(bucket, wait);
     const first = this.#waiting.first?.item;
     if (!first) return;
-    // An ordered message would lose its count of attempts. Its config bounds its wait instead.
+    // An ordered message is not requeued, which would reset its attempts. The config's rules limit
+    // how long it can wait here.
     if (!ordered && performance.now() + wait - first.since > MAX_TOKEN_WAIT) {
       this.#throttleFor(wait, prefetchFor(bucket, timeout));
     }
@@ -120,7 +124,7 @@ export class RateLimiter {
     this.#reasons.remove("throttled");
   }
 
-  /** A caller whose turn would come after its deadline is told so now. */
+  /** Fails at once each request whose token would come after its deadline. */
   #expireLateRequests({ limit, per }: Bucket, wait: number): void {
     for (const { item: { context }, resolve } of this.#waiting) {
       if (Date.now() + wait < (context.deadline ?? Infinity)) {
@@ -130,7 +134,7 @@ export class RateLimiter {
       const text = `The rate limit allows no call for ${
         formatDuration(wait)
       }, which is past the caller's deadline`;
-      // With `after`, the caller takes it that nothing has run.
+      // `after` tells the caller that the request never ran, which is true only of a first attempt.
       const after = context.attempt === 1 ? Math.ceil(wait) : undefined;
       resolve({ kind: "failed", failure: { ...finalFailure("expired", text), after } });
     }

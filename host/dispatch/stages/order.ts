@@ -7,9 +7,12 @@ import type { MessageContext, Next, Stage } from "../context.ts";
 import { failureBeforeRun } from "../precheck.ts";
 import { findKeys } from "./keys.ts";
 
-/** A message keeps the lock that it gets here through its retries, until it is settled. */
+/** A message keeps its key's lock through its retries, until it is settled. */
 export class Ordering {
-  /** Workers find keys in any order, so messages pass through this one lock as they arrived. */
+  /**
+   * Workers compute keys in any order. This lock makes messages queue for their key's lock in the
+   * order of arrival.
+   */
   readonly #arrivals = new KeyedLock();
   readonly #keys = new KeyedLock();
 
