@@ -1,6 +1,6 @@
-// The frames that carry messages and confirms, on their way to whoever listens on their channel.
-// amqplib would decode properties with loss: it rounds 64-bit integers, forgets each number's type
-// and replaces bytes that are not UTF-8.
+// Assembles deliveries and returned messages from their frames, and passes them and publisher
+// confirms to their channel's listener. amqplib would decode properties with loss: it rounds 64-bit
+// integers, forgets each number's type and replaces bytes that are not UTF-8.
 
 import { NO_BYTES, Reader } from "../../message/bytes.ts";
 import type { Received } from "../../message/message.ts";
@@ -14,9 +14,9 @@ export interface Listener {
   confirmed?(tag: number, multiple: boolean, accepted: boolean): void;
 }
 
-/** What a message's first frames have said, until its body has come. */
+/** A message's method and header frames, kept until its body has arrived. */
 interface Head {
-  /** A returned message has none. */
+  /** The delivery tag. A basic.return has none. */
   tag?: number;
   redelivered: boolean;
   exchange: Uint8Array;
@@ -24,7 +24,7 @@ interface Head {
   properties: Uint8Array;
 }
 
-/** One connection's. What comes on a channel that has no listener is dropped. */
+/** One for each connection. A message on a channel that has no listener is dropped. */
 export class MessageAssembler {
   readonly #listenerOf: (channel: number) => Listener | undefined;
   readonly #heads = new Map<number, Head>();
@@ -33,7 +33,7 @@ export class MessageAssembler {
     this.#listenerOf = listenerOf;
   }
 
-  /** False if the frame is of some other kind. */
+  /** False if the frame is not part of a message or a confirm, and so is amqplib's to handle. */
   take({ type, channel, bytes }: Frame): boolean {
     if (type === FRAME.method) return this.#takeMethod(channel, new Reader(bytes, FRAME_HEAD));
     if (type !== FRAME.header && type !== FRAME.body) return false;
@@ -53,11 +53,11 @@ export class MessageAssembler {
       const [tag, multiple] = [reader.u64(), (reader.u8() & 1) === 1];
       this.#listenerOf(channel)?.confirmed?.(tag, multiple, method === BASIC.ack);
     } else if (method === BASIC.deliver) {
-      // Past the consumer's tag, since a channel has one consumer at a time.
+      // Skip the consumer tag: one listener takes all of a channel's deliveries.
       reader.short();
       this.#heads.set(channel, readHead(reader, reader.u64(), (reader.u8() & 1) === 1));
     } else if (method === BASIC.return) {
-      // Past the reply code and text.
+      // Skip the reply code and text.
       reader.u16();
       reader.short();
       this.#heads.set(channel, readHead(reader, undefined, false));

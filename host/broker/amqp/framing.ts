@@ -34,13 +34,16 @@ export class Framing {
   #offset = 0;
   /** Whether any frame is a view of the chunk. Most chunks of a large body are only copied from. */
   #viewed = true;
-  /** Where a frame that spans reads is gathered. It is used again for the next. */
+  /** A reused buffer for a frame that spans reads. */
   #spare = new Uint8Array(FRAME_HEAD);
   #gathered = 0;
   /** By channel, since the frames of different channels may alternate. */
   readonly #bodies = new Map<number, { size: number; filled: number; bytes?: Uint8Array }>();
 
-  /** Only when `next` has returned nothing. `chunk` is given away: frames may be views of it. */
+  /**
+   * Call only after `next` has returned nothing. Takes ownership of `chunk`: frames may be views of
+   * it.
+   */
   feed(chunk: Uint8Array): void {
     if (!this.#viewed) free(this.#chunk);
     this.#viewed = false;

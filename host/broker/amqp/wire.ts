@@ -1,6 +1,6 @@
 // Everything that reaches into amqplib, whose version is pinned for this file's sake.
 //
-// Messages pass it by in both directions, so that their properties keep every byte, and so that
+// Deliveries, publishes and acks bypass amqplib, so that properties keep every byte, and so that
 // one socket write can carry a whole tick's work.
 
 import { Buffer } from "node:buffer";
@@ -26,7 +26,7 @@ function internals(owner: ChannelModel | Channel): Internals {
   return owner.connection as unknown as Internals;
 }
 
-/** The reads of one socket. They go to amqplib for the handshake, and then past Node's streams. */
+/** Reads one socket. The handshake goes to amqplib, and later reads bypass Node's streams. */
 export class SocketReader {
   readonly socketOptions: { onread: OnReadOpts };
   /** All that the broker sent during the handshake. amqplib drops its reason for a refusal. */
@@ -50,7 +50,9 @@ export class SocketReader {
     this.socketOptions = { onread };
   }
 
-  /** From now on, frames are cut here, and messages and confirms go to `listen` and not to amqplib. */
+  /**
+   * From now on Warren splits the frames, and messages and confirms go to `listen`, not to amqplib.
+   */
   takeOver(model: ChannelModel): void {
     const connection = internals(model);
     const decodeUnparsed = connection.recvFrame;
@@ -99,7 +101,9 @@ export function destroy(model: ChannelModel): void {
   internals(model).stream.destroy(new Error("Warren closed the connection"));
 }
 
-/** Takes the place of the channel's earlier listener. amqplib's `consume` hears only of a cancel. */
+/**
+ * Replaces the channel's listener. The callback of amqplib's `consume` gets only a basic.cancel.
+ */
 export function listen(channel: Channel, listener: Listener): void {
   listeners.set(channel, listener);
 }
@@ -112,7 +116,7 @@ export function listenerOf(channel: Channel): Listener | undefined {
 const MAX_UNSENT = 4 * 2 ** 20;
 
 export interface FrameWriterEvents {
-  /** It may add what it has held back for this tick. */
+  /** The owner's last chance to add frames to this tick's write. */
   beforeFlush?(): void;
   /** The socket has taken some bytes, so there may be room again. */
   sent?(): void;

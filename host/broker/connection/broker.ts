@@ -32,8 +32,8 @@ export class Broker {
   }
 
   /**
-   * Resolves at the first connection, and stays connected from then on. Rejects if the broker turns
-   * the login down. One that cannot be reached is waited for if `waits`, and an error if not.
+   * Resolves at the first connection, and stays connected from then on. Rejects if the broker
+   * refuses the login. An unreachable broker is waited for if `waits`, and is an error otherwise.
    */
   async open(waits: boolean): Promise<void> {
     await this.#connect((error) => error.rejected || !waits);
@@ -49,7 +49,7 @@ export class Broker {
     return this.current;
   }
 
-  /** Runs `work`, and again on the next session if its own ends under it. */
+  /** Runs `work`. If it fails because its session ended, runs it again on the next session. */
   async withSession<Result>(
     work: (session: Session) => Promise<Result>,
     signal?: AbortSignal,

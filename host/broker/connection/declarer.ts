@@ -94,7 +94,8 @@ export class Declarer {
       if (channel && this.#connection === connection) await closeChannel(channel);
     }
     this.#ended.throwIfAborted();
-    // Any of the declarations under way may have ended the connection. Alone, only that one fails.
+    // Any pending declaration may have closed the connection. Retried alone, only the bad one
+    // fails.
     return await this.#alone(() => onOwnConnection(this.#address, work));
   }
 

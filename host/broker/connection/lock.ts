@@ -1,5 +1,5 @@
 // A lock that all hosts and commands share through the broker. It is an exclusive consumer of an
-// exclusive queue, so it ends with its channel, however its holder does.
+// exclusive queue, so it is released when its channel closes, even if its holder crashes.
 
 import { ACCESS_REFUSED, NOT_FOUND, RESOURCE_LOCKED } from "../amqp/reply_codes.ts";
 import { declareExclusiveQueue } from "../topology/declare.ts";

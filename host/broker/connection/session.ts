@@ -121,7 +121,8 @@ export class Session {
 
   /**
    * As `borrow`, for a declaration: see declarer.ts. If the broker allows no further connection, an
-   * `ordinary` one, which no broker is known to close a connection for, uses this session's.
+   * `ordinary` declaration uses this session's, since no broker is known to close a connection over
+   * one.
    */
   async declare<Result>(work: ChannelWork<Result>, ordinary: boolean = true): Promise<Result> {
     try {

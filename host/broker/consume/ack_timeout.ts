@@ -1,7 +1,7 @@
-// A broker takes back a message that is not acked within its `consumer_timeout`, and leaves no mark
-// on it. A call that always takes longer would run for ever, each time as attempt 1. AMQP does not
-// show that timeout, but the broker names it when it strikes. From then on the host ends such a
-// call itself, just in time to spend an attempt.
+// The broker requeues a message that is not acked within its `consumer_timeout`, and Warren's
+// attempt header stays unchanged. A call that always takes longer would run for ever, each time as
+// attempt 1. AMQP does not show that timeout, but the broker states it when it closes the channel.
+// From then on the host fails such a call itself, just before the timeout, so the attempt counts.
 
 import type { Session } from "../connection/session.ts";
 
@@ -31,7 +31,7 @@ export function learnAckTimeout(session: Session, queue: string, reason: string)
 export function ackWindowOf(session: Session, queue: string): AckWindow | undefined {
   const known = learned.get(session)?.get(queue);
   if (!known || known.until < Date.now()) return undefined;
-  // A retry has to be confirmed, and the ack sent, in what is left.
+  // The margin leaves time to get a retry's copy confirmed and to send the ack.
   const margin = Math.min(known.timeout / 2, Math.max(1000, known.timeout / 20));
   return { from: Date.now(), to: Date.now() + known.timeout - margin };
 }

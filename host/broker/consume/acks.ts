@@ -5,14 +5,19 @@ import { Unsettled } from "./unsettled.ts";
 /** The longest that an ack is put off, in milliseconds. */
 const LAZY_ACK = 2;
 
-/** Writes one channel's acks and nacks, in as few frames as it can without starving the channel. */
+/**
+ * Batches one channel's acks into few frames, without leaving the broker short of prefetch credit.
+ */
 export class Acks {
   readonly unsettled: Unsettled = new Unsettled();
   /** The prefetch of the channel's latest consumer. */
   prefetch = 0;
   readonly #frames: FrameWriter;
   #count = 0;
-  /** Acks up to this count go out at once, since the prefetch was lately half used. */
+  /**
+   * Once half the prefetch is unacked, the next `prefetch` acks go out at once: until `#count`
+   * passes this.
+   */
   #immediateUntilCount = 0;
   #timer?: ReturnType<typeof setTimeout>;
 
@@ -34,7 +39,7 @@ export class Acks {
       this.#immediateUntilCount = this.#count + this.prefetch;
     }
     if (this.#count <= this.#immediateUntilCount) return this.send();
-    // The broker is not waiting for this slot, so the ack can wait for others to share its frame.
+    // The prefetch has room to spare, so this ack can wait to share a frame with others.
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;
       this.send();

@@ -24,17 +24,17 @@ const ACK_TIME = 500;
 /** A consumer's states. It only ever moves forward through them, and may skip some. */
 const STATES = [
   "consuming",
-  /** It takes no more deliveries. Those in hand can still be settled. */
+  /** No more deliveries start. Unacked ones can still be settled. */
   "cancelled",
-  /** The same, but not by choice: whoever needs the queue consumed must open another. */
+  /** As "cancelled", but not on request: the owner must open another consumer to go on. */
   "interrupted",
-  /** The broker has taken back whatever was not settled. */
+  /** The channel is closed, and the broker has requeued every unacked delivery. */
   "closed",
 ] as const;
 
 type State = typeof STATES[number];
 
-/** A message in hand. Its tag means something only on the channel that it came by. */
+/** An unacked message. Its delivery tag is valid only on the channel that delivered it. */
 export class Delivery implements Copyable {
   /** Set if later messages must not be acked until this one's ack has reached its queue. */
   flushAck?: () => Promise<void>;
@@ -50,12 +50,16 @@ export class Delivery implements Copyable {
     return this.from.session;
   }
 
-  /** Aborts when the channel closes. The broker then has the message again, and acks do nothing. */
+  /**
+   * Aborts when the channel closes. The broker then requeues the message, and an ack does nothing.
+   */
   get signal(): AbortSignal {
     return this.from.signal;
   }
 
-  /** Aborts when its consumer takes no more. If it has not started by then, it should go back. */
+  /**
+   * Aborts when the consumer is cancelled. A message that has not started should then be requeued.
+   */
   get stopping(): AbortSignal {
     return this.from.stopping;
   }
@@ -68,16 +72,16 @@ export class Delivery implements Copyable {
     this.from.ack(this.tag);
   }
 
-  /** The one way to give a message back. It keeps the message from any delivery limit. */
+  /** Always requeue through this method, which protects the message from a delivery limit. */
   requeue(): Promise<void> {
     return this.from.requeue(this);
   }
 }
 
 export interface ConsumerOptions {
-  /** For a function's queue, whose messages are replaced by copies before they are dropped. */
+  /** Set for a function's queue, to protect its messages from a delivery limit. */
   functionQueue?: FunctionQueue;
-  /** The type of a queue whose messages must go back in their order. */
+  /** The queue's type. Set only if requeued messages must keep their order. */
   ordered?: QueueType;
 }
 
@@ -94,14 +98,14 @@ export class Consumer {
     interrupted: new AbortController(),
     closed: new AbortController(),
   };
-  /** Woken whenever less is in hand. */
+  /** Woken whenever a delivery is settled or a `retain` is released. */
   readonly #progress = new WaitQueue<void, void>();
-  /** A prefetch applies to the next consumer, so the two are set in one turn. */
+  /** basic.qos applies to the next basic.consume, so each pair is sent under this lock. */
   readonly #turns = new KeyedLock();
-  /** Only for an ordered queue: the deliveries that go back when the channel closes. */
+  /** Only for an ordered queue: the deliveries that closing the channel will requeue. */
   readonly #requeuedOnClose = new Set<number>();
   #consumerTags: string[] = [];
-  /** Until this resolves, a message that went back could come straight here again. */
+  /** Until this resolves, a requeued message could be redelivered to this same consumer. */
   #cancelling?: Promise<unknown>;
   /** The queue, if the prefetch is so high that the broker's channel may hold back acks for it. */
   #ackBacklogQueue?: string;
@@ -130,7 +134,7 @@ export class Consumer {
     return this.#reached.cancelled.signal;
   }
 
-  /** Aborts, with the reason as text, if it stops without being cancelled. */
+  /** Aborts, with the reason as text, if the consumer is interrupted or its channel closes. */
   get interrupted(): AbortSignal {
     return this.#reached.interrupted.signal;
   }
@@ -183,7 +187,7 @@ export class Consumer {
     const { functionQueue, ordered } = this.#options;
     if (delivery.settled || this.#state === "closed") return;
     if (ordered) {
-      // A nack may send it to the back, and later messages are in hand. Closing restores the order.
+      // A nack may put the message behind later ones. Closing the channel requeues all in order.
       this.#requeuedOnClose.add(delivery.tag);
       if (this.#state === "consuming") {
         this.#enter("interrupted", "a message had to go back to its place");
@@ -196,7 +200,7 @@ export class Consumer {
     this.#progress.resolveAll();
   }
 
-  /** Keeps `drain` from closing the channel, as a delivery in hand would. */
+  /** Keeps `drain` from closing the channel, as an unacked delivery would. */
   retain(): Release {
     let count = 1;
     this.#retained++;
@@ -207,7 +211,7 @@ export class Consumer {
     };
   }
 
-  /** Resolves when fewer than `count` deliveries are in hand, or the channel has closed. */
+  /** Resolves when fewer than `count` deliveries are in flight, or the channel has closed. */
   async fewerThan(count: number): Promise<void> {
     while (this.inFlight >= count && this.#state !== "closed") await this.#progress.wait();
   }
@@ -215,23 +219,25 @@ export class Consumer {
   /** Resolves when the broker has read the acks so far, so that a lost connection cannot undo them. */
   async sendAcks(): Promise<void> {
     this.#acks.send();
-    // Any request on the channel is answered in turn with them, and this one changes nothing.
+    // The broker handles a channel's methods in order, so the reply to this no-op follows the acks.
     await this.#turns.run("", () => this.#channel.prefetch(this.#acks.prefetch)).catch(() => {});
   }
 
   /**
-   * Resolves when the acks so far have reached `queue`. Nothing confirms an ack, but a quorum queue
-   * answers `consume` and `cancel` in turn with them. This may bring one more delivery.
+   * Resolves when the acks so far have reached `queue`. AMQP does not confirm an ack, but a quorum
+   * queue handles a `consume` and a `cancel` only after earlier acks. The brief consumer may get
+   * one more delivery.
    */
   async flushAcks(queue: string): Promise<void> {
     this.#acks.send();
     await this.#channel.cancel(await this.#subscribe(queue, 1));
   }
 
-  /** Stops the deliveries. Those in hand can still be settled. */
+  /** Stops the deliveries. Unacked ones can still be settled. */
   async cancel(): Promise<void> {
-    // A quorum queue takes back the deliveries that are on their way to a cancelled consumer, and
-    // puts them before those that are in hand. So an ordered one goes on until its channel closes.
+    // On basic.cancel, a quorum queue requeues the deliveries that are still in transit, and they
+    // end up ahead of the earlier, unacked ones. So an ordered consumer sends no cancel, and lasts
+    // until its channel closes.
     const tags = this.#options.ordered === "quorum" ? [] : this.#consumerTags.splice(0);
     const cancels = tags.map((tag) => this.#channel.cancel(tag));
     this.#cancelling = Promise.allSettled([this.#cancelling, ...cancels]);
@@ -250,14 +256,15 @@ export class Consumer {
     await this.close();
   }
 
-  /** Sends the acks that are due. The broker takes back whatever else is in hand. */
+  /** Sends the pending acks and closes the channel. The broker requeues every other delivery. */
   async close(): Promise<void> {
     listen(this.#channel, {});
     this.#acks.close();
     const queue = this.#state !== "closed" && this.#takeAckBacklogQueue();
     this.#enter("closed");
-    // Acks that are held back would end with the channel. They only get time, since the message that
-    // a flush brings would go back unseen, and out of its order.
+    // The broker's channel may still be buffering acks for a quorum queue (see `ACKS_IN_FLIGHT`),
+    // and closing would drop them. So give them time. `flushAcks` would be surer, but it can bring
+    // one more delivery, which would be requeued unhandled and out of order.
     if (queue) await sleep(ACK_TIME, this.session.signal);
     await closeChannel(this.#channel);
   }
@@ -273,9 +280,9 @@ export class Consumer {
 
   async #onCancelled(queue: string): Promise<void> {
     this.#enter("interrupted", "the broker cancelled the consumer");
-    // What came from a deleted queue will not come again, so it may finish. A queue that is still
-    // there has taken its messages back, as RabbitMQ 4.3 does at a consumer's timeout.
-    // Without its held queue, an ordered consumer cannot go on either.
+    // If the queue was deleted, its messages will not be redelivered, so let them finish. If the
+    // queue still exists, the broker has requeued them, as RabbitMQ 4.3 does at a consumer timeout,
+    // so close. An ordered consumer that has lost its held queue must close too.
     const isHeldQueue = queue !== (this.#options.functionQueue?.name ?? queue);
     if (isHeldQueue || await depthOf(this.session, queue).catch(() => undefined)) {
       await this.close();
@@ -294,7 +301,7 @@ export class Consumer {
     }
   }
 
-  /** `reason` says why it is interrupted, if it was not already. */
+  /** `reason` goes to the `interrupted` signal, unless that has already aborted. */
   #enter(state: Exclude<State, "consuming">, reason: string = "the channel was closed"): void {
     if (STATES.indexOf(state) <= STATES.indexOf(this.#state)) return;
     this.#state = state;

@@ -1,7 +1,7 @@
-// A quorum queue drops a message that has come back more often than its delivery limit, even if it
-// never ran. AMQP does not show a limit that a policy sets, and a lost connection gives a message
-// back without asking. So a host keeps no message that has come back before: it replaces it with a
-// copy, whose count starts from zero. Any one return is then safe, however it happens.
+// A quorum queue drops a message that is redelivered more often than its delivery limit, even if it
+// never ran. AMQP does not show a limit that a policy sets, and a lost connection requeues messages
+// unasked. So a host replaces each redelivered message with a copy, whose delivery count starts
+// from zero. The next requeue is then safe, whatever causes it.
 
 import type { Headers } from "../../api/message.ts";
 import { unlessAborted } from "../../async/abort.ts";
@@ -13,14 +13,16 @@ import { asFirstPublished, copyOf, progressHeaders } from "../publish/copy.ts";
 import { publish } from "../publish/send.ts";
 import type { FunctionQueue } from "../topology/topology.ts";
 
-/** What it takes of a delivery to replace it. */
+/** The parts of a delivery that are needed to copy it. */
 export interface Copyable {
   message: Received;
   session: Session;
   signal: AbortSignal;
 }
 
-/** How often a quorum queue has had this copy back, as counted against its limit. */
+/**
+ * The `x-delivery-count` that a quorum queue compares with its limit. Zero for a first delivery.
+ */
 export function deliveryCountOf({ redelivered, properties }: Received): number {
   return redelivered ? countIn(splitTable(properties.headers), "x-delivery-count") ?? 0 : 0;
 }
@@ -37,11 +39,14 @@ export function replacementOf(
     ...progressHeaders(original),
     [HEADER.redelivered]: original.message.redelivered || undefined,
   }, session);
-  // A copy that an alarm holds up outlasts its delivery, whose body is then freed.
+  // Copy the body: an alarm can delay this publish until the delivery's own body has been freed.
   return { properties, body: new Uint8Array(body) };
 }
 
-/** Republishes a message that one more return might drop. If true, the original is to be acked. */
+/**
+ * Republishes a message that one more requeue might drop. If true, the caller must ack the
+ * original.
+ */
 export async function republishIfAtRisk(
   delivery: Copyable,
   functionQueue: FunctionQueue,
@@ -57,15 +62,15 @@ export function republish(delivery: Copyable, functionQueue: FunctionQueue): Pro
   return unlessBlocked(session, async () => {
     const copy = { ...replacementOf(delivery, functionQueue), target: functionQueue.name };
     const problem = await publish(session, { ...copy, delay: 0 }, signal);
-    // A delayed message waits in the broker for as long as its queue is full.
+    // The queue is full, so send the copy through a delay queue, which retries until there is room.
     if (problem?.kind === "full") return !await publish(session, { ...copy, delay: 1 }, signal);
     return !problem;
   }).then(Boolean);
 }
 
 /**
- * Resolves with nothing if `copy` fails, or an alarm holds it up. Consuming is what ends an alarm,
- * so the original is used meanwhile, though the copy may still arrive afterwards.
+ * Resolves with nothing if `copy` fails or a broker alarm blocks it. The caller then goes on with
+ * the original, because consuming is what ends an alarm. The blocked copy may still arrive later.
  */
 export async function unlessBlocked<Result>(
   { alarm }: Session,

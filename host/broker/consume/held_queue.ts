@@ -1,7 +1,7 @@
-// How an ordered quorum queue is read. A message that has come back must be replaced by a copy (see
+// How an ordered quorum queue is read. A redelivered message must be replaced by a copy (see
 // delivery_limit.ts), but at the back of its queue that copy would lose its place. So copies go to
-// `warren.held.<queue>`, each with its position in a header. A consumer first takes all that is
-// there, sorts it by position, and only then reads the function's own queue.
+// the held queue, `warren.held.<queue>`, each with its position in a header. A consumer first reads
+// the whole held queue, sorts it by position, and only then reads the function's own queue.
 
 import { Buffer } from "node:buffer";
 import type { Logger } from "@logtape/logtape";
@@ -28,7 +28,7 @@ const ARRIVAL = 5000;
 
 const SOON = { first: 5, longest: 1000 };
 
-/** Positions for messages that have come back once, twice and so on, up to `MAX_DELIVERY_COUNT` times. */
+/** Each delivery count up to `MAX_DELIVERY_COUNT` has a block of this many positions. */
 const BLOCK = 2 ** 17;
 const MAX_DELIVERY_COUNT = 15;
 
@@ -42,19 +42,26 @@ export class HeldQueue {
   readonly #name: string;
   readonly #handle: (delivery: Delivery) => void;
   readonly #log: Logger;
-  /** Takes each copy that this consumer has published, by its position. */
+  /**
+   * By position, a callback for each copy that this consumer has published and not yet received.
+   */
   readonly #expected = new Map<number, (copy: Delivery) => void>();
-  /** What has arrived, while a queue may still have messages that belong before those. */
+  /**
+   * Deliveries that wait to be sorted, while a queue may still have messages that belong before
+   * them.
+   */
   #gathered?: Placed[] = [];
   #counted = 0;
   /** Resolves when every delivery so far has been gathered or handed on. */
   #tail: Promise<void> = Promise.resolve();
   /**
-   * The next position. It starts from the clock, to be past those of an earlier consumer's copies
-   * that are still on their way.
+   * The next position. It starts from the clock, so that it is higher than the positions of any
+   * copies that an earlier consumer still has in flight.
    */
   #position = Date.now() * 1000;
-  /** Whether the latest message of the function's queue had come back, and has been replaced. */
+  /**
+   * Whether the latest message from the function's queue was redelivered, and has been replaced.
+   */
   #moving = true;
   /** Aborts at the next message of the function's queue. */
   #overtaken?: AbortController;
@@ -73,7 +80,7 @@ export class HeldQueue {
     this.#log = log;
   }
 
-  /** Starts to take what the held queue has. Call with the order lock in hand. */
+  /** Starts to consume the held queue. The caller must hold the order lock. */
   async open(args: Arguments): Promise<void> {
     const { session } = this.#consumer;
     await declareHeldQueue(session, this.#functionQueue);
@@ -81,17 +88,18 @@ export class HeldQueue {
     await this.#consumer.consume(this.#name, ALL, this.#arrive, args);
   }
 
-  /** How many other consumers the broker counts. With the lock in hand, none of them is alive. */
+  /** How many other consumers the broker counts. This host has the order lock, so all are dead. */
   predecessors(signal: AbortSignal): Promise<number> {
     return retry(signal, async () => {
       this.#consumer.interrupted.throwIfAborted();
-      // A queue whose leader is slow answers zero, which cannot be, since it has this consumer.
+      // A queue whose leader is slow reports no consumers. That is false, since it has this
+      // consumer.
       const count = (await depthOf(this.#consumer.session, this.#name))?.consumerCount;
       return count ? count - 1 : AGAIN;
     });
   }
 
-  /** Hands on, in order, all that the held queue had. */
+  /** Passes every message of the held queue to `handle`, in order. */
   async readHeld(): Promise<void> {
     const consumer = this.#consumer;
     await consumer.flushAcks(this.#name);
@@ -115,13 +123,13 @@ export class HeldQueue {
         redelivered ? this.#move(delivery, position).then((copy) => copy ?? delivery) : delivery,
       );
     }
-    // None starts until all are safe, in case the first ends its host each time that it runs.
+    // Start no message until all are copied, in case the first crashes the host each time it runs.
     await (this.#tail = Promise.all(copies).then((all) => all.forEach((one) => this.#handle(one))));
   }
 
   /**
-   * Starts to read the function's own queue. The messages that have come back are at its front, and
-   * all of them are moved before any is handed on, however few the prefetch allows at once.
+   * Starts to consume the function's own queue. Its redelivered messages are at the front. All of
+   * them are moved to the held queue before any is handled, even if they outnumber the prefetch.
    */
   async readFunctionQueue(prefetch: number, args: Arguments): Promise<void> {
     const { session, signal } = this.#consumer;
@@ -138,10 +146,11 @@ export class HeldQueue {
     for (const [, delivery] of this.#takeGathered()) this.#handle(delivery);
   }
 
-  /** Call before the consumer drains, which it cannot while anything is gathered. */
+  /** Call before `drain`, which would wait for ever for the deliveries that are still gathered. */
   async finish(): Promise<void> {
     if (!this.#gathered) return;
-    // Reading the held queue replaces what it had, which would otherwise go back a second time.
+    // If the held queue is still unread, replace its redelivered messages first. Closing now would
+    // requeue them a second time.
     if (this.#prefetch === 0) await this.readHeld().catch(() => this.#consumer.close());
     else await this.#consumer.close();
   }
@@ -155,7 +164,8 @@ export class HeldQueue {
   readonly #arrive = (delivery: Delivery): void => {
     const { exchange, routingKey } = delivery.message;
     const isHeld = exchange.length === 0 && readable(routingKey) === this.#name;
-    // If this ack were lost and a later message's were not, this one would run again after that.
+    // If this ack were lost and a later message's ack were not, this message would run again after
+    // the later message, out of order.
     if (isHeld) delivery.flushAck = () => this.#consumer.flushAcks(this.#name).catch(() => {});
     const position = this.#expected.size > 0 ? positionOf(delivery) : 0;
     const take = this.#expected.get(position);
@@ -173,8 +183,9 @@ export class HeldQueue {
         queue: this.#functionQueue.name,
       });
     }
-    // Messages that come back go behind those that came back earlier. So if a consumer took only
-    // the first of those, and died, the first are now last. But they have come back more often.
+    // A quorum queue puts requeued messages behind those requeued earlier. So if a consumer took
+    // only the first few of those and died, the first few are now last. They also have a higher
+    // delivery count, so sorting higher counts first restores the order.
     const deliveryCount = this.#gathered
       ? Math.min(deliveryCountOf(delivery.message), MAX_DELIVERY_COUNT)
       : 0;
@@ -196,11 +207,11 @@ export class HeldQueue {
     });
   }
 
-  /** A message with none behind it stays in the function's own queue, where operators look for it. */
+  /** Republishes a queue's only message to that same queue, where operators look for it. */
   async #republishIfAlone(original: Delivery): Promise<Delivery | undefined> {
     const { session, signal } = original;
     const { name } = this.#functionQueue;
-    // The copy has to arrive while the original is still in hand.
+    // The copy must be delivered while the original is still unacked, which takes a prefetch of 2.
     if (this.#prefetch < 2 || this.#consumer.inFlight > 1) return undefined;
     const overtaken = this.#overtaken = new AbortController();
     const depth = await depthOf(session, name).catch(() => undefined);
@@ -220,7 +231,10 @@ export class HeldQueue {
     return this.#replace(original, position, send, signal);
   }
 
-  /** Resolves with a copy that has arrived, and acks `original`. Or with nothing, and keeps it. */
+  /**
+   * Acks `original` and resolves with the delivery of its copy. On failure, resolves with nothing
+   * and leaves `original` unacked.
+   */
   async #replace(
     original: Delivery,
     position: number,

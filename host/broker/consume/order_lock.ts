@@ -29,12 +29,13 @@ export function lockOrder(
 ): Promise<Lock> {
   const consumersOf = async (name: string): Promise<number> =>
     (await depthOf(session, name))?.consumerCount ?? 0;
-  // A quorum queue counts a consumer whose node has died until that node returns. Warren's own are
-  // told from other clients by consuming the held queue too, and the lock shows if they are alive.
+  // A quorum queue counts a consumer whose node has died until that node returns. Warren's
+  // consumers can be told from other clients because they also consume the held queue. Whether one
+  // of them is alive is then decided by the lock.
   const onlyWarrens = async (count: number): Promise<boolean> =>
     count === 0 || (type === "quorum" && count <= await consumersOf(heldQueue(queue)));
   return retry(signal, async (tries) => {
-    // The broker puts a consumer's messages back before it stops counting that consumer.
+    // The broker requeues a consumer's messages before it stops counting that consumer.
     const count = await consumersOf(queue);
     // Try for the lock rarely while it is likely to be taken, since the broker logs each refusal as
     // an error.
@@ -53,8 +54,9 @@ export function lockOrder(
 }
 
 /**
- * Resolves when the consumers before this one have given their messages back, with how many of them
- * the broker still counts. Calls `standBy` with the longest wait, if there is one.
+ * Waits until the broker has requeued the messages of earlier consumers. Resolves with how many of
+ * those consumers the broker still counts. Calls `standBy` with the longest wait, if it has to
+ * wait.
  */
 export function waitForEarlierConsumers(
   session: Session,

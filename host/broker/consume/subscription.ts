@@ -17,13 +17,18 @@ import { lockOrder, waitForEarlierConsumers } from "./order_lock.ts";
 export interface SubscriptionOptions {
   queue: string;
   prefetch: number;
-  /** For a function's queue, whose messages are kept from its delivery limit. */
+  /**
+   * Set for a function's queue, to protect its messages from a delivery limit: see
+   * delivery_limit.ts.
+   */
   functionQueue?: FunctionQueue;
-  /** Needs `functionQueue`. One consumer at a time, of all hosts, and nothing goes back out of order. */
+  /** Needs `functionQueue`. Only one host consumes at a time, and a requeue keeps the order. */
   ordered?: boolean;
-  /** The longest that a message may be in hand, in milliseconds, for a broker that can be told. */
+  /**
+   * Milliseconds that a message may stay unacked. Sent as `x-consumer-timeout`, where supported.
+   */
   ackTimeout?: number;
-  /** It stands by until this resolves, which may take as long as a call. */
+  /** Consuming waits for this promise, which may take as long as a call. */
   after?: Promise<unknown>;
   /** Declares what the queue needs. It runs before every attempt to consume. */
   prepare(session: Session): Promise<void>;
@@ -52,7 +57,7 @@ export class Subscription {
   readonly #options: SubscriptionOptions;
   readonly #started = Promise.withResolvers<void>();
   readonly #cancelled = new AbortController();
-  /** Each consumer that is open, with the end of its draining once that has begun. */
+  /** Each open consumer. Once it is draining, the value resolves when it has drained. */
   readonly #consumers = new Map<Consumer, Promise<void> | undefined>();
   readonly #running: Promise<void>;
   /** The consumer's arguments. */
@@ -63,7 +68,7 @@ export class Subscription {
     if (options.ackTimeout && options.functionQueue?.type !== "classic") {
       this.#arguments = { ...NO_STREAM, [CONSUMER_TIMEOUT]: options.ackTimeout };
     }
-    // It ends by throwing, when it is cancelled or the broker is closed.
+    // `#run` ends by throwing, when the subscription is cancelled or the broker is closed.
     this.#running = this.#run(broker).catch(this.#started.resolve);
   }
 
@@ -84,7 +89,7 @@ export class Subscription {
     await Promise.all(this.#consumers.values());
   }
 
-  /** Closes now. Acks that are due go out, and the broker takes back the rest. */
+  /** Closes now. Pending acks are sent, and the broker requeues every other delivery. */
   async abandon(): Promise<void> {
     this.#cancelled.abort();
     await Promise.all([...this.#consumers.keys()].map((consumer) => consumer.close()));
@@ -132,7 +137,7 @@ export class Subscription {
     const standBy = (): void => this.#enter({ kind: "standby" });
     await unlessAborted(prepare(session), signal);
     const ordered = this.#options.ordered
-      // What is done for a quorum queue is safe for a classic one too.
+      // If the type is unknown, assume quorum: that handling is safe for a classic queue too.
       ? await unlessAborted(queueTypeOf(session, functionQueue!), signal) ?? "quorum"
       : undefined;
     if (after) {
@@ -150,7 +155,7 @@ export class Subscription {
       ? new HeldQueue(consumer, functionQueue!, handle, log)
       : undefined;
     this.#consumers.set(consumer, undefined);
-    // At once, so that no message starts while this is still waiting for the broker.
+    // Cancel synchronously, so that no message starts while this method still awaits the broker.
     const stop = (): void => void consumer.cancel();
     signal.addEventListener("abort", stop);
     try {
@@ -170,7 +175,8 @@ export class Subscription {
       signal.removeEventListener("abort", stop);
       if (this.state.kind === "consuming") this.state = { kind: "waiting" };
       await consumer.cancel();
-      // What is in hand may finish: if its queue was deleted, the broker will not send it again.
+      // Let unacked messages finish: if their queue was deleted, the broker will not redeliver
+      // them.
       const drained = Promise.resolve(held?.finish()).then(() => consumer.drain())
         .then(lock?.release).then(() => void this.#consumers.delete(consumer));
       this.#consumers.set(consumer, drained);
@@ -190,20 +196,21 @@ export class Subscription {
       });
     }, signal);
     await held.readHeld();
-    // Otherwise each restart would add to what is held, for as long as one key is slow.
+    // Read the function's queue only once the held messages are fewer than the prefetch. Otherwise
+    // each restart would add another prefetch to the held queue, for as long as one key is slow.
     if (consumer.inFlight >= prefetch) this.#enter({ kind: "consuming", consumer });
     await unlessAborted(consumer.fewerThan(prefetch), signal);
     signal.throwIfAborted();
     if (consumer.signal.aborted) return;
-    // When its node returns, the broker revives a dead consumer for a moment. With a higher
-    // priority than any of those, this one gets the next messages, as long as it has room for them.
+    // When a failed node returns, the broker revives its dead consumers for a moment. A higher
+    // priority sends the next messages to this consumer instead, as long as its prefetch has room.
     await held.readFunctionQueue(prefetch, {
       ...this.#arguments,
       ...dead > 0 && { "x-priority": dead },
     });
   }
 
-  /** Hands a delivery on, unless it has come back before and a copy can take its place. */
+  /** Replaces a redelivered message with a copy if it can. Any other delivery goes to `handle`. */
   readonly #republishIfAtRisk = (delivery: Delivery): void => {
     const { functionQueue, handle } = this.#options;
     if (!functionQueue || deliveryCountOf(delivery.message) === 0) return handle(delivery);

@@ -8,9 +8,9 @@ import { republish } from "./delivery_limit.ts";
 const PREFETCH = 64;
 
 /**
- * Sends what waits in `queue` to the back of a function's queue, unless someone consumes it. Stops
- * at a message that the broker does not take, or once the function no longer reads `functionQueue`, as
- * `isRead` tells. Resolves with how many have moved.
+ * Moves the messages in `queue` to the back of `functionQueue`, unless `queue` has a consumer.
+ * Stops when the broker refuses a message, or when `isRead` says that the function no longer reads
+ * `functionQueue`. Resolves with the number moved.
  */
 export async function transfer(
   session: Session,

@@ -1,4 +1,4 @@
-/** Which of a channel's deliveries are still open, and how to ack the finished in few frames. */
+/** Tracks a channel's delivery tags: "open" while being worked on, then "finished" until acked. */
 export class Unsettled {
   /** In the order of arrival, which is the order of their tags. */
   readonly #open = new Set<number>();
@@ -12,7 +12,7 @@ export class Unsettled {
     return this.#open.has(tag);
   }
 
-  /** How many the broker takes to be open: those, and the finished that are not acked yet. */
+  /** The broker's count of unacked deliveries: the open and the finished. */
   get unacked(): number {
     return this.#open.size + this.#finished.length;
   }
@@ -38,7 +38,8 @@ export class Unsettled {
     const [oldest = Infinity] = this.#open;
     let covered = 0;
     for (const tag of this.#finished) if (tag < oldest) covered = Math.max(covered, tag);
-    // The older first: if the connection ends between two acks, what runs again is still in order.
+    // Ack the older first: if the connection ends between two acks, the redeliveries are still in
+    // order.
     if (covered) ack(covered, true);
     for (const tag of this.#finished) if (tag > oldest) ack(tag, false);
     this.#finished = [];

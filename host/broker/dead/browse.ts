@@ -1,5 +1,5 @@
-// AMQP cannot look into a queue, so a reader takes every message. From a classic queue it holds
-// them, and the broker puts them back in order when the channel closes. For a quorum queue, see
+// AMQP cannot browse a queue, so a reader consumes every message. On a classic queue it leaves them
+// unacked, and the broker requeues them in order when the channel closes. For a quorum queue, see
 // rotation.ts.
 
 import type { Received } from "../../message/message.ts";
@@ -64,9 +64,9 @@ export async function purgeAll(
 }
 
 /**
- * Gathers more messages than a reader ever has in hand, unless they are large. So the letters that
- * went back to the queue when a reader was killed are copied before the caller, which may block,
- * gets any.
+ * Gathers more than one prefetch of messages, unless they are large. A reader that was killed has
+ * left at most one prefetch requeued, so all of those letters are copied before the caller, which
+ * may block, gets any.
  */
 async function gather(
   pages: AsyncGenerator<Received[]>,

@@ -59,8 +59,8 @@ export function purgeDead(
 }
 
 /**
- * Sends each back with fresh attempts, and deletes it once the broker has confirmed that. Resolves
- * with how many went. `body` is UTF-8 or plain bytes, to go in place of each one's own.
+ * Republishes each chosen letter with fresh attempts, and deletes it after the broker's confirm.
+ * Resolves with the number replayed. `body`, in UTF-8 or plain bytes, replaces each letter's body.
  */
 export async function replayDead(
   session: Session,
@@ -75,7 +75,7 @@ export async function replayDead(
       return true;
     } catch (error) {
       stuck ??= `Cannot replay ${stored.letter.id}: ${messageOf(error)}`;
-      // Only delayed messages have targets of their own. Others would all meet the same obstacle.
+      // Only delayed messages have targets of their own. Other letters would all fail the same way.
       if (source.queue !== DUE_QUEUE) stop();
       return false;
     }

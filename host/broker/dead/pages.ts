@@ -1,5 +1,5 @@
-// Takes a queue's messages a page at a time, and never one more than it passes on: a quorum queue
-// counts every message that goes back to it as a failed delivery.
+// Consumes a queue a page at a time, and never more messages than it yields: a quorum queue counts
+// every requeue as a failed delivery.
 
 import type { Channel } from "amqplib";
 import { AGAIN, retry } from "../../async/retry.ts";
@@ -63,8 +63,8 @@ export class Pages {
   }
 
   /**
-   * Yields pages until the queue is empty, or `wanted` returns 0. It says how many more messages to
-   * take at most. Those that the broker has been asked for are yielded in any case.
+   * Yields pages until the queue is empty, or `wanted` returns 0. `wanted` gives the most messages
+   * still to take. Messages that the prefetch has already allowed are yielded in any case.
    */
   async *take(wanted: () => number): AsyncGenerator<Taken[]> {
     for (let prefetch = 1; prefetch > 0;) {
@@ -83,7 +83,9 @@ export class Pages {
     }
   }
 
-  /** While the consumer is active, an ack would bring another message. So it is sent after that. */
+  /**
+   * An ack would make an active consumer get another message, so acks wait until it is cancelled.
+   */
   async ack(messages: Taken[]): Promise<void> {
     for (const { tag } of messages) this.#unsettled.finish(tag);
     if (this.#consuming || this.#unsettled.unacked === this.#unsettled.size) return;
@@ -95,7 +97,7 @@ export class Pages {
     await this.#channel.prefetch(1);
   }
 
-  /** The broker puts back, in order, whatever was not acked. */
+  /** Closing the channel requeues the unacked messages, in order. */
   async [Symbol.asyncDispose](): Promise<void> {
     listen(this.#channel, {});
     socketOf(this.#channel).resume();

@@ -1,10 +1,10 @@
-// A quorum queue deletes a message that has gone back to it more often than its delivery limit
-// allows, and AMQP does not tell what limit a policy sets. So a reader requeues nothing. It
-// publishes a copy of each letter to the end of the queue and then acks the letter. Once it has
-// done so for all, they are in their old order, and none has been delivered yet.
+// A quorum queue drops a message that is requeued more often than its delivery limit allows, and
+// AMQP does not show a limit that a policy sets. So a reader requeues nothing. It publishes a copy
+// of each letter to the end of the queue and then acks the letter. After a full rotation the
+// letters are in their old order, each with a delivery count of zero.
 //
-// When a copy cannot go straight back, it and all after it wait in an overflow queue until the
-// reader has finished. That queue is classic, so it has no delivery limit.
+// If the queue refuses a copy, that copy and all later ones wait in an overflow queue until the
+// reader has finished. The overflow queue is classic, so it has no delivery limit.
 
 import { getLogger } from "@logtape/logtape";
 import type { Channel } from "amqplib";
@@ -107,14 +107,15 @@ export class Rotation {
     await this.#diversion.consume(this.#overflow, () => {});
   }
 
-  /** Sends copies in order, and resolves with the letters whose copies met an obstacle. */
+  /** Sends copies in order, and resolves with the letters whose copies the broker did not take. */
   async #sendAll(
     letters: Taken[],
     send: (copy: Content) => Promise<PublishProblem | undefined>,
   ): Promise<Taken[]> {
     const problems: Promise<PublishProblem | undefined>[] = [];
     for (const { message } of letters) {
-      // The publisher gives a body of a size that it has not sent before a channel of its own.
+      // A body larger than any before gets a channel of its own, so send it alone to keep the
+      // order.
       const alone = message.body.length > this.#largestSent;
       if (alone) await Promise.all(problems);
       problems.push(send(copyLetter(message, this.#source, this.#sessions.own)));

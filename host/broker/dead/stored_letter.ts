@@ -1,4 +1,4 @@
-// A message in a dead-letter queue: what it says of itself, and the copy that can take its place.
+// Reads a dead letter's headers, and makes the copy that replaces the letter in its queue.
 
 import { createHash } from "node:crypto";
 import { NO_BYTES, readable } from "../../message/bytes.ts";
@@ -92,7 +92,7 @@ function ownFieldsOf({ properties }: Received): Field[] {
 }
 
 function digest({ exchange, routingKey, body, properties }: Received): string {
-  // An empty table goes when a quorum queue's count of deliveries is taken out of it.
+  // Treat no headers as an empty table: removing `x-delivery-count` can turn one into the other.
   const { headers = NO_BYTES } = properties;
   return createHash("sha256")
     .update(JSON.stringify([readable(exchange), readable(routingKey)]))

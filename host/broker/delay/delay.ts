@@ -2,8 +2,9 @@
 // wait equally long, so none is stuck behind a longer one. Each expires into `warren.due`, where a
 // host either delivers it or has it wait out the rest: see relay.ts.
 //
-// It travels wrapped, with its own properties as bytes in a header, so that nothing the broker
-// adds to a dead-lettered message reaches it, and its expiration and priority have no effect yet.
+// The message is wrapped, with its own properties as bytes in a header. So the headers that the
+// broker adds when it dead-letters do not reach the message, and its expiration and priority have
+// no effect yet.
 
 import { createHash } from "node:crypto";
 import type { Target } from "../../api/message.ts";
@@ -27,7 +28,7 @@ export interface Delayed {
   tries: number;
   /** The login that delayed it, as `senderOf` names it. The first release did not say. */
   sender?: string;
-  /** How often the broker has refused to take it from another login. */
+  /** How often the broker has refused to let a host with another login publish the message. */
   refusals?: number;
 }
 
@@ -75,7 +76,8 @@ export async function postpone(
 
 /**
  * As `postpone`, for a message from `warren.due`. It never waits for a full delay queue, which may
- * itself be waiting for room in `warren.due`. It takes a shorter one, and throws if there is none.
+ * itself be waiting for room in `warren.due`. It tries shorter delay queues, and throws if all
+ * fail.
  */
 export async function postponeAgain(session: Session, delayed: Delayed): Promise<void> {
   for (let wait = nextWait(delayed.due - Date.now());; wait /= 2) {

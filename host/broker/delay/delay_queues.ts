@@ -1,6 +1,7 @@
-// Which delay queues exist. AMQP cannot list queues, and the broker logs each question about a
-// missing one as an error. So only hosts create them, and each keeps alive those that it has used.
-// It looks for others' only when it connects, when a host has come or gone, and once an hour.
+// Which delay queues exist. AMQP cannot list queues, and the broker logs each passive declaration
+// of a missing queue as an error. So only hosts create delay queues, and each host keeps alive
+// those that it has used. A host looks for other hosts' delay queues only when it connects, when a
+// host has come or gone, and once an hour.
 
 import pLimit from "p-limit";
 import type { Lender } from "../connection/channel_pool.ts";

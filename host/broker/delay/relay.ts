@@ -24,7 +24,7 @@ const log = getLogger(["warren", "broker"]);
 
 const PREFETCH = 64;
 
-/** A missing target gets this many more chances, 1, 2 and 4 seconds apart. A full one gets all. */
+/** Retries for a missing target, 1, 2 and 4 seconds apart. A full target is retried for ever. */
 const MORE_TRIES = 3;
 const LONGEST_BACKOFF = 16_000;
 
@@ -77,7 +77,7 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     ? await unlessTooLarge(postponeAgain(session, delayed))
     : await deliver(session, delayed);
   if (!problem) return;
-  // An empty name says that it is no retry, and that a replay sends it to its target as it is.
+  // An empty queue name means that the message is not a retry, so a replay sends it to its target.
   const queue = retriedIn(delayed) ?? "";
   const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
   const undelivered: Received = { routingKey: "", ...route, ...content, redelivered: false };
@@ -91,7 +91,9 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     if (!await sendTo(session, deadQueue(queue), copy)) return announce(deadQueue(queue), last);
   }
   await giveUp(session, original, queue, { ...verdict, attempts: tries + 1 }).catch((error) => {
-    // It goes back to a delay queue: unacked, a prefetch of these would stall all other delays.
+    // Delay the message again. Left unacked, such messages would fill the prefetch and stall the
+    // relay.
+    // Log at the first of these failures, and at every sixteenth from there.
     if (tries % 16 === MORE_TRIES) {
       log.error("Cannot set a delayed message aside: {cause}. It goes on waiting", {
         cause: messageOf(error),
@@ -112,7 +114,7 @@ function retriedIn({ target, content }: Delayed): string | undefined {
   return target === queue || target === broadcastQueue(queue, target) ? queue : undefined;
 }
 
-/** Resolves with an obstacle only if there will be no further try. */
+/** Resolves with a problem only if there will be no further try. */
 async function deliver(session: Session, delayed: Delayed): Promise<PublishProblem | undefined> {
   const { target, content, tries, sender, refusals = 0 } = delayed;
   const problem = await sendTo(session, target, content);
@@ -125,6 +127,7 @@ async function deliver(session: Session, delayed: Delayed): Promise<PublishProbl
     return await unlessTooLarge(postponeAgain(session, { ...delayed, ...counts, due })) && problem;
   };
   if (problem.kind === "refused" && sender !== senderOf(session) && refusals < MOST_REFUSALS) {
+    // Log once the quick handovers have failed, and then about once an hour.
     if (refusals % 256 === 16) {
       log.warn("A delayed message is waiting for a host whose login may send it. {cause}", {
         cause: problem.message,

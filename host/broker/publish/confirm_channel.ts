@@ -6,16 +6,16 @@ import { Returns, type Unconfirmed } from "./returns.ts";
 
 /** What became of a publish. */
 export type Receipt =
-  /** The broker has it, or no one subscribes and the publish was not mandatory. */
+  /** The broker acked the publish. Unless it was mandatory, it may have reached no queue. */
   | { status: "confirmed" }
-  /** No queue took a mandatory publish. */
+  /** A mandatory publish was unroutable. */
   | { status: "returned" }
   /** A queue is full or failing. */
   | { status: "nacked" }
   /** The broker closed the channel. `alone`: no other publish can have been the cause. */
   | { status: "refused"; code: number; reason: string; alone: boolean };
 
-/** The connection or channel ended, so nothing is known of what was under way on it. */
+/** The connection or channel closed, so the result of its pending operations is unknown. */
 export class Disconnected extends Error {
   override name = "Disconnected";
 }

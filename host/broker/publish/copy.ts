@@ -15,7 +15,7 @@ import {
   splitTable,
 } from "../../message/table.ts";
 
-/** How far a message has got. A copy that is to go on from there carries it in `progressHeaders`. */
+/** A message's retry state. `progressHeaders` carries it to a copy. */
 export interface Progress {
   /** The attempt that is about to be made, from 1. */
   attempt: number;
@@ -42,7 +42,7 @@ export interface Copier {
 /** A quorum queue adds these to a delivery. They describe that copy alone. */
 const COUNTERS = new Set<Text>(["x-delivery-count", "x-acquired-count"]);
 
-/** What a copy says of itself. */
+/** The headers that Warren adds to a copy, and removes when it reads one. */
 const COPY_HEADERS = new Set<Text>([
   HEADER.queue,
   HEADER.exchange,
@@ -65,7 +65,10 @@ const COPY_HEADERS = new Set<Text>([
   HEADER.reader,
 ]);
 
-/** CC would route the copy to more queues, and a death record can get it dropped as a cycle. */
+/**
+ * Headers that the broker acts on. CC would route the copy to more queues, and a death record can
+ * get it dropped as a dead-letter cycle.
+ */
 const BROKER_HEADERS = /^(B?CC$|x-death$|x-(first|last)-death-)/;
 
 export function isLogin(userId: Text | undefined, login: string | undefined): boolean {
@@ -75,7 +78,7 @@ export function isLogin(userId: Text | undefined, login: string | undefined): bo
 export function asFirstPublished(arrived: Received, queue: string, { login }: Copier): Original {
   const all = splitTable(arrived.properties.headers);
   let fields = all.filter(({ name }) => !COUNTERS.has(name));
-  // Marks that name another queue are just headers: a function may well consume dead letters.
+  // A copy that was made for another queue is left as it is: a function may consume dead letters.
   if (scalarIn(all, HEADER.queue) !== queue) {
     const message = fields.length === all.length ? arrived : withHeaders(arrived, fields);
     return { message, fields, attempt: 1 };
@@ -127,8 +130,10 @@ export function progressHeaders({ attempt, failingSince, traceId }: Progress): H
 }
 
 /**
- * A persistent copy that is safe to publish, with `extraHeaders` added. `queue` is the function's. If not
- * all fits in a frame, the last of Warren's headers go first, and then the original's largest.
+ * A persistent copy that is safe to publish, with `extraHeaders` added. `queue` is the function's.
+ * An original header that clashes with Warren's or the broker's is renamed with the `SET_ASIDE`
+ * prefix. If the properties exceed a frame, Warren's headers are dropped from the last, and then
+ * the original's from the largest.
  */
 export function copyOf(
   { message, fields }: Pick<Original, "message" | "fields">,

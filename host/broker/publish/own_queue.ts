@@ -57,7 +57,9 @@ export async function publishOnce(
   return receipt.reason;
 }
 
-/** All messages that were on their way to a missing queue come back, and one declaration serves all. */
+/**
+ * The broker returns every publish to a missing queue, so those publishes share one declaration.
+ */
 function declareOnce(session: Session, queue: string, declare: () => Promise<void>): Promise<void> {
   const underWay = declarations.get(session) ?? new Map<string, Promise<void>>();
   declarations.set(session, underWay);

@@ -1,4 +1,5 @@
-// A return comes before its confirm and has no tag, so its publish is found by what it holds.
+// A basic.return comes before its confirm and has no delivery tag, so its publish is found by
+// content.
 
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
@@ -25,7 +26,10 @@ export class Returns {
   readonly #digests = new Map<Unconfirmed, string>();
   #indexed = 0;
 
-  /** Marks the publish that came back. `pending` has them by their tags, which are below `next`. */
+  /**
+   * Flags the publish that `message` returns. `pending` is keyed by tag, and those below `next` are
+   * sent.
+   */
   flagReturned(message: Sent, pending: ReadonlyMap<number, Unconfirmed>, next: number): void {
     const [oldest = next] = pending.keys();
     for (let tag = Math.max(oldest, this.#indexed); tag < next; tag++) {
@@ -33,14 +37,14 @@ export class Returns {
     }
     this.#indexed = next;
 
-    // Of publishes that hold the same, any one can stand for another.
+    // Publishes with the same content are interchangeable, so take the first.
     const [same] = this.#byContent.get(digest(message)) ?? [];
     if (same) {
       same.returned = true;
       return this.forget(same);
     }
-    // The broker has changed it, as an interceptor may. Marking all that it could be may send one
-    // twice, whereas marking the wrong one would lose another.
+    // The broker has changed the message, as an interceptor may. Flag every candidate: that may
+    // send a message twice, whereas flagging the wrong one would lose a message.
     for (const one of pending.values()) {
       const { mandatory, routingKey, body } = one.packet;
       one.returned ||= mandatory && keyOf(routingKey) === keyOf(message.routingKey) &&

@@ -32,7 +32,10 @@ const SLASH = 0x2f;
 const SEEN_FOR = 1000;
 const seen = new WeakMap<Session, { since: number; targets: Map<string, Promise<boolean>> }>();
 
-/** An obstacle if `target` does not exist. Asks the broker at most once a second for each. */
+/**
+ * Resolves with a problem if `target` does not exist. A target that exists is remembered for a
+ * second.
+ */
 export async function problemIfMissing(
   session: Session,
   target: Target,
@@ -50,7 +53,10 @@ export async function problemIfMissing(
   return missing(queue ?? target);
 }
 
-/** Publishes now. A missing queue is an obstacle; an exchange without subscribers, if `mandatoryOnExchange`. */
+/**
+ * Publishes now. A publish to a queue is mandatory, except for direct reply-to. Resolves with
+ * nothing on success.
+ */
 export async function sendTo(
   session: Session,
   target: Target,
@@ -75,7 +81,8 @@ async function isDown(session: Session, queue: string): Promise<boolean> {
   if (queue === "" || /[\r\n]/.test(queue)) return false;
   try {
     await session.borrow((channel) => channel.checkQueue(queue));
-    // It has come back, or been declared, since.
+    // The queue has recovered, or been declared, since the return. So the publish is worth
+    // retrying.
     return true;
   } catch (error) {
     if (replyCode(error) === undefined) throw error;
@@ -94,7 +101,7 @@ export async function publish(
   return await unlessTooLarge(postpone(session, delayed, signal));
 }
 
-/** The only obstacle to postponing a message is that it is too large for the delay queues. */
+/** Turns `TooLarge`, the only problem that postponing a message can have, into a result. */
 export async function unlessTooLarge(
   postponing: Promise<void>,
 ): Promise<PublishProblem | undefined> {
@@ -106,7 +113,7 @@ export async function unlessTooLarge(
   }
 }
 
-/** Answers a request. A caller that has gone is an obstacle only if the reply `mustArrive`. */
+/** Answers a request. A missing reply queue is a problem only if the reply `mustArrive`. */
 export async function sendReply(
   session: Session,
   { properties: request, redelivered }: Received,
@@ -137,7 +144,7 @@ export async function sendReply(
     if (problem?.kind !== "missing") break;
     problem = await sendTo(session, target = other, reply, mustArrive);
   }
-  // One caller's full queue must not hold a slot that others need.
+  // Send the reply through a delay queue, so that one caller's full queue does not hold a slot.
   if (problem?.kind === "full") return publish(session, { ...reply, target, delay: 1000 }, signal);
   return problem?.kind === "missing" && !mustArrive ? undefined : problem;
 }

@@ -34,11 +34,14 @@ export interface OpenCall {
   signal: AbortSignal;
 }
 
-/** Gets a request to its server. It resolves with the reply if that will not come by the broker. */
+/**
+ * Delivers a request. Resolves with the reply of a local call, or with nothing if the reply queue
+ * gets it.
+ */
 export type Route = (call: OpenCall) => Promise<Content | undefined>;
 
 export const sendRequest = async ({ session, request }: OpenCall): Promise<undefined> =>
-  // With no queue to take it, a request to an exchange would only time out.
+  // Mandatory, since an unroutable request would otherwise only time out.
   void throwIfProblem(await sendTo(session, request.target, request, true));
 
 /** The longest that a timer can wait. */

@@ -1,5 +1,5 @@
-// A deadline is read by the clock of the host that serves it. Each error reply says what time it was
-// there, and from that a caller whose own clock is behind learns how much to add.
+// A host checks a request's deadline against its own clock. Each error reply carries the host's
+// time, from which a caller whose clock is behind learns how much to add to its deadlines.
 
 import type { Target } from "../../api/message.ts";
 import { HEADER } from "../../message/header_names.ts";

@@ -21,8 +21,8 @@ const untried = new Map<string, AbortSignal>();
 const trials = pLimit(2);
 
 /**
- * Whether `routingKey` is a direct reply-to address that must not be published to. A `suspect` one
- * may have ended a connection before, so its shape does not vouch for it.
+ * Whether `routingKey` is a direct reply-to address that must not be published to. A `suspect`
+ * address may have closed a connection before, so it is tried even if its shape is known.
  */
 export async function isBrokenAddress(
   session: Session,
@@ -40,8 +40,9 @@ export async function isBrokenAddress(
       await session.borrowConnection((channel) => channel.checkQueue(routingKey));
     } catch (error) {
       if (error instanceof ConnectError) {
-        // As when the vhost is at its `max-connections`. A caller is waiting, so the address is
-        // used, but not again if the broker has since ended that session as it would over this.
+        // No trial connection can be opened, as at the vhost's `max-connections`. A caller is
+        // waiting, so use the address untried, unless its last use ended the session with
+        // INTERNAL_ERROR.
         if (/INTERNAL.ERROR/.test(`${untried.get(routingKey)?.reason}`)) return true;
         if (untried.size >= MAX_UNTRIED) untried.delete(untried.keys().next().value!);
         untried.set(routingKey, session.signal);

@@ -1,6 +1,7 @@
 // Deleting an exchange deletes its bindings. RabbitMQ tells no consumer, and AMQP cannot list
-// bindings, so hosts bind again every few seconds regardless. To be able to log that it was needed,
-// they bind an auto-delete exchange to each one that they depend on: the two are deleted together.
+// bindings, so hosts bind again every few seconds regardless. To detect a deletion and log it,
+// hosts bind an auto-delete exchange, the "watch", to each exchange that they use: the two are
+// deleted together.
 
 import { utf8 } from "../../message/bytes.ts";
 import type { Lender } from "../connection/channel_pool.ts";

@@ -33,7 +33,10 @@ const BROADCAST_EXPIRY = 10 * 60_000;
 
 /** The queue that a function's messages come from on this host. */
 export interface FunctionQueue extends QueueSpec {
-  /** The name that copies are marked with. For a broadcast it is not this host's own queue's. */
+  /**
+   * The queue name that copies carry in their header. For a broadcast it is the name in `config`,
+   * and not that of this host's own queue.
+   */
   copiesFor: string;
 }
 
@@ -72,7 +75,7 @@ export async function declareTopology(
   await bind(session, topology.queue.name, topology.bindings);
 }
 
-/** Where `bindings` state nothing of a missing exchange, it is made as `others` state. */
+/** A missing exchange that `bindings` do not describe is created as `others` describe it. */
 export async function declareExchanges(
   session: Session,
   bindings: Binding[],
@@ -150,7 +153,7 @@ export async function deadQueueTypeOf(
 ): Promise<QueueType | undefined> {
   if (queue.type === "quorum") return "quorum";
   if (!await exists(session, dead)) return undefined;
-  // The likeliest answer is asked for, since the broker logs any other as an error.
+  // Declare the likeliest type first, since the broker logs a mismatch as an error.
   const usual = { ...OWN_CLASSIC, ...REFUSE_WHEN_FULL };
   const { kind } = await compare(session, queueNamed(dead), usual);
   return kind === "agrees" ? "classic" : await queueTypeOf(session, { name: dead }) ?? "quorum";

@@ -1,7 +1,7 @@
 // An `expires` policy deletes a queue that goes unused, with its messages, and AMQP does not show
-// policies. Publishing is no use of a queue. For a classic one, a passive declaration is. A quorum
-// queue counts only a get or a consumer, and each message that those take and give back comes nearer
-// to its delivery limit. So a quorum queue gets a consumer that has no credit.
+// policies. Publishing does not count as use. For a classic queue, a passive declaration does. A
+// quorum queue counts only a basic.get or a consumer, and each message that those requeue comes
+// nearer to its delivery limit. So a quorum queue gets a consumer that has no credit.
 
 import { getLogger } from "@logtape/logtape";
 import pLimit from "p-limit";
@@ -103,7 +103,7 @@ export class KeepAlive {
       const consumers = await this.#open();
       if (!consumers.has(queue)) await consume(consumers);
     };
-    // The first attempt may meet the end that another queue's refusal or deletion has caused.
+    // Try twice: another queue's refusal or deletion may have just closed the shared consumers.
     try {
       await this.#inTurn(() => attempt().catch(attempt));
     } catch (error) {
