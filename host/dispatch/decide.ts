@@ -77,8 +77,8 @@ function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy
   const wait = waitBeforeRetry(failure, facts, retry);
   if (wait === undefined || wait >= facts.msUntilDeadline) return giveUp(failure, facts);
   const again = { failure, wait, spendsAttempt: !facts.tripped };
-  // Two kinds of message retry in this host instead. An ordered message's copy would return behind
-  // later messages, and a local call's copy would find no consumer while this host is stopping.
+  // Two kinds of message retry in this host instead. An ordered message's copy would arrive behind
+  // later messages, and a local call's copy might find no consumer while this host is stopping.
   if (!ordered && !facts.local) {
     return { kind: "retry", ...again, otherwise: giveUp(failure, facts) };
   }

@@ -1,6 +1,6 @@
-// Carries out the effects of an attempt, waits for their confirms, and then acks. Every message
-// that has run is acked here. A message that does not run may be acked elsewhere: in dispatch.ts if
-// it already ran as a local call, and in broker/consume/ once a copy has replaced it.
+// Carries out the effects of an attempt, waits for their confirms, and then acks. A function's
+// messages are acked in two other cases: dispatch.ts acks one that has already run as a local call,
+// and broker/consume/ acks one that it has replaced with a copy (see delivery_limit.ts).
 
 import { messageOf } from "../api/errors.ts";
 import { AGAIN, retry } from "../async/retry.ts";

@@ -13,8 +13,8 @@ import { hostFailure } from "../report.ts";
 import { scopeOf } from "../scope.ts";
 import { startMark } from "../start_mark.ts";
 
-/** The longest that a message waits in the host for a token, in milliseconds. */
-const MAX_TOKEN_WAIT = 10_000;
+/** A message that would wait longer than this for a token is requeued, in milliseconds. */
+const THROTTLE_AFTER = 10_000;
 
 /** The bucket is asked again at least this often, in case its limit has been edited. */
 const RECHECK = 1000;
@@ -23,8 +23,8 @@ const RECHECK = 1000;
 function prefetchFor({ limit, per }: Bucket, timeout: number): number {
   // Tokens are so rare that the function consumes only briefly for each. One message takes the
   // token, and the second finds the bucket empty, which cancels the consumer again.
-  if (per / limit > MAX_TOKEN_WAIT) return 2;
-  return Math.ceil(Math.max(timeout, MAX_TOKEN_WAIT / 2) * limit / per);
+  if (per / limit > THROTTLE_AFTER) return 2;
+  return Math.ceil(Math.max(timeout, THROTTLE_AFTER / 2) * limit / per);
 }
 
 /** Hands out one function's tokens. It owns the reason "throttled". */
@@ -104,7 +104,7 @@ export class RateLimiter {
     if (!first) return;
     // An ordered message is not requeued, which would reset its attempts. The config's rules limit
     // how long it can wait here.
-    if (!ordered && performance.now() + wait - first.since > MAX_TOKEN_WAIT) {
+    if (!ordered && performance.now() + wait - first.since > THROTTLE_AFTER) {
       this.#throttleFor(wait, prefetchFor(bucket, timeout));
     }
     await sleep(Math.min(wait, RECHECK), first.context.inbound.stopping);
