@@ -129,6 +129,25 @@ const FORGERIES = {
   "a frame of 4 GB": u32(2 ** 32 - 1),
 };
 
+const failedItem = (payload) => [0, ...u32(payload.length), ...payload];
+const outcomes = (...items) => frame(FRAME.result, 0, 0, items.length, ...items.flat());
+
+/** Each is for the function that the host asks for a result of that kind. */
+const RESULT_FORGERIES = [
+  ["keys", "a key that is not text", frame(FRAME.result, 0, ...long('{"keys":{"order":7}}'))],
+  ["batch", "too few outcomes of a batch", outcomes()],
+  ["batch", "an item's failure of the wrong shape", outcomes(failedItem(long('{"code":7}')))],
+];
+
+// All connections share one `write`, and the next to use it is the worker's own socket.
+const FORGE = `async (bytes) => {
+  const listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
+  let shared = await Deno.connect(listener.addr);
+  while (!Object.hasOwn(shared, "write")) shared = Object.getPrototypeOf(shared);
+  const { write } = shared;
+  shared.write = function () { return write.call(this, new Uint8Array(bytes)); };
+}`;
+
 const forgerScene = shared(async (use) => {
   const fixture = use(
     await scene({
@@ -137,14 +156,12 @@ const forgerScene = shared(async (use) => {
         {},
         `const up = () => [...Deno.readDirSync("functions")].some(({ name }) => name === "_up");`,
       ),
-      // All connections share one `write`, and the next to use it is the worker's own socket.
-      "functions/forger.js": source(`async (bytes) => {
-      const listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
-      let shared = await Deno.connect(listener.addr);
-      while (!Object.hasOwn(shared, "write")) shared = Object.getPrototypeOf(shared);
-      const { write } = shared;
-      shared.write = function () { return write.call(this, new Uint8Array(bytes)); };
-    }`),
+      "functions/forger.js": source(FORGE),
+      "functions/keys.js": `export const config = { orderBy: ${FORGE} };
+        export default () => "ran";`,
+      "functions/batch.js": source(`([bytes]) => (${FORGE})(bytes)`, {
+        batch: { size: 1, wait: 1 },
+      }),
     }),
   );
   const held = times(2, (n) => fixture.peer.call("other", `mine ${n}`));
@@ -156,10 +173,12 @@ const forgerScene = shared(async (use) => {
   assert.deepEqual((await held).map(({ text }) => text), ["mine 0", "mine 1"]);
 });
 
-for (const [name, bytes] of Object.entries(FORGERIES)) {
+const forgeries = Object.entries(FORGERIES).map((forgery) => ["forger", ...forgery]);
+
+for (const [queue, name, bytes] of [...forgeries, ...RESULT_FORGERIES]) {
   Deno.test(`a worker that forges ${name} is killed`, async () => {
     const { peer } = await forgerScene();
-    const { error, json } = await peer.call("forger", bytes);
+    const { error, json } = await peer.call(queue, bytes);
     assert.equal(error, "crashed");
     assert.match(json.error.message, /broke the protocol/);
   });
