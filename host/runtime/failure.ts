@@ -50,7 +50,10 @@ function classify(thrown: unknown): Failure {
   if (name === "RetryError" && after !== undefined) {
     const wait = parseDuration(typeof after === "number" ? Math.max(0, after) : after);
     if (wait !== undefined) failure.after = Math.min(wait, MAX_DELAY);
-    else failure.message += ` (its "after" was ignored: ${show(after)} is not a duration)`;
+    else {
+      const note = `(its "after" was ignored: ${show(after)} is not a duration)`;
+      failure.message = truncate(`${text} ${note}`, MAX_MESSAGE);
+    }
   }
   return failure;
 }

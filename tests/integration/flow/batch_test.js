@@ -22,6 +22,8 @@ const HANDLER = `async (inputs, ctx) => {
     if (how === "error" && attempt === 1) return new Error("This item");
     if (how === "slow") return new Promise((resolve) => setTimeout(resolve, 50, { id }));
     if (how === "reject") return Promise.reject(new Error("This item"));
+    if (how === "denied") return Deno.writeTextFile("denied.txt", "");
+    if (how === "after") return Promise.reject({ name: "RetryError", message: "Busy", after: "x".repeat(9000) });
     return { id, attempt, messageId: message.messageId };
   });
 }`;
@@ -80,6 +82,18 @@ concurrentTests({
     const { peer } = await batchScene();
     const { json } = await peer.call("lone", { how: "http" });
     assert.match(json.error.message, /use ctx.items\[index\].http/);
+  },
+  "an item's error gets the advice on permissions": async () => {
+    const { host, peer } = await batchScene();
+    const { json } = await peer.call("lone", { how: "denied" });
+    const { cause } = await host.logged({ id: json.error.id });
+    assert.match(cause, /"lone" has no write access to .*denied\.txt.*deno\.json/);
+  },
+  "an item's RetryError with a long, unusable `after` does not end the worker": async () => {
+    const { host, peer } = await batchScene();
+    const { error, json } = await peer.call("lone", { how: "after" });
+    assert.equal(error, "failed");
+    await host.logged({ id: json.error.id, cause: /"after" was ignored/ });
   },
   "an Error fails its item, which alone publishes nothing": async () => {
     const { calls, errors, peer } = await batchScene();
