@@ -7,6 +7,8 @@ const DIRECTIONS = ["toBroker", "toClient"];
 
 /** What a client sends before its first frame: "AMQP" and four bytes of version. */
 const GREETING = 8;
+/** How both sides begin in AMQP 1.0, in which a host keeps queues alive on RabbitMQ 4. */
+const AMQP_10_GREETING = Buffer.from("AMQP\x03\x01\x00\x00");
 const METHOD_FRAME = 1;
 const FRAME_END = 0xce;
 
@@ -15,8 +17,8 @@ const FRAME_END = 0xce;
  * broker sends takes `latency` milliseconds.
  *
  * `intercept(inject)` is called for each connection, and returns a function that sees each of its
- * AMQP methods as `{ direction, channel, payload }`. That may return another payload, or `null` to
- * drop the frame. `inject` takes the same fields, and sends a method of the test's own.
+ * AMQP 0-9-1 methods as `{ direction, channel, payload }`. That may return another payload, or
+ * `null` to drop the frame. `inject` takes the same fields, and sends a method of the test's own.
  */
 export async function proxy(target, { latency = 0, intercept } = {}) {
   const links = new Set();
@@ -112,7 +114,7 @@ function valve(from, to, isFrozen, { latency, rewrite = (bytes) => bytes }) {
 // Passes on whole frames only, so that an injected one never lands inside another.
 function rewriter(direction, onMethod) {
   let unread = Buffer.alloc(0);
-  let greeted = direction === "toClient";
+  let protocol;
   const take = (count) => {
     const bytes = unread.subarray(0, count);
     unread = unread.subarray(count);
@@ -121,10 +123,11 @@ function rewriter(direction, onMethod) {
   return (bytes) => {
     unread = Buffer.concat([unread, bytes]);
     const passed = [];
-    if (!greeted && unread.length >= GREETING) {
-      passed.push(take(GREETING));
-      greeted = true;
+    if (!protocol && unread.length >= GREETING) {
+      protocol = AMQP_10_GREETING.equals(unread.subarray(0, GREETING)) ? "1.0" : "0-9-1";
+      if (direction === "toBroker") passed.push(take(GREETING));
     }
+    if (protocol === "1.0") passed.push(take(unread.length));
     while (unread.length >= 8 && unread.length >= 8 + unread.readUInt32BE(3)) {
       const frame = take(8 + unread.readUInt32BE(3));
       const channel = frame.readUInt16BE(1);
