@@ -26,7 +26,7 @@ const FILES = {
   "functions/failing.js": `
     import { PermanentError } from "warren";
     import { setTimeout as sleep } from "node:timers/promises";
-    export const config = { retry: { attempts: 2, delay: 1 } };
+    export const config = { timeout: "5m", retry: { attempts: 2, delay: 1 } };
     export default async ({ permanent, gate }, { log, attempt }) => {
       log.info("began");
       while (!await Deno.stat(new URL(gate, import.meta.url)).catch(() => false)) await sleep(10);

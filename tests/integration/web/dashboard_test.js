@@ -214,7 +214,7 @@ Deno.test("the dashboard, in Chromium", onlyWith("chromium"), async (t) => {
     await page.keyboard.press("/");
     await page.keyboard.type("gre");
     await until("one row", async () => await page.getByRole("rowheader").count() === 1);
-    await press(page.getByRole("link", { name: "greet" }));
+    await press(region("Functions").getByRole("link", { name: "greet" }));
     await press(button("Pause on this host"));
     await sees(/^paused$/);
     assert.equal((await peer.channel.checkQueue("greet")).consumerCount, 0);
