@@ -11,13 +11,6 @@ export function source(handler, config = {}, top = "") {
     export default ${handler};`;
 }
 
-/** Runs steps side by side, and reports each under its own name. */
-export async function together(t, steps) {
-  const runs = Object.entries(steps).map(([name, step]) => [name, step()]);
-  await Promise.allSettled(runs.map(([, run]) => run));
-  for (const [name, run] of runs) await t.step(name, () => run);
-}
-
 export function times(count, make) {
   return Promise.all(Array.from({ length: count }, (_, index) => make(index)));
 }
