@@ -7,6 +7,7 @@ import { Refusal } from "../api/errors.ts";
 import { unlessAborted } from "../async/abort.ts";
 import { sleep } from "../async/sleep.ts";
 import type { Broker } from "../broker/connection/broker.ts";
+import { replyText } from "../broker/connection/connect.ts";
 import type { Session } from "../broker/connection/session.ts";
 import { senderOf } from "../broker/delay/delay.ts";
 import type { HostQueue } from "../broker/fleet/host_queue.ts";
@@ -52,6 +53,9 @@ export type { Answer, FunctionView, Handler, HostView };
 /** In milliseconds: the usual wait for answers, and how long a count of delayed messages is reused. */
 const TIMEOUT = 1500;
 const FRESH = 1000;
+
+/** How long a pause or a resume waits for the broker, which may include a reconnection. */
+const CHANGE_TIMEOUT = 5000;
 
 export class Fleet {
   readonly bindings: BindingCleaner;
@@ -188,13 +192,19 @@ export class Fleet {
   }
 
   async #setPaused(name: string, paused: boolean): Promise<void> {
-    const session = this.#session();
     const own = this.#deployments.get(name)?.serving?.definition.settings.queue.name;
     const queues = own === undefined ? queuesOf(name, await this.functions()) : [own];
     if (queues.length === 0) {
       throw new Refusal("bad_input", `No host has loaded a function "${name}"`);
     }
-    const notice = await changePause(session, this.#membership.queue, queues, paused);
+    const late = AbortSignal.timeout(CHANGE_TIMEOUT);
+    const changed = this.#broker.withSession(
+      (session) => changePause(session, this.#membership.queue, queues, paused),
+      late,
+    );
+    const notice = await unlessAborted(changed, late).catch((error) => {
+      throw new Error(late.aborted ? "The broker has not confirmed the change" : replyText(error));
+    });
     await this.#ask(this.#presence.peers(), notice);
   }
 

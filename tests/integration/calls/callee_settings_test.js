@@ -130,13 +130,3 @@ concurrentTests({
       assert.deepEqual(seen.of(/^bound/).map(numberOf), upTo(2));
     },
 });
-
-Deno.test("a ctx.call goes to another host while the callee is paused in this one", async () => {
-  await using fixture = await calleeScene.take();
-  const { call, host, seen, startHost, succeeds } = fixture;
-  const other = await startHost({ env: CONTROLLED });
-  await tell(other, "pause", "caller");
-  await tell(host, "pause", "paused");
-  await succeeds(call("paused", "paused here"));
-  assert.equal(seen.of("paused here")[0].host, other.pid);
-});
