@@ -19,7 +19,19 @@ export interface Contender {
 }
 
 const PEERS = fileURLToPath(new URL("peers", import.meta.url));
-const MAIN = fileURLToPath(new URL("../host/main.ts", import.meta.url));
+
+/** The checkout whose host is started. */
+let checkout = fileURLToPath(new URL("..", import.meta.url));
+
+/** Runs `work` with the host of another checkout in place of this one's. */
+export async function withCheckout<Result>(
+  other: string,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  const own = checkout;
+  checkout = other;
+  return await work().finally(() => checkout = own);
+}
 
 export async function installPeers(): Promise<void> {
   const npm = new Deno.Command("npm", { args: ["ci", "--ignore-scripts", "--silent"], cwd: PEERS });
@@ -87,7 +99,8 @@ export async function startHost(
     Deno.writeTextFileSync(join(root, "functions", name), text);
   }
   const flags = preload ? ["--preload", preload] : [];
-  const command = [Deno.execPath(), "run", ...DENO_FLAGS, ...flags, MAIN, "start"];
+  const main = join(checkout, "host", "main.ts");
+  const command = [Deno.execPath(), "run", ...DENO_FLAGS, ...flags, main, "start"];
   const settings = { AMQP_URL: url, WARREN_ADMIN_PORT: "0", WARREN_STORE: "", ...env };
   const { pid } = cleanup.use(await startProcess(command, { cwd: root, env: settings }));
   const owned = cleanup.move();

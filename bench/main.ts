@@ -1,6 +1,8 @@
-// deno task bench [--rounds 5] [--only rpc,latency]. Linux only, since it reads /proc.
+// deno task bench [--rounds 5] [--only rpc,latency] [--against CHECKOUT].
+// Linux only, since it reads /proc.
 
 import { cpus, machine } from "node:os";
+import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { freePort, localBroker, systemInstallation } from "../host/cli/local_broker/mod.ts";
 import { installPeers } from "./contenders.ts";
@@ -9,17 +11,25 @@ import { FEATURE_ROWS } from "./features.ts";
 import { FOOTPRINT_ROWS } from "./footprint.ts";
 import { watchSteal } from "./processes.ts";
 import { speedRows } from "./speed.ts";
-import { measure } from "./table.ts";
+import { against, measure } from "./table.ts";
 
 const { values } = parseArgs({
   args: Deno.args,
-  options: { rounds: { type: "string", default: "5" }, only: { type: "string" } },
+  options: {
+    rounds: { type: "string", default: "5" },
+    only: { type: "string" },
+    against: { type: "string" },
+  },
 });
 const all = [...speedRows(), ...FEATURE_ROWS, ...FOOTPRINT_ROWS];
 const rows = values.only?.split(",").map((key) => all.find((row) => row.key === key)) ?? all;
 const rounds = Number(values.rounds);
 if (!(rounds >= 1) || !rows.every((row) => row !== undefined)) {
-  console.error(`Usage: deno task bench [--rounds N] [--only ${all.map(({ key }) => key)}]`);
+  console.error(
+    `Usage: deno task bench [--rounds N] [--against CHECKOUT] [--only ${
+      all.map(({ key }) => key)
+    }]`,
+  );
   Deno.exit(2);
 }
 
@@ -42,5 +52,8 @@ console.log(
   "| Work | Contender | Median | Ratio to the first (least to most) |\n| --- | --- | --- | --- |",
 );
 const stolen = watchSteal();
-for (const row of rows) console.log((await measure(row, driver, rounds)).join("\n"));
+for (const row of rows) {
+  const compared = values.against ? against(resolve(values.against), row) : row;
+  console.log((await measure(compared, driver, rounds)).join("\n"));
+}
 console.log(`\nA hypervisor took ${Math.round(100 * stolen())}% of the processors' time.`);

@@ -1,6 +1,7 @@
+import { withCheckout } from "./contenders.ts";
 import type { Driver } from "./driver.ts";
 
-/** One comparison. Its first entry is what the others are measured against. */
+/** One comparison. Its first entry is what the others are measured against, and its second is Warren. */
 export interface Row {
   /** What `--only` calls it. */
   key: string;
@@ -9,6 +10,13 @@ export interface Row {
   entries: [name: string, measure: (driver: Driver) => Promise<number>][];
   /** For a measurement that takes long and varies little. */
   maxRounds?: number;
+}
+
+/** The row's measurement of Warren, made with the host of `checkout` and with this one's. */
+export function against(checkout: string, row: Row): Row {
+  const [name, own] = row.entries[1] ?? row.entries[0];
+  const other = (driver: Driver): Promise<number> => withCheckout(checkout, () => own(driver));
+  return { ...row, entries: [[`${name}, other checkout`, other], [name, own]] };
 }
 
 export function median(values: readonly number[]): number {
