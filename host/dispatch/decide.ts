@@ -81,8 +81,11 @@ function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy
     return { kind: "retry", ...again, otherwise: giveUp(failure, facts) };
   }
 
-  if (ordered && facts.waited + wait > MAX_ORDERED_WAIT) return giveUp(failure, facts);
-  if (wait < facts.brokerTime) return { kind: "retry_here", ...again };
+  if (ordered && facts.waited + wait > MAX_ORDERED_WAIT && !facts.tripped) {
+    return giveUp(failure, facts);
+  }
+  if (ordered) again.wait = Math.min(wait, MAX_ORDERED_WAIT);
+  if (again.wait < facts.brokerTime) return { kind: "retry_here", ...again };
   // Its count of attempts starts again if it goes back, which only helps one that had no fair try.
   if (facts.startedLate || facts.tripped) return { kind: "requeue" };
   const note = "The broker's consumer_timeout leaves an ordered message no time for a retry";

@@ -114,7 +114,6 @@ export class Dispatcher {
     if (context.source.stopping.aborted) return { kind: "withdrawn" };
     context.version = context.current();
     context.trace = startTrace(context, context.version.settings);
-    context.traceId = context.trace.traceId;
     return refusalOf(context) ?? this.#stages(context);
   }
 }

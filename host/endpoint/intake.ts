@@ -33,7 +33,7 @@ export class Intake {
   readonly #current: () => Version;
   readonly #duties: StoreDuties;
   readonly #learnPause: (session: Session) => Promise<void> | undefined;
-  readonly #breaker = new Breaker(this.reasons);
+  readonly #breaker = new Breaker(this.reasons, () => this.#current());
   readonly #limiter = new RateLimiter(this.reasons);
   readonly #draining = new AbortController();
   readonly #dispatcher: Dispatcher;
@@ -117,7 +117,7 @@ export class Intake {
     if (changed) this.#pinned = new PinnedVersion(this.#current);
     if (changed || this.state.kind === "failing") this.#restart();
     if (changed) this.#limiter.reset();
-    this.#breaker.update(this.#current());
+    this.#breaker.update();
   }
 
   /** Takes no more from the queue, but still serves the calls of this host's other functions. */

@@ -34,7 +34,8 @@ export function retryHere(context: MessageContext, retry: Retry): number {
 }
 
 function progressAfter(context: MessageContext, { spendsAttempt }: Retry): Progress {
-  const { attempt, failingSince, traceId, version: { settings } } = context;
+  const { attempt, failingSince, version: { settings } } = context;
+  const traceId = context.trace?.traceId ?? context.traceId;
   if (!spendsAttempt) return { attempt, failingSince, traceId };
   const since = settings.retry.for === undefined ? undefined : failingSince ?? Date.now();
   return { attempt: attempt + 1, failingSince: since, traceId };

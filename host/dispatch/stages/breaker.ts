@@ -5,25 +5,35 @@
 import { formatDuration } from "../../api/units.ts";
 import { KeyedLock } from "../../async/keyed_lock.ts";
 import { sleep } from "../../async/sleep.ts";
-import type { Failure, Outcome } from "../../message/outcome.ts";
+import { type Failure, finalFailure, type Outcome } from "../../message/outcome.ts";
 import { type MessageContext, type Next, refusalOf, type Stage } from "../context.ts";
 import type { Reasons } from "../reasons.ts";
 import type { Version } from "../version.ts";
 
 type State =
   | { kind: "closed"; failures: number }
-  /** `probeAt` is by `performance.now()`. */
-  | { kind: "tripped"; probeAt: number; resumed: AbortController };
+  /** The times are by `performance.now()`. */
+  | { kind: "tripped"; trippedAt: number; probeAt: number };
+
+const NO_TIME = finalFailure(
+  "expired",
+  "The function's breaker is tripped, and its next try would be too late for the caller's deadline",
+);
 
 /** One function's breaker on one host. It outlasts the function's versions. */
 export class Breaker {
   readonly #reasons: Reasons;
+  /** A call may end under a version that has been replaced, whose settings no longer count. */
+  readonly #latest: () => Version;
   /** Held by the probe. One that fails joins at the back, so each key of an ordered queue has a turn. */
   readonly #probing = new KeyedLock();
   #state: State = { kind: "closed", failures: 0 };
+  /** Wakes the message that waits to be the probe. */
+  #updated = new AbortController();
 
-  constructor(reasons: Reasons) {
+  constructor(reasons: Reasons, latest: () => Version) {
     this.#reasons = reasons;
+    this.#latest = latest;
   }
 
   get isTripped(): boolean {
@@ -36,10 +46,16 @@ export class Breaker {
   };
 
   /** Call for each new version. */
-  update({ settings }: Version): void {
-    if (!settings.breaker) this.#close();
+  update(): void {
+    const { breaker, ordered } = this.#latest().settings;
+    if (!breaker) this.#state = { kind: "closed", failures: 0 };
+    else if (this.#state.kind === "tripped") {
+      this.#state.probeAt = Math.min(this.#state.probeAt, performance.now() + breaker.wait);
+    }
+    this.#updated.abort();
+    this.#updated = new AbortController();
     // An ordered message cannot go to the back of its queue, so the other keys must be in hand.
-    this.#reasons.limitPrefetch("tripped", this.isTripped && !settings.ordered ? 1 : Infinity);
+    this.#reasons.limitPrefetch("tripped", this.isTripped && !ordered ? 1 : Infinity);
   }
 
   async #probe(context: MessageContext, next: Next): Promise<Outcome> {
@@ -50,7 +66,15 @@ export class Breaker {
       for (let state; (state = this.#state).kind === "tripped" && !stopping.aborted;) {
         const wait = state.probeAt - performance.now();
         if (wait <= 0) break;
-        await sleep(wait, AbortSignal.any([stopping, state.resumed.signal]));
+        // Under steady traffic the oldest request is always about to expire, so it would fail even
+        // once the outage is over. The time that a probe must have grows with the outage, which
+        // lets requests wait out a short one.
+        const { timeout } = this.#latest().settings;
+        const needed = Math.min(timeout, performance.now() - state.trippedAt);
+        if (Date.now() + wait + needed > (context.deadline ?? Infinity)) {
+          return { kind: "failed", failure: NO_TIME };
+        }
+        await sleep(wait, AbortSignal.any([stopping, this.#updated.signal]));
       }
       if (stopping.aborted) return { kind: "withdrawn" };
       if (!this.isTripped) release?.();
@@ -64,31 +88,30 @@ export class Breaker {
 
   async #run(context: MessageContext, next: Next): Promise<Outcome> {
     const outcome = await next(context);
-    const version = context.current();
-    if (outcome.kind === "returned") this.#succeeded(version);
+    if (outcome.kind === "returned") this.#succeeded();
     if (outcome.kind === "failed" && !outcome.failure.permanent) {
-      this.#failed(version, outcome.failure);
+      this.#failed(outcome.failure);
       context.tripped = this.isTripped;
     }
     return outcome;
   }
 
-  #succeeded(version: Version): void {
+  #succeeded(): void {
     const wasTripped = this.isTripped;
-    this.#close();
+    this.#state = { kind: "closed", failures: 0 };
     if (!wasTripped) return;
-    version.log.info("A call has succeeded. Back to full speed", { event: "untripped" });
-    this.update(version);
+    this.#latest().log.info("A call has succeeded. Back to full speed", { event: "untripped" });
+    this.update();
   }
 
-  #failed(version: Version, { code, message }: Failure): void {
-    const { settings: { breaker }, log } = version;
+  #failed({ code, message }: Failure): void {
+    const { settings: { breaker }, log } = this.#latest();
     const state = this.#state;
     if (!breaker) return;
-    const probeAt = performance.now() + breaker.wait;
-    if (state.kind === "tripped") return void (state.probeAt = probeAt);
+    const now = performance.now();
+    if (state.kind === "tripped") return void (state.probeAt = now + breaker.wait);
     if (++state.failures < breaker.after) return;
-    this.#state = { kind: "tripped", probeAt, resumed: new AbortController() };
+    this.#state = { kind: "tripped", trippedAt: now, probeAt: now + breaker.wait };
     log.error(
       "The breaker has tripped after {failures} failures in a row ({code}): {cause}. " +
         "Trying one message every {wait}",
@@ -100,11 +123,6 @@ export class Breaker {
         wait: formatDuration(breaker.wait),
       },
     );
-    this.update(version);
-  }
-
-  #close(): void {
-    if (this.#state.kind === "tripped") this.#state.resumed.abort();
-    this.#state = { kind: "closed", failures: 0 };
+    this.update();
   }
 }

@@ -130,8 +130,10 @@ export class RateLimiter {
       const text = `The rate limit allows no call for ${
         formatDuration(wait)
       }, which is past the caller's deadline`;
-      // With `after`, the caller takes it that nothing has run.
-      const after = context.attempt === 1 ? Math.ceil(wait) : undefined;
+      // With `after`, the caller takes it that nothing has run. A breaker's probe spends no attempt,
+      // but it leaves its trace id.
+      const hasRun = context.attempt > 1 || context.traceId !== undefined;
+      const after = hasRun ? undefined : Math.ceil(wait);
       resolve({ kind: "failed", failure: { ...finalFailure("expired", text), after } });
     }
   }

@@ -16,13 +16,15 @@ function downstream() {
     served: () => service.calls.filter(({ ok }) => ok),
     /** A function that passes each input on to this service. */
     caller: (config) => `
+      import { setTimeout } from "node:timers/promises";
       import { PermanentError } from "warren";
       export const config = ${config};
-      export default async (input, { attempt }) => {
+      export default async (input, { attempt, signal }) => {
         if (input.refuse) throw new PermanentError("No");
         const body = JSON.stringify({ ...input, attempt });
         const { ok } = await fetch("http://127.0.0.1:${server.addr.port}", { method: "POST", body });
         if (!ok) throw new Error("The service is down");
+        if (input.takes) await setTimeout(input.takes, null, { signal });
       };`,
     [Symbol.asyncDispose]: () => server.shutdown(),
   });
@@ -152,3 +154,85 @@ for (const [what, more] of [["an event", ""], ["an ordered event", "orderBy: () 
     assert.equal(headers["warren-failing-since"], undefined);
   });
 }
+
+Deno.test("steady requests with deadlines do not keep a breaker tripped", async () => {
+  await using service = downstream();
+  await using fixture = await scene({
+    "functions/job.js": service.caller(`{ timeout: "1s", breaker: { after: 1, wait: 300 } }`),
+  });
+  const { host, peer } = fixture;
+  await peer.call("job", {});
+  const timer = setInterval(() => {
+    const headers = { "warren-deadline": Date.now() + 1000 };
+    peer.send("job", { takes: 200 }, { replyTo: peer.replyQueue, headers }).catch(() => {});
+  }, 20);
+  try {
+    // From here on, the oldest request in the queue would always be about to expire.
+    await until("a request to expire", () => peer.replies.some(({ error }) => error === "expired"));
+    service.isDown = false;
+    await host.logged({ event: "untripped" });
+    await until("answers", () => peer.replies.filter(({ error }) => !error).length > 10);
+  } finally {
+    clearInterval(timer);
+  }
+});
+
+Deno.test("calls from before an edit cannot trip a breaker that the edit removed", async () => {
+  const job = (config) => `
+    export const config = ${config};
+    export default async (fails, { call }) => {
+      if (fails) throw new Error((await call("gate", "")).toString());
+    };`;
+  await using fixture = await scene({
+    "functions/job.js": job(`{ breaker: { after: 1 }, concurrency: 4, retry: false }`),
+  });
+  const { host, peer, project } = fixture;
+  const waiting = await peer.collect("gate");
+  await peer.send("job", true);
+  const [{ properties: { replyTo, correlationId } }] = await until(
+    "the call",
+    () => waiting.length > 0 && waiting,
+  );
+  await project.write("functions/job.js", job(`{ concurrency: 8 }`));
+  await host.logged({ event: "reloaded" });
+  await peer.send(replyTo, "The service is down", { correlationId });
+  await until("the failure", () => host.find({ code: "failed" }).length > 0);
+  assert.equal((await peer.call("job", false)).error, undefined);
+  assert.equal(await stateOf(host), "serving");
+});
+
+Deno.test("an edit that shortens wait brings the next try forward", async () => {
+  await using service = downstream();
+  const job = (wait) => service.caller(`{ breaker: { after: 1, wait: "${wait}" } }`);
+  await using fixture = await scene({ "functions/job.js": job("10m") });
+  await fixture.peer.send("job", {});
+  await fixture.host.logged({ event: "probe_failed" });
+  service.isDown = false;
+  await fixture.project.write("functions/job.js", job("50ms"));
+  await fixture.host.logged({ event: "untripped" });
+});
+
+Deno.test("a tripped function keeps an ordered message whose RetryError asks too long", async () => {
+  await using fixture = await scene({
+    "functions/job.js": `
+      import { RetryError } from "warren";
+      export const config = { orderBy: (key) => key, breaker: { after: 1, wait: 20 } };
+      export default () => { throw new RetryError("Maintenance", { after: "1h" }) };`,
+  });
+  const { host, peer } = fixture;
+  for (const key of range(3)) await peer.send("job", key);
+  await until("three tries", () => host.find({ code: "failed" }).length >= 3);
+  assert.deepEqual(host.find({ event: "dead_letter" }), []);
+});
+
+Deno.test("a request that has run as a probe is not told that it never ran", async () => {
+  await using service = downstream();
+  const config = `{ breaker: { after: 1, wait: 20 }, retry: { attempts: 3 },
+    rateLimit: { limit: 1, per: "1h" } }`;
+  await using fixture = await scene({ "functions/job.js": service.caller(config) });
+  const headers = { "warren-deadline": Date.now() + 600_000 };
+  const reply = await fixture.peer.call("job", {}, { headers });
+  assert.equal(service.calls.length, 1);
+  assert.equal(reply.error, "expired");
+  assert.equal(reply.headers["warren-retry-after"], undefined);
+});
