@@ -2,7 +2,9 @@
 
 import assert from "node:assert/strict";
 import { z } from "zod";
+import { toSettings } from "../../host/config/to_settings.ts";
 import { Stats } from "../../host/dispatch/stats.ts";
+import { configOf } from "../../host/web/admin/views/config_rows.ts";
 import { exampleOf } from "../../host/web/admin/views/example.ts";
 import { History, ratesOf } from "../../host/web/admin/history.ts";
 import { LogBuffer } from "../../host/web/admin/log_buffer.ts";
@@ -150,4 +152,10 @@ Deno.test("an example has distinct items where asked, and is bounded whatever it
   for (const pattern of ["(a{99999}){99999}", "^(a+)+b$", "("]) {
     assert.ok(exampleOf({ type: "string", pattern }).length < 100, pattern);
   }
+});
+
+Deno.test("the config shows attempts only where they apply", () => {
+  const shown = (retry) => new Map(configOf(toSettings("f", { retry }))).get("retry");
+  assert.match(shown({}), /attempts: 5/);
+  assert.match(shown({ for: "6h" }), /^(?!.*attempts).*for: 6h/);
 });

@@ -23,7 +23,9 @@ export function configOf({ name: _, usesStore: _store, bindings, ...rest }: Sett
       .map(([key, value]): Rows[0] => [key, show(key, value)]).filter(([, text]) => text);
   const { queue, ...others } = rest;
   const keys = bindings.map(describeKey).join(", ");
-  return rows({ queue, exchange: bindings[0]?.exchange, routingKey: keys, ...others });
+  // With `for`, the number of attempts has no effect.
+  const retry = { ...rest.retry, ...rest.retry.for !== undefined && { attempts: undefined } };
+  return rows({ queue, exchange: bindings[0]?.exchange, routingKey: keys, ...others, retry });
 }
 
 /** Of the variables, only the names: their values are secrets. */
