@@ -89,6 +89,8 @@ export class CallContext implements Context {
   /** The fields that identify this call in a log record. */
   logFields(): Record<string, unknown> {
     const { attempt, message: { properties }, trace, items } = this.#task;
+    // A batch that throws is run again one message at a time, and those lines explain a failure.
+    if (items?.length === 1) return { batch: 1, ...this.forItem(items[0]).logFields() };
     if (items) return { batch: items.length };
     const { messageId, correlationId } = properties;
     const { traceId, spanId } = parseTraceparent(trace?.cause) ?? {};

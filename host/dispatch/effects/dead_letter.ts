@@ -1,6 +1,7 @@
 import { deadLetterOf, newId } from "../../broker/dead/dead_letter.ts";
 import { publishUntilConfirmed } from "../../broker/publish/own_queue.ts";
 import { declareDeadQueue } from "../../broker/topology/topology.ts";
+import { redact } from "../../log/mask.ts";
 import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
 import { fieldsFor } from "../report.ts";
@@ -12,7 +13,7 @@ export async function deadLetter(context: MessageContext, failure: Failure): Pro
   const verdict = {
     id,
     code: failure.code,
-    message: failure.message,
+    message: redact(failure.message),
     attempts: context.attempt,
     function: settings.name,
     host: host.name,

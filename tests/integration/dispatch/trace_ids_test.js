@@ -17,6 +17,12 @@ const FILES = {
     };`,
   "functions/price.js": `export default (id, { log }) => log.info("ran", { id });`,
   "functions/ship.js": `export default (id, { log }) => log.info("ran", { id });`,
+  "functions/bulk.js": `
+    export const config = { batch: { size: 2, wait: 1 }, retry: false };
+    export default (_, { log }) => {
+      log.info("connecting");
+      throw new Error("Cannot reach postgres://app:hunter2@db/shop");
+    };`,
 };
 
 const shop = shared(async (use) => {
@@ -70,4 +76,13 @@ Deno.test("a sender's traceparent names the trace, and is passed on as it came",
   assert.equal(traceId, "a".repeat(32));
   assert.equal(calls[0].parentId, "b".repeat(16));
   assert.equal(sent.headers.traceparent, traceparent);
+});
+
+Deno.test("a failed batch's line has its ids, and its dead letter no password", async () => {
+  const { host, peer } = await shop();
+  await peer.send("bulk", "a");
+  const { spanId } = await host.logged({ event: "dead_letter", function: "bulk" });
+  assert.equal((await host.logged({ message: "connecting" })).spanId, spanId);
+  const { headers } = await peer.take("bulk.dead");
+  assert.equal(headers["warren-error-message"], "Cannot reach postgres://app:***@db/shop");
 });
