@@ -11,7 +11,7 @@ export class Reasons {
     this.#onChange = onChange;
   }
 
-  /** The most messages to hold, if a rate limit or a breaker has use for fewer than `concurrency`. */
+  /** A cap on the prefetch from the rate limit or the breaker. `Infinity` if there is none. */
   get prefetch(): number {
     return Math.min(this.#prefetch.throttled, this.#prefetch.tripped);
   }
@@ -23,9 +23,13 @@ export class Reasons {
     this.#onChange();
   }
 
-  /** Whether there is no reason, or none but `others`. */
-  noneBut(...others: Reason[]): boolean {
-    return this.#causes.keys().every((reason) => others.includes(reason));
+  get isEmpty(): boolean {
+    return this.#causes.size === 0;
+  }
+
+  /** Whether the set has no reason outside `allowed`. True if it is empty. */
+  hasOnly(...allowed: Reason[]): boolean {
+    return this.#causes.keys().every((reason) => allowed.includes(reason));
   }
 
   has(reason: Reason): boolean {

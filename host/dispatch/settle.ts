@@ -1,4 +1,6 @@
-// The only code that has a message's effects confirmed, and acks it.
+// Carries out the effects of an attempt, waits for their confirms, and then acks. A function's
+// messages are acked in two other cases: dispatch.ts acks one that has already run as a local call,
+// and broker/consume/ acks one that it has replaced with a copy (see delivery_limit.ts).
 
 import { messageOf } from "../api/errors.ts";
 import { AGAIN, retry } from "../async/retry.ts";
@@ -12,57 +14,59 @@ import { publishAll } from "./effects/publish.ts";
 import { replyWith, replyWithError } from "./effects/reply.ts";
 import { retryHere, retryInBroker } from "./effects/retry.ts";
 import { save } from "./effects/save.ts";
-import { ownFailure } from "./report.ts";
+import { hostFailure } from "./report.ts";
 
 /** An effect that has thrown this often, which takes about half a minute, counts as refused. */
 const TRIES = 10;
 
 /**
- * Resolves when the message is settled, or is no longer this host's. If it stays in hand for another
- * attempt, resolves with the milliseconds to wait first. The function is never run from here.
+ * Resolves with a number if the message stays unacked for a retry in this host: the milliseconds to
+ * wait before that attempt. Resolves with undefined if this host is done with the message, because
+ * it was acked or requeued, or its channel has closed.
  */
 export async function settle(
   context: MessageContext,
   outcome: Outcome,
 ): Promise<number | undefined> {
-  const { source, version } = context;
+  const { inbound, version } = context;
   const stopped = outcome.kind === "failed" ? outcome.stopped : undefined;
   const effects = decide(outcome, factsOf(context), version.settings);
   for (const effect of effects) {
-    // Without its channel the message cannot be settled. Its result is still saved, so that it does
-    // not run again when it comes back.
-    if (source.signal.aborted && effect.kind !== "save") break;
+    // The channel has closed, so the broker will redeliver the message. Still save the result, so
+    // that the redelivery does not run the function again.
+    if (inbound.signal.aborted && effect.kind !== "save") break;
     if ("failure" in effect) context.trace?.span?.end(effect.failure.code);
     if (effect.kind === "requeue") {
       context.trace?.span?.end("withdrawn");
-      return void await source.requeue();
+      return void await inbound.requeue();
     }
     if (effect.kind === "retry_here") {
       return retryHere(context, effect);
     }
-    // Two attempts at one message do not overlap.
+    // Wait for a timed-out call to end, so that two attempts at one message do not overlap.
     if (stopped && effect.kind === "retry") await untilStopped(context, stopped);
     let failure: Failure | undefined;
     try {
       failure = await apply(context, effect);
     } catch (error) {
       failure = await applyAgain(context, effect, error);
-      if (source.signal.aborted) break;
+      if (inbound.signal.aborted) break;
     }
     if (!failure) continue;
     if (!("otherwise" in effect)) return await settle(context, { kind: "failed", failure });
     effects.push(effect.otherwise);
   }
-  // Once it is acked, another host could take the queue over and run the key's next message.
+  // After the ack, another host could take the queue over and run the key's next message while the
+  // timed-out call is still running.
   if (stopped && version.settings.ordered) await untilStopped(context, stopped);
-  if (source.signal.aborted) return void context.trace?.span?.end("withdrawn");
+  if (inbound.signal.aborted) return void context.trace?.span?.end("withdrawn");
 
-  source.ack();
+  inbound.ack();
   if (outcome.kind === "returned") {
     context.trace?.span?.end();
     version.stats.succeeded(context);
   }
-  if (source.flushAck) await source.flushAck();
+  if (inbound.flushAck) await inbound.flushAck();
 }
 
 /** Resolves with a failure if the broker refuses the effect. */
@@ -95,12 +99,14 @@ function applyAgain(
   effect: Parameters<typeof apply>[1],
   error: unknown,
 ): Promise<Failure | undefined> {
-  return retry(context.source.signal, async (failures) => {
+  return retry(context.inbound.signal, async (failures) => {
+    // `settle` has made the first try, so begin with a backoff.
     if (failures === 0) return AGAIN;
     if (failures >= TRIES && effect.kind !== "dead_letter") {
       // Final, because another attempt could repeat the work of a function that has succeeded.
-      return { ...ownFailure(error), permanent: true };
+      return { ...hostFailure(error), permanent: true };
     }
+    // Let a brief fault pass unlogged, and then log about once a minute.
     if (failures % 16 === 3) {
       context.version.log.error("Cannot settle a message: {cause}. Trying again", {
         event: "settle_failed",
@@ -116,19 +122,23 @@ function applyAgain(
   }).catch(() => undefined);
 }
 
-/**
- * Waits for the call's code to end, but not past the time at which the broker would take the
- * message back.
- */
-async function untilStopped({ source }: MessageContext, stopped: Promise<void>): Promise<void> {
-  if (!source.ackWindow) return await stopped;
+/** Waits for the call's code to end, but not past the broker's ack timeout. */
+async function untilStopped({ inbound }: MessageContext, stopped: Promise<void>): Promise<void> {
+  if (!inbound.ackWindow) return await stopped;
   const over = new AbortController();
   stopped.then(() => over.abort());
-  await sleep(Math.max(0, source.ackWindow.to - Date.now()), over.signal);
+  await sleep(Math.max(0, inbound.ackWindow.to - Date.now()), over.signal);
 }
 
 function factsOf(context: MessageContext): Facts {
-  const { attempt, request, waited, deadline, turnAt, source: { caller, ackWindow } } = context;
+  const {
+    attempt,
+    request,
+    waited,
+    deadline,
+    orderLockAcquiredAt,
+    inbound: { caller, ackWindow },
+  } = context;
   return {
     attempt,
     request,
@@ -138,9 +148,9 @@ function factsOf(context: MessageContext): Facts {
     persistent: context.message.properties.deliveryMode === PERSISTENT,
     claimed: !!context.claim,
     local: !!caller,
-    callerTime: deadline === undefined ? Infinity : deadline - Date.now(),
-    brokerTime: ackWindow ? ackWindow.to - Date.now() : Infinity,
-    startedLate: !!ackWindow && (turnAt ?? 0) > (ackWindow.from + ackWindow.to) / 2,
+    msUntilDeadline: deadline === undefined ? Infinity : deadline - Date.now(),
+    msUntilAckTimeout: ackWindow ? ackWindow.to - Date.now() : Infinity,
+    startedLate: !!ackWindow && (orderLockAcquiredAt ?? 0) > (ackWindow.from + ackWindow.to) / 2,
     chance: Math.random(),
   };
 }

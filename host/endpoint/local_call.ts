@@ -1,18 +1,18 @@
-// A `ctx.call` to a function that this host serves goes through that function's stages, and not
-// through its queue. So it needs no consumer, and works while the host is stopping, and two
-// functions can call each other although each one's queue is full of waiting callers.
+// A `ctx.call` to a function of this host goes straight to that function's stages, and skips its
+// queue. So the call works while the host is stopping, and two functions can call each other even
+// when both have used up their prefetch.
 
 import { onAbort } from "../async/abort.ts";
 import { copyOf } from "../broker/publish/copy.ts";
 import { sendTo } from "../broker/publish/send.ts";
 import { type OpenCall, sendRequest } from "../broker/rpc/caller.ts";
-import { markServed } from "../dispatch/served.ts";
+import { tagAsRunLocally } from "../dispatch/served.ts";
 import type { Version } from "../dispatch/version.ts";
 import type { Content, Received } from "../message/message.ts";
 import { splitTable } from "../message/table.ts";
 import type { LocalScope } from "./intake.ts";
 
-/** Resolves with the reply, or with nothing if the request has gone to the broker after all. */
+/** Resolves with the reply, or with nothing if the request was sent through the broker instead. */
 export async function callLocally(
   scope: LocalScope | undefined,
   version: Version,
@@ -26,11 +26,12 @@ export async function callLocally(
   const message = { routingKey: "", ...route, properties, body, redelivered: false };
   const [reply] = await Promise.all([
     serve(scope, version, call, message, caller),
-    route.exchange !== "" && sendTo(session, target, markServed(request, topology)),
+    route.exchange !== "" && sendTo(session, target, tagAsRunLocally(request, topology)),
   ]);
   if (reply || hasGivenUp(call.signal)) return reply;
   if (route.exchange === "") return await sendRequest(call);
-  // The exchange's other queues have had it. A copy still shows where it was published.
+  // The exchange's other queues already have the request, so send a copy to this queue alone. The
+  // copy's headers keep the original exchange and routing key.
   const original = { message, fields: splitTable(properties.headers) };
   const copy = copyOf(original, settings.queue.name, {}, session);
   return await sendRequest({
@@ -39,24 +40,24 @@ export async function callLocally(
   });
 }
 
-/** Resolves with nothing if it was withdrawn. */
+/** Resolves with the reply, or with nothing if the call was withdrawn. */
 function serve(
-  { consumer, backlog, dispatch, stopping }: LocalScope,
+  { consumer, localCalls, dispatch, stopping }: LocalScope,
   { host, topology }: Version,
   { session, signal }: OpenCall,
   message: Received,
   caller: string,
 ): Promise<Content | undefined> {
-  const [stop, waiting] = [new AbortController(), new AbortController()];
+  const [stop, stopWaiting] = [new AbortController(), new AbortController()];
   const withdraw = (): void => {
     stop.abort(null);
-    waiting.abort(null);
+    stopWaiting.abort(null);
   };
   const undo = [
     onAbort(stopping, withdraw),
     onAbort(signal, () => hasGivenUp(signal) && withdraw()),
     consumer && onAbort(consumer.interrupted, withdraw),
-    host.waits.onCircle(caller, topology.queue.name, () => waiting.abort(null)),
+    host.waits.onCircle(caller, topology.queue.name, () => stopWaiting.abort(null)),
     // No other host may take an ordered queue over while this call runs.
     consumer?.retain(),
   ];
@@ -67,19 +68,22 @@ function serve(
         session,
         signal: consumer?.signal ?? session.signal,
         stopping: stop.signal,
-        caller: { waiting: waiting.signal, reply: resolve },
+        caller: { stopWaiting: stopWaiting.signal, reply: resolve },
         ack: () => {},
         requeue: () => Promise.resolve(),
       });
       for (const step of undo) step?.();
       resolve(undefined);
     };
-    if (backlog) backlog.join(start, waiting.signal);
+    if (localCalls) localCalls.join(start, stopWaiting.signal);
     else start();
   });
 }
 
-/** A call that another server has answered first is over too, but its request still stands. */
+/**
+ * Whether the caller timed out or cancelled. The signal also aborts, with `null`, when another
+ * queue's consumer replies first, and the local call must then still run.
+ */
 function hasGivenUp({ aborted, reason }: AbortSignal): boolean {
   return aborted && reason !== null;
 }

@@ -10,8 +10,9 @@ import type { Job } from "../workers/worker.ts";
 const MAX_DEPTH = 16;
 
 /**
- * Makes a `ctx.call`. Each request lists the queues whose functions are waiting for it. Calling one
- * of those is refused, since its slots could all be taken by calls that wait for each other.
+ * Makes a `ctx.call`. Each request lists the queues of the functions that are waiting for it. A
+ * call to one of those queues is refused, since its slots could all be taken by calls that wait for
+ * each other.
  */
 export async function nestedCall(
   { host, settings, topology }: Version,
@@ -20,7 +21,7 @@ export async function nestedCall(
   timeout: number,
 ): Promise<Content> {
   const target = await host.resolve(request.target);
-  // A batch's call is for any of its items, so only what waits for all of them is sure to be waiting.
+  // A batch may make the call for any one of its items, so count only the callers common to all.
   const shared = (job.items ?? [job]).map(({ message }) => callersOf(message))
     .reduce((all, own) => all.filter((caller) => own.includes(caller)));
   const callers = [...shared, settings.queue.name];
@@ -28,7 +29,7 @@ export async function nestedCall(
     const path = [...callers, typeof target === "string" ? target : target.exchange].join(" → ");
     throw new CallError("cycle", `These calls go round in a circle, or too deep: ${path}`);
   }
-  const marks = { [HEADER.callers]: callers, [HEADER.accept]: "application/json" };
+  const extraHeaders = { [HEADER.callers]: callers, [HEADER.accept]: "application/json" };
   if (host.broker.current?.blocked) {
     // Failing at once would spend the message's attempts on the alarm.
     const since = performance.now();
@@ -46,7 +47,7 @@ export async function nestedCall(
   const caller = topology.queue.name;
   using _wait = host.waits.add(caller, callee ? [callee.version.topology.queue.name] : []);
   const route: Route | undefined = callee && ((call) => callee.call(call, caller));
-  return await host.caller.call(resolved, limits, marks, route);
+  return await host.caller.call(resolved, limits, extraHeaders, route);
 }
 
 function callersOf(message: Content): string[] {

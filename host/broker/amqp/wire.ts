@@ -1,6 +1,6 @@
 // Everything that reaches into amqplib, whose version is pinned for this file's sake.
 //
-// Messages pass it by in both directions, so that their properties keep every byte, and so that
+// Deliveries, publishes and acks bypass amqplib, so that properties keep every byte, and so that
 // one socket write can carry a whole tick's work.
 
 import { Buffer } from "node:buffer";
@@ -9,7 +9,7 @@ import type { Channel, ChannelModel } from "amqplib";
 import type { Text } from "../../api/message.ts";
 import { recycle, Writer } from "../../message/bytes.ts";
 import { BASIC, FRAME, FRAME_OVERHEAD, Framing, HEADER_PREFIX } from "./framing.ts";
-import { type Listener, Traffic } from "./traffic.ts";
+import { type Listener, MessageAssembler } from "./assembler.ts";
 
 interface Internals {
   stream: Socket;
@@ -26,8 +26,8 @@ function internals(owner: ChannelModel | Channel): Internals {
   return owner.connection as unknown as Internals;
 }
 
-/** The reads of one socket. They go to amqplib for the handshake, and then past Node's streams. */
-export class Inflow {
+/** Reads one socket. The handshake goes to amqplib, and later reads bypass Node's streams. */
+export class SocketReader {
   readonly socketOptions: { onread: OnReadOpts };
   /** All that the broker sent during the handshake. amqplib drops its reason for a refusal. */
   readonly handshake: Uint8Array[] = [];
@@ -50,11 +50,13 @@ export class Inflow {
     this.socketOptions = { onread };
   }
 
-  /** From now on, frames are cut here, and messages and confirms go to `listen` and not to amqplib. */
+  /**
+   * From now on Warren splits the frames, and messages and confirms go to `listen`, not to amqplib.
+   */
   takeOver(model: ChannelModel): void {
     const connection = internals(model);
     const decodeUnparsed = connection.recvFrame;
-    const traffic = new Traffic((number) => {
+    const assembler = new MessageAssembler((number) => {
       const slot = connection.channels[number];
       return slot ? listenerOf(slot.channel) : undefined;
     });
@@ -63,7 +65,7 @@ export class Inflow {
     // amqplib takes frames until there is none, whenever the socket is readable.
     connection.recvFrame = () => {
       for (let frame; (frame = framing.next());) {
-        if (traffic.take(frame)) continue;
+        if (assembler.take(frame)) continue;
         const { buffer, byteOffset, length } = frame.bytes;
         connection.unparsed.bytes = Buffer.from(buffer, byteOffset, length);
         return decodeUnparsed.call(connection);
@@ -82,7 +84,7 @@ export class Inflow {
 }
 
 /** The most bytes of properties that one message can have: they must fit in one frame. */
-export function propertyRoom(model: ChannelModel): number {
+export function maxPropertyBytesOf(model: ChannelModel): number {
   return internals(model).frameMax - FRAME_OVERHEAD - HEADER_PREFIX;
 }
 
@@ -90,7 +92,7 @@ export function propertyRoom(model: ChannelModel): number {
  * The socket under a channel, to stop reading from it for a while. RabbitMQ has no prefetch in
  * bytes, so TCP's backpressure is the only bound on them. A pause holds up the whole connection.
  */
-export function inflowOf(channel: Channel): Pick<Socket, "pause" | "resume"> {
+export function socketOf(channel: Channel): Pick<Socket, "pause" | "resume"> {
   return internals(channel).stream;
 }
 
@@ -99,7 +101,9 @@ export function destroy(model: ChannelModel): void {
   internals(model).stream.destroy(new Error("Warren closed the connection"));
 }
 
-/** Takes the place of the channel's earlier listener. amqplib's `consume` hears only of a cancel. */
+/**
+ * Replaces the channel's listener. The callback of amqplib's `consume` gets only a basic.cancel.
+ */
 export function listen(channel: Channel, listener: Listener): void {
   listeners.set(channel, listener);
 }
@@ -112,7 +116,7 @@ export function listenerOf(channel: Channel): Listener | undefined {
 const MAX_UNSENT = 4 * 2 ** 20;
 
 export interface FrameWriterEvents {
-  /** It may add what it has held back for this tick. */
+  /** The owner's last chance to add frames to this tick's write. */
   beforeFlush?(): void;
   /** The socket has taken some bytes, so there may be room again. */
   sent?(): void;
@@ -140,7 +144,7 @@ export class FrameWriter {
     return this.#unsent + this.#writer.length < MAX_UNSENT;
   }
 
-  /** The names must be at most 255 bytes, and the properties must fit in `propertyRoom`. */
+  /** The names must be at most 255 bytes, and the properties must fit in `maxPropertyBytesOf`. */
   publish(
     exchange: Text,
     routingKey: Text,

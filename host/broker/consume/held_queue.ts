@@ -1,7 +1,7 @@
-// How an ordered quorum queue is read. A message that has come back must be replaced by a copy (see
+// How an ordered quorum queue is read. A redelivered message must be replaced by a copy (see
 // delivery_limit.ts), but at the back of its queue that copy would lose its place. So copies go to
-// `warren.held.<queue>`, each with its position in a header. A consumer first takes all that is
-// there, sorts it by position, and only then reads the function's own queue.
+// the held queue, `warren.held.<queue>`, each with its position in a header. A consumer first reads
+// the whole held queue, sorts it by position, and only then reads the function's own queue.
 
 import { Buffer } from "node:buffer";
 import type { Logger } from "@logtape/logtape";
@@ -16,9 +16,9 @@ import { publishUntilConfirmed } from "../publish/own_queue.ts";
 import { sendTo } from "../publish/send.ts";
 import { depthOf } from "../topology/inspect.ts";
 import { heldQueue } from "../topology/names.ts";
-import { declareHeldQueue, type SourceQueue } from "../topology/topology.ts";
+import { declareHeldQueue, type FunctionQueue } from "../topology/topology.ts";
 import type { Consumer, Delivery } from "./consumer.ts";
-import { replacementOf, returnsOf, unlessBlocked } from "./delivery_limit.ts";
+import { deliveryCountOf, replacementOf, unlessBlocked } from "./delivery_limit.ts";
 
 /** The largest prefetch. The held queue has no more than a few consumers' worth of messages. */
 const ALL = 65_535;
@@ -28,9 +28,9 @@ const ARRIVAL = 5000;
 
 const SOON = { first: 5, longest: 1000 };
 
-/** Positions for messages that have come back once, twice and so on, up to `MAX_RETURNS` times. */
+/** Each delivery count up to `MAX_DELIVERY_COUNT` has a block of this many positions. */
 const BLOCK = 2 ** 17;
-const MAX_RETURNS = 15;
+const MAX_DELIVERY_COUNT = 15;
 
 /** A message, and its place in the order. */
 type Placed = [position: number, delivery: Delivery];
@@ -38,23 +38,30 @@ type Placed = [position: number, delivery: Delivery];
 /** Both queues of one ordered function, as one sequence of deliveries. */
 export class HeldQueue {
   readonly #consumer: Consumer;
-  readonly #source: SourceQueue;
+  readonly #functionQueue: FunctionQueue;
   readonly #name: string;
   readonly #handle: (delivery: Delivery) => void;
   readonly #log: Logger;
-  /** Takes each copy that this consumer has published, by its position. */
+  /**
+   * By position, a callback for each copy that this consumer has published and not yet received.
+   */
   readonly #expected = new Map<number, (copy: Delivery) => void>();
-  /** What has arrived, while a queue may still have messages that belong before those. */
+  /**
+   * Deliveries that wait to be sorted, while a queue may still have messages that belong before
+   * them.
+   */
   #gathered?: Placed[] = [];
   #counted = 0;
   /** Resolves when every delivery so far has been gathered or handed on. */
   #tail: Promise<void> = Promise.resolve();
   /**
-   * The next position. It starts from the clock, to be past those of an earlier consumer's copies
-   * that are still on their way.
+   * The next position. It starts from the clock, so that it is higher than the positions of any
+   * copies that an earlier consumer still has in flight.
    */
   #position = Date.now() * 1000;
-  /** Whether the latest message of the function's queue had come back, and has been replaced. */
+  /**
+   * Whether the latest message from the function's queue was redelivered, and has been replaced.
+   */
   #moving = true;
   /** Aborts at the next message of the function's queue. */
   #overtaken?: AbortController;
@@ -62,36 +69,37 @@ export class HeldQueue {
 
   constructor(
     consumer: Consumer,
-    source: SourceQueue,
+    functionQueue: FunctionQueue,
     handle: (delivery: Delivery) => void,
     log: Logger,
   ) {
     this.#consumer = consumer;
-    this.#source = source;
-    this.#name = heldQueue(source.name);
+    this.#functionQueue = functionQueue;
+    this.#name = heldQueue(functionQueue.name);
     this.#handle = handle;
     this.#log = log;
   }
 
-  /** Starts to take what the held queue has. Call with the order lock in hand. */
-  async open(traits: Arguments): Promise<void> {
+  /** Starts to consume the held queue. The caller must hold the order lock. */
+  async open(args: Arguments): Promise<void> {
     const { session } = this.#consumer;
-    await declareHeldQueue(session, this.#source);
+    await declareHeldQueue(session, this.#functionQueue);
     this.#counted = (await depthOf(session, this.#name))?.messageCount ?? 0;
-    await this.#consumer.consume(this.#name, ALL, this.#arrive, traits);
+    await this.#consumer.consume(this.#name, ALL, this.#arrive, args);
   }
 
-  /** How many other consumers the broker counts. With the lock in hand, none of them is alive. */
+  /** How many other consumers the broker counts. This host has the order lock, so all are dead. */
   predecessors(signal: AbortSignal): Promise<number> {
     return retry(signal, async () => {
       this.#consumer.interrupted.throwIfAborted();
-      // A queue whose leader is slow answers zero, which cannot be, since it has this consumer.
+      // A queue whose leader is slow reports no consumers. That is false, since it has this
+      // consumer.
       const count = (await depthOf(this.#consumer.session, this.#name))?.consumerCount;
       return count ? count - 1 : AGAIN;
     });
   }
 
-  /** Hands on, in order, all that the held queue had. */
+  /** Passes every message of the held queue to `handle`, in order. */
   async readHeld(): Promise<void> {
     const consumer = this.#consumer;
     await consumer.flushAcks(this.#name);
@@ -115,21 +123,21 @@ export class HeldQueue {
         redelivered ? this.#move(delivery, position).then((copy) => copy ?? delivery) : delivery,
       );
     }
-    // None starts until all are safe, in case the first ends its host each time that it runs.
+    // Start no message until all are copied, in case the first crashes the host each time it runs.
     await (this.#tail = Promise.all(copies).then((all) => all.forEach((one) => this.#handle(one))));
   }
 
   /**
-   * Starts to read the function's own queue. The messages that have come back are at its front, and
-   * all of them are moved before any is handed on, however few the prefetch allows at once.
+   * Starts to consume the function's own queue. Its redelivered messages are at the front. All of
+   * them are moved to the held queue before any is handled, even if they outnumber the prefetch.
    */
-  async readSource(prefetch: number, traits: Arguments): Promise<void> {
+  async readFunctionQueue(prefetch: number, args: Arguments): Promise<void> {
     const { session, signal } = this.#consumer;
     this.#gathered = [];
     this.#prefetch = prefetch;
-    await this.#consumer.consume(this.#source.name, prefetch, this.#arrive, traits);
+    await this.#consumer.consume(this.#functionQueue.name, prefetch, this.#arrive, args);
     await retry(signal, async () => {
-      const depth = this.#moving ? await depthOf(session, this.#source.name) : undefined;
+      const depth = this.#moving ? await depthOf(session, this.#functionQueue.name) : undefined;
       const tail = this.#tail;
       await tail;
       const more = depth && (depth.messageCount > 0 || depth.consumerCount === 0);
@@ -138,10 +146,11 @@ export class HeldQueue {
     for (const [, delivery] of this.#takeGathered()) this.#handle(delivery);
   }
 
-  /** Call before the consumer drains, which it cannot while anything is gathered. */
+  /** Call before `drain`, which would wait for ever for the deliveries that are still gathered. */
   async finish(): Promise<void> {
     if (!this.#gathered) return;
-    // Reading the held queue replaces what it had, which would otherwise go back a second time.
+    // If the held queue is still unread, replace its redelivered messages first. Closing now would
+    // requeue them a second time.
     if (this.#prefetch === 0) await this.readHeld().catch(() => this.#consumer.close());
     else await this.#consumer.close();
   }
@@ -155,28 +164,32 @@ export class HeldQueue {
   readonly #arrive = (delivery: Delivery): void => {
     const { exchange, routingKey } = delivery.message;
     const isHeld = exchange.length === 0 && readable(routingKey) === this.#name;
-    // If this ack were lost and a later message's were not, this one would run again after that.
+    // If this ack were lost and a later message's ack were not, this message would run again after
+    // the later message, out of order.
     if (isHeld) delivery.flushAck = () => this.#consumer.flushAcks(this.#name).catch(() => {});
     const position = this.#expected.size > 0 ? positionOf(delivery) : 0;
     const take = this.#expected.get(position);
     this.#expected.delete(position);
     if (take) take(delivery);
-    else if (!isHeld) this.#arriveFromSource(delivery);
+    else if (!isHeld) this.#arriveFromFunctionQueue(delivery);
     else this.#inTurn(positionOf(delivery), () => delivery);
   };
 
-  #arriveFromSource(delivery: Delivery): void {
+  #arriveFromFunctionQueue(delivery: Delivery): void {
     const { redelivered } = delivery.message;
     if (redelivered && !this.#gathered) {
       this.#log.warn("The broker has given back a message of {queue} out of its order", {
         event: "out_of_order",
-        queue: this.#source.name,
+        queue: this.#functionQueue.name,
       });
     }
-    // Messages that come back go behind those that came back earlier. So if a consumer took only
-    // the first of those, and died, the first are now last. But they have come back more often.
-    const returns = this.#gathered ? Math.min(returnsOf(delivery.message), MAX_RETURNS) : 0;
-    const position = ++this.#position + (MAX_RETURNS - returns) * BLOCK;
+    // A quorum queue puts requeued messages behind those requeued earlier. So if a consumer took
+    // only the first few of those and died, the first few are now last. They also have a higher
+    // delivery count, so sorting higher counts first restores the order.
+    const deliveryCount = this.#gathered
+      ? Math.min(deliveryCountOf(delivery.message), MAX_DELIVERY_COUNT)
+      : 0;
+    const position = ++this.#position + (MAX_DELIVERY_COUNT - deliveryCount) * BLOCK;
     this.#overtaken?.abort();
     // Move one message at a time, so that what has moved is always the front of what has arrived.
     this.#inTurn(position, async () => {
@@ -194,12 +207,12 @@ export class HeldQueue {
     });
   }
 
-  /** A message with none behind it stays in the function's own queue, where operators look for it. */
+  /** Republishes a queue's only message to that same queue, where operators look for it. */
   async #republishIfAlone(original: Delivery): Promise<Delivery | undefined> {
     const { session, signal } = original;
-    const { name } = this.#source;
-    // The copy has to arrive while the original is still in hand.
-    if (this.#prefetch < 2 || this.#consumer.held > 1) return undefined;
+    const { name } = this.#functionQueue;
+    // The copy must be delivered while the original is still unacked, which takes a prefetch of 2.
+    if (this.#prefetch < 2 || this.#consumer.inFlight > 1) return undefined;
     const overtaken = this.#overtaken = new AbortController();
     const depth = await depthOf(session, name).catch(() => undefined);
     if (depth?.messageCount !== 0 || overtaken.signal.aborted) return undefined;
@@ -212,13 +225,16 @@ export class HeldQueue {
 
   #move(original: Delivery, position: number): Promise<Delivery | undefined> {
     const { session, signal } = original;
-    const declare = (): Promise<void> => declareHeldQueue(session, this.#source);
+    const declare = (): Promise<void> => declareHeldQueue(session, this.#functionQueue);
     const send = (copy: Content): Promise<void> =>
       publishUntilConfirmed(session, this.#name, copy, declare, signal);
     return this.#replace(original, position, send, signal);
   }
 
-  /** Resolves with a copy that has arrived, and acks `original`. Or with nothing, and keeps it. */
+  /**
+   * Acks `original` and resolves with the delivery of its copy. On failure, resolves with nothing
+   * and leaves `original` unacked.
+   */
   async #replace(
     original: Delivery,
     position: number,
@@ -228,7 +244,7 @@ export class HeldQueue {
     const { promise: arrived, resolve } = Promise.withResolvers<Delivery>();
     const copy = await unlessBlocked(original.session, async () => {
       this.#expected.set(position, resolve);
-      await send(replacementOf(original, this.#source, { [HEADER.position]: position }));
+      await send(replacementOf(original, this.#functionQueue, { [HEADER.position]: position }));
       return await unlessAborted(arrived, giveUp);
     });
     if (!copy) return void arrived.then((late) => late.ack());

@@ -7,23 +7,28 @@ import { formatDuration } from "../../api/units.ts";
 import type { Broker } from "../connection/broker.ts";
 import { replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
-import { queueTypeOf, type SourceQueue } from "../topology/topology.ts";
+import { type FunctionQueue, queueTypeOf } from "../topology/topology.ts";
 import { learnAckTimeout } from "./ack_timeout.ts";
 import { Consumer, type Delivery } from "./consumer.ts";
-import { republish, returnsOf } from "./delivery_limit.ts";
+import { deliveryCountOf, republish } from "./delivery_limit.ts";
 import { HeldQueue } from "./held_queue.ts";
-import { lockOrder, outwaitPredecessors } from "./order_lock.ts";
+import { lockOrder, waitForEarlierConsumers } from "./order_lock.ts";
 
 export interface SubscriptionOptions {
   queue: string;
   prefetch: number;
-  /** For a function's queue, whose messages are kept from its delivery limit. */
-  source?: SourceQueue;
-  /** Needs `source`. One consumer at a time, of all hosts, and nothing goes back out of order. */
+  /**
+   * Set for a function's queue, to protect its messages from a delivery limit: see
+   * delivery_limit.ts.
+   */
+  functionQueue?: FunctionQueue;
+  /** Needs `functionQueue`. Only one host consumes at a time, and a requeue keeps the order. */
   ordered?: boolean;
-  /** The longest that a message may be in hand, in milliseconds, for a broker that can be told. */
+  /**
+   * Milliseconds that a message may stay unacked. Sent as `x-consumer-timeout`, where supported.
+   */
   ackTimeout?: number;
-  /** It stands by until this resolves, which may take as long as a call. */
+  /** Consuming waits for this promise, which may take as long as a call. */
   after?: Promise<unknown>;
   /** Declares what the queue needs. It runs before every attempt to consume. */
   prepare(session: Session): Promise<void>;
@@ -52,7 +57,7 @@ export class Subscription {
   readonly #options: SubscriptionOptions;
   readonly #started = Promise.withResolvers<void>();
   readonly #cancelled = new AbortController();
-  /** Each consumer that is open, with the end of its draining once that has begun. */
+  /** Each open consumer. Once it is draining, the value resolves when it has drained. */
   readonly #consumers = new Map<Consumer, Promise<void> | undefined>();
   readonly #running: Promise<void>;
   /** The consumer's arguments. */
@@ -60,10 +65,10 @@ export class Subscription {
 
   constructor(broker: Broker, options: SubscriptionOptions) {
     this.#options = options;
-    if (options.ackTimeout && options.source?.type !== "classic") {
+    if (options.ackTimeout && options.functionQueue?.type !== "classic") {
       this.#arguments = { ...NO_STREAM, [CONSUMER_TIMEOUT]: options.ackTimeout };
     }
-    // It ends by throwing, when it is cancelled or the broker is closed.
+    // `#run` ends by throwing, when the subscription is cancelled or the broker is closed.
     this.#running = this.#run(broker).catch(this.#started.resolve);
   }
 
@@ -84,7 +89,7 @@ export class Subscription {
     await Promise.all(this.#consumers.values());
   }
 
-  /** Closes now. Acks that are due go out, and the broker takes back the rest. */
+  /** Closes now. Pending acks are sent, and the broker requeues every other delivery. */
   async abandon(): Promise<void> {
     this.#cancelled.abort();
     await Promise.all([...this.#consumers.keys()].map((consumer) => consumer.close()));
@@ -127,32 +132,41 @@ export class Subscription {
 
   /** Resolves with the reason when the consumer has been interrupted. */
   async #consume(session: Session): Promise<string> {
-    const { queue, prefetch, source, prepare, handle, after, log } = this.#options;
+    const { queue, prefetch, functionQueue, prepare, handle, after, log } = this.#options;
     const { signal } = this.#cancelled;
     const standBy = (): void => this.#enter({ kind: "standby" });
     await unlessAborted(prepare(session), signal);
     const ordered = this.#options.ordered
-      // What is done for a quorum queue is safe for a classic one too.
-      ? await unlessAborted(queueTypeOf(session, source!), signal) ?? "quorum"
+      // If the type is unknown, assume quorum: that handling is safe for a classic queue too.
+      ? await unlessAborted(queueTypeOf(session, functionQueue!), signal) ?? "quorum"
       : undefined;
     if (after) {
       standBy();
       await unlessAborted(after, signal);
     }
     const lock = ordered && await lockOrder(session, queue, ordered, standBy, signal);
-    const consumer = await Consumer.open(session, { source, ordered }).catch(async (error) => {
-      await lock?.release();
-      throw error;
-    });
-    const held = ordered === "quorum" ? new HeldQueue(consumer, source!, handle, log) : undefined;
+    const consumer = await Consumer.open(session, { functionQueue, ordered }).catch(
+      async (error) => {
+        await lock?.release();
+        throw error;
+      },
+    );
+    const held = ordered === "quorum"
+      ? new HeldQueue(consumer, functionQueue!, handle, log)
+      : undefined;
     this.#consumers.set(consumer, undefined);
-    // At once, so that no message starts while this is still waiting for the broker.
+    // Cancel synchronously, so that no message starts while this method still awaits the broker.
     const stop = (): void => void consumer.cancel();
     signal.addEventListener("abort", stop);
     try {
       signal.throwIfAborted();
       if (held) await this.#takeOver(consumer, held);
-      else await consumer.consume(queue, prefetch, ordered ? handle : this.#renew, this.#arguments);
+      else {await consumer.consume(
+          queue,
+          prefetch,
+          ordered ? handle : this.#republishIfAtRisk,
+          this.#arguments,
+        );}
       this.#enter({ kind: "consuming", consumer });
       const lost = lock?.lost.then(() => "the lock that keeps its order was lost");
       const interrupted = whenAborted(consumer.interrupted).then(() => consumer.interrupted.reason);
@@ -161,7 +175,8 @@ export class Subscription {
       signal.removeEventListener("abort", stop);
       if (this.state.kind === "consuming") this.state = { kind: "waiting" };
       await consumer.cancel();
-      // What is in hand may finish: if its queue was deleted, the broker will not send it again.
+      // Let unacked messages finish: if their queue was deleted, the broker will not redeliver
+      // them.
       const drained = Promise.resolve(held?.finish()).then(() => consumer.drain())
         .then(lock?.release).then(() => void this.#consumers.delete(consumer));
       this.#consumers.set(consumer, drained);
@@ -172,7 +187,7 @@ export class Subscription {
     const { queue, prefetch, log } = this.#options;
     const { signal } = this.#cancelled;
     await held.open(this.#arguments);
-    const dead = await outwaitPredecessors(consumer.session, held, (longest) => {
+    const dead = await waitForEarlierConsumers(consumer.session, held, (longest) => {
       this.#enter({ kind: "standby" });
       log.warn("{queue} still has a consumer on a node that is down. Taking over in {wait}", {
         event: "standby",
@@ -181,21 +196,25 @@ export class Subscription {
       });
     }, signal);
     await held.readHeld();
-    // Otherwise each restart would add to what is held, for as long as one key is slow.
-    if (consumer.held >= prefetch) this.#enter({ kind: "consuming", consumer });
+    // Read the function's queue only once the held messages are fewer than the prefetch. Otherwise
+    // each restart would add another prefetch to the held queue, for as long as one key is slow.
+    if (consumer.inFlight >= prefetch) this.#enter({ kind: "consuming", consumer });
     await unlessAborted(consumer.fewerThan(prefetch), signal);
     signal.throwIfAborted();
     if (consumer.signal.aborted) return;
-    // When its node returns, the broker revives a dead consumer for a moment. With a higher
-    // priority than any of those, this one gets the next messages, as long as it has room for them.
-    await held.readSource(prefetch, { ...this.#arguments, ...dead > 0 && { "x-priority": dead } });
+    // When a failed node returns, the broker revives its dead consumers for a moment. A higher
+    // priority sends the next messages to this consumer instead, as long as its prefetch has room.
+    await held.readFunctionQueue(prefetch, {
+      ...this.#arguments,
+      ...dead > 0 && { "x-priority": dead },
+    });
   }
 
-  /** Hands a delivery on, unless it has come back before and a copy can take its place. */
-  readonly #renew = (delivery: Delivery): void => {
-    const { source, handle } = this.#options;
-    if (!source || returnsOf(delivery.message) === 0) return handle(delivery);
-    republish(delivery, source).then((copied) => copied ? delivery.ack() : handle(delivery));
+  /** Replaces a redelivered message with a copy if it can. Any other delivery goes to `handle`. */
+  readonly #republishIfAtRisk = (delivery: Delivery): void => {
+    const { functionQueue, handle } = this.#options;
+    if (!functionQueue || deliveryCountOf(delivery.message) === 0) return handle(delivery);
+    republish(delivery, functionQueue).then((copied) => copied ? delivery.ack() : handle(delivery));
   };
 
   #enter(state: SubscriptionState): void {

@@ -59,8 +59,8 @@ export function purgeDead(
 }
 
 /**
- * Sends each back with fresh attempts, and deletes it once the broker has confirmed that. Resolves
- * with how many went. `body` is UTF-8 or plain bytes, to go in place of each one's own.
+ * Republishes each chosen letter with fresh attempts, and deletes it after the broker's confirm.
+ * Resolves with the number replayed. `body`, in UTF-8 or plain bytes, replaces each letter's body.
  */
 export async function replayDead(
   session: Session,
@@ -75,7 +75,7 @@ export async function replayDead(
       return true;
     } catch (error) {
       stuck ??= `Cannot replay ${stored.letter.id}: ${messageOf(error)}`;
-      // Only delayed messages have targets of their own. Others would all meet the same obstacle.
+      // Only delayed messages have targets of their own. Other letters would all fail the same way.
       if (source.queue !== DUE_QUEUE) stop();
       return false;
     }
@@ -149,12 +149,12 @@ async function replay(
   body: Uint8Array | undefined,
 ): Promise<void> {
   const message = body ? withBody(original.message, body) : original.message;
-  let obstacle;
+  let problem;
   if (letter.queue === "") {
     // A delayed message that never reached its target.
     const { properties } = message;
     const content = { body: message.body, properties: { ...properties, userId: undefined } };
-    obstacle = await sendTo(session, routeOf(message), content);
+    problem = await sendTo(session, routeOf(message), content);
   } else {
     const queue = source.queue === DUE_QUEUE ? letter.queue ?? DUE_QUEUE : source.queue;
     // Its caller's deadline has long passed, and would keep it from running.
@@ -166,11 +166,11 @@ async function replay(
       ? [broadcastQueue(queue, letter.host ?? ""), everyHost]
       : [queue];
     for (const target of targets) {
-      obstacle = await sendTo(session, target, copy, true);
-      if (obstacle?.kind !== "missing") break;
+      problem = await sendTo(session, target, copy, true);
+      if (problem?.kind !== "missing") break;
     }
   }
-  if (obstacle) throw new Error(obstacle.message);
+  if (problem) throw new Error(problem.message);
 }
 
 function withBody(message: Received, body: Uint8Array): Received {

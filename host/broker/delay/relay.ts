@@ -3,7 +3,7 @@
 
 import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../../api/errors.ts";
-import { AGAIN, retry } from "../../async/retry.ts";
+import { AGAIN, retry, shouldLog } from "../../async/retry.ts";
 import { HEADER } from "../../message/header_names.ts";
 import type { Received } from "../../message/message.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
@@ -14,7 +14,7 @@ import { Subscription } from "../consume/subscription.ts";
 import { deadLetterOf, newId, type Verdict } from "../dead/dead_letter.ts";
 import { asFirstPublished, type Original } from "../publish/copy.ts";
 import { publishOnce } from "../publish/own_queue.ts";
-import { type Obstacle, sendTo, unlessTooLarge } from "../publish/send.ts";
+import { type PublishProblem, sendTo, unlessTooLarge } from "../publish/send.ts";
 import { broadcastQueue, deadQueue, DUE_QUEUE } from "../topology/names.ts";
 import { declareOwnQueue, OWN_QUORUM } from "../topology/topology.ts";
 import { type Delayed, postponeAgain, senderOf, unwrap } from "./delay.ts";
@@ -24,7 +24,7 @@ const log = getLogger(["warren", "broker"]);
 
 const PREFETCH = 64;
 
-/** A missing target gets this many more chances, 1, 2 and 4 seconds apart. A full one gets all. */
+/** Retries for a missing target, 1, 2 and 4 seconds apart. A full target is retried for ever. */
 const MORE_TRIES = 3;
 const LONGEST_BACKOFF = 16_000;
 
@@ -50,8 +50,7 @@ export function startRelay(broker: Broker, host: string): Subscription {
         delivery.signal,
         (failures) =>
           relay(delivery, host).then(() => delivery.ack(), (error) => {
-            // The first failures are usually those of a connection that is ending.
-            if (failures % 16 === 4) {
+            if (shouldLog(failures)) {
               log.error("Cannot send a delayed message on: {cause}. Holding it", {
                 cause: messageOf(error),
               });
@@ -74,16 +73,16 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     return await giveUp(session, original, DUE_QUEUE, verdict);
   }
   const { target, content, due, tries } = delayed;
-  const obstacle = due > Date.now()
+  const problem = due > Date.now()
     ? await unlessTooLarge(postponeAgain(session, delayed))
     : await deliver(session, delayed);
-  if (!obstacle) return;
-  // An empty name says that it is no retry, and that a replay sends it to its target as it is.
+  if (!problem) return;
+  // An empty queue name means that the message is not a retry, so a replay sends it to its target.
   const queue = retriedIn(delayed) ?? "";
   const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
   const undelivered: Received = { routingKey: "", ...route, ...content, redelivered: false };
   const original = asFirstPublished(undelivered, queue, session);
-  const verdict = { code: "unroutable", message: obstacle.message, id: newId(), host };
+  const verdict = { code: "unroutable", message: problem.message, id: newId(), host };
   if (queue && typeof target === "string" && queue !== target) {
     // A broadcast's queue has gone with its host. The function's dead letters are where people look.
     const message = "Its host stopped while it waited for another attempt";
@@ -92,7 +91,9 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
     if (!await sendTo(session, deadQueue(queue), copy)) return announce(deadQueue(queue), last);
   }
   await giveUp(session, original, queue, { ...verdict, attempts: tries + 1 }).catch((error) => {
-    // It goes back to a delay queue: unacked, a prefetch of these would stall all other delays.
+    // Delay the message again. Left unacked, such messages would fill the prefetch and stall the
+    // relay.
+    // Log at the first of these failures, and at every sixteenth from there.
     if (tries % 16 === MORE_TRIES) {
       log.error("Cannot set a delayed message aside: {cause}. It goes on waiting", {
         cause: messageOf(error),
@@ -113,27 +114,28 @@ function retriedIn({ target, content }: Delayed): string | undefined {
   return target === queue || target === broadcastQueue(queue, target) ? queue : undefined;
 }
 
-/** Resolves with an obstacle only if there will be no further try. */
-async function deliver(session: Session, delayed: Delayed): Promise<Obstacle | undefined> {
+/** Resolves with a problem only if there will be no further try. */
+async function deliver(session: Session, delayed: Delayed): Promise<PublishProblem | undefined> {
   const { target, content, tries, sender, refusals = 0 } = delayed;
-  const obstacle = await sendTo(session, target, content);
-  if (!obstacle) return undefined;
+  const problem = await sendTo(session, target, content);
+  if (!problem) return undefined;
   const again = async (
     backoff: number,
     counts: Partial<Delayed>,
-  ): Promise<Obstacle | undefined> => {
+  ): Promise<PublishProblem | undefined> => {
     const due = Date.now() + Math.min(LONGEST_BACKOFF, Math.round(backoff));
-    return await unlessTooLarge(postponeAgain(session, { ...delayed, ...counts, due })) && obstacle;
+    return await unlessTooLarge(postponeAgain(session, { ...delayed, ...counts, due })) && problem;
   };
-  if (obstacle.kind === "refused" && sender !== senderOf(session) && refusals < MOST_REFUSALS) {
+  if (problem.kind === "refused" && sender !== senderOf(session) && refusals < MOST_REFUSALS) {
+    // Log once the quick handovers have failed, and then about once an hour.
     if (refusals % 256 === 16) {
       log.warn("A delayed message is waiting for a host whose login may send it. {cause}", {
-        cause: obstacle.message,
+        cause: problem.message,
       });
     }
     return await again(FIRST_HANDOVER * 2 ** (refusals / 4), { refusals: refusals + 1 });
   }
-  if (obstacle.kind !== "full" && tries >= MORE_TRIES) return obstacle;
+  if (problem.kind !== "full" && tries >= MORE_TRIES) return problem;
   return await again(1000 * 2 ** tries, { tries: tries + 1 });
 }
 

@@ -1,5 +1,5 @@
 import { getLogger } from "@logtape/logtape";
-import { AGAIN, retry } from "../../async/retry.ts";
+import { AGAIN, retry, shouldLog } from "../../async/retry.ts";
 import type { Content } from "../../message/message.ts";
 import { replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
@@ -30,7 +30,7 @@ export async function publishUntilConfirmed(
   await retry(signal, async (failures) => {
     const cause = await publishOnce(session, queue, content, declare);
     if (cause === undefined) return;
-    if (failures % 16 === 4) {
+    if (shouldLog(failures)) {
       log.error("Cannot put a message in {queue}: {cause}. Holding it", { queue, cause });
     }
     return AGAIN;
@@ -57,7 +57,9 @@ export async function publishOnce(
   return receipt.reason;
 }
 
-/** All messages that were on their way to a missing queue come back, and one declaration serves all. */
+/**
+ * The broker returns every publish to a missing queue, so those publishes share one declaration.
+ */
 function declareOnce(session: Session, queue: string, declare: () => Promise<void>): Promise<void> {
   const underWay = declarations.get(session) ?? new Map<string, Promise<void>>();
   declarations.set(session, underWay);

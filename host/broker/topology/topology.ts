@@ -32,14 +32,17 @@ export const REFUSE_WHEN_FULL = { "x-overflow": "reject-publish" };
 const BROADCAST_EXPIRY = 10 * 60_000;
 
 /** The queue that a function's messages come from on this host. */
-export interface SourceQueue extends QueueSpec {
-  /** The name that copies are marked with. For a broadcast it is not this host's own queue's. */
+export interface FunctionQueue extends QueueSpec {
+  /**
+   * The queue name that copies carry in their header. For a broadcast it is the name in `config`,
+   * and not that of this host's own queue.
+   */
   copiesFor: string;
 }
 
 /** What one function needs on the broker. It is declared again for every new consumer. */
 export interface Topology {
-  queue: SourceQueue;
+  queue: FunctionQueue;
   bindings: Binding[];
   dead: string;
 }
@@ -72,7 +75,7 @@ export async function declareTopology(
   await bind(session, topology.queue.name, topology.bindings);
 }
 
-/** Where `bindings` state nothing of a missing exchange, it is made as `others` state. */
+/** A missing exchange that `bindings` do not describe is created as `others` describe it. */
 export async function declareExchanges(
   session: Session,
   bindings: Binding[],
@@ -132,7 +135,7 @@ export async function declareOwnQueue(
 }
 
 /** A broadcast's held queue expires without its host, as the broadcast's queue does. */
-export async function declareHeldQueue(session: Session, source: SourceQueue): Promise<void> {
+export async function declareHeldQueue(session: Session, source: FunctionQueue): Promise<void> {
   const expiry = source.name === source.copiesFor ? undefined : source.arguments["x-expires"];
   const traits = statedIn({ ...OWN_QUORUM, "x-expires": expiry });
   await declareOwnQueue(session, heldQueue(source.name), traits);
@@ -150,7 +153,7 @@ export async function deadQueueTypeOf(
 ): Promise<QueueType | undefined> {
   if (queue.type === "quorum") return "quorum";
   if (!await exists(session, dead)) return undefined;
-  // The likeliest answer is asked for, since the broker logs any other as an error.
+  // Declare the likeliest type first, since the broker logs a mismatch as an error.
   const usual = { ...OWN_CLASSIC, ...REFUSE_WHEN_FULL };
   const { kind } = await compare(session, queueNamed(dead), usual);
   return kind === "agrees" ? "classic" : await queueTypeOf(session, { name: dead }) ?? "quorum";

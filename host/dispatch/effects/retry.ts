@@ -1,31 +1,33 @@
 import { formatDuration } from "../../api/units.ts";
-import { copyOf, marksOf, type Progress } from "../../broker/publish/copy.ts";
+import { copyOf, type Progress, progressHeaders } from "../../broker/publish/copy.ts";
 import { publish } from "../../broker/publish/send.ts";
 import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
 import type { Retry } from "../decide.ts";
-import { failureAt, fieldsFor } from "../report.ts";
+import { fieldsFor, publishFailure } from "../report.ts";
 
-/** Has a copy wait in the broker for the next attempt. */
+/** Publishes a delayed copy of the message for the next attempt. */
 export async function retryInBroker(
   context: MessageContext,
   retry: Retry,
 ): Promise<Failure | undefined> {
-  const { source: { session, signal }, version: { settings, topology } } = context;
+  const { inbound: { session, signal }, version: { settings, topology } } = context;
   const copy = copyOf(
     context,
     settings.queue.name,
-    marksOf(progressAfter(context, retry)),
+    progressHeaders(progressAfter(context, retry)),
     session,
   );
-  // Straight to this queue: through its exchange, the copy would reach other functions again.
+  // Address the queue directly: through the original exchange, other queues would get the copy too.
   const publication = { ...copy, target: topology.queue.name, delay: Math.max(1, retry.wait) };
-  const obstacle = await publish(session, publication, signal);
-  if (obstacle) return failureAt(obstacle);
+  const problem = await publish(session, publication, signal);
+  if (problem) return publishFailure(problem);
   announce(context, retry);
 }
 
-/** Readies a message that stays in hand for its next attempt. Returns the milliseconds to wait. */
+/**
+ * Prepares an unacked message for another attempt in this host. Returns the milliseconds to wait.
+ */
 export function retryHere(context: MessageContext, retry: Retry): number {
   announce(context, retry);
   Object.assign(context, progressAfter(context, retry));

@@ -5,17 +5,22 @@ import { decodeResult, encodeResult, type Result } from "../../message/result.ts
 import type { Claim, Entry } from "../../store/store.ts";
 import type { StoreSession } from "../../store/store_session.ts";
 
-/** A claim outlives any call, however short its function's `ttl`. Its host's lease is what ends it. */
+/**
+ * An unfinished claim must outlast any call, however short the function's `ttl`. If its host dies,
+ * the host's lease frees the claim sooner.
+ */
 const CLAIM_TTL = 2 * 864e5;
 
-/** The store knows hosts, not messages, so two claims from one host have to take turns here. */
+/**
+ * The store records only which host owns a key, so claims within one host need a lock of their own.
+ */
 const turns = new WeakMap<StoreSession, KeyedLock>();
 
 /** Gives the form in which a result is stored. */
 type ToStored = (result: Result) => Result;
 
 /** A key that this host has claimed. Other hosts wait for it until it is saved as done, or released. */
-export class HeldClaim {
+export class OwnedClaim {
   readonly #session: StoreSession;
   readonly #entry: Entry;
   readonly #endTurn: Release;
@@ -30,7 +35,7 @@ export class HeldClaim {
     this.#endTurn = endTurn;
   }
 
-  /** The reply that an earlier owner saved stays as it is, whoever finishes the sending. */
+  /** Keeps the reply that an earlier owner saved, so that later saves do not replace it. */
   resume(saved: Uint8Array): void {
     this.#storedReply = decodeResult(saved).reply;
   }
@@ -58,7 +63,7 @@ export class HeldClaim {
 
 export type Claimed =
   | Exclude<Claim, { kind: "busy" | "claimed" }>
-  | { kind: "claimed"; saved?: Uint8Array; held: HeldClaim };
+  | { kind: "claimed"; saved?: Uint8Array; owned: OwnedClaim };
 
 /** Waits while the key is in use on any host. Resolves with nothing if `signal` aborts first. */
 export async function claim(
@@ -70,21 +75,21 @@ export async function claim(
   if (!turns.has(session)) turns.set(session, new KeyedLock());
   const endTurn = await turns.get(session)!.acquire(entry.key, signal);
   if (!endTurn) return undefined;
-  const held = new HeldClaim(session, entry, endTurn, toStored);
+  const owned = new OwnedClaim(session, entry, endTurn, toStored);
   try {
     const result = await retry(signal, async () => {
       const result = await session.claim(unfinished(entry), signal);
       return result.kind === "busy" ? AGAIN : result;
     }, { first: 12, longest: 500 });
     if (result.kind === "claimed") {
-      if (result.saved) held.resume(result.saved);
-      return { ...result, held };
+      if (result.saved) owned.resume(result.saved);
+      return { ...result, owned };
     }
     endTurn();
     return result;
   } catch (error) {
     // The claim may have reached the store, though its answer did not come back.
-    held.release(true);
+    owned.release(true);
     if (!signal.aborted) throw error;
   }
 }

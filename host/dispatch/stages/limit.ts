@@ -1,5 +1,6 @@
-// A message takes a token from the store's bucket just before it runs. One that would wait long
-// goes back to its queue, since the broker closes a channel that holds a message for too long.
+// A message takes a token from the store's bucket just before it runs. If the next token is far
+// off, the consumer is cancelled and the waiting messages are requeued, because the broker closes a
+// channel that leaves a message unacked for too long.
 
 import { sleep } from "../../async/sleep.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
@@ -8,21 +9,22 @@ import { formatDuration } from "../../api/units.ts";
 import { finalFailure, type Outcome } from "../../message/outcome.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import type { Reasons } from "../reasons.ts";
-import { ownFailure } from "../report.ts";
+import { hostFailure } from "../report.ts";
 import { scopeOf } from "../scope.ts";
 import { startMark } from "../start_mark.ts";
 
-/** The longest that a message waits in the host for a token, in milliseconds. */
-const HOLD = 10_000;
+/** A message that would wait longer than this for a token is requeued, in milliseconds. */
+const THROTTLE_AFTER = 10_000;
 
 /** The bucket is asked again at least this often, in case its limit has been edited. */
 const RECHECK = 1000;
 
-/** Enough to keep up with the bucket, even if every call takes its whole timeout. */
+/** A prefetch that is enough to use every token, even if each call takes its whole timeout. */
 function prefetchFor({ limit, per }: Bucket, timeout: number): number {
-  // A consumer then opens for each token: one message takes it, and the next closes the consumer.
-  if (per / limit > HOLD) return 2;
-  return Math.ceil(Math.max(timeout, HOLD / 2) * limit / per);
+  // Tokens are so rare that the function consumes only briefly for each. One message takes the
+  // token, and the second finds the bucket empty, which cancels the consumer again.
+  if (per / limit > THROTTLE_AFTER) return 2;
+  return Math.ceil(Math.max(timeout, THROTTLE_AFTER / 2) * limit / per);
 }
 
 /** Hands out one function's tokens. It owns the reason "throttled". */
@@ -42,7 +44,7 @@ export class RateLimiter {
   readonly stage: Stage = (context, next) =>
     context.version.settings.rateLimit ? this.#withToken(context, next) : next(context);
 
-  /** For a new limit, or the function's end. */
+  /** Ends any throttling. Call when the limit changes or the function stops. */
   reset(): void {
     this.#throttle?.abort();
     this.#throttle = undefined;
@@ -51,18 +53,18 @@ export class RateLimiter {
   }
 
   async #withToken(context: MessageContext, next: Next): Promise<Outcome> {
-    const { source, version: { host, settings } } = context;
-    const turn = this.#waiting.wait({ context, since: performance.now() }, source.stopping);
+    const { inbound, version: { host, settings } } = context;
+    const turn = this.#waiting.wait({ context, since: performance.now() }, inbound.stopping);
     if (!this.#serving) this.#serve();
     const answer = await turn;
     if (answer !== "token") return answer ?? { kind: "withdrawn" };
     if (settings.http && context.deadline !== undefined) {
       const mark = startMark(
-        scopeOf(source.session, settings.queue.name),
+        scopeOf(inbound.session, settings.queue.name),
         settings,
         context.message,
       );
-      await host.store.use((store) => store.take(...mark, 1), source.signal);
+      await host.store.use((store) => store.take(...mark, 1), inbound.signal);
     }
     return await next(context);
   }
@@ -73,37 +75,39 @@ export class RateLimiter {
       try {
         await this.#handOut(first.item.context);
       } catch (error) {
-        if (first.item.context.source.stopping.aborted) continue;
+        if (first.item.context.inbound.stopping.aborted) continue;
         for (const { resolve } of this.#waiting) {
-          resolve({ kind: "failed", failure: ownFailure(error) });
+          resolve({ kind: "failed", failure: hostFailure(error) });
         }
       }
     }
     this.#serving = false;
   }
 
-  /** Gives out the tokens that there are, and then waits for more. */
-  async #handOut({ current, source }: MessageContext): Promise<void> {
+  /** Gives the available tokens to the waiting messages, and then sleeps until more are due. */
+  async #handOut({ current, inbound }: MessageContext): Promise<void> {
     const { host, settings: { rateLimit: bucket, timeout, ordered, queue }, pool } = current();
     if (!bucket) return this.#waiting.resolveAll("token");
-    // Tokens spent while a worker starts would all begin at once.
+    // Start a worker first. Otherwise the calls that got tokens during its start would run in a
+    // burst.
     await pool.warm().catch(() => {});
     const { granted, left, wait } = await host.store.use(
-      (store) => store.take(scopeOf(source.session, queue.name), bucket, this.#waiting.size),
-      source.stopping,
+      (store) => store.take(scopeOf(inbound.session, queue.name), bucket, this.#waiting.size),
+      inbound.stopping,
     );
     for (const { resolve } of [...this.#waiting].slice(0, granted)) resolve("token");
     if (left > 0) this.#reasons.limitPrefetch("throttled", Infinity);
     if (wait === 0) return;
 
-    this.#refuseTheLate(bucket, wait);
+    this.#expireLateRequests(bucket, wait);
     const first = this.#waiting.first?.item;
     if (!first) return;
-    // An ordered message would lose its count of attempts. Its config bounds its wait instead.
-    if (!ordered && performance.now() + wait - first.since > HOLD) {
+    // An ordered message is not requeued, which would reset its attempts. The config's rules limit
+    // how long it can wait here.
+    if (!ordered && performance.now() + wait - first.since > THROTTLE_AFTER) {
       this.#throttleFor(wait, prefetchFor(bucket, timeout));
     }
-    await sleep(Math.min(wait, RECHECK), first.context.source.stopping);
+    await sleep(Math.min(wait, RECHECK), first.context.inbound.stopping);
   }
 
   async #throttleFor(wait: number, prefetch: number): Promise<void> {
@@ -120,8 +124,8 @@ export class RateLimiter {
     this.#reasons.remove("throttled");
   }
 
-  /** A caller whose turn would come after its deadline is told so now. */
-  #refuseTheLate({ limit, per }: Bucket, wait: number): void {
+  /** Fails at once each request whose token would come after its deadline. */
+  #expireLateRequests({ limit, per }: Bucket, wait: number): void {
     for (const { item: { context }, resolve } of this.#waiting) {
       if (Date.now() + wait < (context.deadline ?? Infinity)) {
         wait += per / limit;
@@ -130,8 +134,8 @@ export class RateLimiter {
       const text = `The rate limit allows no call for ${
         formatDuration(wait)
       }, which is past the caller's deadline`;
-      // With `after`, the caller takes it that nothing has run. A breaker's probe spends no attempt,
-      // but it leaves its trace id.
+      // `after` tells the caller that the request never ran. A breaker's failed probe spends no
+      // attempt, but it leaves its trace id.
       const hasRun = context.attempt > 1 || context.traceId !== undefined;
       const after = hasRun ? undefined : Math.ceil(wait);
       resolve({ kind: "failed", failure: { ...finalFailure("expired", text), after } });

@@ -3,22 +3,26 @@
 
 import { KeyedLock } from "../../async/keyed_lock.ts";
 import type { Outcome } from "../../message/outcome.ts";
-import { type MessageContext, type Next, refusalOf, type Stage } from "../context.ts";
+import type { MessageContext, Next, Stage } from "../context.ts";
+import { failureBeforeRun } from "../precheck.ts";
 import { findKeys } from "./keys.ts";
 
-/** A message keeps the lock that it gets here through its retries, until it is settled. */
+/** A message keeps its key's lock through its retries, until it is settled. */
 export class Ordering {
-  /** Workers find keys in any order, so messages pass through this one lock as they arrived. */
+  /**
+   * Workers compute keys in any order. This lock makes messages queue for their key's lock in the
+   * order of arrival.
+   */
   readonly #arrivals = new KeyedLock();
   readonly #keys = new KeyedLock();
 
   readonly stage: Stage = (context, next) =>
-    context.version.settings.ordered && context.turnAt === undefined
+    context.version.settings.ordered && context.orderLockAcquiredAt === undefined
       ? this.#inTurn(context, next)
       : next(context);
 
   async #inTurn(context: MessageContext, next: Next): Promise<Outcome> {
-    const { stopping } = context.source;
+    const { stopping } = context.inbound;
     const place = context.lock ??= this.#arrivals.acquire("", stopping);
     const instead = await findKeys(context);
     if (instead) return instead;
@@ -28,8 +32,8 @@ export class Ordering {
     leavePlace();
     if (!await context.lock || stopping.aborted) return { kind: "withdrawn" };
 
-    context.turnAt = Date.now();
+    context.orderLockAcquiredAt = Date.now();
     context.version = context.current();
-    return refusalOf(context) ?? await next(context);
+    return failureBeforeRun(context) ?? await next(context);
   }
 }
