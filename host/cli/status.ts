@@ -4,7 +4,7 @@ import type { Session } from "../broker/connection/session.ts";
 import { isPaused } from "../broker/fleet/pause_marker.ts";
 import { depthOf } from "../broker/topology/inspect.ts";
 import { deadQueue } from "../broker/topology/names.ts";
-import { ALL_WAITS, countDelayed } from "../fleet/delayed.ts";
+import { ALL_DELAY_QUEUES, countDelayed } from "../fleet/delayed.ts";
 import { RemoteFleet } from "../fleet/remote.ts";
 import { type FunctionView, functionViewsOf, type Report } from "../fleet/report.ts";
 import { type Finding, loadAll } from "../registry/load_all.ts";
@@ -51,7 +51,7 @@ async function statusOf(session: Session, invocation: Invocation): Promise<Statu
   const fleet = await RemoteFleet.open(session);
   const [everyone, delayed] = await Promise.all([
     fleet.reports(invocation.has("all")),
-    countDelayed(session, ALL_WAITS),
+    countDelayed(session, ALL_DELAY_QUEUES),
   ]);
   const own = invocation.has("all") ? everyone : fleet.ofOwnProject(everyone);
   // Loading every function takes a while, so the files are read only if the login finds no host.

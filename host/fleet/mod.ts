@@ -16,7 +16,7 @@ import type { Endpoint } from "../endpoint/endpoint.ts";
 import type { Deployment } from "../registry/deployment.ts";
 import { CLAIMS, claimsSchema } from "./bindings/claims.ts";
 import { BindingCleaner } from "./bindings/mod.ts";
-import { countDelayed, knownWaits } from "./delayed.ts";
+import { countDelayed, knownDelayQueues } from "./delayed.ts";
 import { Membership } from "./membership.ts";
 import { changePause, noticeSchema, PAUSE_NOTICE, PauseFollower, ROUND } from "./pauses.ts";
 import { type HostView, type Peer, Presence } from "./presence.ts";
@@ -86,12 +86,13 @@ export class Fleet {
       heartbeat: (session) => this.#heartbeat(session),
       receive: (...message) => this.#receive(...message),
       rejoined: () => {
-        this.#pauses.distrust();
+        this.#pauses.invalidate();
         this.bindings.rejoined();
       },
     });
     this.bindings = new BindingCleaner({
       ...{ name: host.name, broker: host.broker, root, deployments },
+      membership: this.#membership,
       peers: () => this.#presence.peers(),
       ask: (input) =>
         this.#ask(this.#presence.peers(), {
@@ -169,9 +170,9 @@ export class Fleet {
     const session = this.#broker.current;
     if (!session) return undefined;
     if (!this.#delayed || performance.now() - this.#delayed.at > FRESH) {
-      const waits = this.#presence.peers().filter(({ gone }) => !gone)
-        .reduce((all, { heartbeat }) => all | heartbeat.waits, knownWaits(session));
-      const reading = this.#delayed = { at: Infinity, count: countDelayed(session, waits) };
+      const bits = this.#presence.peers().filter(({ gone }) => !gone)
+        .reduce((all, { heartbeat }) => all | heartbeat.delayQueues, knownDelayQueues(session));
+      const reading = this.#delayed = { at: Infinity, count: countDelayed(session, bits) };
       reading.count.catch(() => {}).then(() => reading.at = performance.now());
     }
     return await unlessAborted(this.#delayed.count, AbortSignal.timeout(TIMEOUT))
@@ -211,11 +212,12 @@ export class Fleet {
   async #makeRounds(): Promise<void> {
     const { signal } = this.#left;
     for (; !signal.aborted; await sleep(ROUND, signal)) {
-      if (!this.#membership.hearsItself) this.#presence.excuse();
+      if (!this.#membership.isReceiving) this.#presence.extendDeadlines();
       const session = this.#broker.current;
       if (!session) continue;
-      const hearing = session.blocked ? "alarm" : this.#membership.queue ? "notices" : "no_queue";
-      this.#pauses.round(session, hearing);
+      const { queue } = this.#membership;
+      const blocked = session.blocked || queue?.sender.blocked;
+      this.#pauses.round(session, blocked ? "alarm" : queue ? "received" : "no_queue");
     }
   }
 
@@ -230,7 +232,7 @@ export class Fleet {
 
   #hear(heartbeat: Heartbeat, from: string, queue: HostQueue): void {
     const { session } = queue;
-    if (this.#presence.hear(heartbeat, from) && !session.blocked) {
+    if (this.#presence.hear(heartbeat, from) && !queue.sender.blocked) {
       queue.send(encode({ kind: "heartbeat", ...this.#heartbeat(session) }), from).catch(() => {});
     }
     if (heartbeat.paused.length > 0) {
@@ -250,7 +252,7 @@ export class Fleet {
       ...{ name: this.#name, version: manifest.version, uptime, login: this.#login },
       queues: ids.slice(0, SAMPLE),
       paused: [...paused.slice(start), ...paused.slice(0, start)].slice(0, SAMPLE),
-      waits: session ? knownWaits(session) : 0,
+      delayQueues: session ? knownDelayQueues(session) : 0,
     };
   }
 

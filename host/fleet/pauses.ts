@@ -22,10 +22,10 @@ const FOLLOW_UP = 3 * ROUND;
 const RECHECKED = 8;
 
 /** Whether a host gets notices, or why not: an alarm blocks them, or it has no queue for them. */
-export type Hearing = "notices" | "alarm" | "no_queue";
+export type NoticeState = "received" | "alarm" | "no_queue";
 
 /** How long a reading is relied on at most, in milliseconds. */
-const TRUSTED: Record<Hearing, number> = { notices: 3_600_000, alarm: 8000, no_queue: 28_000 };
+const MAX_AGE: Record<NoticeState, number> = { received: 3_600_000, alarm: 8000, no_queue: 28_000 };
 
 /** Changes the markers. Resolves with the notice to send next. */
 export async function changePause(
@@ -36,9 +36,9 @@ export async function changePause(
 ): Promise<Question<unknown>> {
   const notice = { topic: PAUSE_NOTICE, input: queues.map(shortId) };
   // Hosts go on reading for a while after a notice. So this one serves if the next is never sent.
-  if (via && !session.blocked) {
+  if (via && !via.sender.blocked) {
     const sent = via.send(encode({ kind: "question", id: -1, ...notice })).catch(() => {});
-    await Promise.race([sent, sleep(200, session.alarm)]);
+    await Promise.race([sent, sleep(200, via.sender.alarm)]);
   }
   for (const queue of queues) await setPaused(session, queue, paused);
   return { ...notice, schema: z.unknown(), timeout: 2000 };
@@ -48,7 +48,8 @@ export async function changePause(
 export class PauseFollower {
   readonly #endpoints: () => Map<string, Endpoint>;
   readonly #followUntil = new WeakMap<Endpoint, number>();
-  #deafUntil = 0;
+  /** A reading from before this time may have missed a notice. */
+  #staleBefore = 0;
   #round?: Promise<unknown>;
 
   /** `endpoints` gives them by the ids of their queues. */
@@ -74,15 +75,15 @@ export class PauseFollower {
   }
 
   /** Call when notices may have been missed until now. */
-  distrust(): void {
-    this.#deafUntil = performance.now();
+  invalidate(): void {
+    this.#staleBefore = performance.now();
   }
 
   /** Reading a marker that exists leaves nothing in the broker's log, so each round does that. */
-  round(session: Session, hearing: Hearing): void {
+  round(session: Session, state: NoticeState): void {
     const now = performance.now();
-    if (hearing !== "notices") this.distrust();
-    const oldest = Math.max(now - TRUSTED[hearing], hearing === "notices" ? this.#deafUntil : 0);
+    if (state !== "received") this.invalidate();
+    const oldest = Math.max(now - MAX_AGE[state], state === "received" ? this.#staleBefore : 0);
     const endpoints = [...this.#endpoints().values()];
     const rechecked = endpoints.filter(({ pauseState }) => pauseState.paused)
       .sort((a, b) => a.pauseState.readAt - b.pauseState.readAt).slice(0, RECHECKED);

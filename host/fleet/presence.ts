@@ -49,7 +49,7 @@ export class Presence {
   }
 
   /** Call while this host hears nothing, not even itself. The others' silence then means nothing. */
-  excuse(now: number = performance.now()): void {
+  extendDeadlines(now: number = performance.now()): void {
     for (const heard of this.#heard.values()) {
       if (now < heard.deadline) heard.deadline = now + GONE_AFTER;
     }

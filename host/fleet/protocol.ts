@@ -26,7 +26,7 @@ export const heartbeatSchema = z.object({
   /** The ids of some of its paused queues, for a host that has missed a notice. */
   paused: z.array(word).max(SAMPLE),
   /** The delay queues that it knows of, one bit each. */
-  waits: z.int32().nonnegative(),
+  delayQueues: z.int32().nonnegative(),
 });
 
 const messageSchema = z.discriminatedUnion("kind", [

@@ -29,12 +29,12 @@ const MAX_ANSWERING = 64;
 
 /** The side that asks. */
 export class Asker {
-  readonly #waiting = new Map<number, (answer: MessageOf<"answer">) => void>();
+  readonly #pending = new Map<number, (answer: MessageOf<"answer">) => void>();
   #nextId = 0;
 
   /** Call with each answer that arrives. */
   receive(answer: MessageOf<"answer">): void {
-    this.#waiting.get(answer.id)?.(answer);
+    this.#pending.get(answer.id)?.(answer);
   }
 
   /** Asks the host that reads the queue `to`. Never rejects. */
@@ -63,13 +63,13 @@ export class Asker {
     complete: (answers: Answer<Value>[]) => boolean,
   ): Promise<Answer<Value>[]> {
     // What is published during an alarm piles up in this process.
-    if (queue.session.blocked) return [];
+    if (queue.sender.blocked) return [];
     const id = this.#nextId++;
     const body = encode({ kind: "question", id, topic, input });
     const answers = new Map<string, Answer<Value>>();
     const { promise, resolve, reject } = Promise.withResolvers<void>();
     const timer = setTimeout(resolve, timeout);
-    this.#waiting.set(id, (answer) => {
+    this.#pending.set(id, (answer) => {
       answers.set(answer.host, checked(answer, schema));
       if (answers.size >= MAX_HOSTS || complete([...answers.values()])) resolve();
     });
@@ -79,7 +79,7 @@ export class Asker {
       return [...answers.values()];
     } finally {
       clearTimeout(timer);
-      this.#waiting.delete(id);
+      this.#pending.delete(id);
     }
   }
 }

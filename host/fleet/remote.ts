@@ -19,7 +19,7 @@ export class RemoteFleet {
   /** Its queue ends with the session. */
   static async open(session: Session): Promise<RemoteFleet> {
     const asker = new Asker();
-    const queue = await HostQueue.open(session, false, (body) => {
+    const queue = await HostQueue.open(session, session, false, (body) => {
       const message = decode(body);
       if (message?.kind === "answer") asker.receive(message);
     }).catch((error) => {

@@ -15,7 +15,7 @@ Deno.test("a silent host is gone, then forgotten, and the list of hosts is bound
   assert.deepEqual([hear("a", 0), hear("a", 0)], [true, false]);
   assert.deepEqual(seen(2 * HEARTBEAT), [[2 * HEARTBEAT + 5, false]]);
   assert.deepEqual(seen(14_000), [[5, true]]);
-  presence.excuse(10_000);
+  presence.extendDeadlines(10_000);
   assert.deepEqual([seen(20_000)[0][1], seen(24_000)[0][1]], [false, true]);
   assert.deepEqual(seen(HOUR), []);
   for (let n = 0; n < 2 * MAX_HOSTS; n++) hear(`host ${n}`, n);
@@ -26,7 +26,7 @@ Deno.test("the largest heartbeats of 20 hosts take under half of 100 KB a second
   const ids = Array(SAMPLE).fill("12345678");
   const { length } = encode({
     ...{ kind: "heartbeat", name: "x".repeat(76), version: "10.10.10", uptime: 365 * 24 * HOUR },
-    ...{ login: "123456789012", queues: ids, paused: ids, waits: 2 ** 29 },
+    ...{ login: "123456789012", queues: ids, paused: ids, delayQueues: 2 ** 29 },
   });
   assert.ok(20 * 21 * length / HEARTBEAT < 50, `${length} bytes each`);
 });
@@ -38,7 +38,7 @@ Deno.test("an absent host is waited for, anew after this one could not listen", 
   // A reading of the record may lack a host, when another has taken its message just then.
   absentees.update(none, none, 1);
   assert.deepEqual([absentees.anyAwaited(GRACE - 1), absentees.anyAwaited(GRACE)], [true, false]);
-  absentees.waitAnew(GRACE);
+  absentees.restartGrace(GRACE);
   assert.ok(absentees.anyAwaited(GRACE + 1));
   absentees.update(known, known, GRACE + 1);
   assert.ok(!absentees.anyAwaited(GRACE + 1));
@@ -56,4 +56,6 @@ Deno.test("a namesake's queue is given up only if this one has just replaced it"
   assert.deepEqual(stale({ seen: 2 * HOUR }), []);
   assert.deepEqual(stale({ project: "another" }), []);
   assert.deepEqual(stale({ name: "g" }), []);
+  // Two images may well have the same login, the same folder and a function of the same name.
+  assert.deepEqual(stale({ bindings: toSettings("f", { routingKey: "other" }).bindings }), []);
 });

@@ -18,6 +18,8 @@ const log = getLogger(["warren", "broker"]);
  */
 export class Session {
   readonly address: Address;
+  /** What the broker's own tools show for its connections. */
+  readonly name: string;
   readonly publisher: Publisher;
   /** Why the broker accepts no publishes at the moment. */
   blocked?: string;
@@ -27,12 +29,14 @@ export class Session {
   readonly #borrowed = pLimit(16);
   readonly #declarer: Declarer;
   #alarm = new AbortController();
+  #shortage = new AbortController();
 
   static async open(address: Address, name: string): Promise<Session> {
     const consuming = await connect(address, `${name} (consumes)`);
     try {
       const session = new Session(
         address,
+        name,
         consuming,
         await connect(address, `${name} (publishes)`),
       );
@@ -45,8 +49,14 @@ export class Session {
     }
   }
 
-  private constructor(address: Address, consuming: ChannelModel, publishing: ChannelModel) {
+  private constructor(
+    address: Address,
+    name: string,
+    consuming: ChannelModel,
+    publishing: ChannelModel,
+  ) {
     this.address = address;
+    this.name = name;
     this.publisher = new Publisher(publishing);
     this.#consuming = consuming;
     this.#publishing = publishing;
@@ -75,6 +85,11 @@ export class Session {
   /** Aborts when the broker stops accepting publishes. */
   get alarm(): AbortSignal {
     return this.#alarm.signal;
+  }
+
+  /** Aborts when a declaration next fails for lack of a connection. */
+  get shortage(): AbortSignal {
+    return this.#shortage.signal;
   }
 
   get isRabbitMq(): boolean {
@@ -130,6 +145,8 @@ export class Session {
     } catch (error) {
       if (!(error instanceof ConnectError)) throw error;
       if (ordinary) return await this.borrow(work);
+      this.#shortage.abort();
+      this.#shortage = new AbortController();
       throw new Error(`declaring its queue takes one more connection. ${error.message}`);
     }
   }

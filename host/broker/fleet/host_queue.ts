@@ -6,8 +6,9 @@ import { readable } from "../../message/bytes.ts";
 import { listen } from "../amqp/wire.ts";
 import { closeChannel } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
-import { declareExclusiveQueue } from "../topology/declare.ts";
+import { declareExclusiveQueue, exchangeNamed } from "../topology/declare.ts";
 import { FLEET_EXCHANGE, hostQueue } from "../topology/names.ts";
+import type { Sender } from "./fleet_connection.ts";
 
 /** A host that is frozen must not fill the broker. */
 const BOUNDS = { "x-queue-type": "classic", "x-max-length": 1000, "x-message-ttl": 10_000 };
@@ -20,15 +21,21 @@ export type Receiver = (body: Uint8Array, from: string) => void;
 
 export class HostQueue {
   readonly session: Session;
+  readonly sender: Sender;
   /** Resolves when nothing more will arrive. */
   readonly ended: Promise<void>;
   readonly name: string = hostQueue(randomBytes(6).toString("hex"));
   readonly #channel: Channel;
 
   /** Without `subscribes`, it gets only what is sent to it alone. */
-  static async open(session: Session, subscribes: boolean, receive: Receiver): Promise<HostQueue> {
+  static async open(
+    session: Session,
+    sender: Sender,
+    subscribes: boolean,
+    receive: Receiver,
+  ): Promise<HostQueue> {
     const channel = await session.channel();
-    const queue = new HostQueue(session, channel);
+    const queue = new HostQueue(session, sender, channel);
     listen(channel, {
       delivered: ({ body, properties }) => {
         const from = readable(properties.replyTo) ?? "";
@@ -36,7 +43,7 @@ export class HostQueue {
       },
     });
     try {
-      await channel.assertExchange(FLEET_EXCHANGE, "fanout", { durable: true });
+      await exchangeNamed(FLEET_EXCHANGE)(channel, { type: "fanout" });
       await declareExclusiveQueue(channel, queue.name, BOUNDS);
       await channel.consume(queue.name, () => queue.close(), { noAck: true });
       if (subscribes) await channel.bindQueue(queue.name, FLEET_EXCHANGE, "");
@@ -49,8 +56,9 @@ export class HostQueue {
     }
   }
 
-  private constructor(session: Session, channel: Channel) {
+  private constructor(session: Session, sender: Sender, channel: Channel) {
     this.session = session;
+    this.sender = sender;
     this.#channel = channel;
     this.ended = new Promise((resolve) => channel.once("close", () => resolve()));
   }
@@ -62,7 +70,7 @@ export class HostQueue {
   async send(body: Uint8Array, to?: string): Promise<boolean> {
     const content = { body, properties: { replyTo: this.name } };
     const exchange = to === undefined ? FLEET_EXCHANGE : "";
-    const receipt = await this.session.publisher.send(exchange, to ?? "", content, true);
+    const receipt = await this.sender.publisher.send(exchange, to ?? "", content, true);
     if (receipt.status === "refused") throw new Error(receipt.reason);
     return receipt.status !== "returned";
   }

@@ -5,6 +5,7 @@
 import { ACCESS_REFUSED, NOT_FOUND } from "../amqp/reply_codes.ts";
 import { replyCode } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
+import { exchangeNamed } from "../topology/declare.ts";
 import { pauseMarker } from "../topology/names.ts";
 
 /** False for a login that may not ask. The broker logs each "no" as an error, so do not poll. */
@@ -22,7 +23,7 @@ export async function setPaused(session: Session, queue: string, paused: boolean
   const marker = pauseMarker(queue);
   await session.borrow<unknown>((channel) =>
     paused
-      ? channel.assertExchange(marker, "fanout", { durable: true, internal: true })
+      ? exchangeNamed(marker)(channel, { type: "fanout", internal: true })
       : channel.deleteExchange(marker)
   );
 }

@@ -9,6 +9,7 @@ import type { Session } from "../connection/session.ts";
 import { publishOnce } from "../publish/own_queue.ts";
 import { depthOf } from "../topology/inspect.ts";
 import { declareOwnQueue, OWN_QUORUM } from "../topology/topology.ts";
+import type { Sender } from "./fleet_connection.ts";
 
 /** The most messages that one rewrite merges. */
 const PREFETCH = 32;
@@ -23,6 +24,7 @@ const DELIVERY = 500;
  */
 export async function rewriteRecord(
   session: Session,
+  sender: Sender,
   queue: string,
   merge: (bodies: Uint8Array[]) => Uint8Array,
 ): Promise<void> {
@@ -42,7 +44,7 @@ export async function rewriteRecord(
     const tags = [...taken.keys()];
     const content = { body: merge([...taken.values()]), properties: { deliveryMode: PERSISTENT } };
     const declare = (): Promise<void> => declareOwnQueue(session, queue, OWN_QUORUM);
-    const cause = await publishOnce(session, queue, content, declare);
+    const cause = await publishOnce(session, queue, content, declare, sender.publisher);
     if (cause !== undefined) throw new Error(cause);
     for (const deliveryTag of tags) channel.ack({ fields: { deliveryTag } } as ConsumeMessage);
   });

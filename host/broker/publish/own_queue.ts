@@ -4,7 +4,7 @@ import type { Content } from "../../message/message.ts";
 import { replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import type { Receipt } from "./confirm_channel.ts";
-import { TOO_LARGE } from "./publisher.ts";
+import { type Publisher, TOO_LARGE } from "./publisher.ts";
 
 const log = getLogger(["warren", "broker"]);
 
@@ -43,8 +43,9 @@ export async function publishOnce(
   queue: string,
   content: Content,
   declare: () => Promise<void>,
+  publisher: Publisher = session.publisher,
 ): Promise<string | undefined> {
-  const send = (): Promise<Receipt> => session.publisher.send("", queue, content, true);
+  const send = (): Promise<Receipt> => publisher.send("", queue, content, true);
   let cause = "the queue is full or not available";
   let receipt = await send();
   if (receipt.status === "returned") {

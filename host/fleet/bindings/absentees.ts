@@ -23,7 +23,7 @@ export class Absentees {
   }
 
   /** Call after a time in which this host could not have heard them. */
-  waitAnew(now = performance.now()): void {
+  restartGrace(now = performance.now()): void {
     for (const name of this.#since.keys()) this.#since.set(name, now);
   }
 

@@ -4,6 +4,7 @@ import { getLogger } from "@logtape/logtape";
 import { replyText } from "../../broker/connection/connect.ts";
 import type { Session } from "../../broker/connection/session.ts";
 import { senderOf } from "../../broker/delay/delay.ts";
+import type { Sender } from "../../broker/fleet/fleet_connection.ts";
 import { rewriteRecord } from "../../broker/fleet/stored_record.ts";
 import { exists } from "../../broker/topology/inspect.ts";
 import { BINDINGS_QUEUE } from "../../broker/topology/names.ts";
@@ -30,7 +31,7 @@ export interface Update {
 }
 
 export class RecordKeeper {
-  /** As of the last `update`. For a login that may not use the queue, it has this host's part alone. */
+  /** As of the last `update`. For a host that cannot use the queue, it has this host's part alone. */
   latest: BindingRecord = { hosts: [], entries: [] };
   readonly #root: string;
   readonly #existed = new WeakMap<Session, boolean>();
@@ -54,15 +55,20 @@ export class RecordKeeper {
     this.#replaced.push(replaced);
   }
 
-  /** Make one call at a time. */
-  async update(session: Session, { functions, hosts, removed }: Update): Promise<void> {
+  /** Make one call at a time. Without a `sender`, the change is kept for a later call. */
+  async update(
+    session: Session,
+    sender: Sender | undefined,
+    { functions, hosts, removed }: Update,
+  ): Promise<void> {
     const entries = [...functions, ...this.#replaced.splice(0)]
       .map((settings) => entryOf(settings, this.projectOf(session)));
     const own = this.#unwritten = mergeEntries([...entries, ...this.#unwritten], removed);
     if (!await this.#isNeeded(session, own)) return;
     this.latest = { ...this.latest, entries: own };
+    if (!sender) return;
     try {
-      await rewriteRecord(session, BINDINGS_QUEUE, (bodies) => {
+      await rewriteRecord(session, sender, BINDINGS_QUEUE, (bodies) => {
         const stored = bodies.flatMap((body) => decodeRecord(body) ?? []);
         this.latest = {
           hosts: hosts([...new Set(stored.flatMap(({ hosts }) => hosts))]),
@@ -72,7 +78,7 @@ export class RecordKeeper {
       });
       this.#unwritten = [];
     } catch (error) {
-      this.#report(session, replyText(error));
+      if (!sender.signal.aborted) this.#report(session, replyText(error));
     }
   }
 

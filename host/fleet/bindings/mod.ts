@@ -9,6 +9,7 @@ import type { Session } from "../../broker/connection/session.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { Endpoint } from "../../endpoint/endpoint.ts";
 import type { Deployment } from "../../registry/deployment.ts";
+import type { Membership } from "../membership.ts";
 import type { HostView } from "../presence.ts";
 import { Absentees } from "./absentees.ts";
 import {
@@ -23,7 +24,7 @@ import { RecordKeeper } from "./keeper.ts";
 import { type AskClaims, Removal } from "./removal.ts";
 
 /** In milliseconds: how often a host looks whether a pass is due, and the longest wait for one. */
-const GLANCE = 1000;
+const POLL = 1000;
 const LONGEST_WAIT = 2000;
 
 /** The time between two passes for each host that there is, so that more hosts make no more passes. */
@@ -35,6 +36,7 @@ export interface CleanerContext {
   /** The project's folder. */
   root: string;
   deployments: ReadonlyMap<string, Deployment>;
+  membership: Pick<Membership, "queue" | "isReceiving">;
   /** The other hosts of every project in the vhost. */
   peers(): HostView[];
   ask: AskClaims;
@@ -99,7 +101,7 @@ export class BindingCleaner {
 
   /** Call after a time in which this host could not hear the others. */
   rejoined(): void {
-    this.#absentees.waitAnew();
+    this.#absentees.restartGrace();
   }
 
   /** This host's answer to an inquiry. */
@@ -116,8 +118,9 @@ export class BindingCleaner {
 
   async #follow(): Promise<void> {
     const { signal } = this.#stopped;
-    for (; !signal.aborted; await sleep(GLANCE, signal)) {
-      if (this.#context.broker.current?.blocked) this.#absentees.waitAnew();
+    for (; !signal.aborted; await sleep(POLL, signal)) {
+      // A host that receives nothing cannot tell whether the others are silent.
+      if (!this.#context.membership.isReceiving) this.#absentees.restartGrace();
       this.#noteAbsentees();
       const changed = this.#endpoints.some(({ version }) => !this.#seen.has(version.settings));
       const isDue = changed || performance.now() >= this.#due!;
@@ -131,9 +134,10 @@ export class BindingCleaner {
     wait: number = LONGEST_WAIT,
   ): Promise<void> {
     const session = this.#context.broker.current;
-    if (!session || session.blocked) return;
+    const sender = this.#context.membership.queue?.sender ?? session;
+    if (!session || !sender || sender.blocked) return;
     const done = this.#inTurn(() => work(session));
-    await unlessAborted(done, AbortSignal.any([session.alarm, AbortSignal.timeout(wait)]))
+    await unlessAborted(done, AbortSignal.any([sender.alarm, AbortSignal.timeout(wait)]))
       .catch(() => {});
   }
 
@@ -160,8 +164,8 @@ export class BindingCleaner {
   }
 
   #write(session: Session, removed?: ReadonlySet<string>): Promise<void> {
-    const { name } = this.#context;
-    return this.#record.update(session, {
+    const { name, membership } = this.#context;
+    return this.#record.update(session, membership.queue?.sender, {
       functions: this.#endpoints.map(({ version }) => version.settings),
       hosts: (listed) => [
         ...listed.filter((host) => host !== name && !this.#absentees.isGivenUp(host)),
