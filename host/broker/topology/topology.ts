@@ -64,6 +64,13 @@ export function topologyOf({ queue, bindings, broadcast }: Settings, host: strin
   };
 }
 
+const declared = new WeakSet<Topology>();
+
+/** Whether the broker has ever accepted all of `topology` from this host. */
+export function wasDeclared(topology: Topology): boolean {
+  return declared.has(topology);
+}
+
 export async function declareTopology(
   session: Session,
   topology: Topology,
@@ -73,6 +80,7 @@ export async function declareTopology(
   await declareQueue(session, topology.queue);
   await declareDeadQueue(session, topology);
   await bind(session, topology.queue.name, topology.bindings);
+  declared.add(topology);
 }
 
 /** A missing exchange that `bindings` do not describe is created as `others` describe it. */

@@ -63,7 +63,10 @@ export function staleIn(
   const movedFrom = (entry: Entry): Settings | undefined => {
     if (edited.has(entry.queue)) return byName.get(edited.get(entry.queue)!);
     const namesake = entry.project === project ? byName.get(entry.name) : undefined;
-    return namesake && entry.seen < since.get(namesake.queue.name)! + DEPLOY ? namesake : undefined;
+    if (!namesake || !(entry.seen < since.get(namesake.queue.name)! + DEPLOY)) return undefined;
+    // Unrelated projects can have the same login and folder, as two images do.
+    const own = new Set(namesake.bindings.map((binding) => bindingId(entry.queue, binding)));
+    return entry.bindings.some((it) => own.has(bindingId(entry.queue, it))) ? namesake : undefined;
   };
   return entries.flatMap((entry) => {
     const successor = byQueue.get(entry.queue) ?? movedFrom(entry);

@@ -6,6 +6,7 @@ import { unlessAborted } from "../../async/abort.ts";
 import { sleep } from "../../async/sleep.ts";
 import type { Broker } from "../../broker/connection/broker.ts";
 import type { Session } from "../../broker/connection/session.ts";
+import { wasDeclared } from "../../broker/topology/topology.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { Endpoint } from "../../endpoint/endpoint.ts";
 import type { Deployment } from "../../registry/deployment.ts";
@@ -146,8 +147,9 @@ export class BindingCleaner {
     this.#due = performance.now() + this.#interval("idle");
     for (const { version } of this.#endpoints) this.#seen.add(version.settings);
     await this.#write(session);
-    // A function that is failing may not have made its new bindings.
-    const functions = this.#endpoints.filter(({ state }) => state.kind !== "failing")
+    // A function's old bindings stay until it has made its new ones, and can use them.
+    const functions = this.#endpoints
+      .filter(({ state, version }) => state.kind !== "failing" && wasDeclared(version.topology))
       .map(({ version }) => version.settings);
     const { entries } = this.#record.latest;
     const stale = staleIn(entries, functions, this.#record.projectOf(session), this.#edited);

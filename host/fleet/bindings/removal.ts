@@ -25,55 +25,67 @@ export class Removal {
   /** Resolves with the ids of the bindings that it has removed. */
   async run(session: Session, stale: readonly Stale[]): Promise<Set<string>> {
     const removed = new Set<string>();
-    const answers = (await this.#ask(inquiryAbout(stale))).map(({ value }) => value ?? []);
-    if (answers.some(({ length }) => length !== stale.length)) return removed;
+    const answers = await this.#askAll(stale);
+    if (!answers) return removed;
     for (const [index, one] of stale.entries()) {
       const claims = answers.map((claims) => claims[index]);
       for (const id of await unclaimedOf(session, one, claims)) {
         if (await this.#unbind(session, one, id)) removed.add(id);
       }
     }
-    if (removed.size > 0) await this.#undoIfNeeded(session, stale, removed);
+    if (removed.size > 0) await this.#confirm(session, stale, removed);
     return removed;
   }
 
+  /** Each host's claims. Undefined if any host has not given them, as one that is starting. */
+  async #askAll(stale: readonly Stale[]): Promise<Claims[] | undefined> {
+    const answers = (await this.#ask(inquiryAbout(stale))).map(({ value }) => value ?? []);
+    return answers.every(({ length }) => length === stale.length) ? answers : undefined;
+  }
+
   async #unbind(session: Session, stale: Stale, id: string): Promise<boolean> {
-    const { entry: { queue }, successor, bindings } = stale;
-    const binding = bindings.get(id)!;
-    const { exchange: { name: exchange }, routingKey: key } = binding;
-    const fields = { function: successor, queue, exchange, key };
     try {
-      await unbind(session, queue, binding);
-      log.info('Unbound {queue} from "{key}" on {exchange}, which no host names any more', {
-        event: "binding_removed",
-        ...fields,
-      });
+      await unbind(session, stale.entry.queue, stale.bindings.get(id)!);
       return true;
     } catch (error) {
       if (session.signal.aborted || this.#refused.has(id)) return false;
       this.#refused.add(id);
       log.error("Cannot unbind {queue} from {exchange}: {cause}", {
-        ...fields,
+        ...fieldsOf(stale, id),
         cause: replyText(error),
       });
       return false;
     }
   }
 
-  /** A host may have begun to name a binding between its answer and the removal. */
-  async #undoIfNeeded(
-    session: Session,
-    stale: readonly Stale[],
-    removed: Set<string>,
-  ): Promise<void> {
-    const answers = await this.#ask(inquiryAbout(stale));
-    const needed = new Set(answers.flatMap(({ value = [] }) => value.flatMap((it) => it.needed)));
-    for (const { entry: { queue }, bindings } of stale) {
-      for (const [id, binding] of bindings) {
-        if (needed.has(id) && removed.delete(id)) await bind(session, queue, [binding]);
+  /**
+   * A host may have started, or begun to name a binding, since the first question. So each binding
+   * is put back, and taken out of `removed`, unless all hosts say again that they do not need it.
+   */
+  async #confirm(session: Session, stale: readonly Stale[], removed: Set<string>): Promise<void> {
+    const answers = await this.#askAll(stale);
+    const needed = new Set(answers?.flat().flatMap(({ needed }) => needed) ?? removed);
+    for (const one of stale) {
+      for (const [id, binding] of one.bindings) {
+        if (!removed.has(id)) continue;
+        if (needed.has(id)) {
+          removed.delete(id);
+          // Its queue or its exchange may have been deleted, which must not hold up the others.
+          await bind(session, one.entry.queue, [binding]).catch(() => {});
+        } else {
+          log.info('Unbound {queue} from "{key}" on {exchange}, which no host names any more', {
+            event: "binding_removed",
+            ...fieldsOf(one, id),
+          });
+        }
       }
     }
   }
+}
+
+function fieldsOf({ entry, successor, bindings }: Stale, id: string): Record<string, string> {
+  const { exchange, routingKey } = bindings.get(id)!;
+  return { function: successor, queue: entry.queue, exchange: exchange.name, key: routingKey };
 }
 
 /** `claims` has each host's answer about this queue. */

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
+import { CLAIMS } from "../../../host/fleet/bindings/claims.ts";
 import { concurrentTests } from "../../support/concurrent_tests.js";
 import { consumersOf } from "../../support/controls.js";
+import { observer } from "../../support/fleet.js";
 import { source } from "../../support/function_source.js";
 import { startHost } from "../../support/host.js";
 import { project } from "../../support/project.js";
@@ -88,6 +90,44 @@ async function twoKeys() {
 }
 
 concurrentTests({
+  async "a binding stays while its paused successor cannot be declared"() {
+    await using fixture = await scene({ "functions/f.js": BOTH });
+    const { vhost, host, project, peer } = fixture;
+    await host.stop();
+    const config = { routingKey: "new", queue: { name: "missing", declare: false } };
+    project.write("functions/f.js", bound(config));
+    await peer.channel.assertExchange("warren.paused.missing", "fanout", { internal: true });
+    const next = await fixture.startHost();
+    await next.logged({ event: "intake_paused" });
+    // A pass has run by the time that this function's old key has gone.
+    project.write("functions/g.js", bound({ routingKey: "before" }));
+    await next.logged({ function: "g", event: "serving" });
+    project.write("functions/g.js", bound({ routingKey: "after" }));
+    await next.logged({ function: "g", event: "reloaded" });
+    await until("g's old key to go", async () => !(await bindingsIn(vhost)).includes("g before"));
+    assert.deepEqual(await bindingsIn(vhost), ["f new", "f old", "g after"]);
+  },
+
+  async "a binding is put back if a host that is still loading joins during its removal"() {
+    await using fixture = await scene({ "functions/f.js": BOTH });
+    const { vhost, host, project } = fixture;
+    await using other = await observer(vhost.url);
+    await until("the two to meet", async () => (await other.states("f")).length === 1);
+    let asked = 0;
+    other.fleet.answer(CLAIMS, () => {
+      if (++asked > 1) throw new Error("Its functions are still loading");
+      return [{ needed: [], consumes: false }];
+    });
+    project.write("functions/f.js", ONE);
+    await host.logged({ event: "reloaded" });
+    assert.ok(asked > 1);
+    assert.deepEqual(await bindingsIn(vhost), ["f new", "f old"]);
+    assert.deepEqual(host.find({ event: "binding_removed" }), []);
+    other.fleet.answer(CLAIMS, () => [{ needed: [], consumes: false }]);
+    project.write("functions/f.js", bound({ routingKey: "newer" }));
+    await untilBindings(vhost, ["f newer"]);
+  },
+
   async "a binding stays while another host names it"() {
     await using fixture = await twoKeys();
     await using _other = await startHost(fixture.copy, fixture.vhost.url);
