@@ -83,8 +83,11 @@ function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy
     return { kind: "retry", ...again, otherwise: giveUp(failure, facts) };
   }
 
-  if (ordered && facts.waited + wait > MAX_ORDERED_WAIT) return giveUp(failure, facts);
-  if (wait < facts.msUntilAckTimeout) return { kind: "retry_here", ...again };
+  if (ordered && facts.waited + wait > MAX_ORDERED_WAIT && !facts.tripped) {
+    return giveUp(failure, facts);
+  }
+  if (ordered) again.wait = Math.min(wait, MAX_ORDERED_WAIT);
+  if (again.wait < facts.msUntilAckTimeout) return { kind: "retry_here", ...again };
   // The retry would come after the ack timeout. A requeue forgets the attempts made in this host,
   // so it could repeat for ever: allow it only if the lock or an outage used up the message's time.
   if (facts.startedLate || facts.tripped) return { kind: "requeue" };

@@ -111,7 +111,6 @@ export class Dispatcher {
     if (context.inbound.stopping.aborted) return { kind: "withdrawn" };
     context.version = context.current();
     context.trace = startTrace(context, context.version.settings);
-    context.traceId = context.trace.traceId;
     return failureBeforeRun(context) ?? this.#stages(context);
   }
 }

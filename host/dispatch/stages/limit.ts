@@ -134,8 +134,10 @@ export class RateLimiter {
       const text = `The rate limit allows no call for ${
         formatDuration(wait)
       }, which is past the caller's deadline`;
-      // `after` tells the caller that the request never ran, which is true only of a first attempt.
-      const after = context.attempt === 1 ? Math.ceil(wait) : undefined;
+      // `after` tells the caller that the request never ran. A breaker's failed probe spends no
+      // attempt, but it leaves its trace id.
+      const hasRun = context.attempt > 1 || context.traceId !== undefined;
+      const after = hasRun ? undefined : Math.ceil(wait);
       resolve({ kind: "failed", failure: { ...finalFailure("expired", text), after } });
     }
   }
