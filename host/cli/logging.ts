@@ -16,7 +16,7 @@ const COLOURS = { debug: "dim", info: "green", warn: "yellow", error: "red" } as
 /** What a readable line adds to its message, when a record has it. */
 const SHOWN = ["id", "messageId"];
 /** Of a function's own records, every field is shown but these. */
-const ROUTINE = ["correlationId", "attempt", "messageId"];
+const ROUTINE = ["correlationId", "attempt", "messageId", "traceId", "spanId"];
 
 /** How long a slow reader may hold up the host's exit, in milliseconds. */
 const FLUSH = 2000;
