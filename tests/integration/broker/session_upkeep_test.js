@@ -13,57 +13,64 @@ import { hex, short } from "../../support/broker_frames.js";
 import { times } from "../../support/function_source.js";
 import { peer } from "../../support/peer.js";
 import { proxy } from "../../support/proxy.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 
 /** A channel.close with code 404, in answer to a queue.declare. */
 const notFound = (text) => Buffer.concat([hex("001400280194"), short(text), hex("0032000a")]);
 
-Deno.test("one session", async (t) => {
-  await using vhost = await freshVhost();
-  await using client = await peer(vhost.url);
+const oneSession = shared(async (use) => {
+  const vhost = use(await freshVhost());
+  const client = use(await peer(vhost.url));
   let refusals = 0;
-  await using network = await proxy(vhost, {
-    intercept: () => ({ payload }) => {
-      if (!payload.includes("NOT_FOUND - no queue")) return;
-      refusals++;
-      if (!payload.includes("'away'")) return;
-      return notFound("NOT_FOUND - home node 'b' of durable queue 'away' is down or inaccessible");
-    },
-  });
-  const session = await Session.open(parseAddresses(network.url)[0], "test");
-  await using _closing = { [Symbol.asyncDispose]: () => session.close() };
-
-  await t.step("does not take a queue whose node is down for a missing one", async () => {
-    const keepAlive = new KeepAlive(session);
-    assert.equal(await keepAlive.renew(session, "away", "classic"), true);
-    assert.equal(await keepAlive.renew(session, "missing", "classic"), false);
-  });
-
-  await t.step(
-    "asks for no overflow queue that is missing, which the broker would log",
-    async () => {
-      await client.channel.assertQueue("some.dead");
-      await client.send("some.dead", "");
-      const before = refusals;
-      await new OverflowKeepAlive("some.dead").renew(session);
-      assert.equal(refusals, before);
-    },
+  const network = use(
+    await proxy(vhost, {
+      intercept: () => ({ payload }) => {
+        if (!payload.includes("NOT_FOUND - no queue")) return;
+        refusals++;
+        if (!payload.includes("'away'")) return;
+        return notFound(
+          "NOT_FOUND - home node 'b' of durable queue 'away' is down or inaccessible",
+        );
+      },
+    }),
   );
+  const session = await Session.open(parseAddresses(network.url)[0], "test");
+  use({ [Symbol.asyncDispose]: () => session.close() });
+  return { client, network, session, refusals: () => refusals };
+});
 
-  await t.step("stops moving a backlog to a queue that is no longer read", async () => {
-    for (const name of ["from", "to"]) await client.channel.assertQueue(name);
-    await times(200, (n) => client.send("from", n));
-    let left = 70;
-    const to = { name: "to", copiesFor: "to", arguments: {} };
-    assert.equal(await transfer(session, "from", to, () => left-- > 0), 70);
-    assert.deepEqual([await client.depth("from"), await client.depth("to")], [130, 70]);
-  });
+Deno.test("keep-alive does not take a queue whose node is down for a missing one", async () => {
+  const { session } = await oneSession();
+  const keepAlive = new KeepAlive(session);
+  assert.equal(await keepAlive.renew(session, "away", "classic"), true);
+  assert.equal(await keepAlive.renew(session, "missing", "classic"), false);
+});
 
-  await t.step("connects for declarations again, though they never stop coming", async () => {
-    const declare = () => session.declare((channel) => queueNamed("late")(channel, {}), false);
-    network.refuse();
-    await assert.rejects(declare(), /takes one more connection/);
-    network.accept();
-    await until("the declaration", () => declare().catch(() => false));
-  });
+Deno.test("upkeep asks for no overflow queue that is missing, which the broker would log", async () => {
+  const { client, session, refusals } = await oneSession();
+  await client.channel.assertQueue("some.dead");
+  await client.send("some.dead", "");
+  const before = refusals();
+  await new OverflowKeepAlive("some.dead").renew(session);
+  assert.equal(refusals(), before);
+});
+
+Deno.test("a transfer stops moving a backlog to a queue that is no longer read", async () => {
+  const { client, session } = await oneSession();
+  for (const name of ["from", "to"]) await client.channel.assertQueue(name);
+  await times(200, (n) => client.send("from", n));
+  let left = 70;
+  const to = { name: "to", copiesFor: "to", arguments: {} };
+  assert.equal(await transfer(session, "from", to, () => left-- > 0), 70);
+  assert.deepEqual([await client.depth("from"), await client.depth("to")], [130, 70]);
+});
+
+Deno.test("a session connects for declarations again, though they never stop coming", async () => {
+  const { network, session } = await oneSession();
+  const declare = () => session.declare((channel) => queueNamed("late")(channel, {}), false);
+  network.refuse();
+  await assert.rejects(declare(), /takes one more connection/);
+  network.accept();
+  await until("the declaration", () => declare().catch(() => false));
 });
