@@ -245,7 +245,13 @@ async function delaysUnderMaxLength() {
 
 async function relayMeetsFullQueues() {
   await using fixture = await scene({ "functions/later.js": LATER });
-  const { peer, host } = fixture;
+  let { peer, host } = fixture;
+  // The broker confirms a message that is on its way into a queue just as that is deleted.
+  const deleteQueue = async (queue) => {
+    await host.stop();
+    await peer.channel.deleteQueue(queue);
+    host = await fixture.startHost();
+  };
   const full = { arguments: { "x-max-length": 0, "x-overflow": "reject-publish" } };
   for (const queue of ["warren.delay.1024", "warren.due.dead"]) {
     await peer.channel.assertQueue(queue, full);
@@ -254,12 +260,12 @@ async function relayMeetsFullQueues() {
   await peer.channel.assertQueue("gone", full);
   // More than a host takes from warren.due at once.
   await times(70, (body) => peer.call("later", { to: "gone", delay: 100, body }));
-  await peer.channel.deleteQueue("gone");
+  await deleteQueue("gone");
   await host.logged({ message: /Cannot set a delayed message aside/ });
   // After 2048 ms, the rest of its wait is best spent in the queue that is full.
   await peer.call("later", { to: "target", delay: 3800, body: "" });
   await until("the delayed message", () => arrived.length === 1);
-  await peer.channel.deleteQueue("warren.due.dead");
+  await deleteQueue("warren.due.dead");
   await host.logged({ message: /Moved a delayed message/ }, 70);
 }
 
