@@ -1,4 +1,7 @@
-const callbacks = new WeakMap<AbortSignal, Set<() => void>>();
+import { InFlightMap } from "./in_flight_map.ts";
+
+const callbacks = new WeakMap<AbortSignal, InFlightMap<number, () => void>>();
+let nextId = 0;
 
 /**
  * Calls `callback` when `signal`, which has not aborted yet, does. Returns the way to unsubscribe.
@@ -7,11 +10,14 @@ const callbacks = new WeakMap<AbortSignal, Set<() => void>>();
 export function onAbort(signal: AbortSignal, callback: () => void): () => void {
   let all = callbacks.get(signal);
   if (!all) {
-    callbacks.set(signal, all = new Set());
-    signal.addEventListener("abort", () => all!.forEach((each) => each()), { once: true });
+    callbacks.set(signal, all = new InFlightMap());
+    signal.addEventListener("abort", () => {
+      for (const each of all!.values()) each();
+    }, { once: true });
   }
-  all.add(callback);
-  return () => void all.delete(callback);
+  const id = nextId++;
+  all.set(id, callback);
+  return () => all.delete(id);
 }
 
 /** Settles as `promise` does, or rejects with `signal`'s reason if that aborts first. */

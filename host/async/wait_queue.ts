@@ -1,4 +1,5 @@
 import { onAbort } from "./abort.ts";
+import { InFlightMap } from "./in_flight_map.ts";
 
 export interface Waiter<Item, Result> {
   readonly item: Item;
@@ -8,7 +9,8 @@ export interface Waiter<Item, Result> {
 
 /** Those who wait for something, in the order in which they came. */
 export class WaitQueue<Item, Result> implements Iterable<Waiter<Item, Result>> {
-  readonly #waiters = new Set<Waiter<Item, Result>>();
+  readonly #waiters = new InFlightMap<number, Waiter<Item, Result>>();
+  #nextId = 0;
 
   get size(): number {
     return this.#waiters.size;
@@ -28,17 +30,17 @@ export class WaitQueue<Item, Result> implements Iterable<Waiter<Item, Result>> {
     if (signal?.aborted) return Promise.resolve(undefined);
     return new Promise((done) => {
       const resolve = (result?: Result): void => {
-        this.#waiters.delete(waiter);
+        this.#waiters.delete(id);
         unsubscribe?.();
         done(result);
       };
-      const waiter = { item, resolve };
+      const id = this.#nextId++;
       const unsubscribe = signal && onAbort(signal, resolve);
-      this.#waiters.add(waiter);
+      this.#waiters.set(id, { item, resolve });
     });
   }
 
   resolveAll(result?: Result): void {
-    for (const { resolve } of this.#waiters) resolve(result);
+    if (this.size > 0) { for (const { resolve } of this) resolve(result); }
   }
 }

@@ -85,9 +85,8 @@ export function deadlineIn(fields: readonly Field[]): number | undefined {
 }
 
 export function jobOf(context: MessageContext): Job<"invoke"> {
-  const { message, fields, attempt, deadline, inbound: { signal, caller } } = context;
+  const { message, fields, attempt, deadline, trace, inbound: { signal, caller } } = context;
   const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
-  const trace = context.trace?.carrier;
   return {
     method: "invoke",
     message,

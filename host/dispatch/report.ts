@@ -5,6 +5,7 @@ import type { PublishProblem } from "../broker/publish/send.ts";
 import { readable } from "../message/bytes.ts";
 import { type Failure, finalFailure, type Outcome } from "../message/outcome.ts";
 import type { MessageContext } from "./context.ts";
+import { idsIn } from "./trace.ts";
 
 /**
  * The failure for a publish that the broker refused. It is final, because another attempt would
@@ -40,11 +41,12 @@ export function logAttempt(context: MessageContext, outcome: Outcome): void {
 function idsOf(
   { message: { properties }, attempt, trace }: MessageContext,
 ): Record<string, unknown> {
+  const { traceId, spanId } = idsIn(trace?.cause);
   return {
     attempt,
     messageId: readable(properties.messageId),
     correlationId: readable(properties.correlationId),
-    traceId: trace?.traceId,
-    spanId: trace?.spanId,
+    traceId,
+    spanId,
   };
 }

@@ -143,7 +143,7 @@ function factsOf(context: MessageContext): Facts {
     attempt,
     request,
     waited,
-    failingFor: Math.max(0, Date.now() - (context.failingSince ?? Infinity)),
+    failingFor: context.failingSince ? Math.max(0, Date.now() - context.failingSince) : 0,
     tripped: context.tripped,
     persistent: context.message.properties.deliveryMode === PERSISTENT,
     claimed: !!context.claim,

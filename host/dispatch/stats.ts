@@ -1,10 +1,8 @@
 // What one function has done on this host since it started. It is kept for every message, so it is
 // plain counters and bounded lists.
 
-import type { Text } from "../api/message.ts";
-import type { Content } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
-import type { Trace } from "./trace.ts";
+import { type Attempt, type Fate, RecentCall, Ring } from "./recent_calls.ts";
 
 /** The bucket bounds of the Prometheus duration histogram, in milliseconds. */
 export const MARKS: readonly number[] = [
@@ -53,54 +51,6 @@ export const OUTCOMES: readonly string[] = [
   "consumer_timeout",
 ];
 
-/** What became of a failed attempt. */
-export type Fate = "retried" | "error_reply" | "dead_letter";
-
-/** An attempt that has ended. */
-interface Attempt {
-  message: Content;
-  request: boolean;
-  attempt: number;
-  duration: number;
-  trace?: Trace;
-}
-
-export interface RecentCall {
-  /** Milliseconds since 1970, when it ended. */
-  at: number;
-  /** Milliseconds from when it was ready for a worker. */
-  duration: number;
-  attempt: number;
-  request: boolean;
-  messageId?: Text;
-  correlationId?: Text;
-  traceId?: string;
-  spanId?: string;
-  /** The span of the call that caused this one. */
-  parentId?: string;
-  failure?: { code: string; message: string; stack?: string; fate: Fate; id?: string };
-}
-
-/** The last `size` items. */
-export class Ring<Item> {
-  readonly #items: Item[] = [];
-  readonly #size: number;
-  #count = 0;
-
-  constructor(size: number) {
-    this.#size = size;
-  }
-
-  add(item: Item): void {
-    this.#items[this.#count++ % this.#size] = item;
-  }
-
-  newestFirst(): Item[] {
-    const split = this.#count % this.#size;
-    return [...this.#items.slice(split), ...this.#items.slice(0, split)].reverse();
-  }
-}
-
 export class Stats {
   /** Messages that have been dispatched and have not finished. */
   inFlight = 0;
@@ -136,27 +86,13 @@ export class Stats {
     this.recentFailures.add(this.#record(attempt, { code, message, stack, fate, id }));
   }
 
-  #record(
-    { duration, attempt, request, message: { properties }, trace }: Attempt,
-    failure?: RecentCall["failure"],
-  ): RecentCall {
+  #record(attempt: Attempt, failure?: RecentCall["failure"]): RecentCall {
+    const { duration } = attempt;
     let bucket = 0;
     while (duration > BUCKETS[bucket]) bucket++;
     this.durations[bucket]++;
     this.totalDuration += duration;
-    const call = {
-      at: Date.now(),
-      duration,
-      attempt,
-      request,
-      // Copy the ids: a view would keep the whole buffer of its socket read in memory.
-      messageId: properties.messageId?.slice(),
-      correlationId: properties.correlationId?.slice(),
-      traceId: trace?.traceId,
-      spanId: trace?.spanId,
-      parentId: trace?.parentId,
-      failure,
-    };
+    const call = new RecentCall(attempt, failure);
     this.recent.add(call);
     return call;
   }

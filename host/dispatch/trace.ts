@@ -5,6 +5,7 @@
 // caused a message is named in a header of Warren's, in the same format.
 
 import { randomBytes } from "node:crypto";
+import type { Text } from "../api/message.ts";
 import {
   type Carrier,
   carrierIn,
@@ -14,18 +15,16 @@ import {
 } from "../broker/publish/tracing.ts";
 import type { Original } from "../broker/publish/copy.ts";
 import type { Settings } from "../config/settings.ts";
+import { NO_BYTES, readable, Reader, utf8 } from "../message/bytes.ts";
 import { HEADER } from "../message/header_names.ts";
 import { scalarIn } from "../message/table.ts";
-import { formatTraceparent, parseTraceparent } from "../message/traceparent.ts";
+import { formatTraceparent, parseTraceparent, type TraceIds } from "../message/traceparent.ts";
 
-/** One attempt's place in its trace. */
-export interface Trace {
-  traceId: string;
-  spanId: string;
+/** One attempt's place in its trace. As a `Carrier`, it is for the messages that the attempt causes. */
+export interface Trace extends Carrier {
+  cause: Text;
   /** The span of the attempt, or of the outside caller, that sent the message. */
   parentId?: string;
-  /** For the messages that this attempt causes. */
-  carrier: Carrier;
   /** Only with an exporter. */
   span?: MessageSpan;
 }
@@ -35,32 +34,42 @@ const EXPORTING = isTracing();
 /** Starts the span of the attempt that is about to be made. */
 export function startTrace(original: Original, settings: Settings): Trace {
   const { message, fields, attempt } = original;
-  const passedOn = fields.length > 0 ? carrierIn(fields) : undefined;
-  const standard = parseTraceparent(passedOn?.traceparent);
-  const cause = passedOn && parseTraceparent(scalarIn(fields, HEADER.cause));
+  if (fields.length === 0 && !EXPORTING) return { cause: newSpanIn(original.traceId) };
+  const passedOn = carrierIn(fields);
+  const standard = parseTraceparent(passedOn.traceparent);
+  const sender = parseTraceparent(scalarIn(fields, HEADER.cause));
   // If the two headers name different traces, a sender has copied Warren's header from an older
   // message, so `traceparent` wins.
-  const parent = cause && cause.traceId === (standard ?? cause).traceId ? cause : standard;
+  const parent = sender && sender.traceId === (standard ?? sender).traceId ? sender : standard;
   const span = EXPORTING
-    ? processSpan(message, settings.queue.name, passedOn ?? {}, {
+    ? processSpan(message, settings.queue.name, passedOn, {
       "faas.name": settings.name,
       "warren.attempt": attempt,
     })
     : undefined;
-  const ids = parseTraceparent(span?.carrier.traceparent) ?? {
-    traceId: parent?.traceId ?? original.traceId ?? randomHex(32),
-    spanId: randomHex(16),
-    traceFlags: 0,
-  };
-  const carrier = { ...span?.carrier ?? (standard && passedOn), cause: formatTraceparent(ids) };
-  return { traceId: ids.traceId, spanId: ids.spanId, parentId: parent?.spanId, carrier, span };
+  const cause = span?.carrier.traceparent ?? newSpanIn(parent?.traceId ?? original.traceId);
+  return { ...span?.carrier ?? (standard && passedOn), cause, parentId: parent?.spanId, span };
 }
 
-/** Random digits are drawn in bulk, since a call to the generator costs more than a whole id. */
-let digits = "";
-let used = 0;
+/** Most ids are never read, so they are kept as the bytes of a `traceparent` until they are. */
+export function idsIn(cause: Text | undefined): Partial<TraceIds> {
+  return parseTraceparent(readable(cause)) ?? {};
+}
 
-function randomHex(length: number): string {
-  if (used + length > digits.length) [digits, used] = [randomBytes(768).toString("hex"), 0];
-  return digits.slice(used, used += length);
+function newSpanIn(traceId: string | undefined): Text {
+  const root = newRootSpan();
+  return traceId ? formatTraceparent({ ...idsIn(root) as TraceIds, traceId }) : root;
+}
+
+const TRACEPARENT_LENGTH = 55;
+
+/** Root spans are made 64 at a time, since a call to the random generator is slow. */
+let roots = new Reader(NO_BYTES);
+
+function newRootSpan(): Uint8Array {
+  if (roots.done) {
+    const digits = randomBytes(64 * 24).toString("hex");
+    roots = new Reader(utf8(digits.replace(/(.{32})(.{16})/g, "00-$1-$2-00")));
+  }
+  return roots.bytes(TRACEPARENT_LENGTH);
 }

@@ -9,7 +9,7 @@ export interface Stream {
 
 const CHUNK = 64 * 1024;
 /** This many bytes are written at once, without waiting for the end of the tick. */
-const FLUSH_AT = 8 * 1024;
+const FLUSH_AT = 16 * 1024;
 
 /** A frame is its length, its kind, a number such as a call's id, and a payload. */
 export class Link {

@@ -1,4 +1,5 @@
-import { readable, type Reader, type Writer } from "../message/bytes.ts";
+import type { Text } from "../api/message.ts";
+import type { Reader, Writer } from "../message/bytes.ts";
 import type { Received } from "../message/message.ts";
 import { readContent, writeContent } from "../message/result.ts";
 
@@ -11,7 +12,7 @@ export interface Task {
   /** The caller reads JSON, whatever the request's content type. */
   wantsJson: boolean;
   /** `cause` names the span that the call runs in, in the form of a `traceparent`. */
-  trace?: { cause?: string };
+  trace?: { cause?: Text };
   /** The messages of a batch. */
   items?: Task[];
 }
@@ -35,7 +36,7 @@ export function readTask(reader: Reader): Task {
   const attempt = reader.u32();
   const deadline = reader.u8() === 1 ? reader.view(8).getFloat64(0) : undefined;
   const parent = reader.long();
-  const trace = parent.length > 0 ? { cause: readable(parent) } : undefined;
+  const trace = parent.length > 0 ? { cause: parent } : undefined;
   const [exchange, routingKey] = [reader.long(), reader.long()];
   const { properties, body } = readContent(reader);
   const message = { exchange, routingKey, redelivered, properties, body };

@@ -3,6 +3,7 @@
 
 import type { TaskMethod } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
+import { readable } from "../message/bytes.ts";
 import { parseTraceparent } from "../message/traceparent.ts";
 import type { CallContext } from "./context.ts";
 
@@ -58,7 +59,7 @@ export function currentCall(): Call | undefined {
 
 export function runAsCall<Result>(call: Call, work: () => Result): Result {
   const context = ROOT.setValue(CALL, call);
-  const ids = EXPORTS_SPANS && parseTraceparent(call.task.trace?.cause);
+  const ids = EXPORTS_SPANS && parseTraceparent(readable(call.task.trace?.cause));
   if (!ids) return manager.with(context, work);
   const span: object = {
     spanContext: () => ({ ...ids, isRemote: true }),

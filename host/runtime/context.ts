@@ -93,7 +93,7 @@ export class CallContext implements Context {
     if (items?.length === 1) return { batch: 1, ...this.forItem(items[0]).logFields() };
     if (items) return { batch: items.length };
     const { messageId, correlationId } = properties;
-    const { traceId, spanId } = parseTraceparent(trace?.cause) ?? {};
+    const { traceId, spanId } = parseTraceparent(readable(trace?.cause)) ?? {};
     return {
       messageId: readable(messageId),
       correlationId: readable(correlationId),

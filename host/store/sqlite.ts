@@ -76,6 +76,12 @@ export class SqliteStore implements Store {
   claim(entry: Entry, owner: string, takeOver: boolean): Promise<Claim> {
     return this.#soon((now): Claim => {
       const { key, formerKey = null } = entry;
+      // Most keys are new, and one statement claims those.
+      const insert = `INSERT INTO entries SELECT ?, ?, ?, NULL, 0, ?
+        WHERE NOT EXISTS (SELECT 1 FROM entries WHERE key = ?) ON CONFLICT DO NOTHING`;
+      if (this.#run(insert, key, entry.digest, owner, now + entry.ttl, formerKey) === 1) {
+        return { kind: "claimed", saved: undefined };
+      }
       const select =
         "SELECT key, digest, owner, saved, done FROM entries WHERE key = ? AND expires > ?";
       const row = this.#get<Row>(select, key, now) ?? this.#get<Row>(select, formerKey, now);
@@ -221,7 +227,9 @@ export class SqliteStore implements Store {
     if (!existsSync(this.#path)) writeFileSync(this.#path, "", { flag: "a", mode: 0o600 });
     const database = new DatabaseSync(this.#path);
     try {
-      database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE");
+      // Keys are hashes, so each entry changes another page. A longer log writes those back less often.
+      database.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+        PRAGMA wal_autocheckpoint = 4000; BEGIN IMMEDIATE`);
       const version = database.prepare("PRAGMA user_version").get()!.user_version;
       if (version === 0) database.exec(SCHEMA);
       else if (version !== SCHEMA_VERSION) throw newerSchema(version);

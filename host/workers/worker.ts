@@ -3,6 +3,7 @@
 import { CallError } from "../api/call_error.ts";
 import { messageOf } from "../api/errors.ts";
 import { onAbort } from "../async/abort.ts";
+import { InFlightMap } from "../async/in_flight_map.ts";
 import type { Route } from "../config/route.ts";
 import type { Link } from "../ipc/link.ts";
 import type { Limits } from "../ipc/load.ts";
@@ -83,7 +84,7 @@ export class Worker {
   readonly #process: LoadedProcess;
   readonly #link: Link;
   readonly #owner: Owner;
-  readonly #calls = new Map<number, Call>();
+  readonly #calls = new InFlightMap<number, Call>();
   /** Calls that have failed, and whose code has not stopped. */
   readonly #abandoned = new Map<number, { since: number; stopped(): void }>();
   #state: "serving" | "retiring" | "stopping" | "ended" = "serving";

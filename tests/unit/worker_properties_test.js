@@ -87,7 +87,7 @@ Deno.test("requests and results survive their frames, and a cut one is refused",
     attempt: u32,
     deadline: maybe(fc.maxSafeNat()),
     wantsJson: fc.boolean(),
-    trace: maybe(plain({ cause: fc.string({ minLength: 1 }) })),
+    trace: maybe(plain({ cause: fc.uint8Array({ minLength: 1 }) })),
     items: fc.constant(undefined),
   };
   const task = plain({

@@ -1,5 +1,6 @@
 import type { Channel, ChannelModel } from "amqplib";
 import type { Text } from "../../api/message.ts";
+import { InFlightMap } from "../../async/in_flight_map.ts";
 import { FrameWriter, listen } from "../amqp/wire.ts";
 import { closeChannel, openChannel, replyCode, replyText } from "../connection/connect.ts";
 import { Returns, type Unconfirmed } from "./returns.ts";
@@ -38,7 +39,7 @@ const CONFIRMED: Receipt = { status: "confirmed" };
 
 /** One confirm channel. It takes publishes at once, and writes them in order as the socket has room. */
 export class ConfirmChannel {
-  readonly #pending = new Map<number, Pending>();
+  readonly #pending = new InFlightMap<number, Pending>();
   readonly #returns = new Returns();
   #nextTag = 1;
   /** The tag of the first publish that has not been written. */

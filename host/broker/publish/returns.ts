@@ -4,6 +4,7 @@
 import { Buffer } from "node:buffer";
 import { createHash } from "node:crypto";
 import type { Text } from "../../api/message.ts";
+import type { InFlightMap } from "../../async/in_flight_map.ts";
 import { readable } from "../../message/bytes.ts";
 import { decodeProperties, encodeProperties } from "../../message/properties.ts";
 import { joinTable, splitTable } from "../../message/table.ts";
@@ -30,7 +31,11 @@ export class Returns {
    * Flags the publish that `message` returns. `pending` is keyed by tag, and those below `next` are
    * sent.
    */
-  flagReturned(message: Sent, pending: ReadonlyMap<number, Unconfirmed>, next: number): void {
+  flagReturned(
+    message: Sent,
+    pending: Pick<InFlightMap<number, Unconfirmed>, "keys" | "get" | "values">,
+    next: number,
+  ): void {
     const [oldest = next] = pending.keys();
     for (let tag = Math.max(oldest, this.#indexed); tag < next; tag++) {
       this.#index(pending.get(tag));

@@ -11,6 +11,7 @@ import {
   SpanStatusCode,
   trace,
 } from "@opentelemetry/api";
+import type { Text } from "../../api/message.ts";
 import { readable } from "../../message/bytes.ts";
 import { HEADER } from "../../message/header_names.ts";
 import { type Content, type Publication, type Received, routeOf } from "../../message/message.ts";
@@ -23,7 +24,7 @@ export interface Carrier {
   tracestate?: string;
   baggage?: string;
   /** The attempt that is sending, in the form of a `traceparent`. See dispatch/trace.ts. */
-  cause?: string;
+  cause?: Text;
 }
 
 /** What the standards allow for each of the headers that are only passed on. */
@@ -131,7 +132,12 @@ export async function sendInSpan<Result>(
     context.active(),
   );
   const { traceparent, tracestate, baggage } = span.carrier;
-  const added = fieldsOf({ traceparent, tracestate, baggage, [HEADER.cause]: parent?.cause });
+  const added = fieldsOf({
+    traceparent,
+    tracestate,
+    baggage,
+    [HEADER.cause]: readable(parent?.cause),
+  });
   const kept = fields.filter((field) => !added.some(({ name }) => name === field.name));
   const headers = added.length > 0 ? joinTable([...kept, ...added]) : properties.headers;
   try {

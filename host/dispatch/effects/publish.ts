@@ -65,7 +65,7 @@ function send(
   inbound.signal.throwIfAborted();
   const traced = (one: Publication): Promise<PublishProblem | undefined> =>
     publish(inbound.session, one, inbound.signal);
-  return sendInSpan(publication, "event", trace?.carrier, traced, (problem) => problem?.kind);
+  return sendInSpan(publication, "event", trace, traced, (problem) => problem?.kind);
 }
 
 /**

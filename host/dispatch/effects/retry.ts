@@ -5,6 +5,7 @@ import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
 import type { Retry } from "../decide.ts";
 import { fieldsFor, publishFailure } from "../report.ts";
+import { idsIn } from "../trace.ts";
 
 /** Publishes a delayed copy of the message for the next attempt. */
 export async function retryInBroker(
@@ -37,7 +38,7 @@ export function retryHere(context: MessageContext, retry: Retry): number {
 
 function progressAfter(context: MessageContext, { spendsAttempt }: Retry): Progress {
   const { attempt, failingSince, version: { settings } } = context;
-  const traceId = context.trace?.traceId ?? context.traceId;
+  const traceId = idsIn(context.trace?.cause).traceId ?? context.traceId;
   if (!spendsAttempt) return { attempt, failingSince, traceId };
   const since = settings.retry.for === undefined ? undefined : failingSince ?? Date.now();
   return { attempt: attempt + 1, failingSince: since, traceId };

@@ -1,13 +1,10 @@
 // Recent calls, as hosts report them to each other.
 
-import type { RecentCall } from "../../../dispatch/stats.ts";
-import { readable } from "../../../message/bytes.ts";
+import type { CallIds, RecentCall } from "../../../dispatch/recent_calls.ts";
 import { errorViewOf } from "../excerpt.ts";
 
-export interface CallReport extends Omit<RecentCall, "messageId" | "correlationId"> {
+export interface CallReport extends Omit<RecentCall, "ids">, CallIds {
   function: string;
-  messageId?: string;
-  correlationId?: string;
 }
 
 export interface Call extends CallReport {
@@ -19,8 +16,7 @@ export function reportCall(name: string, call: RecentCall): CallReport {
   return {
     ...call,
     function: name,
-    messageId: readable(call.messageId),
-    correlationId: readable(call.correlationId),
+    ...call.ids(),
     failure: failure && { ...failure, ...errorViewOf(failure) },
   };
 }

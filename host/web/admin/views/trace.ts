@@ -1,7 +1,6 @@
 // Follows one message: the recent calls that it caused on all hosts, as a tree.
 
-import type { RecentCall } from "../../../dispatch/stats.ts";
-import { readable } from "../../../message/bytes.ts";
+import type { CallIds } from "../../../dispatch/recent_calls.ts";
 import { type Call, type CallReport, reportCall } from "./calls.ts";
 import { type Gathered, type Sources, withHosts } from "../sources.ts";
 
@@ -22,7 +21,7 @@ export function reportCalls({ host }: Sources, { ids }: { ids: string[] }): Call
   const found = [...host.deployments.values()].flatMap(({ name, serving }) => {
     const { recent, recentFailures } = serving?.endpoint.stats ?? {};
     const calls = new Set([...recent?.newestFirst() ?? [], ...recentFailures?.newestFirst() ?? []]);
-    return [...calls].filter((call) => idsOf(call).some((id) => sought.has(id)))
+    return [...calls].filter((call) => idsOf(call.ids()).some((id) => sought.has(id)))
       .map((call) => ({ name, call }));
   });
   return found.sort((a, b) => startOf(a.call) - startOf(b.call)).slice(0, MAX_CALLS + 1)
@@ -70,8 +69,8 @@ export function treeOf(matches: Call[], others: Call[]): Trace["calls"] {
   return [...rows.values()];
 }
 
-function idsOf({ traceId, messageId, correlationId }: RecentCall): (string | undefined)[] {
-  return [traceId, readable(messageId), readable(correlationId)];
+function idsOf({ traceId, messageId, correlationId }: CallIds): (string | undefined)[] {
+  return [traceId, messageId, correlationId];
 }
 
 function startOf({ at, duration }: Pick<Call, "at" | "duration">): number {
