@@ -22,6 +22,10 @@ interface Internals {
 
 const listeners = new WeakMap<Channel, Listener>();
 
+/** Reads up to this size share a slab, since a buffer of its own costs more than such a read. */
+const SMALL_READ = 4096;
+const smallReads = new Writer();
+
 function internals(owner: ChannelModel | Channel): Internals {
   return owner.connection as unknown as Internals;
 }
@@ -34,16 +38,21 @@ export class SocketReader {
   #take?: (chunk: Uint8Array) => void;
 
   constructor() {
-    const arrived = (socket: Socket, chunk: Buffer): void => {
-      if (this.#take) return this.#take(chunk);
+    // Each read is copied, since frames are views of it and its buffer is read into again.
+    const arrived = (socket: Socket, read: Uint8Array): void => {
+      if (this.#take) {
+        return this.#take(
+          read.length > SMALL_READ ? Buffer.from(read) : smallReads.bytes(read).take(),
+        );
+      }
+      const chunk = Buffer.from(read);
       this.handshake.push(chunk);
       socket.push(chunk);
     };
     const onread = {
       buffer: new Uint8Array(64 * 1024),
       callback(this: Socket, count: number, buffer: Uint8Array): true {
-        // A copy, since frames are views of it and the buffer is read into again.
-        arrived(this, Buffer.from(buffer.subarray(0, count)));
+        arrived(this, buffer.subarray(0, count));
         return true;
       },
     };

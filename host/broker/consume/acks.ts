@@ -3,7 +3,7 @@ import { FrameWriter } from "../amqp/wire.ts";
 import { Unsettled } from "./unsettled.ts";
 
 /** The longest that an ack is put off, in milliseconds. */
-const LAZY_ACK = 2;
+const LAZY_ACK = 5;
 
 /**
  * Batches one channel's acks into few frames, without leaving the broker short of prefetch credit.
