@@ -227,7 +227,7 @@ export class SqliteStore implements Store {
     if (!existsSync(this.#path)) writeFileSync(this.#path, "", { flag: "a", mode: 0o600 });
     const database = new DatabaseSync(this.#path);
     try {
-      // Keys are hashes, so each entry changes another page. A longer log writes those back less often.
+      // Random keys each change another page. A longer log writes those back less often.
       database.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
         PRAGMA wal_autocheckpoint = 4000; BEGIN IMMEDIATE`);
       const version = database.prepare("PRAGMA user_version").get()!.user_version;

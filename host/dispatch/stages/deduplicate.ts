@@ -3,6 +3,7 @@
 
 import { hash } from "node:crypto";
 import type { HttpRequest, Text } from "../../api/message.ts";
+import type { Settings } from "../../config/settings.ts";
 import { exact } from "../../message/bytes.ts";
 import { httpOf } from "../../message/http.ts";
 import { finalFailure, type Outcome } from "../../message/outcome.ts";
@@ -66,17 +67,31 @@ function entryFor(
   const scope = scopeOf(inbound.session, version.topology.queue.name);
   const digest = hash("sha256", message.body, "base64url").slice(0, 22);
   return {
-    key: `${scope}:#${hash("sha256", key, "base64url")}`,
-    // The first release stored a short key as it was.
-    formerKey: typeof key === "string" && /^[ -~]{1,200}$/.test(key)
-      ? `${scope}:=${key}`
-      : undefined,
+    ...namesOf(key, scope, version.settings),
     // An HTTP request's path parameters and query are part of its input, so they count too.
     digest: http
       ? hash("sha256", JSON.stringify([digest, http.params, http.query]), "base64url").slice(0, 22)
       : digest,
     ttl,
   };
+}
+
+/**
+ * A key that is computed, or that may come by HTTP, can be a secret, and is stored as its hash. A
+ * plain `messageId` is in the log anyway, and an index takes ids that rise much faster than hashes.
+ * The entry may have the other name from before an edit, or from the first release.
+ */
+function namesOf(
+  key: Text,
+  scope: string,
+  { http, idempotency }: Settings,
+): Pick<Entry, "key" | "formerKey"> {
+  const hashed = `${scope}:#${hash("sha256", key, "base64url")}`;
+  if (typeof key !== "string" || !/^[ -~]{1,200}$/.test(key)) return { key: hashed };
+  const plain = `${scope}:=${key}`;
+  return http || idempotency?.computed
+    ? { key: hashed, formerKey: plain }
+    : { key: plain, formerKey: hashed };
 }
 
 function badInput(text: string): Outcome {

@@ -151,3 +151,28 @@ Deno.test("a dead host's keys are freed, and what it had recorded is sent", asyn
     true,
   ], [1, false]]);
 });
+
+Deno.test("a key is known after http is added or removed, and a computed one is not stored", async () => {
+  await using seen = witness();
+  const plain = seen.source("{ idempotency: true }");
+  await using fixture = await scene({
+    "functions/once.js": plain,
+    "functions/keyed.js": `export const config = { idempotency: { key: ({ card }) => card } };
+      export default () => 1;`,
+  });
+  const { host, peer, project } = fixture;
+  const call = (id) => peer.call("once", { id }, { messageId: id });
+  await call("before");
+  project.write("functions/once.js", seen.source(`{ idempotency: true, http: "POST /once" }`));
+  await host.logged({ event: "reloaded" });
+  await Promise.all([call("before"), call("between")]);
+  project.write("functions/once.js", plain);
+  await host.logged({ event: "reloaded" }, 2);
+  await Promise.all([call("before"), call("between")]);
+  assert.deepEqual([seen.of("before").length, seen.of("between").length], [1, 1]);
+
+  assert.equal((await peer.call("keyed", { card: "4111-secret" })).text, "1");
+  await host.stop();
+  const stored = Deno.readTextFileSync(project.path(".warren/store.sqlite"));
+  assert.deepEqual([stored.includes(":=before"), stored.includes("4111-secret")], [true, false]);
+});

@@ -1,7 +1,6 @@
 // Trouble with one key, the driver or a worker, while the store itself is up.
 
 import assert from "node:assert/strict";
-import { hash } from "node:crypto";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { pathToFileURL } from "node:url";
@@ -20,7 +19,7 @@ const RETRY = "retry: { attempts: 2, delay: 30 }";
 const ONCE = `{ idempotency: true, ${RETRY} }`;
 
 /** How the name of an idempotency key's entry ends. */
-const storedAs = (id) => `#${hash("sha256", id, "base64url")}`;
+const storedAs = (id) => `=${id}`;
 const redisKey = ({ vhost }, id) => `warren:entry:${vhost.name}:once:${storedAs(id)}`;
 
 const send = (peer, queue, id) => peer.send(queue, { id }, { messageId: id });
