@@ -4,16 +4,16 @@ import type { Arguments, QueueType } from "../../api/config.ts";
 import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
 import { sleep } from "../../async/sleep.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
-import type { Received } from "../../message/message.ts";
 import { listen } from "../amqp/wire.ts";
 import { closeChannel, replyText } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import { Disconnected } from "../publish/confirm_channel.ts";
 import { depthOf } from "../topology/inspect.ts";
 import type { FunctionQueue } from "../topology/topology.ts";
-import { type AckWindow, ackWindowOf } from "./ack_timeout.ts";
+import { ackWindowOf } from "./ack_timeout.ts";
 import { Acks } from "./acks.ts";
-import { type Copyable, republishIfAtRisk } from "./delivery_limit.ts";
+import { Delivery } from "./delivery.ts";
+import { republishIfAtRisk } from "./delivery_limit.ts";
 
 /** With this many acks on their way to a quorum queue, the broker's channel holds back the rest. */
 const ACKS_IN_FLIGHT = 32;
@@ -33,50 +33,6 @@ const STATES = [
 ] as const;
 
 type State = typeof STATES[number];
-
-/** An unacked message. Its delivery tag is valid only on the channel that delivered it. */
-export class Delivery implements Copyable {
-  /** Set if later messages must not be acked until this one's ack has reached its queue. */
-  flushAck?: () => Promise<void>;
-
-  constructor(
-    readonly message: Received,
-    readonly tag: number,
-    readonly from: Consumer,
-    readonly ackWindow?: AckWindow,
-  ) {}
-
-  get session(): Session {
-    return this.from.session;
-  }
-
-  /**
-   * Aborts when the channel closes. The broker then requeues the message, and an ack does nothing.
-   */
-  get signal(): AbortSignal {
-    return this.from.signal;
-  }
-
-  /**
-   * Aborts when the consumer is cancelled. A message that has not started should then be requeued.
-   */
-  get stopping(): AbortSignal {
-    return this.from.stopping;
-  }
-
-  get settled(): boolean {
-    return !this.from.isUnsettled(this.tag);
-  }
-
-  ack(): void {
-    this.from.ack(this.tag);
-  }
-
-  /** Always requeue through this method, which protects the message from a delivery limit. */
-  requeue(): Promise<void> {
-    return this.from.requeue(this);
-  }
-}
 
 export interface ConsumerOptions {
   /** Set for a function's queue, to protect its messages from a delivery limit. */

@@ -17,7 +17,8 @@ import { sendTo } from "../publish/send.ts";
 import { depthOf } from "../topology/inspect.ts";
 import { heldQueue } from "../topology/names.ts";
 import { declareHeldQueue, type FunctionQueue } from "../topology/topology.ts";
-import type { Consumer, Delivery } from "./consumer.ts";
+import type { Consumer } from "./consumer.ts";
+import type { Delivery } from "./delivery.ts";
 import { deliveryCountOf, replacementOf, unlessBlocked } from "./delivery_limit.ts";
 
 /** The largest prefetch. The held queue has no more than a few consumers' worth of messages. */

@@ -2,7 +2,8 @@ import { AGAIN, retry } from "../../async/retry.ts";
 import type { Session } from "../connection/session.ts";
 import { depthOf } from "../topology/inspect.ts";
 import type { FunctionQueue } from "../topology/topology.ts";
-import { Consumer, type Delivery } from "./consumer.ts";
+import { Consumer } from "./consumer.ts";
+import type { Delivery } from "./delivery.ts";
 import { republish } from "./delivery_limit.ts";
 
 const PREFETCH = 64;

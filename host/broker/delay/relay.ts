@@ -9,7 +9,7 @@ import type { Received } from "../../message/message.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
 import type { Broker } from "../connection/broker.ts";
 import type { Session } from "../connection/session.ts";
-import type { Delivery } from "../consume/consumer.ts";
+import type { Delivery } from "../consume/delivery.ts";
 import { Subscription } from "../consume/subscription.ts";
 import { deadLetterOf, newId, type Verdict } from "../dead/dead_letter.ts";
 import { asFirstPublished, type Original } from "../publish/copy.ts";
