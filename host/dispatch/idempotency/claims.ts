@@ -73,7 +73,9 @@ export async function claim(
   toStored: ToStored = (result) => result,
 ): Promise<Claimed | undefined> {
   if (!turns.has(session)) turns.set(session, new KeyedLock());
-  const endTurn = await turns.get(session)!.acquire(entry.key, signal);
+  // An edit can exchange an entry's two names, and both versions must take the same lock.
+  const { key, formerKey = key } = entry;
+  const endTurn = await turns.get(session)!.acquire(key < formerKey ? key : formerKey, signal);
   if (!endTurn) return undefined;
   const owned = new OwnedClaim(session, entry, endTurn, toStored);
   try {

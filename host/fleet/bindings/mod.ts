@@ -156,7 +156,8 @@ export class BindingCleaner {
     if (stale.length === 0) return;
     this.#due = performance.now() + this.#interval("pending");
     this.#noteAbsentees();
-    if (this.#absentees.anyAwaited()) return;
+    // A host that cannot hear the others does not know whom to ask.
+    if (!this.#context.membership.isReceiving || this.#absentees.anyAwaited()) return;
     const removed = await this.#removal.run(session, stale);
     if (removed.size > 0) await this.#write(session, removed);
     // Another project may take a queue over that this one has finished with.

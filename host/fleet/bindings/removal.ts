@@ -29,7 +29,8 @@ export class Removal {
     if (!answers) return removed;
     for (const [index, one] of stale.entries()) {
       const claims = answers.map((claims) => claims[index]);
-      for (const id of await unclaimedOf(session, one, claims)) {
+      // A queue that cannot be asked keeps its bindings. Those already removed must still be confirmed.
+      for (const id of await unclaimedOf(session, one, claims).catch(() => [])) {
         if (await this.#unbind(session, one, id)) removed.add(id);
       }
     }
@@ -71,7 +72,12 @@ export class Removal {
         if (needed.has(id)) {
           removed.delete(id);
           // Its queue or its exchange may have been deleted, which must not hold up the others.
-          await bind(session, one.entry.queue, [binding]).catch(() => {});
+          await bind(session, one.entry.queue, [binding]).catch((error) => {
+            log.error("Cannot bind {queue} to {exchange} again: {cause}", {
+              ...fieldsOf(one, id),
+              cause: replyText(error),
+            });
+          });
         } else {
           log.info('Unbound {queue} from "{key}" on {exchange}, which no host names any more', {
             event: "binding_removed",

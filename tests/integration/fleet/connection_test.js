@@ -41,9 +41,8 @@ Deno.test("under an alarm, a host that publishes nothing is ready, calls itself 
 });
 
 Deno.test("a host serves on while its fleet connection is lost and refused, and rejoins", async () => {
-  await using fixture = await scene({ "functions/echo.js": source("(text) => text") }, {
-    start: false,
-  });
+  const echo = (routingKey) => source("(text) => text", { routingKey });
+  await using fixture = await scene({ "functions/echo.js": echo("old") }, { start: false });
   const { vhost, peer } = fixture;
   let close;
   const intercept = (inject) => ({ payload }) => {
@@ -56,7 +55,13 @@ Deno.test("a host serves on while its fleet connection is lost and refused, and 
   close();
   await host.logged({ event: "fleet_unavailable" });
   assert.equal((await peer.call("echo", "still")).text, "still");
+  // It cannot ask whether another host needs the old binding.
+  fixture.project.write("functions/echo.js", echo("new"));
+  await host.logged({ event: "reloaded" });
+  assert.equal((await peer.call(["warren", "old"], "bound")).text, "bound");
+  assert.deepEqual(host.find({ event: "binding_removed" }), []);
   network.accept();
+  await host.logged({ event: "binding_removed", key: "old" });
   await using watcher = await observer(vhost.url);
   await until("it to answer", async () => `${await watcher.states("echo")}` === "serving");
   assert.equal(host.find({ message: /^Connected/ }).length, 1);

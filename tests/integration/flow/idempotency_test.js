@@ -163,13 +163,20 @@ Deno.test("a key is known after http is added or removed, and a computed one is 
   const { host, peer, project } = fixture;
   const call = (id) => peer.call("once", { id }, { messageId: id });
   await call("before");
+  const finish = seen.hold("during");
+  const running = call("during");
+  await seen.saw("during");
   project.write("functions/once.js", seen.source(`{ idempotency: true, http: "POST /once" }`));
   await host.logged({ event: "reloaded" });
+  // This duplicate is ahead of the next two in the queue, so it is in the host when they are answered.
+  const duplicate = call("during");
   await Promise.all([call("before"), call("between")]);
+  finish();
+  assert.equal((await duplicate).text, (await running).text);
   project.write("functions/once.js", plain);
   await host.logged({ event: "reloaded" }, 2);
   await Promise.all([call("before"), call("between")]);
-  assert.deepEqual([seen.of("before").length, seen.of("between").length], [1, 1]);
+  assert.deepEqual(["before", "during", "between"].map((id) => seen.of(id).length), [1, 1, 1]);
 
   assert.equal((await peer.call("keyed", { card: "4111-secret" })).text, "1");
   await host.stop();
