@@ -59,7 +59,7 @@ export function startHost({ name, config, connect, store: location, random, onRu
         signal.throwIfAborted();
         await sleep(50, signal);
         if (stopped || (session && !session.signal.aborted)) continue;
-        session = new Session({ vhost: "/", username: "guest" }, connect(), connect());
+        session = new Session({ vhost: "/", username: "guest" }, name, connect(), connect());
         session.declare = session.borrowConnection = session.borrow;
         adoptDelayQueues(session);
       }
