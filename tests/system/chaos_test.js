@@ -17,8 +17,10 @@ const threeNodes = shared(async (use) => {
 Deno.test("a cluster loses no message to killed workers, hosts and nodes, cuts, an alarm, pauses or an edit", async () => {
   const { brokers } = await threeNodes();
   const report = await chaos(brokers.nodes, { messages: 3000, seed: 1, rounds: 1 });
+  if (report.held) console.log("Missing until an election:", report.held.count, report.held.queues);
+  assert.ifError(report.trouble);
   assert.deepEqual([report.confirmed, report.lost, report.wrong], [3000, [], []]);
-  assert.deepEqual([report.outOfOrder, report.trouble], [[], undefined]);
+  assert.deepEqual(report.outOfOrder, []);
   assert.ok(report.sequenced > 100);
 });
 

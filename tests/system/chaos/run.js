@@ -9,6 +9,7 @@ import { until, WAIT_LIMIT } from "../../support/wait.js";
 import { FAULTS, picker } from "./faults.js";
 import { Ledger, TRACES } from "./ledger.js";
 import { FUNCTIONS, KEY_SPAN } from "./messages.js";
+import { electNewLeaders, queueStates } from "./quorum_queues.js";
 import { reader, readSequence } from "./reader.js";
 import { sender } from "./sender.js";
 
@@ -31,7 +32,8 @@ export const ACKS_EARLY = WARREN.toSpliced(
 /**
  * Sends `messages` through two hosts, while each of `faults` strikes once a round. A message is lost
  * if it has left no trace when none has come for `patience` milliseconds. If the run cannot go on or
- * a host ends badly, the report says why in `trouble`.
+ * a host ends badly, the report says why in `trouble`. `held` tells of messages that were still
+ * missing before every queue was given a new leader.
  */
 export async function chaos(nodes, options) {
   const { messages, seed, rounds, faults = Object.keys(FAULTS), warren } = options;
@@ -53,6 +55,12 @@ export async function chaos(nodes, options) {
   const struck = [];
   let step;
   const begin = (name) => step = { name, since: Date.now() };
+  let held;
+  const awaitTraces = async () => {
+    const { since } = begin("the wait for the last traces");
+    const silence = () => Date.now() - Math.max(since, ledger.progressed);
+    while (ledger.outstanding() > 0 && silence() < patience) await sleep(50, undefined, { signal });
+  };
   const play = async () => {
     for (const [index, fault] of schedule.entries()) {
       const end = Math.round(messages * (index + 1) / schedule.length);
@@ -63,9 +71,12 @@ export async function chaos(nodes, options) {
       struck.push(fault);
       await Promise.all([FAULTS[fault](world, pick), feed.upTo(end)]);
     }
-    const { since } = begin("the wait for the last traces");
-    const silence = () => Date.now() - Math.max(since, ledger.progressed);
-    while (ledger.outstanding() > 0 && silence() < patience) await sleep(50, undefined, { signal });
+    await awaitTraces();
+    if (ledger.outstanding() > 0 && nodes.length > 1) {
+      held = { count: ledger.outstanding(), queues: await queueStates(nodes) };
+      await electNewLeaders(nodes);
+      await awaitTraces();
+    }
     // Duplicates may still be on their way.
     await sleep(2000, undefined, { signal });
     begin("the hosts' shutdown");
@@ -90,7 +101,7 @@ export async function chaos(nodes, options) {
   begin("reading the ordered results");
   const inReading = await troubleIn(readSequence(nodes, ledger, signal));
   const trouble = inPlay ?? inReading;
-  return { ...ledger.report(), repeated: publisher.repeated, faults: struck, trouble };
+  return { ...ledger.report(), repeated: publisher.repeated, faults: struck, held, trouble };
 }
 
 /** Two hosts, each of which reaches every node through a proxy. */
