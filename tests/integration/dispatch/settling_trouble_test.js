@@ -53,7 +53,8 @@ Deno.test("a direct reply at max-connections is still sent after a reconnection"
   network.cut();
   await host.logged({ message: /Connected to/ }, 2);
   await ask("after");
-  assert.equal(replies.at(-1), "after");
+  // The cut may have come before the first request's ack, and then that is answered again.
+  assert.deepEqual(replies.filter((text) => text !== "before"), ["after"]);
 });
 
 Deno.test("a timeout is answered without waiting for its code to stop", async () => {
