@@ -37,6 +37,8 @@ export class Deployment implements Claimant {
   #stamps = new Map<string, string>();
   #failures = 0;
   #deploying = Promise.resolve();
+  /** Until the first attempt to consume has ended, the function's queue may not exist. */
+  #firstStart?: Promise<void>;
 
   constructor(host: Host, name: string) {
     this.#host = host;
@@ -84,6 +86,7 @@ export class Deployment implements Claimant {
   async settled(): Promise<void> {
     while (!this.serving && this.#latest.kind === "loading") await this.#latest.done;
     if (!this.serving) await this.#deploying;
+    await this.#firstStart;
   }
 
   /** Reads and loads the files. A later call makes this one's result void. Never rejects. */
@@ -125,6 +128,7 @@ export class Deployment implements Claimant {
       const before = this.serving;
       await before?.endpoint.swap(program, settings);
       const endpoint = before?.endpoint ?? new Endpoint(this.#host, program, settings);
+      this.#firstStart ??= endpoint.started();
       this.serving = { definition, endpoint };
       if (this.#latest === deploying) this.#latest = { kind: "deployed" };
       this.problem = undefined;
