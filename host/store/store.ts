@@ -1,4 +1,5 @@
 import type { Bucket } from "../config/settings.ts";
+import type { Journal } from "./journal.ts";
 
 /** The layout of both stores, and of what `saved` holds. */
 export const SCHEMA_VERSION = 1;
@@ -35,6 +36,8 @@ export interface Taken {
 
 /** The state that hosts share. Each operation is atomic, and all but `take` are idempotent. */
 export interface Store {
+  /** Redis has none, since it may lose or evict what it has acknowledged. */
+  readonly journal?: Journal;
   /** Keeps `owner`'s claims alive for `lease` ms. Resolves with an id that no other store has. */
   heartbeat(owner: string, lease: number): Promise<string>;
   /** A key whose owner's lease has run out is taken over only if `takeOver`. */
