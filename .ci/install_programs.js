@@ -17,5 +17,8 @@ await need(
   "chromium",
   "promtool",
   "redis-server",
+  "postgresql",
+  "pgbouncer",
+  "celery",
 );
 await Promise.all([npmPackages(), playwright()]);

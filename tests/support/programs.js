@@ -1,6 +1,6 @@
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { ensureInstalled, which } from "../../host/cli/local_broker/mod.ts";
 import { findPackageManager } from "../../host/cli/local_broker/package_managers.ts";
 
@@ -18,6 +18,14 @@ export const PYTHON = join(VIRTUAL_ENV ?? "/usr", "bin/python3");
 export const JAVA_CLASSPATH = ["amqp-client", "slf4j-api", "slf4j-nop"]
   .map((name) => `/usr/share/java/${name}.jar`).join(":");
 
+/** The folder of the newest PostgreSQL's server programs, which Debian keeps off the PATH. */
+export function postgresPrograms() {
+  const root = "/usr/lib/postgresql";
+  const versions = existsSync(root) ? readdirSync(root).sort((a, b) => b - a) : [];
+  const initdb = which("initdb", versions.map((version) => join(root, version, "bin")));
+  return initdb && dirname(realpathSync(initdb));
+}
+
 const command = (name) => () => which(name, ["/usr/sbin"]) !== undefined;
 const files = (...paths) => () => paths.every((path) => existsSync(path));
 
@@ -25,6 +33,10 @@ const PROGRAMS = {
   "amqp-tools": {
     isInstalled: command("amqp-publish"),
     packages: { "apt-get": "amqp-tools", dnf: "librabbitmq-tools", brew: "rabbitmq-c" },
+  },
+  celery: {
+    isInstalled: files(PYTHON, "/usr/lib/python3/dist-packages/celery"),
+    packages: { "apt-get": "python3-celery" },
   },
   chromium: {
     isInstalled: command("chromium"),
@@ -46,9 +58,19 @@ const PROGRAMS = {
     isInstalled: command("openssl"),
     packages: { "apt-get": "openssl", dnf: "openssl", pacman: "openssl", brew: "openssl" },
   },
+  pgbouncer: {
+    isInstalled: command("pgbouncer"),
+    packages: { "apt-get": "pgbouncer", pacman: "pgbouncer", brew: "pgbouncer" },
+    services: ["pgbouncer.service"],
+  },
   pika: {
     isInstalled: files(PYTHON, "/usr/lib/python3/dist-packages/pika"),
     packages: { "apt-get": "python3-pika" },
+  },
+  postgresql: {
+    isInstalled: () => postgresPrograms() !== undefined,
+    packages: { "apt-get": "postgresql", dnf: "postgresql-server", pacman: "postgresql" },
+    services: ["postgresql.service"],
   },
   promtool: {
     isInstalled: command("promtool"),
