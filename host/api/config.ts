@@ -1,6 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Context } from "./context.ts";
 import type { BodyMode } from "./message.ts";
+import type { Pool } from "./transaction.ts";
 import type { Duration, Size } from "./units.ts";
 
 export type QueueType = "classic" | "quorum";
@@ -96,6 +97,16 @@ export interface Config {
     route: string;
     /** Answer `Prefer: respond-async` with 202, before the function has seen it. Default: false. */
     async?: boolean;
+  };
+  /** Functions of one group share worker processes, and so module state such as a pool. */
+  group?: string;
+  /** Runs each message exactly once, in a transaction on this `pg.Pool`: see `ctx.tx`. */
+  transaction?: Pool | false;
+  /** The function is a workflow, with a run for each `messageId`, or for each result of `id`. */
+  workflow?: boolean | {
+    id?: KeyOf;
+    /** How long a run is remembered after it has ended. Default: "30d". */
+    keep?: Duration;
   };
   /** Read and write the bodies of NestJS's RabbitMQ transport. */
   envelope?: "nestjs";

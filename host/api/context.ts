@@ -16,6 +16,9 @@ export interface Context {
   /** When the call must end, in milliseconds since 1970: its timeout, or its caller's if sooner. */
   readonly deadline: number;
   readonly log: Log;
+  /** Empty at first. Middleware leaves things here for the function. */
+  // deno-lint-ignore no-explicit-any
+  readonly state: Record<string, any>;
   readonly message: Message;
   /** The HTTP request, if the message came through the gateway. */
   readonly http?: HttpRequest;
@@ -34,7 +37,7 @@ export interface Context {
 /** One message of a batch. What it publishes is sent only if its own result is good. */
 export type BatchItem = Pick<
   Context,
-  "attempt" | "message" | "http" | "pattern" | "log" | "publish"
+  "attempt" | "message" | "http" | "pattern" | "log" | "state" | "publish"
 >;
 
 /** The second argument of a function that has `batch`. */

@@ -9,6 +9,15 @@ const REFUSED: [Key, Key, reason: string][] = [
   ["schedule", "envelope", "a tick has no envelope"],
   ["schedule", "input", "a tick has no input"],
   ["schedule", "broadcast", "a tick runs once, however many hosts are up"],
+  ["transaction", "batch", "each message commits or rolls back by itself"],
+  ["transaction", "broadcast", "the first host's commit would stand for every host's copy"],
+  ["transaction", "workflow", "a run outlasts any transaction. Give it to a step instead"],
+  ["workflow", "batch", "each run goes at its own pace"],
+  ["workflow", "broadcast", "any host must be able to wake a run"],
+  ["workflow", "idempotency", "a run's id already makes a second start do nothing"],
+  ["workflow", "orderBy", "a run that waits holds no message, and so no place in an order"],
+  ["workflow", "breaker", "its failures are its steps', which have their own retry"],
+  ["workflow", "rateLimit", "a run's wakes are messages too. Limit a function that it invokes"],
 ];
 
 export function refuseCombinations(config: ParsedConfig): void {

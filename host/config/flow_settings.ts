@@ -4,7 +4,7 @@
 import { messageOf } from "../api/errors.ts";
 import { cronOf, refuseOtherDialects } from "./cron.ts";
 import type { ParsedConfig } from "./schema.ts";
-import { MAX_ORDERED_WAIT, type RetryPolicy, type Settings } from "./settings.ts";
+import { INBOX_TTL, MAX_ORDERED_WAIT, type RetryPolicy, type Settings } from "./settings.ts";
 import { formatDuration } from "../api/units.ts";
 
 type FlowSettings = Pick<
@@ -16,6 +16,7 @@ type FlowSettings = Pick<
   | "ordered"
   | "batch"
   | "schedule"
+  | "workflow"
   | "usesStore"
 >;
 
@@ -24,8 +25,10 @@ const DAY = 864e5;
 /** How long ordered messages may wait in the host for tokens, besides `MAX_ORDERED_WAIT`. */
 const MAX_TOKEN_WAIT = 8 * 60_000;
 
-export function needsStore({ idempotency, rateLimit, schedule }: ParsedConfig): boolean {
-  return !!(idempotency || rateLimit || schedule);
+export function needsStore(config: ParsedConfig): boolean {
+  const { idempotency, transaction, rateLimit, schedule, workflow } = config;
+  // A transaction keeps its keys in the user's own database.
+  return !!((idempotency && !transaction) || rateLimit || schedule || workflow);
 }
 
 export function flowOf(config: ParsedConfig, retry: RetryPolicy): FlowSettings {
@@ -58,13 +61,16 @@ export function flowOf(config: ParsedConfig, retry: RetryPolicy): FlowSettings {
   }
   const once = config.idempotency === true ? {} : config.idempotency || undefined;
   const breaker = config.breaker === true ? {} : config.breaker || undefined;
+  const workflow = config.workflow === true ? {} : config.workflow || undefined;
   return {
     concurrency,
+    workflow: workflow && { keep: workflow.keep ?? 30 * DAY },
     breaker: breaker && { after: breaker.after ?? 10, wait: breaker.wait ?? 5000 },
     batch,
     ordered: !!orderBy,
     usesStore: needsStore(config),
-    idempotency: once && { computed: !!once.key, ttl: once.ttl ?? DAY },
+    idempotency: once &&
+      { computed: !!once.key, ttl: once.ttl ?? (config.transaction ? INBOX_TTL : DAY) },
     rateLimit: rateLimit && { ...rateLimit, burst: rateLimit.burst ?? rateLimit.limit },
     schedule: scheduleOf(config),
   };

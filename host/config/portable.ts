@@ -8,6 +8,7 @@ const MAX_DEPTH = 8;
 
 /** The descriptions that `config` accepts in some places. */
 export const A_FUNCTION = "a function";
+export const A_POOL = "a pg.Pool";
 export const A_SCHEMA = "a Standard Schema";
 
 export function toPortable(value: unknown, depth: number = 0): unknown {
@@ -15,6 +16,7 @@ export function toPortable(value: unknown, depth: number = 0): unknown {
     typeof value === "boolean" || Number.isFinite(value);
   if (plain) return value;
   if (typeof Object(value)["~standard"]?.validate === "function") return { [OPAQUE]: A_SCHEMA };
+  if (isPool(value)) return { [OPAQUE]: A_POOL };
   if (depth < MAX_DEPTH && Array.isArray(value)) {
     return value.map((item) => toPortable(item, depth + 1));
   }
@@ -30,6 +32,12 @@ export function fromPortable(value: unknown): unknown {
   if (!isRecord(value)) return value;
   if (OPAQUE in value) return Symbol(String(value[OPAQUE]));
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, fromPortable(item)]));
+}
+
+/** A `pg.Client` has `connect` too, but is one connection that all calls would share. */
+export function isPool(value: unknown): boolean {
+  const { connect, totalCount } = Object(value);
+  return typeof connect === "function" && typeof totalCount === "number";
 }
 
 function describe(value: unknown): string {

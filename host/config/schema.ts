@@ -12,7 +12,7 @@ import {
 } from "../api/units.ts";
 import { utf8 } from "../message/bytes.ts";
 import { type EnvelopeName, ENVELOPES } from "../message/envelopes/mod.ts";
-import { A_FUNCTION, A_SCHEMA } from "./portable.ts";
+import { A_FUNCTION, A_POOL, A_SCHEMA } from "./portable.ts";
 import { METHODS, parseRoute } from "./route.ts";
 
 function measure(
@@ -57,6 +57,7 @@ function opaque(description: string, rule: string): z.ZodType<symbol> {
 
 const schema = opaque(A_SCHEMA, "a Standard Schema, as Zod, Valibot and ArkType make");
 const keyOf = opaque(A_FUNCTION, "a function, as in (input) => input.id");
+const POOL_RULE = "a Pool of the package pg";
 const ROUTE_RULE = `one of ${METHODS.join(", ")} and a path, as in "POST /orders/:id"`;
 const route = z.string(ROUTE_RULE).refine(parseRoute, ROUTE_RULE)
   .transform((text) => parseRoute(text)!);
@@ -153,6 +154,13 @@ export const configSchema = z.strictObject({
     route.transform((route) => ({ route, async: false })),
     z.strictObject({ route, async: flag.default(false) }),
   ], "a route, or { route, async }").optional(),
+  group: z.string("a name").regex(/^[\w.-]{1,64}$/, "a name of up to 64 letters, digits, _ . or -")
+    .optional(),
+  transaction: z.union([z.literal(false), opaque(A_POOL, POOL_RULE)], POOL_RULE).optional(),
+  workflow: z.union([
+    z.boolean(),
+    z.strictObject({ id: keyOf.optional(), keep: duration(1, MAX_DELAY).optional() }),
+  ], "true, or { id, keep }").optional(),
   envelope: oneOf(...Object.keys(ENVELOPES) as EnvelopeName[]).optional(),
 }, "an object");
 

@@ -1,6 +1,7 @@
 // A function's `config` as the host uses it.
 
 import type { Arguments, ExchangeType, QueueType } from "../api/config.ts";
+import type { Hooks } from "../api/hooks.ts";
 import type { BodyMode } from "../api/message.ts";
 import type { EnvelopeName } from "../message/envelopes/mod.ts";
 import type { Route } from "./route.ts";
@@ -49,6 +50,9 @@ export interface Bucket {
  */
 export const MAX_ORDERED_WAIT = 20 * 60_000;
 
+/** How long a row stays in `warren_inbox`, unless `idempotency.ttl` says. */
+export const INBOX_TTL = 7 * 864e5;
+
 export interface HttpSettings extends Route {
   async: boolean;
 }
@@ -79,4 +83,10 @@ export interface Settings {
   usesStore: boolean;
   http?: HttpSettings;
   envelope?: EnvelopeName;
+  group?: string;
+  /** Its pool stays in its workers. */
+  transaction: boolean;
+  /** `keep`: how long a run stays in the store after it has ended. */
+  workflow?: { keep: number };
+  hooks: Hooks;
 }

@@ -15,7 +15,11 @@ const MAX_QUEUE_NAME = 250;
 const MAX_PREFIXED_NAME = 210;
 
 /** Throws an error that names the key and the value if `config` is not valid. */
-export function toSettings(name: string, config: unknown = {}): Settings {
+export function toSettings(
+  name: string,
+  config: unknown = {},
+  hooks: Settings["hooks"] = { onFailure: false, onStop: false },
+): Settings {
   const parsed = parseOrExplain(configSchema, config, "config");
   refuseCombinations(parsed);
   const { broadcast, reply, body, timeout, memory, maxBody, idle, http, envelope } = parsed;
@@ -31,6 +35,9 @@ export function toSettings(name: string, config: unknown = {}): Settings {
     idle,
     http: http && { ...http.route, async: http.async },
     envelope,
+    group: parsed.group,
+    transaction: !!parsed.transaction,
+    hooks,
     retry,
     ...flowOf(parsed, retry),
     validates: { input: !!parsed.input, output: !!parsed.output },

@@ -7,7 +7,6 @@ import { HEADER } from "../message/header_names.ts";
 import type { Content, Received } from "../message/message.ts";
 import type { Outcome } from "../message/outcome.ts";
 import { type Field, scalarIn } from "../message/table.ts";
-import type { Job } from "../workers/worker.ts";
 import type { OwnedClaim } from "./idempotency/claims.ts";
 import type { Trace } from "./trace.ts";
 import type { Version } from "./version.ts";
@@ -82,19 +81,4 @@ export function deadlineIn(fields: readonly Field[]): number | undefined {
   const value = scalarIn(fields, HEADER.deadline);
   const at = typeof value === "object" ? NaN : Math.floor(Number(value));
   return Number.isSafeInteger(at) && at > 1 ? at : undefined;
-}
-
-export function jobOf(context: MessageContext): Job<"invoke"> {
-  const { message, fields, attempt, deadline, trace, inbound: { signal, caller } } = context;
-  const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
-  return {
-    method: "invoke",
-    message,
-    attempt,
-    deadline,
-    wantsJson,
-    trace,
-    signal,
-    nested: !!caller,
-  };
 }

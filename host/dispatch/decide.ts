@@ -45,19 +45,20 @@ export type Effect =
   | { kind: "publish"; publications: Publication[] }
   | { kind: "reply"; reply: Content }
   /** Publishes a copy to a delay queue. */
-  | Retry & { kind: "retry"; otherwise: Effect }
+  | Retry & { kind: "retry"; otherwise: Effect[] }
   /** Keeps the message unacked in this host until its next attempt. */
   | Retry & { kind: "retry_here" }
-  | { kind: "error_reply"; failure: Failure; mustArrive: boolean; otherwise: Effect }
+  | { kind: "on_failure"; failure: Failure }
+  | { kind: "error_reply"; failure: Failure; mustArrive: boolean; otherwise: Effect[] }
   | { kind: "dead_letter"; failure: Failure }
   | { kind: "requeue" };
 
-type Policy = Pick<Settings, "retry" | "ordered">;
+type Policy = Pick<Settings, "retry" | "ordered" | "hooks">;
 
 /** The effects in their order. Unless the last is `retry_here` or `requeue`, an ack follows them. */
 export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[] {
   if (outcome.kind === "withdrawn") return [{ kind: "requeue" }];
-  if (outcome.kind === "failed") return [afterFailure(outcome.failure, facts, policy)];
+  if (outcome.kind === "failed") return afterFailure(outcome.failure, facts, policy);
 
   const { reply, publications } = outcome;
   const effects: Effect[] = [];
@@ -73,26 +74,27 @@ export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[]
   return effects;
 }
 
-function afterFailure(failure: Failure, facts: Facts, { retry, ordered }: Policy): Effect {
+function afterFailure(failure: Failure, facts: Facts, policy: Policy): Effect[] {
+  const { retry, ordered } = policy;
   const wait = waitBeforeRetry(failure, facts, retry);
-  if (wait === undefined || wait >= facts.msUntilDeadline) return giveUp(failure, facts);
+  if (wait === undefined || wait >= facts.msUntilDeadline) return giveUp(failure, facts, policy);
   const again = { failure, wait, spendsAttempt: !facts.tripped };
   // Two kinds of message retry in this host instead. An ordered message's copy would arrive behind
   // later messages, and a local call's copy might find no consumer while this host is stopping.
   if (!ordered && !facts.local) {
-    return { kind: "retry", ...again, otherwise: giveUp(failure, facts) };
+    return [{ kind: "retry", ...again, otherwise: giveUp(failure, facts, policy) }];
   }
 
   if (ordered && facts.waited + wait > MAX_ORDERED_WAIT && !facts.tripped) {
-    return giveUp(failure, facts);
+    return giveUp(failure, facts, policy);
   }
   if (ordered) again.wait = Math.min(wait, MAX_ORDERED_WAIT);
-  if (again.wait < facts.msUntilAckTimeout) return { kind: "retry_here", ...again };
+  if (again.wait < facts.msUntilAckTimeout) return [{ kind: "retry_here", ...again }];
   // The retry would come after the ack timeout. A requeue forgets the attempts made in this host,
   // so it could repeat for ever: allow it only if the lock or an outage used up the message's time.
-  if (facts.startedLate || facts.tripped) return { kind: "requeue" };
+  if (facts.startedLate || facts.tripped) return [{ kind: "requeue" }];
   const note = "The broker's consumer_timeout leaves an ordered message no time for a retry";
-  return giveUp({ ...failure, message: `${failure.message}. ${note}` }, facts);
+  return giveUp({ ...failure, message: `${failure.message}. ${note}` }, facts, policy);
 }
 
 /** Undefined if there is to be no retry. */
@@ -105,11 +107,12 @@ function waitBeforeRetry(failure: Failure, facts: Facts, policy: RetryPolicy): n
   return failure.after ?? Math.min(backoff(policy, facts.attempt, facts.chance), timeLeft);
 }
 
-function giveUp(failure: Failure, { request, persistent }: Facts): Effect {
+function giveUp(failure: Failure, { request, persistent }: Facts, { hooks }: Policy): Effect[] {
   const deadLetter: Effect = { kind: "dead_letter", failure };
   // Some publishers set `replyTo` and never listen there. A persistent message should not vanish,
   // so it is dead-lettered if its error reply is unroutable.
-  return request
-    ? { kind: "error_reply", failure, mustArrive: persistent, otherwise: deadLetter }
+  const last: Effect = request
+    ? { kind: "error_reply", failure, mustArrive: persistent, otherwise: [deadLetter] }
     : deadLetter;
+  return hooks.onFailure ? [{ kind: "on_failure", failure }, last] : [last];
 }

@@ -10,6 +10,7 @@ import { PERSISTENT } from "../message/properties.ts";
 import type { MessageContext } from "./context.ts";
 import { decide, type Effect, type Facts } from "./decide.ts";
 import { deadLetter } from "./effects/dead_letter.ts";
+import { runOnFailure } from "./effects/on_failure.ts";
 import { publishAll } from "./effects/publish.ts";
 import { replyWith, replyWithError } from "./effects/reply.ts";
 import { retryHere, retryInBroker } from "./effects/retry.ts";
@@ -43,9 +44,11 @@ export async function settle(
     if (effect.kind === "retry_here") {
       return retryHere(context, effect);
     }
-    // Wait for a timed-out call to end, so that two attempts at one message do not overlap.
-    if (stopped && effect.kind === "retry") await untilStopped(context, stopped);
-    let failure: Failure | undefined;
+    // Wait for a timed-out call to end, so that it overlaps neither the next attempt nor a hook.
+    if (stopped && (effect.kind === "retry" || effect.kind === "on_failure")) {
+      await untilStopped(context, stopped);
+    }
+    let failure: Applied;
     try {
       failure = await apply(context, effect);
     } catch (error) {
@@ -53,8 +56,10 @@ export async function settle(
       if (inbound.signal.aborted) break;
     }
     if (!failure) continue;
+    if (failure === "withdrawn") return await settle(context, { kind: "withdrawn" });
+    if (effect.kind === "on_failure") continue;
     if (!("otherwise" in effect)) return await settle(context, { kind: "failed", failure });
-    effects.push(effect.otherwise);
+    effects.push(...effect.otherwise);
   }
   // After the ack, another host could take the queue over and run the key's next message while the
   // timed-out call is still running.
@@ -69,11 +74,13 @@ export async function settle(
   if (inbound.flushAck) await inbound.flushAck();
 }
 
-/** Resolves with a failure if the broker refuses the effect. */
+/** A failure if the broker has refused an effect, or "withdrawn" if it has to wait for later. */
+type Applied = Failure | "withdrawn" | undefined;
+
 function apply(
   context: MessageContext,
   effect: Exclude<Effect, { kind: "requeue" | "retry_here" }>,
-): Promise<Failure | undefined> {
+): Promise<Applied> {
   switch (effect.kind) {
     case "save":
       return save(context, effect);
@@ -83,6 +90,8 @@ function apply(
       return replyWith(context, effect.reply);
     case "retry":
       return retryInBroker(context, effect);
+    case "on_failure":
+      return runOnFailure(context, effect.failure);
     case "error_reply":
       return replyWithError(context, effect.failure, effect.mustArrive);
     case "dead_letter":
@@ -98,7 +107,7 @@ function applyAgain(
   context: MessageContext,
   effect: Parameters<typeof apply>[1],
   error: unknown,
-): Promise<Failure | undefined> {
+): Promise<Applied> {
   return retry(context.inbound.signal, async (failures) => {
     // `settle` has made the first try, so begin with a backoff.
     if (failures === 0) return AGAIN;

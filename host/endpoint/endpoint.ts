@@ -14,7 +14,6 @@ import { Pool } from "../workers/pool.ts";
 import type { Program } from "../workers/program.ts";
 import { Intake } from "./intake.ts";
 import { callLocally } from "./local_call.ts";
-import { nestedCall } from "./nested_call.ts";
 import { PauseState } from "./pause_state.ts";
 import { QueueUpkeep } from "./queue_upkeep.ts";
 import type { EndpointState } from "./state.ts";
@@ -144,7 +143,6 @@ export class Endpoint implements Callee {
   #versionOf(program: Program, settings: Settings): Version {
     const host = this.#host;
     const pool: Pool = new Pool(host.launcher, program, settings, {
-      call: (job, request, timeout) => nestedCall(version, job, request, timeout),
       coldStart: () => this.stats.coldStarts++,
       died: ({ code }) => this.stats.workerDeaths[code] = (this.stats.workerDeaths[code] ?? 0) + 1,
       down: (error) => this.#awaitWorker(pool, error),
@@ -153,8 +151,7 @@ export class Endpoint implements Callee {
     const log = getLogger(["warren", "dispatch"]).with({ function: settings.name });
     const topology = topologyOf(settings, host.name);
     const [debug, { file }] = [log.isEnabledFor("debug"), program];
-    const version = { host, file, settings, pool, log, debug, topology, stats: this.stats };
-    return version;
+    return { host, file, settings, pool, log, debug, topology, stats: this.stats };
   }
 
   #warm(): void {

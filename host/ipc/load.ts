@@ -1,5 +1,6 @@
 // What a worker is told in order to load a function, and what it reports back.
 
+import type { Hooks } from "../api/hooks.ts";
 import type { BodyMode } from "../api/message.ts";
 
 /** The part of `Settings` that a worker applies. */
@@ -47,4 +48,5 @@ export interface Exports {
   /** As `toPortable` writes it. */
   config: unknown;
   schemas: JsonSchemas;
+  hooks: Hooks;
 }

@@ -24,17 +24,20 @@ interface Methods {
   keys: { params: Task; result: { keys: Keys } };
   /** Runs the function once for all of the task's `items`. */
   batch: { params: Task; result: { outcomes: ItemOutcome[] } };
+  /** Runs the `onFailure` hooks for the task's `failure`. */
+  fail: { params: Task; result: Result };
   /** Makes a `ctx.call`, and gives its reply. */
   call: { params: NestedCall; result: Content };
 }
 
 /** The methods that each side serves. */
-export const WORKER_METHODS = ["load", "invoke", "keys", "batch"] as const;
+export const WORKER_METHODS = ["load", "invoke", "keys", "batch", "fail"] as const;
 export const HOST_METHODS = ["call"] as const;
 
 export type Method = keyof Methods;
 /** The methods that run a function's code for a task, under its timeout. */
-export type TaskMethod = "invoke" | "keys" | "batch";
+export type TaskMethod = Exclude<typeof WORKER_METHODS[number], "load">;
+export type HostMethod = typeof HOST_METHODS[number];
 export type ParamsOf<Name extends Method> = Methods[Name]["params"];
 export type ResultOf<Name extends Method> = Methods[Name]["result"];
 
@@ -47,8 +50,6 @@ export interface Keys {
 export type ItemOutcome = { kind: "returned" } & Result | { kind: "failed"; failure: Failure };
 
 export interface NestedCall {
-  /** The id of the host's request whose code makes this call. */
-  parent: number;
   timeout: number;
   request: Publication;
 }
@@ -69,6 +70,16 @@ function json<Value>(): Codec<Value> {
 export const FAILURE: Codec<Failure> = json();
 
 const TASK: Codec<Task> = { write: writeTask, read: readTask };
+
+const FAILED_TASK: Codec<Task> = {
+  write(writer, task) {
+    writeTask(writer, task);
+    FAILURE.write(writer, task.failure!);
+  },
+  read: (reader) => ({ ...readTask(reader), failure: FAILURE.read(reader) }),
+};
+
+const RESULT: Codec<Result> = { write: writeResult, read: readResult };
 
 const OUTCOMES: Codec<ResultOf<"batch">> = {
   write(writer, { outcomes }) {
@@ -92,21 +103,17 @@ const OUTCOMES: Codec<ResultOf<"batch">> = {
 };
 
 const NESTED_CALL: Codec<NestedCall> = {
-  write: (writer, { parent, timeout, request }) =>
-    writePublication(writer.u32(parent).u32(timeout), request),
-  read: (reader) => ({
-    parent: reader.u32(),
-    timeout: reader.u32(),
-    request: readPublication(reader),
-  }),
+  write: (writer, { timeout, request }) => writePublication(writer.u32(timeout), request),
+  read: (reader) => ({ timeout: reader.u32(), request: readPublication(reader) }),
 };
 
 export const CODECS: {
   [Name in Method]: { params: Codec<ParamsOf<Name>>; result: Codec<ResultOf<Name>> };
 } = {
   load: { params: json(), result: json() },
-  invoke: { params: TASK, result: { write: writeResult, read: readResult } },
+  invoke: { params: TASK, result: RESULT },
   keys: { params: TASK, result: json() },
   batch: { params: TASK, result: OUTCOMES },
+  fail: { params: FAILED_TASK, result: RESULT },
   call: { params: NESTED_CALL, result: { write: writeContent, read: readContent } },
 };

@@ -4,14 +4,21 @@
 import type { Reader } from "../message/bytes.ts";
 import type { Failure } from "../message/outcome.ts";
 import type { Link } from "./link.ts";
-import { CODECS, FAILURE, type Method, type ParamsOf, type ResultOf } from "./methods.ts";
+import {
+  CODECS,
+  FAILURE,
+  type HostMethod,
+  type Method,
+  type ParamsOf,
+  type ResultOf,
+} from "./methods.ts";
 
 /**
  * The kinds of frame. Each frame has a 32-bit `id` field, which holds a request's id. `started` and
  * `pong` belong to no request, and carry a count in that field instead.
  */
 export const FRAME = {
-  /** A method, and its params. */
+  /** A method, and its params. From a worker, the id of the request that asks comes between them. */
   request: 1,
   /** A response: the method's result. */
   result: 2,
@@ -36,6 +43,8 @@ export const FRAME = {
   pong: 10,
   /** Send this worker no more tasks. */
   retire: 11,
+  /** The request's timeout starts again now. The payload is its new length in milliseconds. */
+  extend: 12,
 } as const;
 
 /** A method travels as its place in this list. */
@@ -49,6 +58,19 @@ export function sendRequest<Name extends Method>(
 ): void {
   const code = METHODS.indexOf(method);
   link.send(FRAME.request, id, (writer) => CODECS[method].params.write(writer.u8(code), params));
+}
+
+/** `call` is the id of the host's request whose code is asking. */
+export function sendHostRequest<Name extends HostMethod>(
+  link: Link,
+  id: number,
+  call: number,
+  method: Name,
+  params: ParamsOf<Name>,
+): void {
+  const { write } = CODECS[method].params;
+  const code = METHODS.indexOf(method);
+  link.send(FRAME.request, id, (writer) => write(writer.u8(code).u32(call), params));
 }
 
 /** Reads the start of a request. Throws unless its method is one of `served`. */

@@ -1,6 +1,7 @@
 import type { Text } from "../api/message.ts";
 import type { Reader, Writer } from "../message/bytes.ts";
 import type { Received } from "../message/message.ts";
+import type { Failure } from "../message/outcome.ts";
 import { readContent, writeContent } from "../message/result.ts";
 
 /** One attempt at one message. */
@@ -15,6 +16,8 @@ export interface Task {
   trace?: { cause?: Text };
   /** The messages of a batch. */
   items?: Task[];
+  /** For `onFailure`: why the message has failed. */
+  failure?: Failure;
 }
 
 export function writeTask(writer: Writer, task: Task): void {

@@ -37,9 +37,9 @@ export async function define(launcher: Launcher, source: Source): Promise<Defini
     loaded.kill(retryableFailure("crashed", "Its config has been read"));
     return { ...loaded, size };
   };
-  const { config, schemas, size } = await load(FIRST_LOAD);
+  const { config, schemas, hooks, size } = await load(FIRST_LOAD);
   if (source.flaw) throw new SyntaxError(source.flaw);
-  const settings = toSettings(source.program.name, config);
+  const settings = toSettings(source.program.name, config, hooks);
   const { memory } = settings;
   // Load it again under its own memory limit, since some of the first size may have been garbage.
   if (size > memory && (await load({ ...FIRST_LOAD, memory })).size > memory) {

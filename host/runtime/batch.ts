@@ -4,8 +4,10 @@ import type { ItemOutcome, ResultOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import { expiredFailure } from "../message/outcome.ts";
 import type { CallContext } from "./context.ts";
+import type { FunctionModule, Handler } from "./exports.ts";
 import { failureOf } from "./failure.ts";
-import { type FunctionModule, inputOf, needsResult, replyOf } from "./invoke.ts";
+import { throughMiddleware } from "./handlers.ts";
+import { inputOf, needsResult, replyOf } from "./invoke.ts";
 import { discard, isSuccess } from "./unread_result.ts";
 
 /** Calls the function once with all valid inputs, and gives each item its own outcome. */
@@ -30,32 +32,65 @@ export async function invokeBatch(
       fail(index, thrown);
     }
   }
-  if (valid.length === 0) return { outcomes };
+  // Each item passes through the middleware by itself, and those that reach the handler share a call.
+  const joined: Joined[] = [];
+  const ended: Promise<void>[] = [];
+  await Promise.all(valid.map(({ index, input, item }) =>
+    new Promise<void>((arrived) => {
+      const join = (): Promise<unknown> => {
+        const result = Promise.withResolvers();
+        joined.push({ index, input, item, result });
+        arrived();
+        return result.promise;
+      };
+      ended.push(
+        (async () => {
+          const result = await throughMiddleware(module, input, item.toCtx(), join);
+          const reply = await replyOf(module, tasks[index], item, limits, result);
+          item.close();
+          outcomes[index] = { kind: "returned", ...item.resultWith(reply) };
+        })().catch((thrown) => fail(index, thrown)).finally(arrived),
+      );
+    })
+  ));
+  if (joined.length > 0) {
+    await callOnce(module, joined.sort((a, b) => a.index - b.index), context);
+  }
+  await Promise.all(ended);
+  return { outcomes };
+}
 
-  context.items = valid.map(({ item }) => item.toCtx());
-  const results = await module.default(valid.map(({ input }) => input), context.toCtx());
+interface Joined {
+  index: number;
+  input: unknown;
+  item: CallContext;
+  result: PromiseWithResolvers<unknown>;
+}
+
+/** Settles the `result` of each of `joined`. Throws if the function does. */
+async function callOnce(
+  module: FunctionModule,
+  joined: Joined[],
+  context: CallContext,
+): Promise<void> {
+  context.items = joined.map(({ item }) => item.toCtx());
+  const handler = module.default as Handler;
+  const results = await handler(joined.map(({ input }) => input), context.toCtx());
   const list = Array.isArray(results) ? results : [results];
-  const onePerInput = results === undefined || (list === results && list.length === valid.length);
+  const onePerInput = results === undefined || (list === results && list.length === joined.length);
   // A result may be a promise, and may reject while an earlier one is still awaited.
   const settled = await Promise.allSettled(list);
   // If the results do not match the inputs one for one, a failure among them could be any item's.
   const allSucceeded = settled.every((one) => one.status === "fulfilled" && isSuccess(one.value));
-  if (!onePerInput && valid.length > 0) discard(results, valid[0].item);
-  for (const [position, { index, item }] of valid.entries()) {
-    try {
-      if (!onePerInput && (!allSucceeded || needsResult(module, item))) {
-        throw wrongCount(results, valid.length);
-      }
-      const result = onePerInput ? await list[position] : undefined;
-      if (result instanceof Error) throw result;
-      const reply = await replyOf(module, tasks[index], item, limits, result);
-      item.close();
-      outcomes[index] = { kind: "returned", ...item.resultWith(reply) };
-    } catch (thrown) {
-      fail(index, thrown);
-    }
+  if (!onePerInput) discard(results, joined[0].item);
+  for (const [position, { item, result }] of joined.entries()) {
+    const own = onePerInput ? settled[position] : undefined;
+    if (!onePerInput && (!allSucceeded || needsResult(module, item))) {
+      result.reject(wrongCount(results, joined.length));
+    } else if (own?.status === "rejected") result.reject(own.reason);
+    else if (own?.value instanceof Error) result.reject(own.value);
+    else result.resolve(own?.value);
   }
-  return { outcomes };
 }
 
 function wrongCount(results: unknown, count: number): Refusal {

@@ -9,12 +9,14 @@ import { type Call, runAsCall } from "./async_context.ts";
 import { invokeBatch } from "./batch.ts";
 import { Clock, TICK } from "./clock.ts";
 import { CallContext, type CallEnvironment } from "./context.ts";
+import type { FunctionModule } from "./exports.ts";
 import { failureOf } from "./failure.ts";
-import { type FunctionModule, invoke } from "./invoke.ts";
+import { invoke } from "./invoke.ts";
 import { findKeys } from "./keys.ts";
 import type { MaybePromise } from "./maybe_promise.ts";
+import { runOnFailure } from "./on_failure.ts";
 
-const HANDLERS = { invoke, keys: findKeys, batch: invokeBatch };
+const HANDLERS = { invoke, keys: findKeys, batch: invokeBatch, fail: runOnFailure };
 
 export class Calls {
   readonly #module: FunctionModule;
@@ -29,7 +31,11 @@ export class Calls {
   constructor(module: FunctionModule, link: Link, environment: CallEnvironment) {
     this.#module = module;
     this.#link = link;
-    this.#environment = { ...environment, stalledFor: (id) => this.#stalledFor(id) };
+    this.#environment = {
+      ...environment,
+      stalledFor: (id) => this.#stalledFor(id),
+      extend: (id, timeout) => this.#extend(id, timeout),
+    };
   }
 
   get size(): number {
@@ -42,7 +48,8 @@ export class Calls {
       return sendFailure(this.#link, id, expiredFailure(task.deadline));
     }
     const context = new CallContext(id, task, this.#environment);
-    const call: Call = { id, method, task, context, started: performance.now(), due: Infinity };
+    const [started, { timeout }] = [performance.now(), this.#environment];
+    const call: Call = { id, method, task, context, started, timeout, due: Infinity };
     this.#running.set(id, call);
     let result: MaybePromise<ResultOf<TaskMethod>> | undefined;
     let failure: Failure | undefined;
@@ -56,7 +63,7 @@ export class Calls {
     }
     // No other call has run since this one started, so all of that time counts as its own.
     const now = performance.now();
-    call.due = this.#readClock(now) + this.#environment.timeout - (now - call.started);
+    call.due = this.#readClock(now) + call.timeout - (now - call.started);
     if (!(result instanceof Promise)) return this.#end(call, now, result, failure);
 
     call.stalled = this.#clock.stalled;
@@ -94,7 +101,7 @@ export class Calls {
     if (!this.#running.delete(id)) return this.#link.send(FRAME.stopped, id);
     context.close();
     if (late || gaveUp) {
-      const timeout = timeoutFailure(this.#environment.timeout);
+      const timeout = timeoutFailure(call.timeout);
       const byCaller = !late && task.deadline === deadline;
       failure = byCaller ? { ...timeout, message: "The caller's deadline passed" } : timeout;
     }
@@ -102,16 +109,25 @@ export class Calls {
     sendResult(this.#link, id, method, result!);
   }
 
+  #extend(id: number, timeout: number): void {
+    const call = this.#running.get(id);
+    if (!call) return;
+    call.started = performance.now();
+    call.timeout = timeout;
+    call.due = this.#readClock(call.started) + timeout;
+    call.stalled = this.#clock.stalled;
+    this.#link.send(FRAME.extend, id, (writer) => writer.u32(timeout));
+  }
+
   #tick(): void {
-    const { timeout } = this.#environment;
     const now = performance.now();
     const elapsed = this.#readClock(now);
     this.#readSinceTick = false;
     this.#clock.tick(now);
     for (const call of this.#running.values()) {
-      if (elapsed > call.due) this.abandon(call, timeoutFailure(timeout));
+      if (elapsed > call.due) this.abandon(call, timeoutFailure(call.timeout));
       // New calls could keep the clock stalled for ever, and this call would never time out.
-      else if (now - call.started > 2 * timeout) this.#link.send(FRAME.retire, 0);
+      else if (now - call.started > 2 * call.timeout) this.#link.send(FRAME.retire, 0);
       else if (call.task.deadline !== undefined && call.task.deadline <= Date.now()) {
         this.abort(call.id, new DOMException("The caller's deadline passed", "TimeoutError"));
       }

@@ -4,6 +4,7 @@ import { PermanentError } from "../api/errors.ts";
 import type { HttpRequest, Message } from "../api/message.ts";
 import { requireDuration } from "../api/units.ts";
 import type { Limits } from "../ipc/load.ts";
+import type { HostMethod, ParamsOf, ResultOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import { Credentials } from "../log/credentials.ts";
 import { LOG_LEVELS, type LogRecord } from "../log/record.ts";
@@ -24,13 +25,28 @@ export interface CallEnvironment extends Limits {
   /** Whether anyone waits for the reply to `message`. */
   isRequest(message: Content): boolean;
   log(record: LogRecord, from: CallContext): void;
-  /** Resolves with the reply, and rejects with a `CallError` if none comes in `timeout` ms. */
-  call(id: number, request: Publication, timeout: number): Promise<Content>;
+  /** Asks the host for something on behalf of the call `id`. Rejects with a `CallError`. */
+  ask<Name extends HostMethod>(
+    id: number,
+    method: Name,
+    params: ParamsOf<Name>,
+  ): Promise<ResultOf<Name>>;
+  /** Starts the call's timeout again, with this many milliseconds. */
+  extend?(id: number, timeout: number): void;
   /** The milliseconds for which other calls may have blocked this one. They extend its deadline. */
   stalledFor?(id: number): number;
 }
 
-const CALL_MEMBERS = ["name", "attempt", "signal", "deadline", "log", "publish", "call"] as const;
+const CALL_MEMBERS = [
+  "name",
+  "attempt",
+  "signal",
+  "deadline",
+  "log",
+  "state",
+  "publish",
+  "call",
+] as const;
 const MESSAGE_MEMBERS = ["message", "http", "pattern"] as const;
 
 /** Whether each member of `ctx` is enumerable. In a batch, those that throw when read are not. */
@@ -50,17 +66,20 @@ export class CallContext implements Context {
   readonly #id: number;
   readonly #task: Task;
   readonly #environment: CallEnvironment;
-  readonly #started = Date.now();
+  /** When the call times out, unless other calls hold it up. In milliseconds since 1970. */
+  #timeoutAt: number;
   readonly #publications: Publication[] = [];
   #closed = false;
   #controller?: AbortController;
   #message?: Message;
+  #state?: Context["state"];
   #credentials?: Credentials;
 
   constructor(id: number, task: Task, environment: CallEnvironment) {
     this.#id = id;
     this.#task = task;
     this.#environment = environment;
+    this.#timeoutAt = Date.now() + environment.timeout;
   }
 
   /** The function's second argument. */
@@ -74,6 +93,17 @@ export class CallContext implements Context {
 
   abort(reason: Error): void {
     (this.#controller ??= new AbortController()).abort(reason);
+  }
+
+  ask<Name extends HostMethod>(method: Name, params: ParamsOf<Name>): Promise<ResultOf<Name>> {
+    if (this.#closed) return Promise.reject(new CallError("expired", "The call has ended"));
+    return this.#environment.ask(this.#id, method, params);
+  }
+
+  /** Starts the call's timeout again. For a call whose parts each have a timeout of their own. */
+  extend(timeout: number = this.#environment.timeout): void {
+    this.#timeoutAt = Date.now() + timeout;
+    this.#environment.extend?.(this.#id, timeout);
   }
 
   /** The call's result. What it publishes from now until `close` is still added. */
@@ -133,9 +163,12 @@ export class CallContext implements Context {
   }
 
   get deadline(): number {
-    const { timeout, stalledFor } = this.#environment;
-    const own = this.#started + timeout + (stalledFor?.(this.#id) ?? 0);
+    const own = this.#timeoutAt + (this.#environment.stalledFor?.(this.#id) ?? 0);
     return Math.min(own, this.#task.deadline ?? Infinity);
+  }
+
+  get state(): Context["state"] {
+    return this.#state ??= {};
   }
 
   get message(): Message {
@@ -180,7 +213,7 @@ export class CallContext implements Context {
       if (left <= 0 || this.#closed || this.#controller?.signal.aborted) {
         throw new CallError("expired", "ctx.call came after the calling function's time was up");
       }
-      const reply = await this.#environment.call(this.#id, request, left);
+      const reply = await this.ask("call", { request, timeout: left });
       return resultOf(reply, maxBody, body) as Value;
     };
   }

@@ -1,7 +1,5 @@
 // One call: decode, validate, run, validate, encode.
 
-import type { Config } from "../api/config.ts";
-import type { Context } from "../api/context.ts";
 import { Refusal } from "../api/errors.ts";
 import { isReply, reply } from "../api/reply.ts";
 import type { Limits } from "../ipc/load.ts";
@@ -13,17 +11,13 @@ import type { Content } from "../message/message.ts";
 import { toReply } from "../message/outgoing.ts";
 import type { Result } from "../message/result.ts";
 import type { CallContext } from "./context.ts";
+import type { FunctionModule } from "./exports.ts";
+import { handlerFor, throughMiddleware } from "./handlers.ts";
 import { andThen, type MaybePromise } from "./maybe_promise.ts";
 import { validate } from "./schemas.ts";
 import { discard, isSuccess } from "./unread_result.ts";
 
-const NO_REPLY: Content = { properties: {}, body: new Uint8Array(0) };
-
-export interface FunctionModule {
-  default(input: unknown, context: Context): unknown;
-  /** The host has checked it by the time that a call comes. */
-  config?: Config;
-}
+export const NO_REPLY: Content = { properties: {}, body: new Uint8Array(0) };
 
 export function invoke(
   module: FunctionModule,
@@ -31,18 +25,41 @@ export function invoke(
   context: CallContext,
   limits: Limits,
 ): MaybePromise<Result> {
-  const result = andThen(
-    inputOf(module, task, context, limits),
-    (input) => module.default(input, context.toCtx()),
-  );
   return andThen(
-    result,
+    inputOf(module, task, context, limits),
+    (input) => runWith(input, module, task, context, limits),
+  );
+}
+
+/** Runs the middleware and the handler on a valid input, and encodes the result. */
+export function runWith(
+  input: unknown,
+  module: FunctionModule,
+  task: Task,
+  context: CallContext,
+  limits: Limits,
+): MaybePromise<Result> {
+  return andThen(
+    throughMiddleware(module, input, context.toCtx(), handlerFor(module, task, context)),
     (result) =>
       andThen(replyOf(module, task, context, limits, result), (reply) => context.resultWith(reply)),
   );
 }
 
 export function inputOf(
+  module: FunctionModule,
+  task: Task,
+  context: CallContext,
+  limits: Limits,
+): MaybePromise<unknown> {
+  return andThen(
+    decodeInput(module, task, context, limits),
+    (value) => validate(module.config?.input, value, "input"),
+  );
+}
+
+/** The input before its schema has seen it. */
+export function decodeInput(
   { config }: FunctionModule,
   { message }: Task,
   context: CallContext,
@@ -61,7 +78,7 @@ export function inputOf(
     context.envelope = ENVELOPES[config.envelope].open(value, message);
     value = context.envelope.input;
   }
-  return validate(config?.input, value, "input");
+  return value;
 }
 
 /** Nobody reads an event's result, unless there is a schema to check it. */

@@ -4,7 +4,8 @@ import type { Limits } from "../ipc/load.ts";
 import type { ResultOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import type { CallContext } from "./context.ts";
-import { type FunctionModule, inputOf } from "./invoke.ts";
+import type { FunctionModule } from "./exports.ts";
+import { inputOf } from "./invoke.ts";
 import { andThen, type MaybePromise } from "./maybe_promise.ts";
 
 const MAX_KEY = 4096;

@@ -1,6 +1,5 @@
 import type { Load } from "../ipc/load.ts";
-import { functionOf } from "./exports.ts";
-import type { FunctionModule } from "./invoke.ts";
+import { type FunctionModule, functionOf } from "./exports.ts";
 import { applyOverlay } from "./overlay.ts";
 import { exposeSpawnDenials } from "./sync_spawn.ts";
 import { reportWithheld } from "./withheld.ts";

@@ -3,17 +3,18 @@
 import { toPortable } from "../config/portable.ts";
 import { Link } from "../ipc/link.ts";
 import type { Load } from "../ipc/load.ts";
-import { CODECS, FAILURE, type TaskMethod, WORKER_METHODS } from "../ipc/methods.ts";
+import { CODECS, type TaskMethod, WORKER_METHODS } from "../ipc/methods.ts";
 import { FRAME, readMethod, sendFailure, sendResult } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
 import type { Reader } from "../message/bytes.ts";
 import { isRequest } from "../message/message.ts";
 import { currentCall } from "./async_context.ts";
 import { Calls } from "./calls.ts";
+import { hooksOf } from "./exports.ts";
 import { failureOf } from "./failure.ts";
+import { HostRequests } from "./host_requests.ts";
 import { loadFunction } from "./load.ts";
 import { captureConsole, writeLog } from "./log.ts";
-import { NestedCalls } from "./nested_calls.ts";
 import { jsonSchemasOf } from "./schemas.ts";
 import { containStrayErrors } from "./stray_errors.ts";
 
@@ -25,7 +26,7 @@ for (const signal of ["SIGTERM", "SIGINT"] as const) Deno.addSignalListener(sign
 
 const socket = await Deno.connect({ transport: "unix", path: Deno.args[0] });
 const link = new Link(socket);
-const nested = new NestedCalls(link);
+const requests = new HostRequests(link);
 const queued: { id: number; method: TaskMethod; task: Task }[] = [];
 const work = { thread: 0, processor: 0 };
 let calls: Calls;
@@ -42,9 +43,8 @@ function onFrame(kind: number, id: number, payload: Reader): void {
       return void queued.push({ id, method, task: CODECS[method].params.read(payload) });
     }
     case FRAME.result:
-      return nested.onResponse(id, CODECS.call.result.read(payload));
     case FRAME.failure:
-      return nested.onResponse(id, FAILURE.read(payload));
+      return requests.onResponse(kind, id, payload);
     case FRAME.ping:
       return link.send(FRAME.pong, workSinceLastPong());
     case FRAME.abort:
@@ -67,11 +67,11 @@ async function load(id: number, params: Load): Promise<void> {
       maxBody,
       isRequest: (message) => isRequest(message, module.config?.reply),
       log: writeLog,
-      call: (parent, request, timeout) => nested.make({ parent, timeout, request }),
+      ask: requests.ask,
     });
     containStrayErrors(calls, link);
     workSinceLastPong();
-    sendResult(link, id, "load", { config, schemas });
+    sendResult(link, id, "load", { config, schemas, hooks: hooksOf(module) });
   } catch (thrown) {
     sendFailure(link, id, failureOf(thrown));
   }

@@ -21,9 +21,9 @@ import { toPublication, toReply } from "../message/outgoing.ts";
 import { decodeTable } from "../message/table.ts";
 import { invokeBatch } from "../runtime/batch.ts";
 import { CallContext, type CallEnvironment } from "../runtime/context.ts";
-import { functionOf } from "../runtime/exports.ts";
+import { type FunctionModule, functionOf } from "../runtime/exports.ts";
 import { failureOf } from "../runtime/failure.ts";
-import { type FunctionModule, invoke } from "../runtime/invoke.ts";
+import { invoke } from "../runtime/invoke.ts";
 
 export interface RunOptions extends MessageOptions {
   /** `ctx.name`. Default: "test". */
@@ -98,7 +98,7 @@ async function runAll(
     ...settings,
     isRequest: () => settings.reply && !event,
     log: (record) => void recorded.logs.push(record),
-    call(_, request, timeout) {
+    ask(_, __, { request, timeout }) {
       recorded.called.push({ ...sent(request), target: request.target });
       const callTimeout = new AbortController();
       const late = new CallError("timeout", "The stand-in gave no reply in time");

@@ -14,7 +14,6 @@ import { type Job, type JobOutcome, type Owner, Worker } from "./worker.ts";
 import { SAMPLE_INTERVAL } from "./worker_load.ts";
 
 export interface PoolEvents {
-  call: Owner["call"];
   coldStart(): void;
   died(cause: Failure): void;
   /** No worker can be started. Every call is withdrawn until a `warm` succeeds. */
@@ -64,7 +63,6 @@ export class Pool {
     this.#log = getLogger(["warren", "workers"]).with({ function: settings.name });
     this.#owner = {
       limits: settings,
-      call: events.call,
       onProgress: () => this.#assign(),
       onExit: (worker, cause) => this.#onExit(worker, cause),
     };

@@ -9,7 +9,8 @@ import type { Exports } from "../ipc/load.ts";
 import {
   CODECS,
   FAILURE,
-  type NestedCall,
+  type HostMethod,
+  type ParamsOf,
   type ResultOf,
   type TaskMethod,
 } from "../ipc/methods.ts";
@@ -43,13 +44,14 @@ const jsonSchema = z.record(z.string(), z.unknown()).optional();
 const exportsSchema = z.object({
   config: z.unknown().optional().transform(fromPortable),
   schemas: z.object({ input: jsonSchema, output: jsonSchema }),
+  hooks: z.object({ onFailure: z.boolean(), onStop: z.boolean() }),
 });
 
 const keysSchema = z.object({ order: z.string().optional(), idempotency: z.string().optional() });
 
 export function readExports(payload: Reader): Exports {
-  const { config, schemas } = exportsSchema.parse(CODECS.load.result.read(payload));
-  return { config, schemas };
+  const { config, schemas, hooks } = exportsSchema.parse(CODECS.load.result.read(payload));
+  return { config, schemas, hooks };
 }
 
 export function readFailure(payload: Reader, explain: Explain): Failure {
@@ -65,7 +67,8 @@ export function readReturned(
 ): Returned<TaskMethod> {
   switch (method) {
     case "invoke":
-      return validResult(CODECS.invoke.result.read(payload), maxBody);
+    case "fail":
+      return validResult(CODECS[method].result.read(payload), maxBody);
     case "keys":
       return { kind: "returned", keys: keysSchema.parse(CODECS.keys.result.read(payload).keys) };
     case "batch": {
@@ -83,9 +86,18 @@ export function readReturned(
   }
 }
 
-export function readNestedCall(payload: Reader, maxBody: number): NestedCall {
-  const call = CODECS.call.params.read(payload);
-  return { ...call, request: validPublication(call.request, maxBody) };
+const HOST_PARAMS: {
+  [Name in HostMethod]: (params: ParamsOf<Name>, maxBody: number) => ParamsOf<Name>;
+} = {
+  call: (call, maxBody) => ({ ...call, request: validPublication(call.request, maxBody) }),
+};
+
+export function readHostParams<Name extends HostMethod>(
+  method: Name,
+  payload: Reader,
+  maxBody: number,
+): ParamsOf<Name> {
+  return HOST_PARAMS[method](CODECS[method].params.read(payload), maxBody);
 }
 
 function validFailure(sent: Failure, explain: Explain): Failure {

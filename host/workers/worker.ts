@@ -4,14 +4,18 @@ import { CallError } from "../api/call_error.ts";
 import { messageOf } from "../api/errors.ts";
 import { onAbort } from "../async/abort.ts";
 import { InFlightMap } from "../async/in_flight_map.ts";
-import type { Route } from "../config/route.ts";
 import type { Link } from "../ipc/link.ts";
 import type { Limits } from "../ipc/load.ts";
-import { HOST_METHODS, type NestedCall, type TaskMethod } from "../ipc/methods.ts";
+import {
+  HOST_METHODS,
+  type HostMethod,
+  type ParamsOf,
+  type ResultOf,
+  type TaskMethod,
+} from "../ipc/methods.ts";
 import { FRAME, readMethod, sendFailure, sendRequest, sendResult } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
 import type { Reader } from "../message/bytes.ts";
-import type { Content, Publication } from "../message/message.ts";
 import {
   type Failure,
   type Outcome,
@@ -19,7 +23,7 @@ import {
   timeoutFailure,
 } from "../message/outcome.ts";
 import type { LoadedProcess } from "./launcher.ts";
-import { readFailure, readNestedCall, readReturned, type Returned } from "./validate.ts";
+import { readFailure, readHostParams, readReturned, type Returned } from "./validate.ts";
 import { SAMPLE_INTERVAL, WorkerLoad } from "./worker_load.ts";
 
 export interface Job<Name extends TaskMethod = TaskMethod> extends Task {
@@ -28,6 +32,14 @@ export interface Job<Name extends TaskMethod = TaskMethod> extends Task {
   signal: AbortSignal;
   /** A call on this host is waiting for it. */
   nested?: boolean;
+  /** Does what the worker asks on behalf of `job`, which is this job or a batch that it leads. */
+  serve<Asked extends HostMethod>(
+    job: Job,
+    method: Asked,
+    params: ParamsOf<Asked>,
+  ): Promise<ResultOf<Asked>>;
+  /** False once the job has done something that must not happen twice. Default: true. */
+  canRerun?(): boolean;
 }
 
 /** As an `Outcome`, but with the result of the job's own method. */
@@ -43,6 +55,8 @@ export type WorkerOutcome = JobOutcome | { kind: "suspect"; stopped?: Promise<vo
 
 interface Call {
   job: Job;
+  /** The function's, until the worker extends it. */
+  timeout: number;
   /** Whether other calls were in the worker when this one was sent. */
   sharedAtStart: boolean;
   settle(result: WorkerOutcome): void;
@@ -51,9 +65,7 @@ interface Call {
 }
 
 export interface Owner {
-  limits: Limits & { name: string; memory: number; http?: Route };
-  /** Makes a `ctx.call` for `job`. */
-  call(job: Job, request: Publication, timeout: number): Promise<Content>;
+  limits: Limits & { name: string; memory: number; http?: object };
   /** The worker may have room for more. */
   onProgress(): void;
   /** `cause` is undefined if the host stopped the worker because it was not needed. */
@@ -72,6 +84,10 @@ const MAX_CREDENTIAL_CHARACTERS = 2 ** 20;
 
 function bodyBytesOf({ message, items }: Task): number {
   return items ? items.reduce((sum, item) => sum + bodyBytesOf(item), 0) : message.body.length;
+}
+
+function canRerun({ job }: Call): boolean {
+  return job.canRerun?.() ?? true;
 }
 
 function isOverdue(abandonedAt: number): boolean {
@@ -127,9 +143,9 @@ export class Worker {
 
   run(job: Job, settle: (result: WorkerOutcome) => void): void {
     if (this.size === 0) this.#sinceProgress = 0;
-    const id = this.#sentCount++ >>> 0;
+    const [id, { timeout }] = [this.#sentCount++ >>> 0, this.#owner.limits];
     const unsubscribe = onAbort(job.signal, () => this.#link.send(FRAME.abort, id));
-    this.#calls.set(id, { job, settle, unsubscribe, sharedAtStart: this.size > 0 });
+    this.#calls.set(id, { job, timeout, settle, unsubscribe, sharedAtStart: this.size > 0 });
     if (this.#owner.limits.http) {
       this.#process.credentials.add(job).keepNewest(MAX_CREDENTIALS, MAX_CREDENTIAL_CHARACTERS);
     }
@@ -170,7 +186,7 @@ export class Worker {
         const failure = readFailure(payload, explain);
         // Deno blames an error of a shared connection on the call that opened it, whoever caused it.
         const shared = this.#callOf(id).sharedAtStart || id !== (this.#sentCount - 1) >>> 0;
-        const outcome = shared && failure.code === "crashed"
+        const outcome = shared && failure.code === "crashed" && canRerun(this.#callOf(id))
           ? { kind: "suspect" } as const
           : { kind: "failed", failure } as const;
         this.#resolve(id, { ...outcome, stopped: promise });
@@ -179,11 +195,13 @@ export class Worker {
       case FRAME.stopped:
         this.#abandoned.get(id)?.stopped();
         return void this.#abandoned.delete(id);
+      case FRAME.extend:
+        this.#callOf(id).timeout = payload.u32();
+        return void (this.#sinceProgress = 0);
       case FRAME.retire:
         return this.retire();
       case FRAME.request:
-        readMethod(payload, HOST_METHODS);
-        return this.#serveCall(id, readNestedCall(payload, maxBody));
+        return this.#serve(id, readMethod(payload, HOST_METHODS), payload);
       default:
         throw new Error(`it sent a frame of the unknown kind ${kind}`);
     }
@@ -210,9 +228,10 @@ export class Worker {
     settle(result);
   }
 
-  #serveCall(id: number, { parent, timeout, request }: NestedCall): void {
-    this.#owner.call(this.#callOf(parent).job, request, timeout).then(
-      (reply) => sendResult(this.#link, id, "call", reply),
+  #serve<Name extends HostMethod>(id: number, method: Name, payload: Reader): void {
+    const { job } = this.#callOf(payload.u32());
+    job.serve(job, method, readHostParams(method, payload, this.#owner.limits.maxBody)).then(
+      (result) => sendResult(this.#link, id, method, result),
       (error) => {
         const code = error instanceof CallError ? error.code : "failed";
         sendFailure(this.#link, id, { ...retryableFailure("failed", messageOf(error)), code });
@@ -221,7 +240,8 @@ export class Worker {
   }
 
   #sample(): void {
-    const { timeout } = this.#owner.limits;
+    let timeout = 0;
+    for (const call of this.#calls.values()) timeout = Math.max(timeout, call.timeout);
     const idle = this.size === 0 && this.load.utilization < 0.05 && this.load.silentSamples === 0;
     if (!idle || this.#samples++ % IDLE_PING_EVERY === 0) {
       if (this.load.sample()) this.#link.send(FRAME.ping, 0);
@@ -254,9 +274,11 @@ export class Worker {
       (this.#sentCount === 1 || (cause.code === "timeout" && this.serving));
     const expected = this.#state === "stopping";
     this.#state = "ended";
-    for (const { settle, unsubscribe } of this.#calls.values()) {
-      unsubscribe();
-      settle(alone ? { kind: "failed", failure: cause } : { kind: "suspect" });
+    for (const call of this.#calls.values()) {
+      call.unsubscribe();
+      call.settle(
+        alone || !canRerun(call) ? { kind: "failed", failure: cause } : { kind: "suspect" },
+      );
     }
     this.#calls.clear();
     for (const { stopped } of this.#abandoned.values()) stopped();

@@ -106,7 +106,7 @@ Deno.test("requests and results survive their frames, and a cut one is refused",
   const cases = [
     [task, CODECS.batch.params],
     [plain({ outcomes: fc.array(outcome, { maxLength: 3 }) }), CODECS.batch.result],
-    [plain({ parent: u32, timeout: u32, request: publication }), CODECS.call.params],
+    [plain({ timeout: u32, request: publication }), CODECS.call.params],
   ];
   for (const [values, { write, read }] of cases) {
     await check(fc.property(values, fc.nat(), (value, cut) => {

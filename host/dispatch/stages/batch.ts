@@ -2,7 +2,8 @@ import { onAbort } from "../../async/abort.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
 import { NO_BYTES } from "../../message/bytes.ts";
 import type { Outcome } from "../../message/outcome.ts";
-import { jobOf, type MessageContext, type Stage } from "../context.ts";
+import type { MessageContext, Stage } from "../context.ts";
+import { jobOf } from "../job.ts";
 import { invoke, runUntil } from "./invoke.ts";
 
 /** Where one message finds its outcome among those of its batch. */

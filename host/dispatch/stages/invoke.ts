@@ -4,7 +4,8 @@ import type { TaskMethod } from "../../ipc/methods.ts";
 import { retryableFailure } from "../../message/outcome.ts";
 import type { Pool } from "../../workers/pool.ts";
 import type { Job, JobOutcome } from "../../workers/worker.ts";
-import { jobOf, type Next } from "../context.ts";
+import type { Next } from "../context.ts";
+import { jobOf } from "../job.ts";
 
 const CUT_SHORT = retryableFailure(
   "consumer_timeout",

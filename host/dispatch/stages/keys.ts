@@ -1,5 +1,6 @@
 import type { Outcome } from "../../message/outcome.ts";
-import { jobOf, type MessageContext } from "../context.ts";
+import type { MessageContext } from "../context.ts";
+import { jobOf } from "../job.ts";
 
 /**
  * Runs `orderBy` and `idempotency.key` in a worker, and sets `context.keys`. Resolves with an

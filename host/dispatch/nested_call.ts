@@ -1,10 +1,10 @@
 import { CallError } from "../api/call_error.ts";
 import { MAX_TIMEOUT, type Route } from "../broker/rpc/caller.ts";
-import type { Version } from "../dispatch/version.ts";
 import { HEADER } from "../message/header_names.ts";
 import { type Content, isRequest, type Publication } from "../message/message.ts";
 import { decodeTable, joinTable, splitTable } from "../message/table.ts";
 import type { Job } from "../workers/worker.ts";
+import type { Version } from "./version.ts";
 
 /** Ends a cycle that passes through an exchange, where the queue at its end is not known. */
 const MAX_DEPTH = 16;

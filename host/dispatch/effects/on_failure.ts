@@ -1,0 +1,36 @@
+import { NO_BYTES } from "../../message/bytes.ts";
+import type { Failure } from "../../message/outcome.ts";
+import type { MessageContext } from "../context.ts";
+import { jobOf } from "../job.ts";
+import { fieldsFor } from "../report.ts";
+import { publishAll } from "./publish.ts";
+
+/**
+ * Runs the `onFailure` hooks, and sends what they publish. Resolves with "withdrawn" if they could
+ * not start, so that the message goes back to the broker and they run later.
+ */
+export async function runOnFailure(
+  context: MessageContext,
+  failure: Failure,
+): Promise<"withdrawn" | undefined> {
+  const { pool, settings, log } = context.current();
+  const fits = context.message.body.length <= settings.maxBody;
+  const outcome = await pool.run({
+    ...jobOf(context),
+    method: "fail",
+    failure,
+    message: fits ? context.message : { ...context.message, body: NO_BYTES },
+    deadline: undefined,
+    // A stopping host finishes what it has started, and this is the end of a call that had.
+    nested: true,
+  });
+  if (outcome.kind === "withdrawn") return "withdrawn";
+  const trouble = outcome.kind === "failed"
+    ? outcome.failure
+    : await publishAll(context, outcome.publications);
+  if (!trouble) return;
+  log.error("onFailure failed ({code}): {cause}", {
+    event: "hook_failed",
+    ...fieldsFor(context, trouble),
+  });
+}
