@@ -15,7 +15,10 @@ export function locateStore(setting: string | undefined, root: string): Location
     const path = setting
       ? resolve(root, setting.replace(/^sqlite:(\/\/)?/i, ""))
       : join(root, ".warren", "store.sqlite");
-    return { name: path, open: async () => new (await import("./sqlite.ts")).SqliteStore(path) };
+    return {
+      name: path,
+      open: async () => new (await import("./sqlite/store.ts")).SqliteStore(path),
+    };
   }
   const url = URL.parse(setting.replace(/^valkey/i, "redis"));
   if (

@@ -3,14 +3,10 @@
 import { Buffer } from "node:buffer";
 import { createClient, RESP_TYPES } from "@redis/client";
 import type { Bucket } from "../config/settings.ts";
-import {
-  type Claim,
-  type Entry,
-  newerSchema,
-  SCHEMA_VERSION,
-  type Store,
-  type Taken,
-} from "./store.ts";
+import { type Claim, type Entry, newerSchema, type Store, type Taken } from "./store.ts";
+
+/** The layout of the keys, and of what `saved` holds. */
+const SCHEMA_VERSION = 1;
 
 const SCRIPTS = {
   // Every heartbeat sets the id if it is missing, so the id survives a server that loses its data.
@@ -96,7 +92,7 @@ export class RedisStore implements Store {
         this.#id,
       );
       const [version, id] = (await Promise.race([answer, silent.promise])).map(String);
-      if (Number(version) !== SCHEMA_VERSION) throw newerSchema(version);
+      if (Number(version) !== SCHEMA_VERSION) throw newerSchema(version, SCHEMA_VERSION);
       return this.#id = id;
     } catch (error) {
       await this.close();

@@ -1,9 +1,6 @@
 import type { Bucket } from "../config/settings.ts";
 import type { Journal } from "./journal.ts";
 
-/** The layout of both stores, and of what `saved` holds. */
-export const SCHEMA_VERSION = 1;
-
 export type Claim =
   /**
    * The caller now owns the key. `saved` is an earlier owner's result, with unsent publications.
@@ -53,8 +50,8 @@ export interface Store {
   close(): Promise<void>;
 }
 
-export function newerSchema(version: unknown): Error {
+export function newerSchema(version: unknown, known: number): Error {
   return new Error(
-    `it has schema version ${version}, and this Warren knows ${SCHEMA_VERSION}. Upgrade Warren`,
+    `it has schema version ${version}, and this Warren knows ${known}. Upgrade Warren`,
   );
 }

@@ -14,17 +14,12 @@ import { run } from "../../support/programs.js";
 import { CHECKOUT } from "../../support/project.js";
 import { redis } from "../../support/redis.js";
 import { shared } from "../../support/shared.js";
+import { HOUR, open } from "../../support/stores.js";
 import { until } from "../../support/wait.js";
 
-const HOUR = 36e5;
 const entry = (key, digest = "d", ttl = HOUR) => ({ key, digest, ttl });
 const plain = ({ kind, saved }) => [kind, saved && Buffer.from(saved).toString("hex")];
 const hex = (text) => new Uint8Array(Buffer.from(text, "hex"));
-
-async function open(setting) {
-  const store = await locateStore(setting, "/").open();
-  return Object.assign(store, { [Symbol.asyncDispose]: () => store.close() });
-}
 
 /** The rules of store.ts for one key. Hosts whose names start with "dead" have no lease. */
 function model() {
@@ -177,7 +172,7 @@ for (const [database, fixture] of Object.entries({ SQLite: sqliteStore, Redis: r
   });
 }
 
-const NEWER = /schema version 2, and this Warren knows 1. Upgrade Warren/;
+const NEWER = /schema version 99, and this Warren knows \d. Upgrade Warren/;
 
 Deno.test("only its owner can read a SQLite store, and a copy is another store", async () => {
   const { path } = await sqliteStore();
@@ -222,7 +217,7 @@ Deno.test("in the SQLite store, a file of version 1 is read, and a newer one is 
       INSERT INTO buckets VALUES ('old', 2.5, 9000000000000, 9000000000000);
       PRAGMA user_version = 1;`);
   await readsVersion1(`sqlite:${path("fixture")}`);
-  database.exec("PRAGMA user_version = 2");
+  database.exec("PRAGMA user_version = 99");
   await using store = await open(`sqlite:${path("fixture")}`);
   await assert.rejects(store.heartbeat("a", 1), NEWER);
 });
@@ -265,7 +260,7 @@ Deno.test("in the Redis store, keys of version 1 are read, and a newer version i
   );
   await server.ask("HSET", "warren:bucket:old", "tokens", "2.5", "at", "9000000000000");
   await readsVersion1(server.url);
-  await server.ask("SET", "warren:schema", "2");
+  await server.ask("SET", "warren:schema", "99");
   await using store = await open(server.url);
   await assert.rejects(store.heartbeat("a", 1), NEWER);
 });
