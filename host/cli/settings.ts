@@ -31,7 +31,7 @@ const SETTINGS = {
   },
   "store": {
     value: "URL",
-    help: "redis://..., or sqlite:PATH (WARREN_STORE; SQLite under .warren/)",
+    help: "postgres://..., redis://... or sqlite:PATH (WARREN_STORE; SQLite under .warren/)",
   },
   "shutdown-timeout": {
     value: "DURATION",

@@ -9,6 +9,9 @@ export interface Location {
   open(): Promise<Store>;
 }
 
+/** pg cannot fall back from TLS to plain text, which "allow" and "prefer" ask for. */
+const SSL_MODES = ["disable", "require", "verify-ca", "verify-full"];
+
 /** Reads WARREN_STORE. No error quotes it, since it may hold a password. */
 export function locateStore(setting: string | undefined, root: string): Location {
   if (setting === undefined || /^sqlite:./i.test(setting)) {
@@ -21,22 +24,50 @@ export function locateStore(setting: string | undefined, root: string): Location
     };
   }
   const url = URL.parse(setting.replace(/^valkey/i, "redis"));
-  if (
-    !url || !/^rediss?:$/.test(url.protocol) || !/^(\/\d*)?$/.test(url.pathname) || url.search ||
-    url.hash || /%(?![\da-f]{2})/i.test(url.username + url.password)
-  ) {
+  // An @ after the host is the end of a password that holds a / or a ?.
+  if (url && !url.hash && !/@|%(?![\da-f]{2})/i.test(partsOf(url).join(" "))) {
+    const name = `${url.protocol}//${url.host}${url.pathname}`;
+    if (/^postgres(ql)?:\/\//.test(url.href)) return { name, open: postgresAt(url) };
+    if (/^rediss?:$/.test(url.protocol) && /^(\/\d*)?$/.test(url.pathname) && !url.search) {
+      return { name, open: redisAt(url) };
+    }
+  }
+  throw new TypeError(
+    "WARREN_STORE is not valid: it must look like postgres://user:password@host:5432/database, " +
+      "redis://user:password@host:6379/0, rediss://... or sqlite:PATH; " +
+      "write / ? # % @ in a password as %2F %3F %23 %25 %40",
+  );
+}
+
+function partsOf({ username, password, pathname, search }: URL): string[] {
+  return [username, password, pathname, search];
+}
+
+function postgresAt(url: URL): Location["open"] {
+  if (url.searchParams.getAll("sslmode").some((mode) => !SSL_MODES.includes(mode))) {
     throw new TypeError(
-      "WARREN_STORE is not valid: it must look like redis://user:password@host:6379/0, " +
-        "rediss://... or sqlite:PATH; write / ? # % in a password as %2F %3F %23 %25",
+      `WARREN_STORE is not valid: sslmode must be one of ${SSL_MODES.join(", ")}`,
     );
   }
-  return {
-    name: `${url.protocol}//${url.host}${url.pathname}`,
-    async open(): Promise<Store> {
-      const { RedisStore } = await import("./redis.ts").catch((error) => {
-        throw new Error(`the Redis driver, @redis/client, cannot be loaded: ${messageOf(error)}`);
-      });
-      return new RedisStore(url.href);
-    },
+  // With this, each sslmode means what it does to psql.
+  url.searchParams.set("uselibpqcompat", "true");
+  return async () => {
+    const { PostgresStore } = await import("./postgres/store.ts").catch(
+      noDriver("PostgreSQL", "pg"),
+    );
+    return new PostgresStore(url.href);
+  };
+}
+
+function redisAt(url: URL): Location["open"] {
+  return async () => {
+    const { RedisStore } = await import("./redis.ts").catch(noDriver("Redis", "@redis/client"));
+    return new RedisStore(url.href);
+  };
+}
+
+function noDriver(database: string, driver: string): (error: unknown) => never {
+  return (error) => {
+    throw new Error(`the ${database} driver, ${driver}, cannot be loaded: ${messageOf(error)}`);
   };
 }

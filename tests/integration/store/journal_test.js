@@ -6,6 +6,7 @@ import * as fc from "fast-check";
 import { SqliteStore } from "../../../host/store/sqlite/store.ts";
 import { tempFolder } from "../../support/broker_folder.js";
 import { times } from "../../support/function_source.js";
+import { pgbouncer, postgres } from "../../support/postgres.js";
 import { shared } from "../../support/shared.js";
 import { AWKWARD_TEXTS, HOUR, open } from "../../support/stores.js";
 import { until } from "../../support/wait.js";
@@ -24,7 +25,13 @@ async function twoHandles(use, setting) {
   return { store, one: store.journal, two: other.journal };
 }
 
+const server = shared(async (use) => ({ database: use(await postgres()).database }));
+
 const JOURNALS = {
+  PostgreSQL: shared(async (use) => twoHandles(use, (await (await server()).database()).url)),
+  PgBouncer: shared(async (use) =>
+    twoHandles(use, use(await pgbouncer(await (await server()).database())).url)
+  ),
   SQLite: shared(async (use) =>
     twoHandles(use, `sqlite:${join(use(await tempFolder()).path, "store")}`)
   ),

@@ -1,4 +1,4 @@
-// One conformance suite for both stores, and what is particular to each.
+// One conformance suite for every store, and what is particular to each.
 
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
@@ -10,11 +10,12 @@ import { decodeResult, encodeResult } from "../../../host/message/result.ts";
 import { locateStore } from "../../../host/store/location.ts";
 import { tempFolder } from "../../support/broker_folder.js";
 import { times } from "../../support/function_source.js";
+import { pgbouncer, postgres } from "../../support/postgres.js";
 import { run } from "../../support/programs.js";
 import { CHECKOUT } from "../../support/project.js";
 import { redis } from "../../support/redis.js";
 import { shared } from "../../support/shared.js";
-import { HOUR, open } from "../../support/stores.js";
+import { AWKWARD_TEXTS, HOUR, open } from "../../support/stores.js";
 import { until } from "../../support/wait.js";
 
 const entry = (key, digest = "d", ttl = HOUR) => ({ key, digest, ttl });
@@ -61,7 +62,21 @@ const redisStore = shared(async (use) => {
   return { server, ...await twoHandles(use, server.url) };
 });
 
-for (const [database, fixture] of Object.entries({ SQLite: sqliteStore, Redis: redisStore })) {
+// Warren's transactions must not depend on these defaults.
+const postgresServer = shared(async (use) => {
+  const settings = { default_transaction_isolation: "serializable", extra_float_digits: -9 };
+  return { database: use(await postgres({ password: "p/ä?s#s%", settings })).database };
+});
+const newDatabase = async () => await (await postgresServer()).database();
+
+const STORES = {
+  SQLite: sqliteStore,
+  Redis: redisStore,
+  PostgreSQL: shared(async (use) => twoHandles(use, (await newDatabase()).url)),
+  PgBouncer: shared(async (use) => twoHandles(use, use(await pgbouncer(await newDatabase())).url)),
+};
+
+for (const [database, fixture] of Object.entries(STORES)) {
   Deno.test(`in the ${database} store, all who open it get one id`, async () => {
     const { ids: [first, second] } = await fixture();
     assert.equal(first, second);
@@ -143,6 +158,15 @@ for (const [database, fixture] of Object.entries({ SQLite: sqliteStore, Redis: r
     assert.ok(total <= 2 + (Date.now() - began + 1) / 5);
   });
 
+  Deno.test(`in the ${database} store, of two hosts that claim in opposite orders, one gets each key`, async () => {
+    const { one, two } = await fixture();
+    const keys = Array.from({ length: 600 }, (_, n) => `crossed ${n}`);
+    const claim = (store, owner) => async (key) =>
+      (await store.claim(entry(key), owner, true)).kind === "claimed" ? [key] : [];
+    const won = [...keys.map(claim(one, "a")), ...keys.toReversed().map(claim(two, "b"))];
+    assert.deepEqual((await Promise.all(won)).flat().sort(), keys.toSorted());
+  });
+
   Deno.test(`in the ${database} store, of several processes, one gets each key and each token`, async () => {
     const { setting } = await fixture();
     const code = `
@@ -171,6 +195,16 @@ for (const [database, fixture] of Object.entries({ SQLite: sqliteStore, Redis: r
     assert.equal(results.reduce((sum, { tokens }) => sum + tokens, 0), 250);
   });
 }
+
+Deno.test("in the PostgreSQL store, any text is a key of its own", async () => {
+  const { one, two } = await STORES.PostgreSQL();
+  for (const key of AWKWARD_TEXTS) {
+    assert.equal((await one.claim(entry(key, key), "a", true)).kind, "claimed");
+    await one.save(entry(key, key), "a", hex("01"), true);
+    assert.deepEqual(plain(await two.claim(entry(key, key), "b", true)), ["done", "01"]);
+    assert.equal((await one.take(key, { limit: 1, per: HOUR, burst: 1 }, 1)).granted, 1);
+  }
+});
 
 const NEWER = /schema version 99, and this Warren knows \d. Upgrade Warren/;
 
@@ -267,7 +301,16 @@ Deno.test("in the Redis store, keys of version 1 are read, and a newer version i
 
 Deno.test("a bad WARREN_STORE is refused without being quoted", () => {
   for (
-    const bad of ["redis://:hunter2/x@h", "redis://:hunter2%@h", "mysql://:hunter2@h", "hunter2"]
+    const bad of [
+      "redis://:hunter2/x@h",
+      "redis://:hunter2%@h",
+      "mysql://:hunter2@h",
+      "hunter2",
+      "postgres://me:1/hunter2@h/d",
+      "postgres://me:1?hunter2@h/d",
+      "postgres://me:hunter2%@h",
+      "postgres://me:hunter2@h/d?sslmode=prefer",
+    ]
   ) {
     assert.throws(
       () => locateStore(bad, "/"),
@@ -275,6 +318,10 @@ Deno.test("a bad WARREN_STORE is refused without being quoted", () => {
     );
   }
   assert.equal(locateStore("valkey://me:hunter2@h:1/2", "/").name, "redis://h:1/2");
+  assert.equal(
+    locateStore("postgresql://me:hunter2@h/d?password=hunter2", "/").name,
+    "postgresql://h/d",
+  );
 });
 
 Deno.test("a result that version 1 saved is still read", () => {
