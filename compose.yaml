@@ -1,4 +1,4 @@
-# RabbitMQ, Redis, and Warren with the example functions, for one machine.
+# RabbitMQ, PostgreSQL, and Warren with the example functions, for one machine.
 #
 #   docker compose up --build
 #   docker compose up --build --scale warren=3
@@ -17,21 +17,24 @@ services:
     volumes:
       - rabbitmq:/var/lib/rabbitmq
 
-  redis:
-    image: redis:7.4
-    command: ["redis-server", "--appendonly", "yes"]
+  # It publishes no port, so only these services can reach it.
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: warren
+      POSTGRES_PASSWORD: warren
     volumes:
-      - redis:/data
+      - postgres:/var/lib/postgresql/data
 
   warren:
     build:
       context: .
       target: examples
-    # For the order of stopping. A host waits for its broker by itself.
-    depends_on: [rabbitmq, redis]
+    # For the order of stopping. A host waits for its broker and its store by itself.
+    depends_on: [rabbitmq, postgres]
     environment:
       AMQP_URL: amqp://guest:guest@rabbitmq
-      WARREN_STORE: redis://redis
+      WARREN_STORE: postgres://warren:warren@postgres/warren
       WARREN_TOKEN: ${WARREN_TOKEN:-}
     # Each host takes one port of each range.
     ports:
@@ -43,4 +46,4 @@ services:
 
 volumes:
   rabbitmq:
-  redis:
+  postgres:

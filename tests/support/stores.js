@@ -1,4 +1,5 @@
 import { locateStore } from "../../host/store/location.ts";
+import { postgres } from "./postgres.js";
 
 export const HOUR = 36e5;
 
@@ -13,4 +14,10 @@ export const AWKWARD_TEXTS = [
 export async function open(setting) {
   const store = await locateStore(setting, "/").open();
   return Object.assign(store, { [Symbol.asyncDispose]: () => store.close() });
+}
+
+/** The options of hosts that share a store: SQLite, or with WARREN_TEST_STORE=postgres, PostgreSQL. */
+export async function sharedStore(use) {
+  if (Deno.env.get("WARREN_TEST_STORE") !== "postgres") return {};
+  return { env: { WARREN_STORE: use(await postgres()).url } };
 }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { times } from "../../support/function_source.js";
+import { postgres } from "../../support/postgres.js";
 import { CHECKOUT } from "../../support/project.js";
 import { redis } from "../../support/redis.js";
 import { scene } from "../../support/scene.js";
@@ -13,7 +14,7 @@ const [BURST, PER_MILLISECOND, CONCURRENCY] = [100, 0.5, 32];
 const read = (file) => Deno.readTextFileSync(join(CHECKOUT, file));
 
 Deno.test("a flash sale holds while one of two hosts is killed", async () => {
-  await using store = await redis();
+  await using store = await postgres();
   await using shop = await redis();
   await shop.ask("SET", "sale:stock:lamp", `${STOCK}`);
   await using fixture = await scene({

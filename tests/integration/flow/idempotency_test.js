@@ -4,6 +4,7 @@ import { concurrentTests } from "../../support/concurrent_tests.js";
 import { times } from "../../support/function_source.js";
 import { scene } from "../../support/scene.js";
 import { shared } from "../../support/shared.js";
+import { sharedStore } from "../../support/stores.js";
 import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 
@@ -12,7 +13,7 @@ const POSTS = `async ({ id, to }, ctx) => {
   return await report(id, ctx);
 }`;
 
-/** Two hosts that share a SQLite file. */
+/** Two hosts that share a store. */
 const twoHostScene = shared(async (use) => {
   const seen = use(witness());
   const fixture = use(
@@ -29,7 +30,8 @@ const twoHostScene = shared(async (use) => {
       "functions/outbox.js": seen.source("{ idempotency: true }", POSTS),
     }, { start: false }),
   );
-  const hosts = await times(2, () => fixture.startHost());
+  const store = await sharedStore(use);
+  const hosts = await times(2, () => fixture.startHost(store));
   const { peer } = fixture;
   const call = (queue, id, more) => peer.call(queue, { id, ...more }, { messageId: id });
   const delivered = (queue) =>

@@ -6,6 +6,7 @@ import { startHost } from "../../support/host.js";
 import { peer as connect } from "../../support/peer.js";
 import { project } from "../../support/project.js";
 import { shared } from "../../support/shared.js";
+import { sharedStore } from "../../support/stores.js";
 import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 
@@ -41,7 +42,8 @@ const limitScene = shared(async (use) => {
       ),
     ),
   );
-  const hosts = await times(2, async () => use(await startHost(files, broker.url)));
+  const store = await sharedStore(use);
+  const hosts = await times(2, async () => use(await startHost(files, broker.url, store)));
   const peer = use(await connect(broker.url));
   const send = (id, count) => times(count, (n) => peer.send(id, { id, n }));
   const rests = (queue, count) =>

@@ -4,6 +4,7 @@ import { toSettings } from "../../../host/config/to_settings.ts";
 import { times } from "../../support/function_source.js";
 import { scene } from "../../support/scene.js";
 import { shared } from "../../support/shared.js";
+import { sharedStore } from "../../support/stores.js";
 import { witness } from "../../support/witness.js";
 
 /** The next three ticks after `from`, as months, days and times of 2026 in UTC. */
@@ -64,9 +65,10 @@ const twoHostScene = shared(async (use) => {
       "functions/edited.js": source("yearly", `{ schedule: "0 0 29 2 *" }`),
     }, { start: false }),
   );
-  const hosts = await times(2, () => fixture.startHost());
+  const store = await sharedStore(use);
+  const hosts = await times(2, () => fixture.startHost(store));
   const dueOf = ({ tick }) => Date.parse(tick.slice("tick-".length));
-  return { ...fixture, seen, source, hosts, dueOf };
+  return { ...fixture, seen, source, store, hosts, dueOf };
 });
 
 Deno.test("an edit of a schedule takes effect at once", async () => {
@@ -90,14 +92,14 @@ Deno.test("on two hosts each tick runs once, and never early", async () => {
 
 Deno.test("ticks that pass while all hosts are down are skipped", async () => {
   await using fixture = await twoHostScene.take();
-  const { dueOf, hosts, peer, seen, startHost } = fixture;
+  const { dueOf, hosts, peer, seen, startHost, store } = fixture;
   for (const { code } of await Promise.all(hosts.map((host) => host.stop()))) {
     assert.equal(code, 0);
   }
   const stopped = Date.now();
   await new Promise((resolve) => setTimeout(resolve, 1100));
   const [started, before] = [Date.now(), seen.of("each").length + await peer.depth("each")];
-  await startHost();
+  await startHost(store);
   await seen.saw("each", before + 1);
   assert.deepEqual(
     seen.of("each").map(dueOf).filter((due) => due > stopped && due < started),

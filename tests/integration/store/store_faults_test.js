@@ -8,6 +8,7 @@ import manifest from "../../../deno.json" with { type: "json" };
 import { concurrentTests } from "../../support/concurrent_tests.js";
 import { source, times } from "../../support/function_source.js";
 import { functions } from "../../support/numbered.js";
+import { postgres } from "../../support/postgres.js";
 import { CHECKOUT, WARREN } from "../../support/project.js";
 import { proxy } from "../../support/proxy.js";
 import { redis } from "../../support/redis.js";
@@ -108,8 +109,8 @@ async function refusedResult() {
   await host.logged({ level: /warn|error/, message: /not this one/ });
 }
 
-async function noDriver() {
-  await using server = await redis();
+async function noDriver(driver, startServer) {
+  await using server = await startServer();
   // Unlike deno.json, a plain import map needs an entry of its own for a package's subpaths.
   const own = Object.entries(manifest.imports).flatMap(([name, to]) =>
     to.startsWith(".")
@@ -119,10 +120,11 @@ async function noDriver() {
   await using fixture = await scene({
     ...functions({ once: source("() => {}", { idempotency: true }), free: source(`() => "free"`) }),
     "host/imports.json": {
-      imports: { ...Object.fromEntries(own), "@redis/client": "./broken.js" },
+      imports: { ...Object.fromEntries(own), [driver]: "./broken.js" },
     },
     "host/deno.lock": Deno.readFileSync(join(CHECKOUT, "deno.lock")),
-    "host/broken.js": `export const createClient = 0, RESP_TYPES = 0; throw new Error("Damaged");`,
+    "host/broken.js": `export const createClient = 0, RESP_TYPES = 0; export default 0;
+      throw new Error("Damaged");`,
   }, { start: false });
   const host = await fixture.startHost({
     warren: WARREN.toSpliced(
@@ -184,7 +186,7 @@ concurrentTests({
   "a store that is up fails only the message whose claim SQLite refuses": refusedClaim,
   "a store that is up and refuses a result causes no rerun, and holds up no reply": refusedResult,
   "a store that is up is reported as down if its driver cannot be imported, and other functions serve":
-    noDriver,
+    () => Promise.all([noDriver("@redis/client", redis), noDriver("pg", postgres)]),
   "a store that is up strands no message whose claim outlasts a worker that cannot start":
     mendedDuringClaim,
 });

@@ -3,18 +3,19 @@ import { freePort } from "../../support/broker.js";
 import { certificates } from "../../support/certificates.js";
 import { concurrentTests } from "../../support/concurrent_tests.js";
 import { source, times } from "../../support/function_source.js";
+import { postgres } from "../../support/postgres.js";
 import { proxy } from "../../support/proxy.js";
 import { redis } from "../../support/redis.js";
 import { scene } from "../../support/scene.js";
 import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 
-const PASSWORD = "hunter2-of-redis";
+const PASSWORD = "hunter2-of-the-store";
 const DIFFERENT = { level: "error", message: /different store.*Set WARREN_STORE/ };
 
-async function outages() {
+async function outages(startServer) {
   await using seen = witness();
-  await using server = await redis({ password: PASSWORD });
+  await using server = await startServer({ password: PASSWORD });
   await using network = await proxy(server);
   await using fixture = await scene({
     // With one attempt, an attempt that was spent would be an error reply or a dead letter.
@@ -69,9 +70,9 @@ async function outages() {
   assert.ok(!host.output().includes(PASSWORD));
 }
 
-async function moves() {
+async function moves(startServer, refusal) {
   await using seen = witness();
-  await using server = await redis({ password: PASSWORD });
+  await using server = await startServer({ password: PASSWORD });
   await using fixture = await scene({ "functions/once.js": seen.source("{ idempotency: true }") });
   const call = (id) => fixture.peer.call("once", { id }, { messageId: id });
   const wrong = await fixture.startHost({
@@ -80,7 +81,7 @@ async function moves() {
   });
   const moved = await fixture.startHost({ env: { WARREN_STORE: server.url } });
   await moved.logged(DIFFERENT);
-  await wrong.logged({ event: "store_down", message: /WRONGPASS/ });
+  await wrong.logged({ event: "store_down", message: refusal });
   await times(6, (n) => call(`before ${n}`));
   assert.ok(seen.of(/^before/).every(({ host }) => host === fixture.host.pid));
 
@@ -108,8 +109,13 @@ async function replaced() {
 }
 
 concurrentTests({
-  "while the store is down, frozen or restarting, messages wait and spend no attempt": outages,
-  "a host with another store is refused until all have moved": moves,
+  "while Redis is down, frozen or restarting, messages wait and spend no attempt": () =>
+    outages(redis),
+  "while PostgreSQL is down, frozen or restarting, messages wait and spend no attempt": () =>
+    outages(postgres),
+  "a host with Redis is refused until all have moved to it": () => moves(redis, /WRONGPASS/),
+  "a host with PostgreSQL is refused until all have moved to it": () =>
+    moves(postgres, /password authentication failed/),
   "hosts agree anew when their store is replaced under them": replaced,
 });
 

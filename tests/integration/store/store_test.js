@@ -107,7 +107,8 @@ for (const [database, fixture] of Object.entries(STORES)) {
     };
     await fc.assert(fc.asyncProperty(fc.array(anyStep, { minLength: 4 }), agrees), {
       seed: 7,
-      numRuns: 200,
+      // Each step is a commit to disk there.
+      numRuns: /^P/.test(database) ? 50 : 200,
     });
   });
 
