@@ -11,9 +11,16 @@ import { recycle, Writer } from "../../message/bytes.ts";
 import { BASIC, FRAME, FRAME_OVERHEAD, Framing, HEADER_PREFIX } from "./framing.ts";
 import { type Listener, MessageAssembler } from "./assembler.ts";
 
-interface Internals {
+/** The callbacks of the method that has been sent, and of a close. */
+interface Waiting {
+  reply?: unknown;
+  pendingClose?: unknown;
+}
+
+interface Internals extends Waiting {
   stream: Socket;
-  channels: ({ channel: Channel } | null | undefined)[];
+  channels: ({ channel: Channel & Waiting } | null | undefined)[];
+  blocked?: boolean;
   frameMax: number;
   recvSinceLastCheck: boolean;
   unparsed: { bytes: Uint8Array };
@@ -105,9 +112,22 @@ export function socketOf(channel: Channel): Pick<Socket, "pause" | "resume"> {
   return internals(channel).stream;
 }
 
+/** Whether an alarm blocks the connection, or Warren has stopped reading from it. */
+export function isHeldUp(model: ChannelModel): boolean {
+  const { blocked, stream } = internals(model);
+  return blocked || stream.isPaused();
+}
+
+/** A value for each method that waits for the broker's answer, the same for as long as it waits. */
+export function unansweredMethodsOf(model: ChannelModel): unknown[] {
+  const connection = internals(model);
+  return [connection, ...connection.channels.map((slot) => slot?.channel)]
+    .flatMap((owner) => owner?.reply ?? owner?.pendingClose ?? []);
+}
+
 /** amqplib only half-closes its socket, which a silent peer would keep open for ever. */
-export function destroy(model: ChannelModel): void {
-  internals(model).stream.destroy(new Error("Warren closed the connection"));
+export function destroy(model: ChannelModel, cause = "Warren closed the connection"): void {
+  internals(model).stream.destroy(new Error(cause));
 }
 
 /**

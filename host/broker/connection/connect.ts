@@ -4,6 +4,7 @@ import { messageOf } from "../../api/errors.ts";
 import { FRAME_HEAD, FRAME_OVERHEAD } from "../amqp/framing.ts";
 import { destroy, SocketReader } from "../amqp/wire.ts";
 import { type Address, describeAddress } from "./address.ts";
+import { startWatchdog } from "./watchdog.ts";
 
 const CONNECT_TIMEOUT = 5000;
 
@@ -40,6 +41,7 @@ export async function connect(address: Address, name: string): Promise<ChannelMo
     model.on("error", () => {});
     model.once("close", () => setTimeout(() => destroy(model), 0));
     reader.takeOver(model);
+    startWatchdog(model, address.heartbeat);
     return model;
   } catch (error) {
     throw explain(address, error, refusalIn(Buffer.concat(reader.handshake)));

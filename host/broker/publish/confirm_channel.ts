@@ -39,8 +39,9 @@ const CONFIRMED: Receipt = { status: "confirmed" };
 
 /** One confirm channel. It takes publishes at once, and writes them in order as the socket has room. */
 export class ConfirmChannel {
+  readonly #model: ChannelModel;
   readonly #pending = new InFlightMap<number, Pending>();
-  readonly #returns = new Returns();
+  #returns = new Returns();
   #nextTag = 1;
   /** The tag of the first publish that has not been written. */
   #nextWrite = 1;
@@ -50,7 +51,8 @@ export class ConfirmChannel {
     | { kind: "closed" } = { kind: "opening" };
 
   constructor(model: ChannelModel) {
-    openChannel(model, true).then((channel) => this.#opened(channel), () => this.#closed());
+    this.#model = model;
+    this.#open();
   }
 
   get closed(): boolean {
@@ -59,6 +61,12 @@ export class ConfirmChannel {
 
   get idle(): boolean {
     return this.#pending.size === 0;
+  }
+
+  /** The publish that has waited longest for its confirm. Undefined unless the channel is open. */
+  get oldest(): Packet | undefined {
+    const [pending] = this.#state.kind === "open" ? this.#pending.values() : [];
+    return pending?.packet;
   }
 
   send(packet: Packet): Promise<Receipt> {
@@ -70,14 +78,39 @@ export class ConfirmChannel {
 
   /** Only for an idle channel. */
   close(): void {
-    if (this.#state.kind === "open") closeChannel(this.#state.channel);
+    if (this.#state.kind === "open") {
+      const { channel, frames } = this.#state;
+      listen(channel, {});
+      frames.close();
+      closeChannel(channel);
+    }
     this.#state = { kind: "closed" };
   }
 
+  /** Gives the `oldest` publish this receipt, and repeats the others, in order, on a new channel. */
+  startOver(receipt: Receipt): void {
+    const [oldest, ...others] = this.#pending.values();
+    this.#pending.clear();
+    this.close();
+    this.#returns = new Returns();
+    this.#nextTag = this.#nextWrite = 1;
+    for (const one of others) this.#pending.set(this.#nextTag++, { ...one, returned: false });
+    this.#open();
+    oldest.resolve(receipt);
+  }
+
+  #open(): void {
+    this.#state = { kind: "opening" };
+    openChannel(this.#model, true).then((channel) => this.#opened(channel), () => this.#closed());
+  }
+
   #opened(channel: Channel): void {
+    if (this.closed) return void closeChannel(channel);
     let refusal: unknown;
     channel.on("error", (error) => refusal = error);
-    channel.on("close", () => this.#closed(refusal));
+    channel.on("close", () => {
+      if (this.#state.kind === "open" && this.#state.channel === channel) this.#closed(refusal);
+    });
     listen(channel, {
       returned: (message) => this.#returns.flagReturned(message, this.#pending, this.#nextWrite),
       confirmed: (tag, multiple, accepted) => this.#confirmed(tag, multiple, accepted),

@@ -9,7 +9,8 @@ import type { Content } from "../../message/message.ts";
 import { encodeProperties } from "../../message/properties.ts";
 import { NOT_FOUND } from "../amqp/reply_codes.ts";
 import { maxPropertyBytesOf } from "../amqp/wire.ts";
-import { ConfirmChannel, type Packet, type Receipt } from "./confirm_channel.ts";
+import type { ConfirmChannel, Packet, Receipt } from "./confirm_channel.ts";
+import { watchedChannel } from "./lost_confirms.ts";
 
 /** A body up to this size is taken to be below any broker's `max_message_size`. */
 export const SMALL_BODY = 16 * 1024;
@@ -66,7 +67,7 @@ export class Publisher {
   }
 
   async #sendAlone(packet: Packet): Promise<Receipt> {
-    const channel = new ConfirmChannel(this.#model);
+    const channel = watchedChannel(this.#model);
     const receipt = await channel.send(packet);
     channel.close();
     if (receipt.status !== "refused") {
@@ -83,7 +84,7 @@ export class Publisher {
       channel.close();
       this.#channels.delete(name);
     }
-    const channel = new ConfirmChannel(this.#model);
+    const channel = watchedChannel(this.#model);
     this.#channels.set(exchange, channel);
     return channel;
   }

@@ -1,0 +1,45 @@
+// A broker's channel can lose track of a quorum queue's leader, and then never confirms a publish to
+// that queue, though its connection is healthy. RabbitMQ 4.0.5 does so if the leader dies just after
+// the channel's first publish there.
+//
+// A queue without a majority is just as silent, and publishing everything again would only fill it
+// with duplicates. So the oldest publish alone is repeated, as a probe, on a new channel. Only if the
+// broker takes it there is the old channel at fault, and replaced.
+
+import { getLogger } from "@logtape/logtape";
+import type { ChannelModel } from "amqplib";
+import { onTick } from "../connection/watchdog.ts";
+import { ConfirmChannel, type Packet } from "./confirm_channel.ts";
+
+const log = getLogger(["warren", "broker"]);
+
+/** The watchdog's ticks before the first probe. The wait doubles with each further one. */
+const CONFIRM_TICKS = 3;
+
+/** A confirm channel that recovers from confirms that never come. */
+export function watchedChannel(model: ChannelModel): ConfirmChannel {
+  const channel = new ConfirmChannel(model);
+  let stall: { packet?: Packet; ticks: number; probeAt: number } | undefined;
+  const stop = onTick(model, (heldUp) => {
+    if (channel.closed) return stop();
+    const packet = channel.oldest;
+    if (!packet || heldUp) stall = undefined;
+    else if (packet !== stall?.packet) stall = { packet, ticks: 0, probeAt: CONFIRM_TICKS };
+    else if (++stall.ticks === stall.probeAt) {
+      stall.probeAt += stall.ticks + CONFIRM_TICKS;
+      // It rejects if the connection ends, which the channel's own publishes hear of too.
+      probe(model, channel, packet).catch(() => {});
+    }
+  });
+  return channel;
+}
+
+async function probe(model: ChannelModel, suspect: ConfirmChannel, packet: Packet): Promise<void> {
+  log.warn("The broker has not confirmed a publish. Trying it on another channel", {
+    event: "confirm_overdue",
+  });
+  const channel = new ConfirmChannel(model);
+  const receipt = await channel.send(packet);
+  channel.close();
+  if (receipt.status !== "nacked" && suspect.oldest === packet) suspect.startOver(receipt);
+}
