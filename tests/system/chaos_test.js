@@ -4,9 +4,13 @@ import { cluster } from "../support/cluster.js";
 import { startHost } from "../support/host.js";
 import { peer } from "../support/peer.js";
 import { project } from "../support/project.js";
-import { Ledger } from "./chaos/ledger.js";
+import { proxy } from "../support/proxy.js";
+import { until } from "../support/wait.js";
+import { Ledger, TRACES } from "./chaos/ledger.js";
 import { functionOf, KEY_SPAN, kindOf, messageOf } from "./chaos/messages.js";
+import { reader } from "./chaos/reader.js";
 import { ACKS_EARLY, chaos, CLUSTER } from "./chaos/run.js";
+import { sender } from "./chaos/sender.js";
 import { shared } from "../support/shared.js";
 
 const threeNodes = shared(async (use) => {
@@ -17,7 +21,9 @@ const threeNodes = shared(async (use) => {
 Deno.test("a cluster loses no message to killed workers, hosts and nodes, cuts, an alarm, pauses or an edit", async () => {
   const { brokers } = await threeNodes();
   const report = await chaos(brokers.nodes, { messages: 3000, seed: 1, rounds: 1 });
-  if (report.held) console.log("Missing until an election:", report.held.count, report.held.queues);
+  if (report.held) {
+    console.log("Missing until an election:", report.held.count, report.held.evidence);
+  }
   assert.ifError(report.trouble);
   assert.deepEqual([report.confirmed, report.lost, report.wrong], [3000, [], []]);
   assert.deepEqual(report.outOfOrder, []);
@@ -54,6 +60,26 @@ Deno.test("the checker catches a host that acks early", async () => {
   assert.ok(lost.length > 0 && lost.length < 1000, `${lost.length} lost`);
   // With so little patience, a message that waits for the dead host's claim looks lost too.
   assert.ok(lost.some((n) => functionOf(n) === "job"));
+});
+
+Deno.test("the sender and the reader leave a node that has dropped a confirm or an answer", async () => {
+  await using vhost = await freshVhost();
+  await using client = await peer(vhost.url);
+  for (const queue of ["job", ...TRACES]) await client.channel.assertQueue(queue);
+  // The first basic.ack and the first basic.qos-ok.
+  const toDrop = new Set([0x003c_0050, 0x003c_000b]);
+  await using network = await proxy(vhost, {
+    intercept: () => ({ payload }) => toDrop.delete(payload.readUInt32BE(0)) ? null : undefined,
+  });
+  const [ledger, ended] = [new Ledger(), new AbortController()];
+  using publisher = sender([network], ledger, ended.signal, 500);
+  using _traces = reader([network], ledger, ended.signal, 500);
+  using _ended = { [Symbol.dispose]: () => ended.abort() };
+  await publisher.send([0]);
+  assert.ok(publisher.repeated > 0 && publisher.silences > 0);
+  await client.send("results", result(0).content);
+  await until("the trace", () => ledger.outstanding() === 0);
+  assert.deepEqual([ledger.report().confirmed, toDrop.size], [1, 0]);
 });
 
 Deno.test("the checker tells right traces from wrong, repeated and missing ones", () => {

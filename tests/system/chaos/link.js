@@ -1,38 +1,61 @@
+import { clearTimeout, setTimeout } from "node:timers";
 import { setTimeout as sleep } from "node:timers/promises";
 import amqp from "amqplib";
 
-/** A plain amqplib channel that moves on to the next node when its own fails. */
-export function link(nodes, signal) {
-  let turn = 0;
-  let current;
-  const open = async () => {
-    const { url } = nodes[turn++ % nodes.length];
-    const connection = await amqp.connect(url, { noDelay: true, timeout: 5000 });
-    current = { connection: connection.on("error", () => {}) };
-    current.channel = (await connection.createConfirmChannel()).on("error", () => {});
-  };
-  const close = () => current?.connection.close().catch(() => {});
+/** Longer than any fault holds a client up, and shorter than the wait for the last traces. */
+const SILENCE = 15_000;
 
-  return {
-    /** Does `work` with the channel until it succeeds. Rejects only when `signal` aborts. */
+/**
+ * A plain amqplib channel that moves on to the next node when its own fails, or has been silent for
+ * `silence` milliseconds. Otherwise a broker that stopped serving the harness would look like a host
+ * that loses messages.
+ */
+export function link(nodes, signal, silence = SILENCE) {
+  let turn = 0;
+  let [connection, channel] = [];
+  const connect = async () => {
+    const { url } = nodes[turn++ % nodes.length];
+    return (await amqp.connect(url, { noDelay: true, timeout: 5000 })).on("error", () => {});
+  };
+  // A broker that is silent, or under an alarm, would not answer a close.
+  const drop = () => {
+    connection?.connection.stream.destroy(new Error("The harness dropped its connection"));
+    connection = channel = undefined;
+  };
+  const attempt = async (work) => {
+    connection ??= await connect();
+    signal.throwIfAborted();
+    const silent = Promise.withResolvers();
+    const timer = setTimeout(() => {
+      fixture.silences++;
+      silent.reject(new Error("The broker is silent"));
+    }, silence);
+    const run = async () => {
+      channel ??= (await connection.createConfirmChannel()).on("error", () => {});
+      return await work(channel, () => timer.refresh());
+    };
+    return await Promise.race([run(), silent.promise]).finally(() => clearTimeout(timer));
+  };
+
+  const fixture = {
+    /** How often it has left a node for its silence. */
+    silences: 0,
+    /**
+     * Does `work(channel, heard)` until it succeeds. Long work calls `heard` at each sign of life.
+     * Rejects only when `signal` aborts.
+     */
     async retry(work) {
       while (true) {
         signal.throwIfAborted();
         try {
-          if (!current) await open();
-          return await work(current.channel);
+          return await attempt(work);
         } catch {
-          close();
-          current = undefined;
+          drop();
           await sleep(100);
         }
       }
     },
-    async [Symbol.asyncDispose]() {
-      // A broker under an alarm never answers.
-      const closed = new AbortController();
-      await Promise.race([close(), sleep(2000, undefined, closed).catch(() => {})]);
-      closed.abort();
-    },
+    [Symbol.dispose]: drop,
   };
+  return fixture;
 }

@@ -30,7 +30,7 @@ if (lost.length > 0) console.log("Lost:", Object.groupBy(lost, functionOf));
 if (wrong.length > 0) console.log("Wrong:", wrong);
 if (outOfOrder.length > 0) console.log("Out of order:", outOfOrder);
 if (report.held) {
-  console.log(`${report.held.count} were missing until an election:\n${report.held.queues}`);
+  console.log(`${report.held.count} were missing until an election:\n${report.held.evidence}`);
 }
 if (report.trouble) console.log(report.trouble);
 // After a stall, something may still be waiting for the broker.

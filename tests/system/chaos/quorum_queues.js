@@ -1,7 +1,7 @@
 /** Tells a message that is stuck in the broker from one that has gone. */
 export function queueStates([node]) {
   const columns = ["name", "state", "messages_ready", "messages_unacknowledged", "consumers"];
-  return node.ctl("list_queues", ...columns).catch(String);
+  return node.ctl("list_queues", "--timeout", 20, ...columns, "leader", "online").catch(String);
 }
 
 /**

@@ -43,7 +43,7 @@ export async function chaos(nodes, options) {
   const ended = new AbortController();
   const { signal } = ended;
   const ledger = new Ledger();
-  cleanup.use(reader(nodes, ledger, signal));
+  const traces = cleanup.use(reader(nodes, ledger, signal));
   const publisher = cleanup.use(sender(nodes, ledger, signal));
   cleanup.defer(() => ended.abort());
 
@@ -61,6 +61,12 @@ export async function chaos(nodes, options) {
     const silence = () => Date.now() - Math.max(since, ledger.progressed);
     while (ledger.outstanding() > 0 && silence() < patience) await sleep(50, undefined, { signal });
   };
+  const evidence = async () =>
+    [
+      nodes.length > 1 ? await queueStates(nodes) : "",
+      `Silent nodes left by the sender: ${publisher.silences}, by the reader: ${traces.silences}`,
+      ...world.hosts.map(lastWords),
+    ].join("\n\n");
   const play = async () => {
     for (const [index, fault] of schedule.entries()) {
       const end = Math.round(messages * (index + 1) / schedule.length);
@@ -73,7 +79,7 @@ export async function chaos(nodes, options) {
     }
     await awaitTraces();
     if (ledger.outstanding() > 0 && nodes.length > 1) {
-      held = { count: ledger.outstanding(), queues: await queueStates(nodes) };
+      held = { count: ledger.outstanding(), evidence: await evidence() };
       await electNewLeaders(nodes);
       await awaitTraces();
     }
@@ -94,7 +100,7 @@ export async function chaos(nodes, options) {
   const troubleIn = (work) =>
     Promise.race([work, watch()]).then(
       () => undefined,
-      ({ message }) => [`In ${step.name}: ${message}`, ...world.hosts.map(lastWords)].join("\n\n"),
+      async ({ message }) => `In ${step.name}: ${message}\n\n${await evidence()}`,
     );
 
   const inPlay = await troubleIn(play());

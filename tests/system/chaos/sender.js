@@ -3,8 +3,8 @@ import { link } from "./link.js";
 import { messageOf } from "./messages.js";
 
 /** A publisher that repeats whatever the broker has not confirmed. */
-export function sender(nodes, ledger, signal) {
-  const broker = link(nodes, signal);
+export function sender(nodes, ledger, signal, silence) {
+  const broker = link(nodes, signal, silence);
   const fixture = {
     /** How many publishes were repeated for want of a confirm. Each may cause a duplicate. */
     repeated: 0,
@@ -12,13 +12,15 @@ export function sender(nodes, ledger, signal) {
     async send(numbers) {
       const unconfirmed = new Set(numbers);
       let tries = 0;
-      await broker.retry((channel) => {
+      await broker.retry((channel, heard) => {
         if (tries++ > 0) fixture.repeated += unconfirmed.size;
         for (const n of unconfirmed) {
           const { queue, text, properties } = messageOf(n);
           ledger.send(n);
           channel.sendToQueue(queue, Buffer.from(text), properties, (error) => {
-            if (!error && unconfirmed.delete(n)) ledger.confirm(n);
+            if (error || !unconfirmed.delete(n)) return;
+            heard();
+            ledger.confirm(n);
           });
         }
         return channel.waitForConfirms();
@@ -31,7 +33,10 @@ export function sender(nodes, ledger, signal) {
         for (const queue of queues) sum += (await channel.checkQueue(queue)).messageCount;
         return sum;
       }),
-    [Symbol.asyncDispose]: broker[Symbol.asyncDispose],
+    get silences() {
+      return broker.silences;
+    },
+    [Symbol.dispose]: broker[Symbol.dispose],
   };
   return fixture;
 }
