@@ -19,14 +19,17 @@ const CONFIRM_TICKS = 3;
 /** A confirm channel that recovers from confirms that never come. */
 export function watchedChannel(model: ChannelModel): ConfirmChannel {
   const channel = new ConfirmChannel(model);
-  let stall: { packet?: Packet; ticks: number; probeAt: number } | undefined;
+  let stall: { packet: Packet; age: number; wait: number; probeAt: number } | undefined;
   const stop = onTick(model, (heldUp) => {
     if (channel.closed) return stop();
     const packet = channel.oldest;
     if (!packet || heldUp) stall = undefined;
-    else if (packet !== stall?.packet) stall = { packet, ticks: 0, probeAt: CONFIRM_TICKS };
-    else if (++stall.ticks === stall.probeAt) {
-      stall.probeAt += stall.ticks + CONFIRM_TICKS;
+    else if (packet !== stall?.packet) {
+      // A queue without a majority may nack one publish a minute. That is still the same stall.
+      const wait = stall && stall.age >= CONFIRM_TICKS ? stall.wait : CONFIRM_TICKS;
+      stall = { packet, age: 0, wait, probeAt: wait };
+    } else if (++stall.age === stall.probeAt) {
+      stall.probeAt += stall.wait *= 2;
       // It rejects if the connection ends, which the channel's own publishes hear of too.
       probe(model, channel, packet).catch(() => {});
     }
