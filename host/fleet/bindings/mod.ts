@@ -60,7 +60,7 @@ export class BindingCleaner {
   constructor(context: CleanerContext) {
     this.#context = context;
     this.#record = new RecordKeeper(context.root);
-    this.#removal = new Removal(context.ask);
+    this.#removal = new Removal(context.broker, context.ask);
   }
 
   /** Call when the functions have loaded. Resolves when their bindings have been recorded. */

@@ -1,6 +1,7 @@
 // Removes stale bindings once every host has said that it does not need them.
 
 import { getLogger } from "@logtape/logtape";
+import type { Broker } from "../../broker/connection/broker.ts";
 import { replyText } from "../../broker/connection/connect.ts";
 import type { Session } from "../../broker/connection/session.ts";
 import { depthOf } from "../../broker/topology/inspect.ts";
@@ -14,11 +15,13 @@ const log = getLogger(["warren", "fleet"]);
 export type AskClaims = (inquiry: Inquiry) => Promise<Answer<Claims>[]>;
 
 export class Removal {
+  readonly #broker: Broker;
   readonly #ask: AskClaims;
   /** The ids of the bindings whose removal has been logged as refused. */
   readonly #refused = new Set<string>();
 
-  constructor(ask: AskClaims) {
+  constructor(broker: Broker, ask: AskClaims) {
+    this.#broker = broker;
     this.#ask = ask;
   }
 
@@ -34,7 +37,7 @@ export class Removal {
         if (await this.#unbind(session, one, id)) removed.add(id);
       }
     }
-    if (removed.size > 0) await this.#confirm(session, stale, removed);
+    if (removed.size > 0) await this.#confirm(stale, removed);
     return removed;
   }
 
@@ -45,10 +48,13 @@ export class Removal {
   }
 
   async #unbind(session: Session, stale: Stale, id: string): Promise<boolean> {
+    if (session.signal.aborted) return false;
     try {
       await unbind(session, stale.entry.queue, stale.bindings.get(id)!);
       return true;
     } catch (error) {
+      // The broker may have removed it before the connection ended.
+      if (session.signal.aborted) await this.#bindAgain(stale, id);
       if (session.signal.aborted || this.#refused.has(id)) return false;
       this.#refused.add(id);
       log.error("Cannot unbind {queue} from {exchange}: {cause}", {
@@ -63,21 +69,15 @@ export class Removal {
    * A host may have started, or begun to name a binding, since the first question. So each binding
    * is put back, and taken out of `removed`, unless all hosts say again that they do not need it.
    */
-  async #confirm(session: Session, stale: readonly Stale[], removed: Set<string>): Promise<void> {
+  async #confirm(stale: readonly Stale[], removed: Set<string>): Promise<void> {
     const answers = await this.#askAll(stale);
     const needed = new Set(answers?.flat().flatMap(({ needed }) => needed) ?? removed);
     for (const one of stale) {
-      for (const [id, binding] of one.bindings) {
+      for (const id of one.bindings.keys()) {
         if (!removed.has(id)) continue;
         if (needed.has(id)) {
           removed.delete(id);
-          // Its queue or its exchange may have been deleted, which must not hold up the others.
-          await bind(session, one.entry.queue, [binding]).catch((error) => {
-            log.error("Cannot bind {queue} to {exchange} again: {cause}", {
-              ...fieldsOf(one, id),
-              cause: replyText(error),
-            });
-          });
+          await this.#bindAgain(one, id);
         } else {
           log.info('Unbound {queue} from "{key}" on {exchange}, which no host names any more', {
             event: "binding_removed",
@@ -85,6 +85,20 @@ export class Removal {
           });
         }
       }
+    }
+  }
+
+  /** Outlasts a lost connection, since a host that needs the binding does not know that it has gone. */
+  async #bindAgain(stale: Stale, id: string): Promise<void> {
+    const bindings = [stale.bindings.get(id)!];
+    try {
+      await this.#broker.withSession((session) => bind(session, stale.entry.queue, bindings));
+    } catch (error) {
+      // Its queue or its exchange may have been deleted, which must not hold up the others.
+      log.error("Cannot bind {queue} to {exchange} again: {cause}", {
+        ...fieldsOf(stale, id),
+        cause: replyText(error),
+      });
     }
   }
 }

@@ -14,7 +14,12 @@ import { proxy } from "../../support/proxy.js";
 import { scene } from "../../support/scene.js";
 import { until } from "../../support/wait.js";
 
-const METHOD = { ack: 0x003c_0050, declareOk: 0x0032_000b };
+const METHOD = {
+  ack: 0x003c_0050,
+  declareOk: 0x0032_000b,
+  bind: 0x0032_0014,
+  unbindOk: 0x0032_0033,
+};
 const is = (name, payload) => payload.readUInt32BE(0) === METHOD[name];
 
 /** A session whose confirms pass through `onConfirm`, and the texts that reach the queue "q". */
@@ -115,5 +120,23 @@ concurrentTests({
     await host.logged({ message: /Lost the connection .* left a method unanswered for 9 s/ });
     await until("the result", () => results.length > 0);
     assert.deepEqual(results.map(({ text }) => text), ["kept"]);
+  },
+
+  async "a binding is put back if the connection ends before its removal has been checked"() {
+    const source = (key) =>
+      `export const config = { routingKey: "${key}" }; export default () => {};`;
+    await using fixture = await scene({ "functions/audit.js": source("former") }, { start: false });
+    let [cut, boundAgain] = [false, false];
+    await using network = await proxy(fixture.vhost, {
+      intercept: () => ({ payload }) => {
+        boundAgain ||= cut && is("bind", payload) && payload.includes("former");
+        if (cut || !is("unbindOk", payload)) return;
+        cut = true;
+        network.cut();
+      },
+    });
+    await using _host = await fixture.startHost({ url: network.url });
+    fixture.project.write("functions/audit.js", source("latter"));
+    await until("the binding", () => boundAgain);
   },
 });
