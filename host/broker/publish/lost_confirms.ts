@@ -8,6 +8,8 @@
 
 import { getLogger } from "@logtape/logtape";
 import type { ChannelModel } from "amqplib";
+import { readable } from "../../message/bytes.ts";
+import { describeTarget } from "../../message/message.ts";
 import { onTick } from "../connection/watchdog.ts";
 import { ConfirmChannel, type Packet } from "./confirm_channel.ts";
 
@@ -38,8 +40,10 @@ export function watchedChannel(model: ChannelModel): ConfirmChannel {
 }
 
 async function probe(model: ChannelModel, suspect: ConfirmChannel, packet: Packet): Promise<void> {
-  log.warn("The broker has not confirmed a publish. Trying it on another channel", {
+  const [exchange, routingKey] = [readable(packet.exchange), readable(packet.routingKey)];
+  log.warn("The broker has not confirmed a publish to the {target}. Trying another channel", {
     event: "confirm_overdue",
+    target: describeTarget(exchange === "" ? routingKey : { exchange, routingKey }),
   });
   const channel = new ConfirmChannel(model);
   const receipt = await channel.send(packet);

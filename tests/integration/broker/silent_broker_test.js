@@ -56,9 +56,10 @@ concurrentTests({
   async "publishes that one channel never confirms are repeated in order on another"() {
     // The new channel may get the old one's number, but only after the probe has been confirmed.
     let probed = false;
-    await using fixture = await publishing(({ channel }) =>
-      (probed ||= channel !== 1) ? undefined : null
-    );
+    await using fixture = await publishing(({ channel }) => {
+      probed ||= channel !== 1;
+      return probed ? undefined : null;
+    });
     const { send, session, texts } = fixture;
     const sent = [send("a"), send("b"), send("x", "missing"), send("c")];
     assert.deepEqual(await statusesOf(...sent), [
