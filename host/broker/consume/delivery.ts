@@ -1,3 +1,4 @@
+import type { Release } from "../../async/keyed_lock.ts";
 import type { Received } from "../../message/message.ts";
 import type { Session } from "../connection/session.ts";
 import type { AckWindow } from "./ack_timeout.ts";
@@ -8,6 +9,8 @@ export interface DeliveryOwner extends Pick<Delivery, "session" | "signal" | "st
   isUnsettled(tag: number): boolean;
   ack(tag: number): void;
   requeue(delivery: Delivery): Promise<void>;
+  retain(): Release;
+  sendAcks(): Promise<void>;
 }
 
 /** An unacked message. Its delivery tag is valid only on the channel that delivered it. */
@@ -46,6 +49,17 @@ export class Delivery implements Copyable {
 
   ack(): void {
     this.from.ack(this.tag);
+  }
+
+  /**
+   * Acks a message whose work goes on, and resolves once the broker has read the ack or the channel
+   * has closed. The channel is kept open until the release, as for an unacked message.
+   */
+  async ackEarly(): Promise<Release> {
+    const release = this.from.retain();
+    this.ack();
+    await (this.flushAck?.() ?? this.from.sendAcks());
+    return release;
   }
 
   /** Always requeue through this method, which protects the message from a delivery limit. */
