@@ -1,5 +1,5 @@
 # Hosts for one image of functions. They need a Secret named warren, with the keys AMQP_URL,
-# WARREN_STORE (redis://...) and WARREN_TOKEN.
+# WARREN_STORE (postgres://...) and WARREN_TOKEN.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -54,7 +54,7 @@ spec:
           volumeMounts:
             - { name: state, mountPath: /app/.warren }
       volumes:
-        # What must outlast a pod is in RabbitMQ and Redis.
+        # What must outlast a pod is in RabbitMQ and the store.
         - name: state
           emptyDir: {}
 ---

@@ -33,8 +33,8 @@ export async function declareMarker(
     if (replyCode(error) !== PRECONDITION_FAILED || !await exists(session, marker)) throw error;
     throw new Error(
       "another host serves this function with a different store, so idempotency, rate limits and " +
-        "schedules would not hold. Set WARREN_STORE to the same redis://... on every host. During an " +
-        "upgrade from 0.1.0, this lasts until the old hosts have stopped",
+        "schedules would not hold. Set WARREN_STORE to the same postgres://... or redis://... on " +
+        "every host. During an upgrade from 0.1.0, this lasts until the old hosts have stopped",
     );
   }
 }
