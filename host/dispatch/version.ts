@@ -6,6 +6,7 @@ import type { Topology } from "../broker/topology/topology.ts";
 import type { ExchangeSpec, Settings } from "../config/settings.ts";
 import type { Content, Publication } from "../message/message.ts";
 import type { StoreSession } from "../store/store_session.ts";
+import type { Groups } from "../workers/group.ts";
 import type { Launcher } from "../workers/launcher.ts";
 import type { Pool } from "../workers/pool.ts";
 import type { Stats } from "./stats.ts";
@@ -18,6 +19,7 @@ export interface Host {
   broker: Broker;
   caller: Caller;
   launcher: Launcher;
+  groups: Groups;
   store: StoreSession;
   /** Callers may see the text of unexpected errors. */
   showErrors: boolean;

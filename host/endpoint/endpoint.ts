@@ -9,7 +9,7 @@ import type { Settings } from "../config/settings.ts";
 import { Stats } from "../dispatch/stats.ts";
 import type { Callee, Host, Version } from "../dispatch/version.ts";
 import type { Content } from "../message/message.ts";
-import type { LoadError } from "../workers/launcher.ts";
+import type { LoadError } from "../workers/load_error.ts";
 import { Pool } from "../workers/pool.ts";
 import type { Program } from "../workers/program.ts";
 import { Intake } from "./intake.ts";
@@ -142,7 +142,7 @@ export class Endpoint implements Callee {
 
   #versionOf(program: Program, settings: Settings): Version {
     const host = this.#host;
-    const pool: Pool = new Pool(host.launcher, program, settings, {
+    const pool: Pool = new Pool(host.groups, program, settings, {
       coldStart: () => this.stats.coldStarts++,
       died: ({ code }) => this.stats.workerDeaths[code] = (this.stats.workerDeaths[code] ?? 0) + 1,
       down: (error) => this.#awaitWorker(pool, error),

@@ -1,4 +1,4 @@
-// What a worker is told in order to load a function, and what it reports back.
+// What a worker is told in order to load its functions, and what it reports back for each.
 
 import type { Hooks } from "../api/hooks.ts";
 import type { BodyMode } from "../api/message.ts";
@@ -22,16 +22,29 @@ export interface Overlay {
   sources: Record<string, { format: "module" | "commonjs" | "json" | "wasm"; source: string }>;
 }
 
-export interface Load extends Limits {
+/** A `_warren.ts`. `file` is relative to the project. */
+export interface SharedModule {
+  file: string;
+  url: string;
+}
+
+export interface FunctionLoad extends Limits {
   name: string;
   url: string;
+  /** Outermost first. */
+  shared: SharedModule[];
+}
+
+export interface Load {
+  /** They load in turn. Each gets a response, with its place in this list as the id. */
+  functions: FunctionLoad[];
   /** Variables that Deno needed in order to start, and that the function was not granted. */
   hidden: string[];
   /** Variables to set once Deno has started. */
   late: Record<string, string>;
   /** Variables that read as unset for want of a grant. The worker reports a read of one. */
   withheld: string[];
-  /** The function's own code imports node:child_process. */
+  /** Their own code imports node:child_process. */
   spawns: boolean;
   overlay?: Overlay;
   /** Report the `JsonSchemas` too. */

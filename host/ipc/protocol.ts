@@ -11,14 +11,19 @@ import {
   type Method,
   type ParamsOf,
   type ResultOf,
+  type TaskMethod,
 } from "./methods.ts";
+import type { Task } from "./task.ts";
 
 /**
  * The kinds of frame. Each frame has a 32-bit `id` field, which holds a request's id. `started` and
  * `pong` belong to no request, and carry a count in that field instead.
  */
 export const FRAME = {
-  /** A method, and its params. From a worker, the id of the request that asks comes between them. */
+  /**
+   * A method, and its params. Between them, a task has its function's place in the `Load`, and a
+   * worker's request has the id of the request that asks.
+   */
   request: 1,
   /** A response: the method's result. */
   result: 2,
@@ -31,7 +36,7 @@ export const FRAME = {
   /** The request's message has gone back to the broker. The request still gets its response. */
   abort: 5,
   ping: 6,
-  /** End now, after exporting any spans. */
+  /** Run the `onStop` hooks, export any spans, and end. */
   exit: 7,
 
   // Notifications from a worker.
@@ -58,6 +63,18 @@ export function sendRequest<Name extends Method>(
 ): void {
   const code = METHODS.indexOf(method);
   link.send(FRAME.request, id, (writer) => CODECS[method].params.write(writer.u8(code), params));
+}
+
+/** `place` is that of the task's function in the worker's `Load`. */
+export function sendTask(
+  link: Link,
+  id: number,
+  place: number,
+  task: Task & { method: TaskMethod },
+): void {
+  const { write } = CODECS[task.method].params;
+  const code = METHODS.indexOf(task.method);
+  link.send(FRAME.request, id, (writer) => write(writer.u8(code).u16(place), task));
 }
 
 /** `call` is the id of the host's request whose code is asking. */

@@ -4,9 +4,10 @@ import { messageOf } from "../api/errors.ts";
 import { formatSize } from "../api/units.ts";
 import type { Settings } from "../config/settings.ts";
 import { toSettings } from "../config/to_settings.ts";
-import type { JsonSchemas } from "../ipc/load.ts";
+import type { Exports, JsonSchemas } from "../ipc/load.ts";
 import { retryableFailure } from "../message/outcome.ts";
-import { type Launcher, type LoadedProcess, LoadError } from "../workers/launcher.ts";
+import type { Launcher } from "../workers/launcher.ts";
+import { LoadError } from "../workers/load_error.ts";
 import { residentBytes } from "../workers/memory.ts";
 import type { Place } from "./project.ts";
 import type { Source } from "./source.ts";
@@ -27,15 +28,20 @@ export interface Problem {
 }
 
 /** The limits of the first load, which is how the host learns the function's own. */
-const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31, describe: true };
+const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31 };
 
-/** Loads a function in a throwaway worker, to learn its `config`. */
+/**
+ * Loads a function in a throwaway worker, to learn its `config`. That worker runs no `onStop`: it
+ * has served no call, and a hook that saved its empty state could overwrite a real worker's.
+ */
 export async function define(launcher: Launcher, source: Source): Promise<Definition> {
-  const load = async (limits: typeof FIRST_LOAD): Promise<LoadedProcess & { size: number }> => {
-    const loaded = await launcher.launch(source.program, limits);
-    const size = await residentBytes(loaded.pid);
-    loaded.kill(retryableFailure("crashed", "Its config has been read"));
-    return { ...loaded, size };
+  const load = async (settings: typeof FIRST_LOAD): Promise<Exports & { size: number }> => {
+    const alone = { program: source.program, settings };
+    const { process, failures } = await launcher.launch([alone], true);
+    if (!process) throw failures.get(alone);
+    const size = await residentBytes(process.pid);
+    process.kill(retryableFailure("crashed", "Its config has been read"));
+    return { ...process.exports.get(alone)!, size };
   };
   const { config, schemas, hooks, size } = await load(FIRST_LOAD);
   if (source.flaw) throw new SyntaxError(source.flaw);

@@ -3,17 +3,20 @@
 import { relative } from "node:path";
 import { getLogger, type Logger } from "@logtape/logtape";
 import { backoffDelay } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
 import { replyText } from "../broker/connection/connect.ts";
 import { describeBinding } from "../config/describe.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Host } from "../dispatch/version.ts";
 import { Endpoint } from "../endpoint/endpoint.ts";
-import { LoadError } from "../workers/launcher.ts";
+import { LoadError } from "../workers/load_error.ts";
 import type { Claimant } from "./conflicts.ts";
 import { define, type Definition, onlyFile, type Problem, problemOf } from "./definition.ts";
+import type { GroupClaim } from "./group_conflicts.ts";
+import { SAVING } from "./live_project.ts";
 import type { Project } from "./project.ts";
-import { stampOf } from "./scan.ts";
-import { readSource } from "./source.ts";
+import { stampOf, watchedStampOf } from "./scan.ts";
+import { readSource, type Source } from "./source.ts";
 import { warningsAbout } from "./warnings.ts";
 
 type Latest =
@@ -73,6 +76,12 @@ export class Deployment implements Claimant {
     return this.candidate ? this.serving?.definition.settings : this.settings;
   }
 
+  get groupClaim(): GroupClaim {
+    const [latest, serving] = [this.#latest, this.serving?.definition];
+    if (latest.kind === "deployed") return { latest: serving, serving };
+    return { latest: "definition" in latest ? latest.definition : undefined, serving };
+  }
+
   get dueForRetry(): boolean {
     return this.#latest.kind === "failed" && this.#latest.retryAt <= performance.now();
   }
@@ -94,17 +103,20 @@ export class Deployment implements Claimant {
     [this.#project, this.paths] = [project, paths];
     const stamps = this.#stamps = new Map(paths.map((path) => [path, stampOf(path)]));
     const watch = (paths: string[]): void => {
-      for (const path of paths) stamps.set(path, stamps.get(path) ?? stampOf(path));
+      for (const path of paths) stamps.set(path, stamps.get(path) ?? watchedStampOf(path));
     };
+    const readFiles = (): Promise<Source> =>
+      readSource(project, this.name, onlyFile(project, this.name, paths), watch);
     const read = async (): Promise<Latest> => {
-      const source = await readSource(
-        project,
-        this.name,
-        onlyFile(project, this.name, paths),
-        watch,
-      );
+      let source = await readFiles();
       await this.#deploying;
       const last = this.serving?.definition;
+      // A save often starts by emptying or removing the file. A `_warren.ts` that was read just
+      // then would leave the function without its middleware.
+      if (last?.filled.some((path) => !source.filled.includes(path))) {
+        await sleep(SAVING);
+        source = await readFiles();
+      }
       if (last?.fingerprint !== source.fingerprint) {
         return { kind: "loaded", definition: await define(this.#host.launcher, source) };
       }

@@ -8,8 +8,8 @@ import { runDeno } from "./run_deno.ts";
 import { realOf, stampOf } from "./scan.ts";
 
 export interface Graph {
-  /** The URL of the function's own file. */
-  entry: string;
+  /** The URLs of the function's own file and of its `_warren.ts` files. */
+  entries: string[];
   /** The paths of local modules, with those that are missing or do not parse. */
   modules: string[];
   /** The paths of files that are imported as text or bytes. */
@@ -46,7 +46,7 @@ const OWN_MODULES: Record<string, string | undefined> = {
   "warren": import.meta.resolve("../mod.ts"),
 };
 
-export async function graphOf(entry: string, root: string, flags: string[]): Promise<Graph> {
+export async function graphOf(entries: string[], root: string, flags: string[]): Promise<Graph> {
   const known = new Map<string, ModuleInfo>();
   const packageFolders = new Set<string>();
   const inspect = async (url: string): Promise<void> => {
@@ -58,12 +58,12 @@ export async function graphOf(entry: string, root: string, flags: string[]): Pro
   };
 
   const graph: Omit<Graph, "packageFolders"> = {
-    ...{ entry, modules: [], assets: [], unresolved: [] },
+    ...{ entries, modules: [], assets: [], unresolved: [] },
     ...{ resolutions: {}, pinned: {}, commonJs: {} },
   };
   // Walked from the function, so that what is imported only for its types is left out.
-  const reached = new Set([entry]);
-  const required = new Set([entry]);
+  const reached = new Set(entries);
+  const required = new Set(entries);
   for (const url of reached) {
     // Deno does not follow a `require` that leaves out the extension.
     if (required.has(url)) await inspect(url);

@@ -4,7 +4,7 @@
 import { type Project, projectStamp, readProject } from "./project.ts";
 
 /** A file that stays empty or missing for this many milliseconds is meant to be. */
-const SAVING = 2000;
+export const SAVING = 2000;
 
 /** The project as its files last were when none was being saved. */
 export class LiveProject {

@@ -5,6 +5,7 @@ import { nearest } from "../config/explain.ts";
 import { Launcher } from "../workers/launcher.ts";
 import { conflictsAmong } from "./conflicts.ts";
 import { define, type Definition, onlyFile, type Problem, problemOf } from "./definition.ts";
+import { groupConflictsAmong } from "./group_conflicts.ts";
 import type { Project } from "./project.ts";
 import { scan } from "./scan.ts";
 import { readSource } from "./source.ts";
@@ -37,9 +38,10 @@ export async function loadAll(project: Project, only?: string): Promise<Finding[
     wanted: definition?.settings,
   }));
   const conflicts = conflictsAmong(claimants);
+  const misfits = groupConflictsAmong(findings, ({ definition }) => ({ latest: definition }));
   return findings.map((finding, index) => {
     const { name, file } = finding;
-    const error = conflicts.get(claimants[index]);
+    const error = conflicts.get(claimants[index]) ?? misfits.get(finding);
     const path = `${project.root}/${file}`;
     return error ? { name, file, problem: problemOf(project, path, error) } : finding;
   });

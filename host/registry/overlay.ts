@@ -27,7 +27,7 @@ export async function overlayOf(
   graph: Graph,
   code: KeptCode,
   changed: string[],
-): Promise<Overlay | undefined> {
+): Promise<Overlay> {
   const imported: string[] = Object.values(graph.resolutions).flatMap(Object.values);
   const external = [...new Set(imported.filter((to) => !/^(file|node|data):/.test(to)))];
   const overlay: Overlay = {
@@ -64,12 +64,10 @@ export async function overlayOf(
   // Deno would not import the function's own `.js` as CommonJS. It finds a helper's exports by
   // itself, but in the files on disk.
   for (const [url, real] of Object.entries(graph.commonJs)) {
-    if (changed.length === 0 && url !== graph.entry) continue;
+    if (changed.length === 0 && !graph.entries.includes(url)) continue;
     alias(url, wrapperOf(real, code.exportNames[url]), { [fileURLToPath(real)]: real });
   }
-  return Object.keys({ ...overlay.resolutions, ...overlay.sources }).length > 0
-    ? overlay
-    : undefined;
+  return overlay;
 }
 
 /** An ES module that requires the CommonJS module at `url`, and passes its exports on. */

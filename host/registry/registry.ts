@@ -13,13 +13,15 @@ import { WaitGraph } from "../dispatch/wait_graph.ts";
 import type { Endpoint } from "../endpoint/endpoint.ts";
 import { finishStarted } from "../endpoint/shutdown.ts";
 import { runUpkeep } from "../endpoint/upkeep.ts";
+import { Groups } from "../workers/group.ts";
 import { conflictsAmong } from "./conflicts.ts";
 import { Deployment } from "./deployment.ts";
+import { groupConflictsAmong } from "./group_conflicts.ts";
 import { LiveProject } from "./live_project.ts";
 import { strayPermissions } from "./load_all.ts";
 import { PollSchedule } from "./poll_schedule.ts";
 import { type Project, projectFiles } from "./project.ts";
-import { scan, stampOf } from "./scan.ts";
+import { scan, watchedStampOf } from "./scan.ts";
 
 const log = getLogger(["warren", "registry"]);
 
@@ -30,7 +32,7 @@ const log = getLogger(["warren", "registry"]);
 const POLL = 250;
 /** A change is acted on once the files have been still for this long. */
 const STILL = 40;
-/** The first functions start serving when all have loaded, or no more have for this long. */
+/** Functions that are deployed together wait until all have loaded, or no more have for this long. */
 const SLOW_LOAD = 5000;
 
 interface Snapshot {
@@ -48,12 +50,18 @@ export class Registry {
   readonly #stopped = new AbortController();
   /** Those whose files have gone, until they have drained. */
   readonly #leaving = new Set<Deployment>();
+  /** Those that were changed together, each with a promise that all of them have loaded. */
+  readonly #together = new Map<Deployment, Promise<void>>();
   readonly #started = Promise.withResolvers<void>();
   readonly #live: LiveProject;
 
-  constructor(host: Omit<Host, "resolve" | "waits" | "calleesOf" | "exchanges">, project: Project) {
+  constructor(
+    host: Omit<Host, "groups" | "resolve" | "waits" | "calleesOf" | "exchanges">,
+    project: Project,
+  ) {
     this.#host = {
       ...host,
+      groups: new Groups(host.launcher),
       waits: new WaitGraph(),
       calleesOf: (publication) =>
         this.#endpoints.filter(({ version }) => leadsTo(publication, version.topology)),
@@ -84,20 +92,11 @@ export class Registry {
   async start(watch: boolean): Promise<void> {
     const files = scan(this.#project.folder);
     this.#warnOfStrays(files);
-    const loads = new Set(
-      [...files].map(([name, paths]) => this.#deployment(name).load(this.#project, paths)),
+    const loads = [...files].map(([name, paths]) =>
+      this.#deployment(name).load(this.#project, paths)
     );
     // Deploy the first functions together, so that of two that name one queue, neither consumes it.
-    for (const load of loads) load.then(() => loads.delete(load));
-    // The time limit starts at the first load, since waiting holds up no function before that.
-    if (loads.size > 0) await Promise.race(loads);
-    for (let before = -1; loads.size > 0 && loads.size !== before;) {
-      before = loads.size;
-      const timer = new AbortController();
-      await Promise.race([Promise.all(loads), sleep(SLOW_LOAD, timer.signal)]);
-      timer.abort();
-    }
-    for (const load of loads) load.then(() => this.#deploy());
+    for (const slow of await allButSlow(loads)) slow.then(() => this.#deploy());
     await this.#deploy();
     this.#started.resolve();
     this.#follow(watch);
@@ -107,8 +106,12 @@ export class Registry {
   async resolve(target: Target): Promise<Target> {
     await this.#started.promise;
     const deployment = typeof target === "string" ? this.deployments.get(target) : undefined;
-    await deployment?.settled();
     if (!deployment) return target;
+    await deployment.settled();
+    if (!deployment.serving && deployment.candidate) {
+      await this.#together.get(deployment);
+      await deployment.settled();
+    }
     if (deployment.serving) return targetOf(deployment.serving.definition.settings);
     throw new CallError(
       "unavailable",
@@ -163,9 +166,8 @@ export class Registry {
         }
         this.problem = cause;
       }
-      for (const deployment of this.deployments.values()) {
-        if (deployment.dueForRetry) deployment.load().then(() => this.#deploy());
-      }
+      const due = [...this.deployments.values()].filter(({ dueForRetry }) => dueForRetry);
+      this.#deployWhenLoaded(new Map(due.map((deployment) => [deployment, deployment.load()])));
     }
   }
 
@@ -174,7 +176,7 @@ export class Registry {
     for (const deployment of this.deployments.values()) {
       for (const path of deployment.watched) paths.add(path);
     }
-    const stamps = new Map([...paths].map((path) => [path, stampOf(path)]));
+    const stamps = new Map([...paths].map((path) => [path, watchedStampOf(path)]));
     return { files: scan(this.#project.folder), stamps };
   }
 
@@ -204,12 +206,29 @@ export class Registry {
     for (const [name, deployment] of this.deployments) {
       if (!files.has(name)) this.#remove(deployment);
     }
+    const loads = new Map<Deployment, Promise<void>>();
     for (const [name, paths] of files) {
       const deployment = this.#deployment(name);
       if (!deployment.isStale(this.#project, paths, stamps)) continue;
-      deployment.load(this.#project, paths).then(() => this.#deploy());
+      loads.set(deployment, deployment.load(this.#project, paths));
     }
+    this.#deployWhenLoaded(loads);
     this.#deploy();
+  }
+
+  /** A function with a `group` waits for the other loads, so that one change swaps its group once. */
+  #deployWhenLoaded(loads: Map<Deployment, Promise<void>>): void {
+    if (loads.size === 0) return;
+    const all: Promise<void> = allButSlow([...loads.values()]).then(() => {
+      for (const [deployment, its] of this.#together) {
+        if (its === all) this.#together.delete(deployment);
+      }
+      this.#deploy();
+    });
+    for (const [deployment, load] of loads) {
+      this.#together.set(deployment, all);
+      load.then(() => this.#deploy());
+    }
   }
 
   /** Deploys each candidate, unless it is in conflict with another function. */
@@ -217,10 +236,12 @@ export class Registry {
     if (this.#stopped.signal.aborted) return;
     const deployments = [...this.deployments.values()];
     const conflicts = conflictsAmong(deployments);
+    const misfits = groupConflictsAmong(deployments, ({ groupClaim }) => groupClaim);
     await Promise.all(deployments.map((deployment) => {
       const { candidate } = deployment;
-      if (!candidate) return;
-      if (conflicts.has(deployment)) return void deployment.complain(conflicts.get(deployment));
+      if (!candidate || (candidate.settings.group && this.#together.has(deployment))) return;
+      const conflict = conflicts.get(deployment) ?? misfits.get(deployment);
+      if (conflict) return void deployment.complain(conflict);
       return deployment.deploy(candidate).then(() => this.#announceChange());
     }));
   }
@@ -251,4 +272,19 @@ export class Registry {
       log.warn("{cause}", { cause });
     }
   }
+}
+
+/** Waits until all of `loads` have ended, or none has for a while. Resolves with those left. */
+async function allButSlow(loads: Promise<void>[]): Promise<Set<Promise<void>>> {
+  const left = new Set(loads);
+  for (const load of loads) load.then(() => left.delete(load));
+  // The time limit starts at the first load, since waiting holds up no function before that.
+  if (left.size > 0) await Promise.race(left);
+  for (let before = -1; left.size > 0 && left.size !== before;) {
+    before = left.size;
+    const timer = new AbortController();
+    await Promise.race([Promise.all(left), sleep(SLOW_LOAD, timer.signal)]);
+    timer.abort();
+  }
+  return left;
 }

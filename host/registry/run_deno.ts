@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { readable } from "../message/bytes.ts";
-import { CORES, LoadError } from "../workers/launcher.ts";
+import { CORES } from "../workers/launcher.ts";
+import { LoadError } from "../workers/load_error.ts";
 
 /** Long enough to download a large package. */
 const TIMEOUT = 120_000;

@@ -1,6 +1,6 @@
 import { join } from "node:path";
+import { EXTENSION, sharedNamesIn } from "../config/shared_files.ts";
 
-const EXTENSION = /\.([cm]?[jt]s|[jt]sx)$/i;
 const SKIPPED_NAME = /^[_.]|^node_modules$/;
 const SKIPPED_FILE = /(\.d\.[cm]?ts|([_.]test|\.spec)\.[^.]+)$/i;
 
@@ -34,6 +34,11 @@ export function stampOf(path: string): string {
   } catch {
     return "";
   }
+}
+
+/** As `stampOf`. For a path that ends in "/", it changes when a `_warren.ts` comes or goes there. */
+export function watchedStampOf(path: string): string {
+  return path.endsWith("/") ? unlessGone(() => sharedNamesIn(path).join()) ?? "" : stampOf(path);
 }
 
 /** `time` is by `Date.now()`. A file from the future, on a drive with its own clock, is not new. */

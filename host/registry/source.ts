@@ -5,9 +5,10 @@ import { Buffer, isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
 import { dirname, join, relative } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
+import { foldersAbove, sharedFilesOf } from "../config/shared_files.ts";
 import { importFlags } from "../workers/permission_flags.ts";
-import { isSecret, sandboxOf } from "../workers/permissions.ts";
-import type { Program } from "../workers/program.ts";
+import { isSecret, type Sandbox, sandboxOf } from "../workers/permissions.ts";
+import type { Location, Program } from "../workers/program.ts";
 import { exportNamesOf } from "./commonjs.ts";
 import { type Graph, graphOf } from "./graph.ts";
 import { type KeptCode, overlayOf } from "./overlay.ts";
@@ -24,6 +25,8 @@ export interface Source {
   /** Of the code alone, so it is the same on hosts whose paths, variables or Warren differ. */
   codeHash: string;
   flaw: Graph["flaw"];
+  /** The paths of its `_warren.ts` files that are not empty. */
+  filled: string[];
 }
 
 type Contents = Map<string, Uint8Array | undefined>;
@@ -42,15 +45,22 @@ export async function readSource(
   const grants = [permissionsOf(project, "*"), permissionsOf(project, name)] as const;
   const flags = configFile ? ["--config", configFile] : [];
 
-  willRead(project.importFiles);
+  willRead([...project.importFiles, ...foldersAbove(project.folder, path).map((one) => `${one}/`)]);
+  const sharedPaths = sharedFilesOf(project.folder, path);
+  willRead(sharedPaths);
+  const shared = sharedPaths.map((one) => (
+    { file: relative(root, one), url: pathToFileURL(one).href }
+  ));
+  const entries = [url, ...shared.map(({ url }) => url)];
   const settings = contentsOf(project.importFiles);
   const place = { ...project, code: [], secrets: secretsOf(project) };
-  const mayImport = importFlags(sandboxOf(...grants, place));
+  const granted = sandboxOf(...grants, place);
+  const mayImport = importFlags(granted);
   let graph: Graph;
   // A helper that is edited before it is watched may have imports that Deno did not see.
   for (let tries = 3;; tries--) {
     const since = Date.now();
-    graph = await graphOf(url, root, [...flags, ...mayImport]);
+    graph = await graphOf(entries, root, [...flags, ...mayImport]);
     willRead([...graph.modules, ...graph.assets]);
     if (tries === 1 || !graph.modules.some((module) => changedSince(module, since))) break;
   }
@@ -81,14 +91,14 @@ export async function readSource(
       return compiled.get(path)!;
     },
   };
+  const importMap = importMapOf(graph);
   const locate: Program["locate"] = async () => {
     const changed = changesIn(modules).flatMap(([path, bytes]) => bytes ? [path] : []);
     const overlay = await overlayOf(graph, kept, changed);
-    if (changesIn(settings).length === 0) return { flags, overlay };
-    const pinned = importMapFlag(graph);
+    if (changesIn(settings).length === 0) return { flags, importMap, overlay };
     // Deno will not start with a broken deno.json or package.json.
     const installed = stampOf(join(root, "node_modules")) ? ["--node-modules-dir=manual"] : [];
-    return { flags: [...flags, pinned], fallback: ["--no-config", ...installed, pinned], overlay };
+    return { flags, fallback: ["--no-config", ...installed], importMap, overlay };
   };
 
   const hash = createHash("sha256").update(JSON.stringify([graph, sandbox]));
@@ -100,7 +110,12 @@ export async function readSource(
   }
   return {
     program: {
-      ...{ name, file: relative(root, path), url, root, sandbox, locate },
+      ...{ name, file: relative(root, path), url, shared, root, sandbox, locate },
+      grants: grantHashesOf(granted),
+      modules: new Map([...modules].map(([path, bytes]) => {
+        const imports = graph.resolutions[pathToFileURL(path).href] ?? {};
+        return [path, hashOf(imports, bytes)];
+      })),
       spawns: imported.includes("node:child_process"),
       aliasAdvice: aliasAdviceOf(root, graph.unresolved),
     },
@@ -110,7 +125,21 @@ export async function readSource(
       imported,
     ),
     flaw: graph.flaw,
+    filled: sharedPaths.filter((path) => modules.get(path)?.length),
   };
+}
+
+function hashOf(value: unknown, bytes?: Uint8Array): string {
+  return createHash("sha256").update(JSON.stringify(value)).update(bytes ?? "").digest("base64");
+}
+
+/** The order of a list makes no difference. */
+function grantHashesOf({ rules, variables, withheld }: Sandbox): Program["grants"] {
+  const hashes = Object.entries(rules).map(([kind, { allow, deny, ignore }]) => [
+    kind,
+    hashOf([allow, deny, ignore].map((list) => list === true || [...new Set(list || [])].sort())),
+  ]);
+  return { ...Object.fromEntries(hashes), env: hashOf([variables, withheld]) };
 }
 
 function codeHashOf(files: [string, Uint8Array | undefined][], imported: string[]): string {
@@ -134,7 +163,7 @@ function nodeModulesOf(root: string): string[] {
 }
 
 /** Leads each import where it led when the graph was read. Relative ones lead there anyway. */
-function importMapFlag({ resolutions }: Graph): string {
+function importMapOf({ resolutions }: Graph): Location["importMap"] {
   const scopes = Object.entries(resolutions).flatMap(([module, imports]) => {
     const mapped = Object.entries(imports).filter(([name, to]) =>
       !/^\.*\//.test(name) || new URL(name, module).href !== to
@@ -144,11 +173,7 @@ function importMapFlag({ resolutions }: Graph): string {
   // Under the overlay's hooks, Deno prepares an npm package only if `imports` names it.
   const packages = scopes.flatMap(([, mapped]) => Object.entries<string>(mapped))
     .filter(([, to]) => to.startsWith("npm:"));
-  const map = JSON.stringify({
-    imports: Object.fromEntries(packages),
-    scopes: Object.fromEntries(scopes),
-  });
-  return `--import-map=data:application/json;base64,${Buffer.from(map).toString("base64")}`;
+  return { imports: Object.fromEntries(packages), scopes: Object.fromEntries(scopes) };
 }
 
 function contentsOf(paths: string[]): Contents {

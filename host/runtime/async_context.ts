@@ -33,6 +33,7 @@ const manager = Deno.telemetry.contextManager as {
 };
 
 const CALL = Symbol("call");
+const FUNCTION = Symbol("function");
 /** Where @opentelemetry/api, and Deno's `fetch`, look for the active span. */
 const SPAN = Symbol.for("OpenTelemetry Context Key SPAN");
 
@@ -54,9 +55,36 @@ const EXPORTS_SPANS = Deno.env.has("OTEL_DENO");
 
 const ROOT = manager.active();
 
+/** The function that is being imported. */
+let loading: string | undefined;
+
 /** The call whose code is running, if Deno can tell. */
 export function currentCall(): Call | undefined {
   return manager.active().getValue(CALL) as Call | undefined;
+}
+
+/** The name of the function whose code is running, in a call or outside one, if Deno can tell. */
+export function currentFunction(): string | undefined {
+  const name = currentCall()?.context.name ?? manager.active().getValue(FUNCTION);
+  return name as string | undefined ?? loading;
+}
+
+/** Runs code of the function `name` that belongs to no call. */
+export function runAsFunction<Result>(name: string | undefined, work: () => Result): Result {
+  return manager.with(ROOT.setValue(FUNCTION, name), work);
+}
+
+/** A module's top-level code does not inherit the context of its import. */
+export async function loadAsFunction<Result>(
+  name: string,
+  load: () => Promise<Result>,
+): Promise<Result> {
+  loading = name;
+  try {
+    return await load();
+  } finally {
+    loading = undefined;
+  }
 }
 
 export function runAsCall<Result>(call: Call, work: () => Result): Result {

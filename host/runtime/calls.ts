@@ -18,23 +18,34 @@ import { runOnFailure } from "./on_failure.ts";
 
 const HANDLERS = { invoke, keys: findKeys, batch: invokeBatch, fail: runOnFailure };
 
+/** One of the worker's functions. */
+export interface Served {
+  module: FunctionModule;
+  environment: CallEnvironment;
+}
+
 export class Calls {
-  readonly #module: FunctionModule;
+  /** By their places in the `Load`. One that did not load leaves a gap. */
+  readonly functions: Served[] = [];
   readonly #link: Link;
-  readonly #environment: CallEnvironment;
   readonly #running = new Map<number, Call>();
   readonly #clock = new Clock();
   #ticker?: ReturnType<typeof setInterval>;
   /** Whether `ctx.deadline` has read the clock since the last tick. */
   #readSinceTick = false;
 
-  constructor(module: FunctionModule, link: Link, environment: CallEnvironment) {
-    this.#module = module;
+  constructor(link: Link) {
     this.#link = link;
-    this.#environment = {
-      ...environment,
-      stalledFor: (id) => this.#stalledFor(id),
-      extend: (id, timeout) => this.#extend(id, timeout),
+  }
+
+  add(place: number, module: FunctionModule, environment: CallEnvironment): void {
+    this.functions[place] = {
+      module,
+      environment: {
+        ...environment,
+        stalledFor: (id) => this.#stalledFor(id),
+        extend: (id, timeout) => this.#extend(id, timeout),
+      },
     };
   }
 
@@ -43,12 +54,13 @@ export class Calls {
   }
 
   /** Runs a call until it first awaits. */
-  start(id: number, method: TaskMethod, task: Task): void {
+  start(id: number, place: number, method: TaskMethod, task: Task): void {
     if (task.deadline !== undefined && task.deadline <= Date.now()) {
       return sendFailure(this.#link, id, expiredFailure(task.deadline));
     }
-    const context = new CallContext(id, task, this.#environment);
-    const [started, { timeout }] = [performance.now(), this.#environment];
+    const { module, environment } = this.functions[place];
+    const context = new CallContext(id, task, environment);
+    const [started, { timeout }] = [performance.now(), environment];
     const call: Call = { id, method, task, context, started, timeout, due: Infinity };
     this.#running.set(id, call);
     let result: MaybePromise<ResultOf<TaskMethod>> | undefined;
@@ -56,7 +68,7 @@ export class Calls {
     try {
       result = runAsCall<typeof result>(
         call,
-        () => HANDLERS[method](this.#module, task, context, this.#environment),
+        () => HANDLERS[method](module, task, context, environment),
       );
     } catch (thrown) {
       failure = failureOf(thrown);
@@ -148,6 +160,7 @@ export class Calls {
   }
 
   #readClock(now: number): number {
-    return this.#clock.read(now, this.#running.size > 1);
+    // Another function's timer can block the thread too, with no call of its own under way.
+    return this.#clock.read(now, this.#running.size > 1 || this.functions.length > 1);
   }
 }

@@ -1,10 +1,11 @@
-import type { Load } from "../ipc/load.ts";
-import { type FunctionModule, functionOf } from "./exports.ts";
+import type { FunctionLoad, Load } from "../ipc/load.ts";
+import { type FunctionModule, functionOf, type SharedFile } from "./exports.ts";
 import { applyOverlay } from "./overlay.ts";
 import { exposeSpawnDenials } from "./sync_spawn.ts";
 import { reportWithheld } from "./withheld.ts";
 
-export async function loadFunction(params: Load): Promise<FunctionModule> {
+/** Call once, before any function loads. */
+export async function prepare(params: Load): Promise<void> {
   for (const name of params.hidden) Deno.env.delete(name);
   for (const variable of Object.entries(params.late)) Deno.env.set(...variable);
   // Deno keeps both on disk without asking for a permission, so all functions would share them.
@@ -13,6 +14,11 @@ export async function loadFunction(params: Load): Promise<FunctionModule> {
   if (params.overlay) await applyOverlay(params.overlay);
   if (params.spawns) exposeSpawnDenials();
   reportWithheld(params.withheld);
+}
+
+export async function loadFunction({ url, shared }: FunctionLoad): Promise<FunctionModule> {
+  const above: SharedFile[] = [];
   // Deno checks the read permission only for an import whose URL it cannot see in the source.
-  return functionOf(await import(params.url));
+  for (const { file, url } of shared) above.push({ file, namespace: await import(url) });
+  return functionOf(await import(url), above);
 }

@@ -7,6 +7,7 @@ import { maskStrings } from "../log/mask.ts";
 import type { LogRecord } from "../log/record.ts";
 import { truncate, utf8 } from "../message/bytes.ts";
 import { isRecord } from "../message/table.ts";
+import { currentFunction } from "./async_context.ts";
 import type { CallContext } from "./context.ts";
 import { inspect, toLogValue } from "./log_value.ts";
 
@@ -41,7 +42,12 @@ export function writeLog(record: LogRecord, from: CallContext | undefined): void
   // JSON can make a text six times as long.
   const message = truncate(mask(inspect(record.message)), MAX_LOG_LINE / 8);
   const lineWith = (fields: LogRecord["fields"]): string =>
-    JSON.stringify({ level: record.level, message, fields: { ...fields, ...from?.logFields() } });
+    JSON.stringify({
+      level: record.level,
+      message,
+      fields: { ...fields, ...from?.logFields() },
+      from: from?.name ?? currentFunction(),
+    });
   const data = maskStrings(toLogValue(record.fields), mask);
   // Fields are named values, so anything else that is given in their place needs a name.
   const line = lineWith(isRecord(data) ? data : { detail: data });

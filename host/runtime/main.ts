@@ -1,20 +1,22 @@
-// A worker: it loads one function, and runs the calls that the host sends over a Unix socket.
+// A worker: it loads one function or one group, and runs the calls that the host sends over a Unix
+// socket.
 
 import { toPortable } from "../config/portable.ts";
 import { Link } from "../ipc/link.ts";
-import type { Load } from "../ipc/load.ts";
+import type { Exports, FunctionLoad, Load } from "../ipc/load.ts";
 import { CODECS, type TaskMethod, WORKER_METHODS } from "../ipc/methods.ts";
 import { FRAME, readMethod, sendFailure, sendResult } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
 import type { Reader } from "../message/bytes.ts";
 import { isRequest } from "../message/message.ts";
-import { currentCall } from "./async_context.ts";
+import { currentCall, loadAsFunction } from "./async_context.ts";
 import { Calls } from "./calls.ts";
 import { hooksOf } from "./exports.ts";
 import { failureOf } from "./failure.ts";
 import { HostRequests } from "./host_requests.ts";
-import { loadFunction } from "./load.ts";
+import { loadFunction, prepare } from "./load.ts";
 import { captureConsole, writeLog } from "./log.ts";
+import { runOnStop } from "./on_stop.ts";
 import { jsonSchemasOf } from "./schemas.ts";
 import { containStrayErrors } from "./stray_errors.ts";
 
@@ -27,9 +29,9 @@ for (const signal of ["SIGTERM", "SIGINT"] as const) Deno.addSignalListener(sign
 const socket = await Deno.connect({ transport: "unix", path: Deno.args[0] });
 const link = new Link(socket);
 const requests = new HostRequests(link);
-const queued: { id: number; method: TaskMethod; task: Task }[] = [];
+const queued: { id: number; place: number; method: TaskMethod; task: Task }[] = [];
 const work = { thread: 0, processor: 0 };
-let calls: Calls;
+const calls = new Calls(link);
 
 captureConsole(() => currentCall()?.context);
 await link.receive(Infinity, onFrame, startQueued);
@@ -39,8 +41,9 @@ function onFrame(kind: number, id: number, payload: Reader): void {
   switch (kind) {
     case FRAME.request: {
       const method = readMethod(payload, WORKER_METHODS);
-      if (method === "load") return void load(id, CODECS.load.params.read(payload));
-      return void queued.push({ id, method, task: CODECS[method].params.read(payload) });
+      if (method === "load") return void loadAll(CODECS.load.params.read(payload));
+      const place = payload.u16();
+      return void queued.push({ id, place, method, task: CODECS[method].params.read(payload) });
     }
     case FRAME.result:
     case FRAME.failure:
@@ -50,31 +53,43 @@ function onFrame(kind: number, id: number, payload: Reader): void {
     case FRAME.abort:
       return calls.abort(id, new DOMException("The message went back to the broker", "AbortError"));
     case FRAME.exit:
-      return Deno.exit(0);
+      return void runOnStop(calls.functions.filter(Boolean)).then(() => Deno.exit(0));
   }
 }
 
-async function load(id: number, params: Load): Promise<void> {
-  try {
-    const module = await loadFunction(params);
-    const config = toPortable(module.config);
-    const schemas = params.describe ? jsonSchemasOf(Object(module.config)) : {};
-    const { name, body, timeout, maxBody } = params;
-    calls = new Calls(module, link, {
-      name,
-      body,
-      timeout,
-      maxBody,
-      isRequest: (message) => isRequest(message, module.config?.reply),
-      log: writeLog,
-      ask: requests.ask,
-    });
-    containStrayErrors(calls, link);
-    workSinceLastPong();
-    sendResult(link, id, "load", { config, schemas, hooks: hooksOf(module) });
-  } catch (thrown) {
-    sendFailure(link, id, failureOf(thrown));
+async function loadAll(params: Load): Promise<void> {
+  const prepared = prepare(params);
+  for (const [place, one] of params.functions.entries()) {
+    try {
+      await prepared;
+      const isFirst = calls.functions.length === 0;
+      const exports = await loadAsFunction(one.name, () => load(place, one, params));
+      if (isFirst) containStrayErrors(calls, link);
+      workSinceLastPong();
+      sendResult(link, place, "load", exports);
+    } catch (thrown) {
+      sendFailure(link, place, failureOf(thrown));
+    }
+    // If the next function ends the process, the host must know how far it had come.
+    await link.flush();
   }
+}
+
+async function load(place: number, one: FunctionLoad, { describe }: Load): Promise<Exports> {
+  const module = await loadFunction(one);
+  const config = toPortable(module.config);
+  const schemas = describe ? jsonSchemasOf(Object(module.config)) : {};
+  const { name, body, timeout, maxBody } = one;
+  calls.add(place, module, {
+    name,
+    body,
+    timeout,
+    maxBody,
+    isRequest: (message) => isRequest(message, module.config?.reply),
+    log: writeLog,
+    ask: requests.ask,
+  });
+  return { config, schemas, hooks: hooksOf(module) };
 }
 
 async function startQueued(): Promise<void> {
@@ -83,8 +98,8 @@ async function startQueued(): Promise<void> {
     let count = 0;
     let blocked = 0;
     while (count < queued.length && blocked < MAX_RESULT_DELAY) {
-      const { id, method, task } = queued[count++];
-      calls.start(id, method, task);
+      const { id, place, method, task } = queued[count++];
+      calls.start(id, place, method, task);
       blocked = performance.now() - since;
     }
     queued.splice(0, count);

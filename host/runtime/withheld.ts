@@ -1,3 +1,4 @@
+import { currentFunction } from "./async_context.ts";
 import { writeMarked } from "./log.ts";
 
 /**
@@ -11,7 +12,9 @@ export function reportWithheld(names: readonly string[]): void {
     const read = Deno.env[method];
     const watched = (name: string): unknown => {
       const value = read(name);
-      if (!value && unreported.delete(name)) writeMarked(JSON.stringify({ withheld: name }));
+      if (!value && unreported.delete(name)) {
+        writeMarked(JSON.stringify({ withheld: name, from: currentFunction() }));
+      }
       return value;
     };
     Object.assign(Deno.env, { [method]: watched });

@@ -1,4 +1,6 @@
-import { WaitQueue } from "../async/wait_queue.ts";
+import { type Waiter, WaitQueue } from "../async/wait_queue.ts";
+import type { LoadError } from "./load_error.ts";
+import type { Member } from "./member.ts";
 import type { Job, JobOutcome, Worker, WorkerOutcome } from "./worker.ts";
 
 /** A job that has no outcome yet. */
@@ -15,43 +17,77 @@ export function enqueue(backlog: Backlog, pending: Pending): void {
     .then((taken) => taken || pending.settle({ kind: "withdrawn" }));
 }
 
-/** How many suspects run at once, each in a worker of its own. */
+/** How many suspects of one group run at once, each in a worker of its own. */
 const MAX_WORKERS = 4;
 
-/** Finds which call killed a shared worker, by running each suspect again in a worker to itself. */
+/** The suspects of one function. */
+interface Suspects {
+  member: Member;
+  waiting: Backlog;
+  runners: number;
+  onStartFailed(error: LoadError): void;
+}
+
+/**
+ * Finds which call killed a shared worker, by running each suspect again in a worker to itself.
+ * That worker loads no other function, so no neighbour's code can be the cause there.
+ */
 export class Isolation {
-  readonly waiting: Backlog = new WaitQueue();
-  readonly #start: () => Promise<Worker | undefined>;
+  readonly #suspects = new Map<Member, Suspects>();
+  readonly #start: (member: Member) => Promise<Worker>;
   #runners = 0;
 
-  /** `start` resolves with nothing if no worker can be started. */
-  constructor(start: () => Promise<Worker | undefined>) {
+  constructor(start: (member: Member) => Promise<Worker>) {
     this.#start = start;
   }
 
-  add(suspect: Pending): void {
-    enqueue(this.waiting, suspect);
-    if (this.#runners < MAX_WORKERS) this.#runSuspects();
+  waitingOf(member: Member): Iterable<Waiter<Pending, "taken">> {
+    return this.#suspects.get(member)?.waiting ?? [];
   }
 
-  async #runSuspects(): Promise<void> {
+  add(member: Member, suspect: Pending, onStartFailed: Suspects["onStartFailed"]): void {
+    const suspects: Suspects = this.#suspects.get(member) ??
+      { member, waiting: new WaitQueue(), runners: 0, onStartFailed };
+    this.#suspects.set(member, suspects);
+    enqueue(suspects.waiting, suspect);
+    // A dead worker's calls all come at once, and the runners are shared out among them.
+    queueMicrotask(() => this.#runners < MAX_WORKERS && this.#run());
+  }
+
+  async #run(): Promise<void> {
     this.#runners++;
-    let worker: Worker | undefined;
-    for (const { item: suspect, resolve } of this.waiting) {
+    for (let suspects; (suspects = this.#leastServed());) {
+      suspects.runners++;
+      await this.#runSome(suspects);
+      suspects.runners--;
+    }
+    if (--this.#runners === 0) this.#suspects.clear();
+  }
+
+  #leastServed(): Suspects | undefined {
+    return [...this.#suspects.values()].filter(({ waiting }) => waiting.size > 0)
+      .sort((a, b) => a.runners - b.runners)[0];
+  }
+
+  async #runSome(suspects: Suspects): Promise<void> {
+    const { member, waiting, onStartFailed } = suspects;
+    let worker: Worker | void = undefined;
+    for (const { item: suspect, resolve } of waiting) {
       resolve("taken");
       let result: WorkerOutcome = { kind: "suspect" };
       // This loops twice at most, since a call that kills a fresh worker fails for certain.
       while (result.kind === "suspect") {
-        if (!worker?.serving) worker = await this.#start();
-        const usable = suspect.job.signal.aborted ? undefined : worker;
+        if (!worker?.serving) worker = await this.#start(member).catch(onStartFailed);
+        const usable: Worker | void = suspect.job.signal.aborted ? undefined : worker;
         result = usable
-          ? await new Promise((settle) => usable.run(suspect.job, settle))
+          ? await new Promise((settle) => usable.run(member, suspect.job, settle))
           : { kind: "withdrawn" };
       }
       suspect.settle(result);
       if (result.kind === "failed") await result.stopped;
+      // A function whose calls all loop must not keep every runner from its neighbours.
+      if (suspects.runners > 1 && this.#leastServed()?.runners === 0) break;
     }
     worker?.retire();
-    this.#runners--;
   }
 }

@@ -1,22 +1,25 @@
-// Starts workers, a few at a time, and waits until each has loaded its function.
+// Starts workers, a few at a time, and waits until each has loaded its functions.
 
+import { getLogger } from "@logtape/logtape";
 import pLimit from "p-limit";
 import { messageOf } from "../api/errors.ts";
 import { formatDuration, formatSize } from "../api/units.ts";
 import { sleep } from "../async/sleep.ts";
 import type { Link } from "../ipc/link.ts";
-import type { Exports, Limits } from "../ipc/load.ts";
+import type { Exports, Load } from "../ipc/load.ts";
 import { FRAME, sendRequest } from "../ipc/protocol.ts";
 import type { Credentials } from "../log/credentials.ts";
 import type { Reader } from "../message/bytes.ts";
 import { type Failure, retryableFailure } from "../message/outcome.ts";
 import { explainDenial } from "./denial.ts";
+import { type LineupLocation, locate, logFieldsOf } from "./lineup.ts";
+import { LoadError } from "./load_error.ts";
 import { residentBytes } from "./memory.ts";
 import { hiddenVariables, lateVariables } from "./permissions.ts";
 import { WorkerProcess } from "./process.ts";
-import type { Location, Program } from "./program.ts";
+import type { Loadable } from "./program.ts";
 import { Reaper } from "./reaper.ts";
-import { type Explain, readExports, readFailure } from "./validate.ts";
+import { readExports, readFailure } from "./validate.ts";
 import { SAMPLE_INTERVAL } from "./worker_load.ts";
 
 /** The cores that this process may use. Deno takes affinity and cgroup quotas into account. */
@@ -28,43 +31,41 @@ const LOAD_TIMEOUT = 10_000;
 /** A start that takes longer than this is waiting or stuck, so it gives its slot to the next. */
 const MAX_SLOT_TIME = 1000;
 
+/** How long a worker's `onStop` hooks may take, all together. */
+const STOP_TIMEOUT = 5000;
+
 /** How long a worker may take to export its spans before it is killed. */
 const EXPORT_GRACE = 2000;
 const STOPPED = retryableFailure("crashed", "The worker was stopped");
 
-export class LoadError extends Error {
-  override name = "LoadError";
-
-  /** `trace` is the stack in the function's own code, if there is one. */
-  constructor(message: string, readonly trace?: string) {
-    super(message);
-  }
-}
-
-function asLoadError(error: unknown): never {
-  if (error instanceof LoadError) throw error;
-  throw new LoadError(`A worker could not be started: ${messageOf(error)}`);
-}
+const log = getLogger(["warren", "workers"]);
 
 type OnFrame = (kind: number, id: number, payload: Reader) => void;
 
-/** A running process with a function loaded in it. */
-export interface LoadedProcess extends Exports {
+/** A running process with functions loaded in it. */
+export interface LoadedProcess {
+  /** All that it was told to load, each at its place in the `Load`. */
+  lineup: readonly Loadable[];
+  /** What each of those that have loaded exports. */
+  exports: ReadonlyMap<Loadable, Exports>;
   pid: number;
   link: Link;
   credentials: Credentials;
   /** If `onFrame` throws, the process is killed. */
   listen(onFrame: OnFrame, afterBurst: () => void): void;
   checkMemory(): void;
-  explain: Explain;
   kill(cause: Failure): void;
-  /** As `kill`, but a worker with spans to export gets a moment for that. */
+  /** As `kill`, but the worker first runs its `onStop` hooks and exports its spans. */
   stop(): void;
   /** Resolves with the cause when the process has ended and all that it sent has been read. */
   exited: Promise<Failure>;
 }
 
-type LaunchLimits = Limits & { memory: number; describe?: boolean };
+/** Without `process`, no function has loaded. */
+export interface Start {
+  process?: LoadedProcess;
+  failures: Map<Loadable, LoadError>;
+}
 
 export class Launcher {
   readonly #reaper = new Reaper();
@@ -72,17 +73,20 @@ export class Launcher {
   readonly #running = new Set<WorkerProcess>();
   #closed = false;
 
-  /** Rejects with a `LoadError`. */
-  launch(program: Program, limits: LaunchLimits): Promise<LoadedProcess> {
-    return new Promise((resolve) =>
-      this.#startSlots(async () => {
-        const done = new AbortController();
-        resolve(
-          this.#launchCurrent(program, limits).catch(asLoadError).finally(() => done.abort()),
-        );
-        await sleep(MAX_SLOT_TIME, done.signal);
-      })
-    );
+  /**
+   * Starts one worker with as much of `lineup` as loads, and says why the rest did not. With
+   * `describe`, the exports include JSON Schemas. Never rejects.
+   */
+  async launch(lineup: readonly Loadable[], describe: boolean = false): Promise<Start> {
+    const failures: Start["failures"] = new Map();
+    // A function that ends the worker as it loads is left out of the next try.
+    for (let rest = lineup; rest.length > 0; rest = rest.filter((one) => !failures.has(one))) {
+      const start = await this.#inSlot(() => this.#launchCurrent(rest, describe))
+        .catch((error) => failureToStart(rest, error));
+      for (const failure of start.failures) failures.set(...failure);
+      if (start.process) return { process: start.process, failures };
+    }
+    return { failures };
   }
 
   /** Kills every worker. */
@@ -93,32 +97,38 @@ export class Launcher {
     await this.#reaper.close();
   }
 
+  #inSlot(start: () => Promise<Start>): Promise<Start> {
+    return new Promise((resolve) =>
+      this.#startSlots(async () => {
+        const done = new AbortController();
+        resolve(start().finally(() => done.abort()));
+        await sleep(MAX_SLOT_TIME, done.signal);
+      })
+    );
+  }
+
   /** If the files change while Deno reads them, it may have loaded a mix of two versions. */
-  async #launchCurrent(program: Program, limits: LaunchLimits): Promise<LoadedProcess> {
-    const before = await program.locate();
-    const [attempt] = await Promise.allSettled([
-      this.#launchOnce(program, before, limits).catch((error) => {
-        if (!before.fallback) throw error;
-        return this.#launchOnce(program, { ...before, flags: before.fallback }, limits);
-      }),
-    ]);
-    // If `locate` fails here, this worker is killed, and the retry below throws the same error.
-    const after = await program.locate().catch(() => undefined);
-    if (JSON.stringify(before) === JSON.stringify(after)) {
-      if (attempt.status === "fulfilled") return attempt.value;
-      throw attempt.reason;
+  async #launchCurrent(lineup: readonly Loadable[], describe: boolean): Promise<Start> {
+    const before = await locate(lineup);
+    let start = await this.#launchOnce(lineup, before, describe);
+    if (!start.process && before.fallback) {
+      start = await this.#launchOnce(lineup, { ...before, flags: before.fallback }, describe);
     }
-    if (attempt.status === "fulfilled") attempt.value.kill(retryableFailure("crashed", "Outdated"));
-    return await this.#launchCurrent(program, limits);
+    // If `locate` fails here, this worker is killed, and the retry below throws the same error.
+    const after = await locate(lineup).catch(() => undefined);
+    if (JSON.stringify(before) === JSON.stringify(after)) return start;
+    start.process?.kill(retryableFailure("crashed", "Outdated"));
+    return await this.#launchCurrent(lineup, describe);
   }
 
   async #launchOnce(
-    program: Program,
-    { flags, overlay }: Location,
-    { body, timeout, maxBody, memory, describe }: LaunchLimits,
-  ): Promise<LoadedProcess> {
+    lineup: readonly Loadable[],
+    { flags, overlay }: LineupLocation,
+    describe: boolean,
+  ): Promise<Start> {
     if (this.#closed) throw new LoadError("The host is stopping");
-    const process = new WorkerProcess(program, flags, memory, this.#reaper);
+    const [{ program, settings: { memory } }] = lineup;
+    const process = new WorkerProcess(lineup, flags, this.#reaper);
     this.#running.add(process);
     process.exit.then(() => this.#running.delete(process));
 
@@ -136,34 +146,27 @@ export class Launcher {
     };
     const watch = setInterval(checkMemory, SAMPLE_INTERVAL);
     const slow = `Its top-level code did not finish within ${formatDuration(LOAD_TIMEOUT)}`;
-    const limit = setTimeout(() => kill(retryableFailure("timeout", slow)), LOAD_TIMEOUT);
+    const startLimit = (): ReturnType<typeof setTimeout> =>
+      setTimeout(() => kill(retryableFailure("timeout", slow)), LOAD_TIMEOUT);
+    let limit = startLimit();
 
-    const { name, url, spawns } = program;
-    const { pid, credentials } = process;
-    const explain: Explain = (text) => explainDenial(text, program);
-    const exports = Promise.withResolvers<Exports>();
+    const exports = new Map<Loadable, Exports>();
+    const failures: Start["failures"] = new Map();
+    const loading = (): Loadable | undefined => lineup[exports.size + failures.size];
+    const explain = (text: string): string => explainDenial(text, loading()?.program ?? program);
+    const answered = Promise.withResolvers<undefined>();
     let afterBurst = (): void => {};
     let onFrame: OnFrame = (kind, _, payload) => {
-      if (kind === FRAME.result) exports.resolve(readExports(payload));
-      else if (kind === FRAME.failure) kill(readFailure(payload, explain));
+      const one = loading();
+      if (!one || (kind !== FRAME.result && kind !== FRAME.failure)) return;
+      if (kind === FRAME.result) exports.set(one, readExports(payload));
+      else failures.set(one, loadErrorOf(readFailure(payload, explain), false));
+      clearTimeout(limit);
+      if (loading()) limit = startLimit();
+      else answered.resolve(undefined);
     };
     const link = await process.link;
-    const [hidden, late] = [hiddenVariables(program.sandbox), lateVariables(program.sandbox)];
-    const withheld = Object.keys(program.sandbox.withheld);
-    const params = {
-      name,
-      url,
-      body,
-      timeout,
-      maxBody,
-      hidden,
-      late,
-      withheld,
-      spawns,
-      overlay,
-      describe,
-    };
-    if (link) sendRequest(link, 0, "load", params);
+    if (link) sendRequest(link, 0, "load", { ...loadOf(lineup), overlay, describe });
 
     const exited = (async (): Promise<Failure> => {
       await link?.receive(memory, (...frame) => onFrame(...frame), () => afterBurst()).catch((
@@ -180,21 +183,60 @@ export class Launcher {
       const why = !link && stack ? `: ${stack.split("\n")[0].replace(/^error: /, "")}` : "";
       return { ...retryableFailure("crashed", `The function's worker ${exit.how}${why}`), stack };
     })();
-    exited.then(({ message, stack }) => exports.reject(new LoadError(message, stack)));
 
-    try {
-      const listen: LoadedProcess["listen"] = (...handlers) => [onFrame, afterBurst] = handlers;
-      const stop = (): void => {
-        if (!program.sandbox.denoVariables.OTEL_DENO) return kill(STOPPED);
-        link!.send(FRAME.exit, 0);
-        const overdue = setTimeout(kill, EXPORT_GRACE, STOPPED);
-        exited.then(() => clearTimeout(overdue));
-      };
-      const controls = { listen, stop, checkMemory, explain, kill, exited };
-      return { ...await exports.promise, pid, link: link!, credentials, ...controls };
-    } finally {
-      clearInterval(watch);
-      clearTimeout(limit);
+    const death = await Promise.race([answered.promise, exited]);
+    clearInterval(watch);
+    clearTimeout(limit);
+    if (death) {
+      for (const one of link ? [loading()!] : lineup) failures.set(one, loadErrorOf(death, !!link));
+      return { failures };
     }
+    if (exports.size === 0) {
+      kill(STOPPED);
+      // What it has printed may say why, and is logged first.
+      await exited;
+      return { failures };
+    }
+
+    const listen: LoadedProcess["listen"] = (...handlers) => [onFrame, afterBurst] = handlers;
+    const stop = (): void => {
+      const hooked = [...exports.values()].some(({ hooks }) => hooks.onStop);
+      const traced = program.sandbox.denoVariables.OTEL_DENO;
+      if (!hooked && !traced) return kill(STOPPED);
+      link!.send(FRAME.exit, 0);
+      const overdue = setTimeout(() => {
+        const late = `onStop did not finish within ${formatDuration(STOP_TIMEOUT)}`;
+        if (hooked) log.error(late, { ...logFieldsOf(lineup), event: "hook_failed" });
+        kill(STOPPED);
+      }, hooked ? STOP_TIMEOUT : EXPORT_GRACE);
+      exited.then(() => clearTimeout(overdue));
+    };
+    const { pid, credentials } = process;
+    const controls = { listen, stop, checkMemory, kill, exited };
+    return { process: { lineup, exports, pid, link: link!, credentials, ...controls }, failures };
   }
+}
+
+function loadOf(lineup: readonly Loadable[]): Load {
+  const { sandbox } = lineup[0].program;
+  return {
+    functions: lineup.map((
+      { program: { name, url, shared }, settings: { body, timeout, maxBody } },
+    ) => ({ name, url, shared, body, timeout, maxBody })),
+    hidden: hiddenVariables(sandbox),
+    late: lateVariables(sandbox),
+    withheld: Object.keys(sandbox.withheld),
+    spawns: lineup.some(({ program }) => program.spawns),
+  };
+}
+
+function loadErrorOf({ message, stack }: Failure, fatal: boolean): LoadError {
+  return new LoadError(message, stack, fatal);
+}
+
+function failureToStart(lineup: readonly Loadable[], error: unknown): Start {
+  const cause = error instanceof LoadError
+    ? error
+    : new LoadError(`A worker could not be started: ${messageOf(error)}`);
+  return { failures: new Map(lineup.map((one) => [one, cause])) };
 }

@@ -1,6 +1,7 @@
-// A function's stdout and stderr become log records under its name, within a budget.
+// A function's stdout and stderr become log records under its name, within a budget. In a group,
+// output that the worker cannot trace to one function goes under the group's name.
 
-import { getLogger, type Logger } from "@logtape/logtape";
+import { getLogger } from "@logtape/logtape";
 import { z } from "zod";
 import { LOG_MARK, MAX_LOG_LINE } from "../ipc/protocol.ts";
 import { Credentials } from "../log/credentials.ts";
@@ -9,7 +10,8 @@ import { maskRecord } from "../log/mask.ts";
 import { LOG_LEVELS, type LogRecord } from "../log/record.ts";
 import { readable } from "../message/bytes.ts";
 import { explainWithheld } from "./denial.ts";
-import type { Program } from "./program.ts";
+import { logFieldsOf } from "./lineup.ts";
+import type { Loadable, Program } from "./program.ts";
 
 /** For each worker and second. What is over is counted and dropped. */
 const MAX_LINES = 10_000;
@@ -23,12 +25,15 @@ const markedSchema = z.union([
     level: z.enum(LOG_LEVELS),
     message: z.string(),
     fields: z.record(z.string(), z.unknown()),
+    from: z.string().optional(),
   }),
-  z.object({ withheld: z.string() }),
+  z.object({ withheld: z.string(), from: z.string().optional() }),
 ]);
 
 /** For each version of a function, the withheld variables that its log has warned of. */
 const warned = new WeakMap<Program, Set<string>>();
+
+const log = getLogger(["warren", "function"]);
 
 export class Output {
   /** V8 has announced that it is ending the process for lack of memory. */
@@ -36,14 +41,12 @@ export class Output {
   /** The start of what was written to stderr, where Deno says why it cannot run. */
   stderr = "";
   readonly credentials: Credentials = new Credentials();
-  readonly #log: Logger;
-  readonly #program: Program;
+  readonly #lineup: readonly Loadable[];
   #budget = { since: 0, lines: 0, bytes: 0 };
   #dropped = 0;
 
-  constructor(program: Program) {
-    this.#log = getLogger(["warren", "function"]).with({ function: program.name });
-    this.#program = program;
+  constructor(lineup: readonly Loadable[]) {
+    this.#lineup = lineup;
   }
 
   async read(stream: ReadableStream<Uint8Array>, level: "info" | "warn"): Promise<void> {
@@ -87,11 +90,13 @@ export class Output {
     if (marked === undefined) return;
     try {
       const parsed = markedSchema.parse(JSON.parse(marked));
-      if ("withheld" in parsed) return this.#warnOfWithheld(parsed.withheld);
+      const from = this.#lineup.find(({ program }) => program.name === parsed.from);
+      if ("withheld" in parsed) return this.#warnOfWithheld(parsed.withheld, from);
       // The worker has masked a call's own records. A stray error may quote any call.
       const { event, attempt, batch } = parsed.fields;
       this.#write(
         event !== "stray_error" && (attempt ?? batch) !== undefined ? parsed : this.#mask(parsed),
+        from,
       );
     } catch {
       this.#writeText(marked, level);
@@ -106,17 +111,18 @@ export class Output {
     return maskRecord(record, (text) => this.credentials.mask(text));
   }
 
-  #write({ level, message, fields }: LogRecord): void {
-    // `function` goes last, so that a function cannot log under another's name.
-    this.#log[level]("{message}", { ...fields, function: this.#program.name, message });
+  #write({ level, message, fields }: LogRecord, from?: Loadable): void {
+    // The name goes last, so that a function cannot log under that of one outside its worker.
+    const source = { function: undefined, ...logFieldsOf(from ? [from] : this.#lineup) };
+    log[level]("{message}", { ...fields, ...source, message });
   }
 
-  #warnOfWithheld(variable: string): void {
-    const known = warned.get(this.#program) ?? new Set();
-    const message = explainWithheld(variable, this.#program);
+  #warnOfWithheld(variable: string, from: Loadable = this.#lineup[0]): void {
+    const known = warned.get(from.program) ?? new Set();
+    const message = explainWithheld(variable, from.program);
     if (!message || known.has(variable)) return;
-    warned.set(this.#program, known.add(variable));
-    this.#log.warn("{message}", { message, event: "not_granted" });
+    warned.set(from.program, known.add(variable));
+    this.#write({ level: "warn", message, fields: { event: "not_granted" } }, from);
   }
 
   /** False if this goes over the limit for the current second. */
@@ -133,7 +139,8 @@ export class Output {
 
   #reportDropped(): void {
     if (this.#dropped === 0) return;
-    this.#log.warn("Dropped {bytes} bytes of output: the limit is 10,000 lines or 4MB a second", {
+    log.warn("Dropped {bytes} bytes of output: the limit is 10,000 lines or 4MB a second", {
+      ...logFieldsOf(this.#lineup),
       bytes: this.#dropped,
     });
     this.#dropped = 0;

@@ -2,11 +2,12 @@ import { sleep } from "../async/sleep.ts";
 import { Link } from "../ipc/link.ts";
 import type { Credentials } from "../log/credentials.ts";
 import { utf8 } from "../message/bytes.ts";
+import { sandboxFor } from "./lineup.ts";
 import { heapFlags } from "./memory.ts";
 import { Output } from "./output.ts";
 import { permissionFlags } from "./permission_flags.ts";
 import { startingVariables } from "./permissions.ts";
-import type { Program } from "./program.ts";
+import type { Loadable } from "./program.ts";
 import type { Reaper } from "./reaper.ts";
 
 export interface Exit {
@@ -36,7 +37,9 @@ export class WorkerProcess {
   #socket?: Deno.Conn;
   #running = true;
 
-  constructor(program: Program, flags: string[], memory: number, reaper: Reaper) {
+  constructor(lineup: readonly Loadable[], flags: string[], reaper: Reaper) {
+    const [{ program: { root }, settings: { memory } }] = lineup;
+    const sandbox = sandboxFor(lineup);
     const path = reaper.socketPath();
     const listener = Deno.listen({ transport: "unix", path });
     const stopListening = (): void => {
@@ -52,17 +55,17 @@ export class WorkerProcess {
           "--no-prompt",
           heapFlags(memory),
           ...flags,
-          ...permissionFlags(program.sandbox, program.root, path),
+          ...permissionFlags(sandbox, root, path),
           // As `js`, a package.json with "type": "commonjs" would make the entry CommonJS.
           "--ext=mjs",
           "-",
           path,
           // The worker ignores these. They name it in the output of `ps`.
-          ...[RUNTIME, program.name],
+          ...[RUNTIME, ...lineup.map(({ program }) => program.name)],
         ],
-        cwd: program.root,
+        cwd: root,
         clearEnv: true,
-        env: startingVariables(program.sandbox),
+        env: startingVariables(sandbox),
         // A process group of its own: Ctrl-C does not reach it, and one signal ends its children too.
         detached: true,
         stdin: "piped",
@@ -84,7 +87,7 @@ export class WorkerProcess {
       .catch(() => undefined)
       .finally(stopListening);
 
-    const output = new Output(program);
+    const output = new Output(lineup);
     this.credentials = output.credentials;
     const printed = Promise.allSettled([
       output.read(child.stdout, "info"),

@@ -5,7 +5,6 @@ import { messageOf } from "../api/errors.ts";
 import { onAbort } from "../async/abort.ts";
 import { InFlightMap } from "../async/in_flight_map.ts";
 import type { Link } from "../ipc/link.ts";
-import type { Limits } from "../ipc/load.ts";
 import {
   HOST_METHODS,
   type HostMethod,
@@ -13,7 +12,7 @@ import {
   type ResultOf,
   type TaskMethod,
 } from "../ipc/methods.ts";
-import { FRAME, readMethod, sendFailure, sendRequest, sendResult } from "../ipc/protocol.ts";
+import { FRAME, readMethod, sendFailure, sendResult, sendTask } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
 import type { Reader } from "../message/bytes.ts";
 import {
@@ -22,8 +21,16 @@ import {
   retryableFailure,
   timeoutFailure,
 } from "../message/outcome.ts";
+import { explainDenial } from "./denial.ts";
 import type { LoadedProcess } from "./launcher.ts";
-import { readFailure, readHostParams, readReturned, type Returned } from "./validate.ts";
+import type { Loadable } from "./program.ts";
+import {
+  type Explain,
+  readFailure,
+  readHostParams,
+  readReturned,
+  type Returned,
+} from "./validate.ts";
 import { SAMPLE_INTERVAL, WorkerLoad } from "./worker_load.ts";
 
 export interface Job<Name extends TaskMethod = TaskMethod> extends Task {
@@ -53,11 +60,19 @@ export type JobOutcome<Name extends TaskMethod = TaskMethod> =
  */
 export type WorkerOutcome = JobOutcome | { kind: "suspect"; stopped?: Promise<void> };
 
+/** One of the functions that a worker has loaded. */
+interface Loaded {
+  member: Loadable;
+  place: number;
+  explain: Explain;
+}
+
 interface Call {
+  of: Loaded;
   job: Job;
   /** The function's, until the worker extends it. */
   timeout: number;
-  /** Whether other calls were in the worker when this one was sent. */
+  /** Whether other calls or functions were in the worker when this one was sent. */
   sharedAtStart: boolean;
   settle(result: WorkerOutcome): void;
   /** Stops following the job's signal. */
@@ -65,11 +80,13 @@ interface Call {
 }
 
 export interface Owner {
-  limits: Limits & { name: string; memory: number; http?: object };
   /** The worker may have room for more. */
   onProgress(): void;
-  /** `cause` is undefined if the host stopped the worker because it was not needed. */
-  onExit(worker: Worker, cause: Failure | undefined): void;
+  /**
+   * `cause` is undefined if the host stopped the worker because it was not needed. `running` are
+   * the functions whose calls were still in it.
+   */
+  onExit(worker: Worker, cause: Failure | undefined, running: Loadable[]): void;
 }
 
 /** How long code may go on after its timeout before its worker is replaced, in milliseconds. */
@@ -97,12 +114,15 @@ function isOverdue(abandonedAt: number): boolean {
 export class Worker {
   readonly load: WorkerLoad = new WorkerLoad();
   readonly ended: Promise<void>;
+  /** The functions that it has loaded. */
+  readonly lineup: readonly Loadable[];
+  readonly #loaded = new Map<Loadable, Loaded>();
   readonly #process: LoadedProcess;
   readonly #link: Link;
   readonly #owner: Owner;
   readonly #calls = new InFlightMap<number, Call>();
   /** Calls that have failed, and whose code has not stopped. */
-  readonly #abandoned = new Map<number, { since: number; stopped(): void }>();
+  readonly #abandoned = new Map<number, { call: Call; since: number; stopped(): void }>();
   #state: "serving" | "retiring" | "stopping" | "ended" = "serving";
   #sentCount = 0;
   #notStarted = 0;
@@ -116,6 +136,11 @@ export class Worker {
     this.#process = loaded;
     this.#link = loaded.link;
     this.#owner = owner;
+    this.lineup = [...loaded.exports.keys()];
+    for (const member of this.lineup) {
+      const explain: Explain = (text) => explainDenial(text, member.program);
+      this.#loaded.set(member, { member, place: loaded.lineup.indexOf(member), explain });
+    }
     loaded.listen((kind, id, payload) => this.#onFrame(kind, id, payload), () => this.#onBurst());
     const timer = setInterval(() => this.#sample(), SAMPLE_INTERVAL);
     this.ended = loaded.exited.then((cause) => {
@@ -137,21 +162,26 @@ export class Worker {
   hasRoomFor(job: Job): boolean {
     if (!this.serving || !this.#link.open) return false;
     if (this.load.silentSamples > (this.size === 0 ? 0 : 2)) return false;
-    return this.size === 0 || (this.#notStarted < this.load.window &&
-      this.#bodyBytes + bodyBytesOf(job) <= this.#owner.limits.memory / 8);
+    if (this.size === 0) return true;
+    if (this.#notStarted >= this.load.window) return false;
+    // The calls that fill the worker may be the very ones that wait for a nested call.
+    return (job.nested && this.#isShared) ||
+      this.#bodyBytes + bodyBytesOf(job) <= this.lineup[0].settings.memory / 8;
   }
 
-  run(job: Job, settle: (result: WorkerOutcome) => void): void {
+  run(member: Loadable, job: Job, settle: (result: WorkerOutcome) => void): void {
     if (this.size === 0) this.#sinceProgress = 0;
-    const [id, { timeout }] = [this.#sentCount++ >>> 0, this.#owner.limits];
+    const [id, of] = [this.#sentCount++ >>> 0, this.#loaded.get(member)!];
+    const { timeout, http } = member.settings;
     const unsubscribe = onAbort(job.signal, () => this.#link.send(FRAME.abort, id));
-    this.#calls.set(id, { job, timeout, settle, unsubscribe, sharedAtStart: this.size > 0 });
-    if (this.#owner.limits.http) {
+    const sharedAtStart = this.size > 0 || this.#isShared;
+    this.#calls.set(id, { of, job, timeout, settle, unsubscribe, sharedAtStart });
+    if (http) {
       this.#process.credentials.add(job).keepNewest(MAX_CREDENTIALS, MAX_CREDENTIAL_CHARACTERS);
     }
     this.#notStarted++;
     this.#bodyBytes += bodyBytesOf(job);
-    sendRequest(this.#link, id, job.method, job);
+    sendTask(this.#link, id, of.place, job);
   }
 
   /** Takes no more calls, and ends when those in it have. */
@@ -160,16 +190,22 @@ export class Worker {
     const inGrace = [...this.#abandoned.values()].some(({ since }) => !isOverdue(since));
     if (this.#state !== "retiring" || this.size > 0 || inGrace) return;
     this.#state = "stopping";
-    if (this.#abandoned.size === 0) this.#process.stop();
-    else this.#process.kill(timeoutFailure(this.#owner.limits.timeout));
+    const [runaway] = this.#abandoned.values();
+    if (runaway) this.#process.kill(timeoutFailure(runaway.call.timeout));
+    else this.#process.stop();
+  }
+
+  /** Whether the code of several functions has run in it. */
+  get #isShared(): boolean {
+    return this.#process.lineup.length > 1;
   }
 
   #onFrame(kind: number, id: number, payload: Reader): void {
-    const { maxBody } = this.#owner.limits;
-    const { explain } = this.#process;
     switch (kind) {
-      case FRAME.result:
-        return this.#resolve(id, readReturned(payload, this.#callOf(id).job, maxBody, explain));
+      case FRAME.result: {
+        const { job, of: { member, explain } } = this.#callOf(id);
+        return this.#resolve(id, readReturned(payload, job, member.settings.maxBody, explain));
+      }
       case FRAME.started:
         if (id === 0 || id > this.#notStarted) {
           throw new Error("it started calls that it never got");
@@ -179,18 +215,21 @@ export class Worker {
         return this.load.onStarted(id, payload.u32());
       case FRAME.pong:
         return this.load.onPong(id);
-      case FRAME.failure:
-        return this.#resolve(id, { kind: "failed", failure: readFailure(payload, explain) });
+      case FRAME.failure: {
+        const failure = readFailure(payload, this.#callOf(id).of.explain);
+        return this.#resolve(id, { kind: "failed", failure });
+      }
       case FRAME.abandoned: {
         const { promise, resolve } = Promise.withResolvers<void>();
-        const failure = readFailure(payload, explain);
+        const call = this.#callOf(id);
+        const failure = readFailure(payload, call.of.explain);
         // Deno blames an error of a shared connection on the call that opened it, whoever caused it.
-        const shared = this.#callOf(id).sharedAtStart || id !== (this.#sentCount - 1) >>> 0;
-        const outcome = shared && failure.code === "crashed" && canRerun(this.#callOf(id))
+        const shared = call.sharedAtStart || id !== (this.#sentCount - 1) >>> 0;
+        const outcome = shared && failure.code === "crashed" && canRerun(call)
           ? { kind: "suspect" } as const
           : { kind: "failed", failure } as const;
         this.#resolve(id, { ...outcome, stopped: promise });
-        return void this.#abandoned.set(id, { since: performance.now(), stopped: resolve });
+        return void this.#abandoned.set(id, { call, since: performance.now(), stopped: resolve });
       }
       case FRAME.stopped:
         this.#abandoned.get(id)?.stopped();
@@ -229,8 +268,8 @@ export class Worker {
   }
 
   #serve<Name extends HostMethod>(id: number, method: Name, payload: Reader): void {
-    const { job } = this.#callOf(payload.u32());
-    job.serve(job, method, readHostParams(method, payload, this.#owner.limits.maxBody)).then(
+    const { job, of: { member } } = this.#callOf(payload.u32());
+    job.serve(job, method, readHostParams(method, payload, member.settings.maxBody)).then(
       (result) => sendResult(this.#link, id, method, result),
       (error) => {
         const code = error instanceof CallError ? error.code : "failed";
@@ -240,8 +279,8 @@ export class Worker {
   }
 
   #sample(): void {
-    let timeout = 0;
-    for (const call of this.#calls.values()) timeout = Math.max(timeout, call.timeout);
+    // Its `onStop` has a limit of its own, and may hold the thread until then.
+    if (this.#state === "stopping") return void this.#process.checkMemory();
     const idle = this.size === 0 && this.load.utilization < 0.05 && this.load.silentSamples === 0;
     if (!idle || this.#samples++ % IDLE_PING_EVERY === 0) {
       if (this.load.sample()) this.#link.send(FRAME.ping, 0);
@@ -257,21 +296,40 @@ export class Worker {
     if (this.size === 0) {
       // No call is waiting, so allow for a busy machine that is slow to schedule the worker.
       if (this.load.silentSamples * SAMPLE_INTERVAL < 3 * GRACE) return;
-      this.#process.kill(
+      return this.#process.kill(
         retryableFailure("timeout", "Code that outlived its call held the thread"),
       );
-    } else if (this.#sinceProgress > (silent ? 1 : this.size) * timeout + GRACE) {
-      // A responsive worker reports its own timeouts, unless its calls take turns to block the
-      // thread or have broken its timers. By now each of them has had its whole timeout.
+    }
+    const timeout = this.#timeoutToEnforce(silent);
+    // A responsive worker reports its own timeouts, unless its calls take turns to block the
+    // thread or have broken its timers. By now each of them has had its whole timeout.
+    if (this.#sinceProgress > (silent ? 1 : this.size) * timeout + GRACE) {
       this.#process.kill(timeoutFailure(timeout));
     }
+  }
+
+  /**
+   * The longest timeout among the calls. But nothing tells which function blocks a `silent` worker,
+   * and each is held to its own timeout, so there the function with the shortest counts. Its
+   * neighbours' calls run again, and only one that could not is waited for.
+   */
+  #timeoutToEnforce(silent: boolean): number {
+    const longest = new Map<Loaded, number>();
+    let least = 0;
+    for (const call of this.#calls.values()) {
+      if (!silent || !canRerun(call)) least = Math.max(least, call.timeout);
+      else longest.set(call.of, Math.max(longest.get(call.of) ?? 0, call.timeout));
+    }
+    return longest.size > 0 ? Math.max(least, Math.min(...longest.values())) : least;
   }
 
   #onExit(cause: Failure): void {
     // An earlier call may have left a timer or a leak behind, so only a fresh worker's first call
     // is sure to be the cause. Any lone call is blamed for a timeout: a rerun would take as long.
-    const alone = this.size === 1 &&
+    // Neither holds beside another function, whose code may be at fault.
+    const alone = this.size === 1 && !this.#isShared &&
       (this.#sentCount === 1 || (cause.code === "timeout" && this.serving));
+    const running = [...this.#calls.values()].map(({ of }) => of.member);
     const expected = this.#state === "stopping";
     this.#state = "ended";
     for (const call of this.#calls.values()) {
@@ -282,6 +340,6 @@ export class Worker {
     }
     this.#calls.clear();
     for (const { stopped } of this.#abandoned.values()) stopped();
-    this.#owner.onExit(this, expected ? undefined : cause);
+    this.#owner.onExit(this, expected ? undefined : cause, running);
   }
 }

@@ -1,0 +1,105 @@
+// The workers that have loaded one lineup: one while its functions wait for I/O, one for each core
+// while they compute, and none once they are idle.
+
+import { getLogger } from "@logtape/logtape";
+import { CORES } from "./launcher.ts";
+import { logFieldsOf } from "./lineup.ts";
+import type { Member } from "./member.ts";
+import { couldShrink, shouldGrow } from "./scaling.ts";
+import type { Job, Worker } from "./worker.ts";
+import { SAMPLE_INTERVAL } from "./worker_load.ts";
+
+/** A worker that the load does not need ends after this long, in milliseconds. */
+const SHRINK_AFTER = 2000;
+
+/** After a start has failed, a generation does not try to grow for this long. */
+const GROWTH_BACKOFF = 5000;
+
+const log = getLogger(["warren", "workers"]);
+
+export class Generation {
+  /** Those whose calls go here. A member leaves for a later generation, and none joins. */
+  readonly #members: Set<Member>;
+  readonly #start: (lineup: Member[]) => Promise<Worker>;
+  readonly #timer = setInterval(() => this.#scale(), SAMPLE_INTERVAL);
+  #workers: Worker[] = [];
+  #growing = false;
+  /** When it last gained a worker, last needed all of them, and last failed to grow. */
+  readonly #last = { grown: 0, needed: 0, failedGrowth: -Infinity };
+
+  /** `start` rejects unless the whole lineup has loaded. */
+  constructor(members: Member[], first: Worker, start: (lineup: Member[]) => Promise<Worker>) {
+    this.#members = new Set(members);
+    this.#start = start;
+    this.#add(first);
+  }
+
+  get serving(): boolean {
+    return this.#workers.some((worker) => worker.serving);
+  }
+
+  get members(): Member[] {
+    return [...this.#members];
+  }
+
+  leastBusy(job: Job): Worker | undefined {
+    let best: Worker | undefined;
+    for (const worker of this.#workers) {
+      if (worker.size < (best?.size ?? Infinity) && worker.hasRoomFor(job)) best = worker;
+    }
+    return best;
+  }
+
+  /** When the last member has left, the workers finish their calls and end. */
+  remove(member: Member): void {
+    this.#members.delete(member);
+    if (this.#members.size === 0) this.#end();
+  }
+
+  #end(): void {
+    clearInterval(this.#timer);
+    for (const worker of this.#workers.splice(0)) worker.retire();
+    for (const member of this.#members) member.assign();
+  }
+
+  #add(worker: Worker): void {
+    this.#workers.push(worker);
+    this.#last.grown = this.#last.needed = performance.now();
+  }
+
+  #scale(): void {
+    const now = performance.now();
+    this.#workers = this.#workers.filter((worker) => worker.serving);
+    if (this.#workers.length === 0) return this.#end();
+    const { members } = this;
+    const loads = this.#workers.map(({ load }) => load.utilization);
+    if (!couldShrink(loads)) this.#last.needed = now;
+
+    if (shouldGrow(loads, members.reduce((sum, { active }) => sum + active, 0), CORES)) {
+      if (!this.#growing && now - this.#last.failedGrowth >= GROWTH_BACKOFF) this.#grow(members);
+    } else if (now - this.#last.needed > SHRINK_AFTER) {
+      this.#workers.pop()?.retire();
+    } else if (members.every((member) => this.#isIdle(member, now))) this.#end();
+  }
+
+  #isIdle({ active, lastBusy, settings: { idle } }: Member, now: number): boolean {
+    return idle !== false && active === 0 && now - Math.max(lastBusy, this.#last.grown) > idle;
+  }
+
+  async #grow(lineup: Member[]): Promise<void> {
+    this.#growing = true;
+    try {
+      const worker = await this.#start(lineup);
+      // The generation has ended meanwhile.
+      if (this.#workers.length === 0) return worker.retire();
+      this.#add(worker);
+      for (const member of this.#members) member.assign();
+    } catch (error) {
+      this.#last.failedGrowth = performance.now();
+      const cause = (error as Error).message;
+      log.warn("Cannot start another worker: {cause}", { ...logFieldsOf(lineup), cause });
+    } finally {
+      this.#growing = false;
+    }
+  }
+}
