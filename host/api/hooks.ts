@@ -16,7 +16,7 @@ export interface FinalError extends Error {
 
 /**
  * Runs before the error reply or the dead letter. `input` is as far as the body could be read: the
- * validated value, else the decoded one, else the bytes.
+ * validated value, else the decoded one, else the bytes. It is undefined if the body is too large.
  */
 // deno-lint-ignore no-explicit-any
 export type OnFailure = (error: FinalError, input: any, context: Context) => unknown;

@@ -1,5 +1,6 @@
 // Finds the `_warren.ts` files that apply to a function.
 
+import { readdirSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 
 /** The extensions that a function's file may have, and so a `_warren.ts` too. */
@@ -40,6 +41,6 @@ export function foldersAbove(folder: string, path: string): string[] {
 
 /** The names in one folder that are a shared file's, or look like it. */
 export function sharedNamesIn(folder: string): string[] {
-  return [...Deno.readDirSync(folder)].map(({ name }) => name)
+  return readdirSync(folder)
     .filter((name) => EXTENSION.test(name) && LOOKALIKE.test(name.replace(EXTENSION, ""))).sort();
 }

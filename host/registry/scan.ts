@@ -38,7 +38,12 @@ export function stampOf(path: string): string {
 
 /** As `stampOf`. For a path that ends in "/", it changes when a `_warren.ts` comes or goes there. */
 export function watchedStampOf(path: string): string {
-  return path.endsWith("/") ? unlessGone(() => sharedNamesIn(path).join()) ?? "" : stampOf(path);
+  if (!path.endsWith("/")) return stampOf(path);
+  try {
+    return sharedNamesIn(path).join();
+  } catch {
+    return "unreadable";
+  }
 }
 
 /** `time` is by `Date.now()`. A file from the future, on a drive with its own clock, is not new. */

@@ -35,11 +35,23 @@ export async function invokeBatch(
   // Each item passes through the middleware by itself, and those that reach the handler share a call.
   const joined: Joined[] = [];
   const ended: Promise<void>[] = [];
+  let calls: Promise<void> | undefined;
+  let failed: { error: unknown } | undefined;
+  const call = (items: Joined[]): Promise<void> =>
+    callOnce(module, items, context).catch((error) => {
+      // The middleware is told, so that its `catch` and `finally` run.
+      for (const { result } of items) result.reject(error);
+      if (items === joined) failed = { error };
+    });
   await Promise.all(valid.map(({ index, input, item }) =>
     new Promise<void>((arrived) => {
       const join = (): Promise<unknown> => {
         const result = Promise.withResolvers();
-        joined.push({ index, input, item, result });
+        const own = { index, input, item, result };
+        // An item whose middleware calls `next` again has missed the batch, and runs alone.
+        if (!calls) joined.push(own);
+        else if (failed && joined.length > 1) result.reject(failed.error);
+        else calls = calls.then(() => call([own]));
         arrived();
         return result.promise;
       };
@@ -53,10 +65,11 @@ export async function invokeBatch(
       );
     })
   ));
-  if (joined.length > 0) {
-    await callOnce(module, joined.sort((a, b) => a.index - b.index), context);
-  }
+  joined.sort((a, b) => a.index - b.index);
+  calls = joined.length > 0 ? call(joined) : Promise.resolve();
   await Promise.all(ended);
+  // A throw fails the whole call, unless it is one item's, which its middleware has dealt with.
+  if (failed && (joined.length > 1 || module.middleware.length === 0)) throw failed.error;
   return { outcomes };
 }
 

@@ -83,12 +83,21 @@ function sharedExportsOf({ file, namespace }: SharedFile): Exported {
     );
   }
   // A check of credentials that is exported the wrong way must not be skipped in silence.
+  for (const name of ["config", ...HOOKS].filter((name) => !(name in exported))) {
+    const misspelt = Object.keys(exported).find((key) => skeletonOf(key) === skeletonOf(name));
+    if (misspelt) throw new TypeError(`${file}: The export "${misspelt}" must be named "${name}"`);
+  }
   if (exported.default !== undefined && exported.default !== exported) {
     throw new TypeError(
       `${file}: A default export is not used here. Export config, ${HOOKS.join(", ")} by name`,
     );
   }
   return exported;
+}
+
+/** The same for "middleware", "middlewares", "midleware" and "middle_ware". */
+function skeletonOf(name: string): string {
+  return name.toLowerCase().replace(/_|s$/g, "").replace(/(.)\1/g, "$1");
 }
 
 /** A `nearer` that is no object stays as it is, for the host to refuse. */

@@ -31,18 +31,44 @@ export function throughMiddleware(
   index: number = 0,
 ): unknown {
   if (index === module.middleware.length) return handler(input, ctx);
-  let rest: Promise<unknown> | undefined;
-  const next = (): Promise<unknown> => {
-    const inner = (async () => await throughMiddleware(module, input, ctx, handler, index + 1))();
-    const forget = (): void => void (rest === inner && (rest = undefined));
-    inner.then(forget, forget);
-    return rest = inner;
-  };
+  let rest: Rest | undefined;
+  const next = (): Promise<unknown> =>
+    rest = new Rest(Promise.try(throughMiddleware, module, input, ctx, handler, index + 1));
   return (async () => {
     const result = await module.middleware[index](input, ctx, next);
-    // Middleware that forgot to await `next` would have the message acked before it had run.
-    return rest ? await rest.then((inner) => result ?? inner) : result;
+    if (!rest || rest.taken) return result;
+    // Middleware that forgot to await `next` would have the message acked before it had run, or
+    // though it had failed.
+    const inner = await rest;
+    return result ?? inner;
   })();
+}
+
+/** What `next` returns. It is no native promise, since `await` would then leave no trace. */
+class Rest implements Promise<unknown> {
+  readonly [Symbol.toStringTag] = "Promise";
+  readonly #promise: Promise<unknown>;
+  #watched = false;
+  #settled = false;
+
+  constructor(promise: Promise<unknown>) {
+    const settle = (): void => void (this.#settled = true);
+    (this.#promise = promise).then(settle, settle);
+  }
+
+  /** Whether the middleware has seen how the rest ended. */
+  get taken(): boolean {
+    return this.#watched && this.#settled;
+  }
+
+  readonly then: Promise<unknown>["then"] = (...reactions) => {
+    this.#watched = true;
+    return this.#promise.then(...reactions);
+  };
+
+  readonly catch: Promise<unknown>["catch"] = (reaction) => this.then(undefined, reaction);
+
+  readonly finally: Promise<unknown>["finally"] = (reaction) => this.then().finally(reaction);
 }
 
 function typeOf({ message }: Task, { envelope }: CallContext): string {

@@ -39,12 +39,14 @@ async function readableInput(
   context: CallContext,
   limits: Limits,
 ): Promise<unknown> {
+  // The host sends no body that is over `maxBody`, and an empty input would pass for the real one.
+  if (task.failure!.code === "too_large" && task.failure!.source === "input") return undefined;
   let input: unknown;
   try {
     input = await decodeInput(module, task, context, limits);
     return await validate(module.config?.input, input, "input");
   } catch {
-    return input ?? context.message.body;
+    return input === undefined ? context.message.body : input;
   }
 }
 
