@@ -270,9 +270,10 @@ Deno.test("20 functions share one pg.Pool for each worker, and swap together und
   project.write("functions/_db.js", helper(2));
   const pids = new Set();
   await times(20, async (n) => {
-    for (let answer; answer?.version !== 2; pids.add(answer.pid)) {
-      await new Promise((resolve) => setTimeout(resolve, 200));
-      answer = await ask(n);
+    while (true) {
+      const { pid, version } = await ask(n);
+      pids.add(pid);
+      if (version === 2) return;
     }
   });
   assert.ok(pids.size <= 2 * cores + 1, `${pids.size} workers`);
