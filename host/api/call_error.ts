@@ -9,15 +9,18 @@ export class CallError extends Error {
   readonly id?: string;
   /** Each way in which the input did not fit its schema. */
   readonly issues?: Issue[];
+  /** The HTTP status that the function's `PermanentError` chose. */
+  readonly status?: number;
 
   constructor(
     code: string,
     message: string,
-    { id, issues }: Pick<CallError, "id" | "issues"> = {},
+    { id, issues, status }: Pick<CallError, "id" | "issues" | "status"> = {},
   ) {
     super(message);
     this.code = code;
     this.id = id;
     this.issues = issues;
+    this.status = status;
   }
 }

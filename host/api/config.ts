@@ -33,7 +33,7 @@ export interface Config {
   broadcast?: boolean;
   /** `false`: every message is an event, even one with `replyTo`. Default: true. */
   reply?: boolean;
-  /** How to read the body, whatever its content type says. */
+  /** How to read the body, whatever its content type says. "form" gives an object of fields. */
   body?: BodyMode;
   /** Checks the input, and may transform it: any Standard Schema, as from Zod or Valibot. */
   input?: StandardSchemaV1;
@@ -92,9 +92,17 @@ export interface Config {
   };
   /** A cron expression. The time zone is UTC unless it is named. */
   schedule?: string | { cron: string; timezone?: string };
-  /** A route of the gateway, such as "POST /orders/:id". */
-  http?: string | {
-    route: string;
+  /** One or more routes of the gateway, such as "POST /orders/:id" or "GET /files/*". */
+  http?: string | readonly string[] | {
+    route: string | readonly string[];
+    /** The origins whose pages may call it, such as "https://shop.example", or "*" for all. */
+    cors?: readonly string[] | {
+      origins: readonly string[];
+      /** Pages may send cookies. Default: false. */
+      credentials?: boolean;
+      /** The request headers that pages may set. Default: any. */
+      headers?: readonly string[];
+    };
     /** Answer `Prefer: respond-async` with 202, before the function has seen it. Default: false. */
     async?: boolean;
   };

@@ -26,6 +26,14 @@ export interface Context {
   readonly pattern?: unknown;
   /** Sends a message once the function has succeeded. A failed attempt publishes nothing. */
   readonly publish: (target: Target, value?: unknown, options?: PublishOptions) => void;
+  /** Sends a message now, and resolves on the broker's confirm. A later failure does not undo it. */
+  readonly send: (target: Target, value?: unknown, options?: PublishOptions) => Promise<void>;
+  /** As `call`, but gives each value of a stream as it comes. Leaving the loop stops the callee. */
+  readonly stream: <Value = unknown>(
+    target: Target,
+    value?: unknown,
+    options?: CallOptions,
+  ) => AsyncGenerator<Value, void, undefined>;
   /** Sends a request now, and waits for its reply until `deadline` at the latest. */
   readonly call: <Result = unknown>(
     target: Target,
@@ -42,7 +50,7 @@ export type BatchItem = Pick<
 
 /** The second argument of a function that has `batch`. */
 export interface BatchContext
-  extends Pick<Context, "name" | "signal" | "deadline" | "log" | "call"> {
+  extends Pick<Context, "name" | "signal" | "deadline" | "log" | "call" | "send" | "stream"> {
   /** In the order of the inputs. */
   readonly items: readonly BatchItem[];
 }

@@ -29,14 +29,24 @@ export function kindOf(thrown: object): unknown {
   return Reflect.get(thrown, KIND) ?? Reflect.get(thrown, "name");
 }
 
+/** Whether `value` is an HTTP status from `least` to 599. */
+export function isStatus(value: unknown, least: 200 | 400): value is number {
+  return typeof value === "number" && Number.isInteger(value) && value >= least && value <= 599;
+}
+
 /** Throw this when trying again cannot help. The caller sees its message and `code`. */
 export class PermanentError extends Error {
   override name = "PermanentError";
   readonly code: string;
+  /** The HTTP status, from 400 to 599. Without one, the gateway answers 422. */
+  readonly status?: number;
 
-  constructor(message: string, options: ErrorOptions & { code?: string } = {}) {
+  constructor(message: string, options: ErrorOptions & { code?: string; status?: number } = {}) {
     super(message, options);
     this.code = options.code ?? "failed";
+    this.status = options.status;
+    if (this.status === undefined || isStatus(this.status, 400)) return;
+    throw new RangeError(`A PermanentError's status must be from 400 to 599; got ${this.status}`);
   }
 }
 

@@ -14,7 +14,11 @@ export type Output<Config> = Config extends { output: infer Schema extends Stand
   ? StandardSchemaV1.InferInput<Schema>
   : unknown;
 
-type Returned<Value> = Value | Reply<Value> | Promise<Value | Reply<Value>>;
+type Plain<Value> = Value | AsyncIterable<Value> | Response;
+type Returned<Value> =
+  | Plain<Value>
+  | Reply<Plain<Value>>
+  | Promise<Plain<Value> | Reply<Plain<Value>>>;
 
 /** A whole function, for `export default (async (input, ctx) => ...) satisfies Handler<typeof config>`. */
 export type Handler<Config> = (input: Input<Config>, context: Context) => Returned<Output<Config>>;
@@ -35,12 +39,26 @@ export type InputOf<File extends FunctionFile> = File extends
   { config: { input: infer Schema extends StandardSchemaV1 } } ? StandardSchemaV1.InferInput<Schema>
   : OneOf<File, Parameters<File["default"]>[0]>;
 
-/** What a caller gets back. */
-export type ResultOf<File extends FunctionFile> = AfterJson<
+/** What a caller gets back. The values of a stream come as an array, or as one run of bytes. */
+export type ResultOf<File extends FunctionFile> = [RawResult<File>] extends [never] ? ValueOf<File>
+  : [RawResult<File>] extends [AsyncIterable<unknown>]
+    ? ValueOf<File> extends Uint8Array ? Uint8Array : ValueOf<File>[]
+  : ValueOf<File>;
+
+/** Each value that a reader of the function's stream gets. */
+export type ValueOf<File extends FunctionFile> = AfterJson<
   File extends { config: { output: infer Schema extends StandardSchemaV1 } }
     ? StandardSchemaV1.InferOutput<Schema>
-    : Unwrapped<Awaited<OneOf<File, Awaited<ReturnType<File["default"]>>>>>
+    : Yielded<RawResult<File>>
 >;
+
+type RawResult<File extends FunctionFile> = Unwrapped<
+  Awaited<OneOf<File, Awaited<ReturnType<File["default"]>>>>
+>;
+
+type Yielded<Result> = Result extends Response ? unknown
+  : Result extends AsyncIterable<infer Value> ? Value
+  : Result;
 
 /** A function with `batch` takes and returns arrays, but each caller has one item. */
 type OneOf<File, Value> = File extends { config: { batch: object } }

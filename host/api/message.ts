@@ -54,7 +54,9 @@ export interface Headers {
 export interface HttpRequest {
   method: string;
   path: string;
-  /** The values of the route's `:name` parts. */
+  /** The route of `config.http` that matched, such as "GET /orders/:id". */
+  route?: string;
+  /** The values of the route's `:name` parts, and under "*" the rest of the path. */
   params: Record<string, string>;
   /** A name that is given more than once has a list. */
   query: Record<string, string | string[]>;
@@ -63,7 +65,7 @@ export interface HttpRequest {
 }
 
 /** How to read a body, whatever its content type says. */
-export type BodyMode = "json" | "text" | "bytes";
+export type BodyMode = "json" | "text" | "bytes" | "form";
 
 export interface MessageOptions {
   headers?: Headers;
@@ -89,8 +91,8 @@ export interface PublishOptions extends MessageOptions {
 }
 
 export interface CallOptions extends MessageOptions {
-  /** How long to wait for the reply. */
+  /** How long to wait for the reply, or for a stream's first value. */
   timeout?: Duration;
   /** How to read the reply, whatever its label says. */
-  body?: BodyMode;
+  body?: Exclude<BodyMode, "form">;
 }

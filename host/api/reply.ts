@@ -1,6 +1,8 @@
 import type { Headers } from "./message.ts";
 
 export interface ReplyOptions {
+  /** The HTTP status, from 200 to 599. An AMQP caller finds it in the header `warren-status`. */
+  status?: number;
   headers?: Headers;
   contentType?: string;
 }
@@ -14,7 +16,7 @@ export interface Reply<Value = unknown> {
   readonly options: ReplyOptions;
 }
 
-/** Return this from a function to set the reply's headers or content type. */
+/** Return this from a function to set the reply's status, headers or content type. */
 export function reply<Value>(value: Value, options: ReplyOptions = {}): Reply<Value> {
   return { [MARK]: true, value, options };
 }

@@ -1,5 +1,6 @@
 // A project's functions as an AsyncAPI 3 document.
 
+import { formatRoute } from "../config/route.ts";
 import type { Binding, Settings } from "../config/settings.ts";
 import type { JsonSchemas } from "../ipc/load.ts";
 import { ENVELOPES } from "../message/envelopes/mod.ts";
@@ -75,7 +76,7 @@ export function toAsyncApi(title: string, version: string, functions: readonly D
           channel: reference(`channels/${id}--reply`),
         },
         bindings: { amqp: { ack: true, bindingVersion: BINDING_VERSION } },
-        ...settings.http && { "x-http": `${settings.http.method} ${settings.http.path}` },
+        ...settings.http && { "x-http": settings.http.routes.map(formatRoute).join(", ") },
       };
     }
   }
@@ -118,7 +119,12 @@ function message(settings: Settings, schema: Json | undefined, id: string): Json
   const part = id.endsWith("--input") ? "input" : "result";
   const here = `#/components/messages/${id}/payload${envelope?.pointer(part) ?? ""}`;
   const value = schema && relocate(schema, here);
-  const types = { json: "application/json", text: "text/plain", bytes: "application/octet-stream" };
+  const types = {
+    json: "application/json",
+    text: "text/plain",
+    bytes: "application/octet-stream",
+    form: "application/x-www-form-urlencoded",
+  };
   return {
     contentType: body && part === "input" ? types[body] : (schema || envelope) && types.json,
     correlationId: CORRELATION,

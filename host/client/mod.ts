@@ -3,18 +3,19 @@
 import process from "node:process";
 import { CallError } from "../api/call_error.ts";
 import { messageOf, Refusal } from "../api/errors.ts";
-import type { FunctionFile, InputOf, ResultOf, Untyped } from "../api/inference.ts";
+import type { FunctionFile, InputOf, ResultOf, Untyped, ValueOf } from "../api/inference.ts";
 import type { CallOptions, PublishOptions, Target } from "../api/message.ts";
 import { type Duration, parseSize, requireDuration, type Size, SIZE_RULE } from "../api/units.ts";
+import { readStream } from "../async/read_stream.ts";
 import { Broker } from "../broker/connection/broker.ts";
-import { Caller } from "../broker/rpc/caller.ts";
+import { Caller, type CallLimits } from "../broker/rpc/caller.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Publication } from "../message/message.ts";
 import { checkBodyMode, toPublication } from "../message/outgoing.ts";
 import { resultOf } from "../message/read_reply.ts";
 
 export { CallError };
-export type { CallOptions, InputOf, PublishOptions, ResultOf, Target };
+export type { CallOptions, InputOf, PublishOptions, ResultOf, Target, ValueOf };
 
 const WANTS_JSON = { [HEADER.accept]: "application/json" };
 
@@ -46,12 +47,20 @@ export interface Client extends AsyncDisposable {
     target: Target,
     ...rest: Arguments<InputOf<File>, CallOptions & WaitOptions>
   ): Promise<ResultOf<File>>;
+  /**
+   * As `call`, but gives each value of a stream as it comes. The request is sent when the loop
+   * begins, `timeout` is the wait for the first value, and leaving the loop stops the function.
+   */
+  stream<File extends FunctionFile = Untyped>(
+    target: Target,
+    ...rest: Arguments<InputOf<File>, CallOptions & WaitOptions>
+  ): AsyncGenerator<ValueOf<File>, void, undefined>;
   /** Sends a persistent event, and resolves once the broker has confirmed it. */
   send<File extends FunctionFile = Untyped>(
     target: Target,
     ...rest: Arguments<InputOf<File>, PublishOptions & WaitOptions>
   ): Promise<void>;
-  /** Calls that are still waiting fail as `unavailable`. */
+  /** Calls and streams that are still under way fail as `unavailable`. */
   close(): Promise<void>;
 }
 
@@ -86,15 +95,26 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
       throw new CallError(tooLarge ? "too_large" : "bad_input", messageOf(error));
     }
   };
+  const requestOf = (
+    target: Target,
+    input: unknown,
+    { timeout = defaultTimeout, signal, body, ...others }: CallOptions & WaitOptions,
+  ): [Publication, CallLimits] => [
+    build(target, input, { persistent: false, ...others }, body),
+    { timeout: requireDuration("timeout", timeout), signal },
+  ];
   const close = (): Promise<void> => broker.close();
   return {
     async call(target: Target, input?: unknown, options: CallOptions & WaitOptions = {}) {
-      const { timeout = defaultTimeout, signal, body, ...others } = options;
-      const request = build(target, input, { persistent: false, ...others }, body);
-      const limits = { timeout: requireDuration("timeout", timeout), signal };
-      const reply = await caller.call(request, limits, WANTS_JSON);
-      return resultOf(reply, maxBody, body) as never;
+      const reply = await caller.call(...requestOf(target, input, options), WANTS_JSON);
+      return resultOf(reply, maxBody, options.body) as never;
     },
+    stream: (target: Target, input?: unknown, options: CallOptions & WaitOptions = {}) =>
+      readStream(
+        () => caller.stream(...requestOf(target, input, options), WANTS_JSON),
+        (value) => resultOf(value, maxBody, options.body) as never,
+        options.signal,
+      ),
     async send(target: Target, input?: unknown, options: PublishOptions & WaitOptions = {}) {
       const { timeout = defaultTimeout, signal, ...others } = options;
       const limits = { timeout: requireDuration("timeout", timeout), signal };

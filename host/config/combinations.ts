@@ -1,3 +1,4 @@
+import { httpSettingsOf } from "./http_schema.ts";
 import type { ParsedConfig } from "./schema.ts";
 
 type Key = keyof ParsedConfig;
@@ -39,7 +40,8 @@ export function refuseCombinations(config: ParsedConfig): void {
   if (envelope && body !== "json") {
     refuse(`config.envelope cannot go with body: "${body}"`, "an envelope is JSON");
   }
-  if (http?.route.method === "GET" && body !== "json") {
+  const hasGet = http && httpSettingsOf(http).routes.some(({ method }) => method === "GET");
+  if (hasGet && body !== "json" && body !== "form") {
     refuse(
       `config.http cannot be a GET with body: "${body}"`,
       "its input is the query, as an object",

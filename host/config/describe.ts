@@ -1,9 +1,10 @@
+import { formatRoute } from "./route.ts";
 import type { Binding, Settings } from "./settings.ts";
 
 /** Where a function's messages come from, in one line. */
 export function describeBinding(settings: Settings): string {
   const { http, schedule } = settings;
-  const route = http && `${http.method} ${http.path}`;
+  const route = http?.routes.map(formatRoute).join(", ");
   const ticks = schedule && `at ${schedule.cron} (${schedule.timezone})`;
   return [describeQueue(settings), route, ticks].filter(Boolean).join(
     "; ",

@@ -1,6 +1,6 @@
 export interface Route {
   method: string;
-  /** Such as "/orders/:id". */
+  /** Such as "/orders/:id" or "/files/*". */
   path: string;
 }
 
@@ -13,11 +13,16 @@ export function parseRoute(text: string): Route | undefined {
   const names = parts.filter((part) => part.startsWith(":"));
   const method = verb.toUpperCase();
   const valid = METHODS.includes(method) && new Set(names).size === names.length &&
-    parts.every((part) => /^(:[a-z_]\w*|(?!\.+$)[\w.~-]+)$/i.test(part));
+    parts.slice(0, parts.at(-1) === "*" ? -1 : undefined)
+      .every((part) => /^(:[a-z_]\w*|(?!\.+$)[\w.~-]+)$/i.test(part));
   return valid ? { method, path: `/${parts.join("/")}` } : undefined;
 }
 
+export function formatRoute({ method, path }: Route): string {
+  return `${method} ${path}`;
+}
+
 /** A key that is equal for two routes that match the same requests. */
-export function routeShape({ method, path }: Route): string {
-  return `${method} ${path.replace(/:\w+/g, ":")}`;
+export function routeShape(route: Route): string {
+  return formatRoute(route).replace(/:\w+/g, ":");
 }

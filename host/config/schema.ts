@@ -12,8 +12,8 @@ import {
 } from "../api/units.ts";
 import { utf8 } from "../message/bytes.ts";
 import { type EnvelopeName, ENVELOPES } from "../message/envelopes/mod.ts";
+import { httpSchema } from "./http_schema.ts";
 import { A_FUNCTION, A_POOL, A_SCHEMA } from "./portable.ts";
-import { METHODS, parseRoute } from "./route.ts";
 
 function measure(
   parse: (value: unknown) => number | undefined,
@@ -58,9 +58,6 @@ function opaque(description: string, rule: string): z.ZodType<symbol> {
 const schema = opaque(A_SCHEMA, "a Standard Schema, as Zod, Valibot and ArkType make");
 const keyOf = opaque(A_FUNCTION, "a function, as in (input) => input.id");
 const POOL_RULE = "a Pool of the package pg";
-const ROUTE_RULE = `one of ${METHODS.join(", ")} and a path, as in "POST /orders/:id"`;
-const route = z.string(ROUTE_RULE).refine(parseRoute, ROUTE_RULE)
-  .transform((text) => parseRoute(text)!);
 
 const flag = z.boolean("true or false");
 const key = z.string("a string")
@@ -102,7 +99,7 @@ export const configSchema = z.strictObject({
     .refine(({ all, any }) => !all !== !any, "either { all: {...} } or { any: {...} }").optional(),
   broadcast: flag.default(false),
   reply: flag.default(true),
-  body: oneOf("json", "text", "bytes").optional(),
+  body: oneOf("json", "text", "bytes", "form").optional(),
   input: schema.optional(),
   output: schema.optional(),
   concurrency: whole(1, 65535).optional(),
@@ -150,10 +147,7 @@ export const configSchema = z.strictObject({
       timezone: z.string("a name").optional(),
     }),
   ], "a cron expression, or { cron, timezone }").optional(),
-  http: z.union([
-    route.transform((route) => ({ route, async: false })),
-    z.strictObject({ route, async: flag.default(false) }),
-  ], "a route, or { route, async }").optional(),
+  http: httpSchema.optional(),
   group: z.string("a name").regex(/^[\w.-]{1,64}$/, "a name of up to 64 letters, digits, _ . or -")
     .optional(),
   transaction: z.union([z.literal(false), opaque(A_POOL, POOL_RULE)], POOL_RULE).optional(),

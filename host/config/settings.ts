@@ -53,7 +53,16 @@ export const MAX_ORDERED_WAIT = 20 * 60_000;
 /** How long a row stays in `warren_inbox`, unless `idempotency.ttl` says. */
 export const INBOX_TTL = 7 * 864e5;
 
-export interface HttpSettings extends Route {
+export interface Cors {
+  origins: string[];
+  credentials: boolean;
+  /** Undefined allows any. */
+  headers?: string[];
+}
+
+export interface HttpSettings {
+  routes: Route[];
+  cors?: Cors;
   async: boolean;
 }
 

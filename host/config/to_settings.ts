@@ -4,6 +4,7 @@ import { utf8 } from "../message/bytes.ts";
 import { refuseCombinations } from "./combinations.ts";
 import { parseOrExplain } from "./explain.ts";
 import { flowOf, needsStore } from "./flow_settings.ts";
+import { httpSettingsOf } from "./http_schema.ts";
 import { configSchema, type ParsedConfig } from "./schema.ts";
 import type { Binding, QueueSpec, RetryPolicy, Settings } from "./settings.ts";
 
@@ -33,7 +34,7 @@ export function toSettings(
     memory,
     maxBody,
     idle,
-    http: http && { ...http.route, async: http.async },
+    http: http === undefined ? undefined : httpSettingsOf(http),
     envelope,
     group: parsed.group,
     transaction: !!parsed.transaction,

@@ -8,6 +8,8 @@ import type { Content, Received } from "../message/message.ts";
 import type { Outcome } from "../message/outcome.ts";
 import { type Field, scalarIn } from "../message/table.ts";
 import type { OwnedClaim } from "./idempotency/claims.ts";
+import type { NestedStreams } from "./streams/nested_streams.ts";
+import type { ReplyStream } from "./streams/reply_stream.ts";
 import type { Trace } from "./trace.ts";
 import type { Version } from "./version.ts";
 
@@ -27,6 +29,8 @@ export interface Inbound {
   caller?: LocalCaller;
   ack(): void;
   flushAck?(): Promise<void>;
+  /** For a delivery whose stream begins. A later `ack` does nothing. */
+  ackEarly?(): Promise<Release>;
   requeue(): Promise<void>;
 }
 
@@ -70,6 +74,10 @@ export interface MessageContext extends Original {
   orderLockAcquiredAt?: number;
   /** With `idempotency`: the latest attempt's claim on the message's key. */
   claim?: OwnedClaim;
+  /** Set once the function's result has begun to stream. There is then no further attempt. */
+  stream?: ReplyStream;
+  /** What the latest attempt has opened with `ctx.stream`. */
+  nestedStreams?: NestedStreams;
 }
 
 /** Takes a message towards an outcome, by itself or through the stages after it. */

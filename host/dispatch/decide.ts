@@ -15,6 +15,8 @@ export interface Facts {
   claimed: boolean;
   /** The message is a local `ctx.call`, not a delivery from the broker. */
   local: boolean;
+  /** The reply has begun to stream, so the message has been acked and must not run again. */
+  streaming: boolean;
   /** The total backoff that the message has waited in this host. */
   waited: number;
   /** The time since the first attempt failed. */
@@ -55,9 +57,20 @@ export type Effect =
 
 type Policy = Pick<Settings, "retry" | "ordered" | "hooks">;
 
+const GIVEN_UP: Failure = {
+  code: "unavailable",
+  message: "The stream was cut: its host gave it up",
+  permanent: true,
+  public: true,
+};
+
 /** The effects in their order. Unless the last is `retry_here` or `requeue`, an ack follows them. */
 export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[] {
-  if (outcome.kind === "withdrawn") return [{ kind: "requeue" }];
+  if (outcome.kind === "withdrawn") {
+    return facts.streaming
+      ? [{ kind: "error_reply", failure: GIVEN_UP, mustArrive: false, otherwise: [] }]
+      : [{ kind: "requeue" }];
+  }
   if (outcome.kind === "failed") return afterFailure(outcome.failure, facts, policy);
 
   const { reply, publications } = outcome;
@@ -76,7 +89,7 @@ export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[]
 
 function afterFailure(failure: Failure, facts: Facts, policy: Policy): Effect[] {
   const { retry, ordered } = policy;
-  const wait = waitBeforeRetry(failure, facts, retry);
+  const wait = facts.streaming ? undefined : waitBeforeRetry(failure, facts, retry);
   if (wait === undefined || wait >= facts.msUntilDeadline) return giveUp(failure, facts, policy);
   const again = { failure, wait, spendsAttempt: !facts.tripped };
   // Two kinds of message retry in this host instead. An ordered message's copy would arrive behind

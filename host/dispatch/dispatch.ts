@@ -80,6 +80,8 @@ export class Dispatcher {
         } catch (error) {
           outcome = { kind: "failed", failure: hostFailure(error) };
         }
+        context.nestedStreams?.closeAll();
+        context.nestedStreams = undefined;
         context.duration = context.readyAt ? performance.now() - context.readyAt : 0;
         if (context.version.debug) logAttempt(context, outcome);
         const retryDelay = await settle(context, outcome);
@@ -97,6 +99,9 @@ export class Dispatcher {
         await inbound.session.unblocked(inbound.stopping);
       }
     } finally {
+      // An `onFailure` hook may have opened these.
+      context.nestedStreams?.closeAll();
+      if (context.stream) await context.stream.close();
       context.lock?.then((release) => release?.());
       if (holdsSlot) this.#slots.release();
       if (!inbound.caller) free(inbound.message.body);

@@ -5,7 +5,8 @@ import { HEADER } from "../message/header_names.ts";
 import { scalarIn } from "../message/table.ts";
 import type { Job } from "../workers/worker.ts";
 import type { MessageContext } from "./context.ts";
-import { nestedCall } from "./nested_call.ts";
+import { nestedCall, nestedSend } from "./nested_call.ts";
+import { STREAM_SERVICES } from "./streams/services.ts";
 
 /** For a batch, `job` is the whole batch and `context` is that of one of its messages. */
 type Service<Name extends HostMethod> = (
@@ -15,8 +16,9 @@ type Service<Name extends HostMethod> = (
 ) => Promise<ResultOf<Name>>;
 
 const SERVICES: { [Name in HostMethod]: Service<Name> } = {
-  call: (context, job, { request, timeout }) =>
-    nestedCall(context.current(), job, request, timeout),
+  call: (context, job, call) => nestedCall(context.current(), job, call, "call"),
+  send: (context, job, event) => nestedSend(context.current(), job, event),
+  ...STREAM_SERVICES,
 };
 
 export function jobOf(context: MessageContext): Job<"invoke"> {
@@ -31,6 +33,7 @@ export function jobOf(context: MessageContext): Job<"invoke"> {
     trace,
     signal,
     nested: !!caller,
+    canRerun: () => !context.stream,
     serve: (job, method, params) => SERVICES[method](context, job, params),
   };
 }

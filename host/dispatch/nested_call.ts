@@ -1,5 +1,6 @@
 import { CallError } from "../api/call_error.ts";
-import { MAX_TIMEOUT, type Route } from "../broker/rpc/caller.ts";
+import { type Caller, MAX_TIMEOUT, type Route } from "../broker/rpc/caller.ts";
+import type { NestedCall } from "../ipc/methods.ts";
 import { HEADER } from "../message/header_names.ts";
 import { type Content, isRequest, type Publication } from "../message/message.ts";
 import { decodeTable, joinTable, splitTable } from "../message/table.ts";
@@ -10,16 +11,16 @@ import type { Version } from "./version.ts";
 const MAX_DEPTH = 16;
 
 /**
- * Makes a `ctx.call`. Each request lists the queues of the functions that are waiting for it. A
- * call to one of those queues is refused, since its slots could all be taken by calls that wait for
- * each other.
+ * Makes a `ctx.call`, or begins a `ctx.stream`. Each request lists the queues of the functions that
+ * are waiting for it. A call to one of those queues is refused, since its slots could all be taken
+ * by calls that wait for each other.
  */
-export async function nestedCall(
+export async function nestedCall<How extends "call" | "stream">(
   { host, settings, topology }: Version,
   job: Job,
-  request: Publication,
-  timeout: number,
-): Promise<Content> {
+  { request, timeout }: NestedCall,
+  how: How,
+): Promise<Awaited<ReturnType<Caller[How]>>> {
   const target = await host.resolve(request.target);
   // A batch may make the call for any one of its items, so count only the callers common to all.
   const shared = (job.items ?? [job]).map(({ message }) => callersOf(message))
@@ -47,7 +48,22 @@ export async function nestedCall(
   const caller = topology.queue.name;
   using _wait = host.waits.add(caller, callee ? [callee.version.topology.queue.name] : []);
   const route: Route | undefined = callee && ((call) => callee.call(call, caller));
-  return await host.caller.call(resolved, limits, extraHeaders, route);
+  const answer = await host.caller[how](resolved, limits, extraHeaders, route);
+  return answer as Awaited<ReturnType<Caller[How]>>;
+}
+
+/** Makes a `ctx.send`. As a call does, it waits out an alarm. */
+export async function nestedSend(
+  { host, settings: { timeout } }: Version,
+  { signal, trace }: Job,
+  event: Publication,
+): Promise<null> {
+  const target = await host.resolve(event.target);
+  if (host.broker.current?.blocked) {
+    await host.broker.current.unblocked(AbortSignal.any([signal, AbortSignal.timeout(timeout)]));
+  }
+  await host.caller.send({ ...event, target }, { timeout, signal, trace });
+  return null;
 }
 
 function callersOf(message: Content): string[] {

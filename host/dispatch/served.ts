@@ -3,11 +3,11 @@
 // already run it to ack it and do nothing.
 
 import type { Original } from "../broker/publish/copy.ts";
-import { withAddedHeaders } from "../broker/rpc/caller.ts";
 import type { Topology } from "../broker/topology/topology.ts";
 import { readable } from "../message/bytes.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Content, Publication } from "../message/message.ts";
+import { withAddedHeaders } from "../message/outgoing.ts";
 import { scalarIn } from "../message/table.ts";
 
 export function tagAsRunLocally(request: Publication, topology: Topology): Publication {

@@ -1,6 +1,7 @@
 // Carries out the effects of an attempt, waits for their confirms, and then acks. A function's
-// messages are acked in two other cases: dispatch.ts acks one that has already run as a local call,
-// and broker/consume/ acks one that it has replaced with a copy (see delivery_limit.ts).
+// messages are acked in three other cases: dispatch.ts acks one that has already run as a local
+// call, streams/reply_stream.ts one whose stream begins, and broker/consume/ one that it has
+// replaced with a copy (see delivery_limit.ts).
 
 import { messageOf } from "../api/errors.ts";
 import { AGAIN, retry } from "../async/retry.ts";
@@ -157,6 +158,7 @@ function factsOf(context: MessageContext): Facts {
     persistent: context.message.properties.deliveryMode === PERSISTENT,
     claimed: !!context.claim,
     local: !!caller,
+    streaming: !!context.stream,
     msUntilDeadline: deadline === undefined ? Infinity : deadline - Date.now(),
     msUntilAckTimeout: ackWindow ? ackWindow.to - Date.now() : Infinity,
     startedLate: !!ackWindow && (orderLockAcquiredAt ?? 0) > (ackWindow.from + ackWindow.to) / 2,

@@ -28,11 +28,32 @@ interface Methods {
   fail: { params: Task; result: Result };
   /** Makes a `ctx.call`, and gives its reply. */
   call: { params: NestedCall; result: Content };
+  /** Makes a `ctx.send`. */
+  send: { params: Publication; result: null };
+  /** Makes a `ctx.stream`, and gives the number under which it is read and closed. */
+  stream: { params: NestedCall; result: number };
+  read_stream: { params: number; result: Content | undefined };
+  close_stream: { params: number; result: null };
+  /** Begins the call's own stream with its head, and waits for the reader to accept it. */
+  open_stream: { params: Content; result: null };
+  /** Sends a value of that stream, and waits until the reader has room for another. */
+  write_stream: { params: Content; result: null };
+  /** Fails, with the reason, once that stream takes no more values. */
+  watch_stream: { params: null; result: null };
 }
 
 /** The methods that each side serves. */
 export const WORKER_METHODS = ["load", "invoke", "keys", "batch", "fail"] as const;
-export const HOST_METHODS = ["call"] as const;
+export const HOST_METHODS = [
+  "call",
+  "send",
+  "stream",
+  "read_stream",
+  "close_stream",
+  "open_stream",
+  "write_stream",
+  "watch_stream",
+] as const;
 
 export type Method = keyof Methods;
 /** The methods that run a function's code for a task, under its timeout. */
@@ -107,6 +128,13 @@ const NESTED_CALL: Codec<NestedCall> = {
   read: (reader) => ({ timeout: reader.u32(), request: readPublication(reader) }),
 };
 
+const CONTENT: Codec<Content> = { write: writeContent, read: readContent };
+
+const CONTENT_OR_NONE: Codec<Content | undefined> = {
+  write: (writer, content) => content && writeContent(writer, content),
+  read: (reader) => reader.done ? undefined : readContent(reader),
+};
+
 export const CODECS: {
   [Name in Method]: { params: Codec<ParamsOf<Name>>; result: Codec<ResultOf<Name>> };
 } = {
@@ -115,5 +143,12 @@ export const CODECS: {
   keys: { params: TASK, result: json() },
   batch: { params: TASK, result: OUTCOMES },
   fail: { params: FAILED_TASK, result: RESULT },
-  call: { params: NESTED_CALL, result: { write: writeContent, read: readContent } },
+  call: { params: NESTED_CALL, result: CONTENT },
+  send: { params: { write: writePublication, read: readPublication }, result: json() },
+  stream: { params: NESTED_CALL, result: json() },
+  read_stream: { params: json(), result: CONTENT_OR_NONE },
+  close_stream: { params: json(), result: json() },
+  open_stream: { params: CONTENT, result: json() },
+  write_stream: { params: CONTENT, result: json() },
+  watch_stream: { params: json(), result: json() },
 };

@@ -11,6 +11,16 @@ export const HEADER = {
   accept: "warren-accept",
   callers: "warren-callers",
   served: "warren-served",
+  /** Its `correlationId`, if the caller can read a stream. On a reply, a `StreamKind`. */
+  stream: "warren-stream",
+
+  // On a reply.
+  status: "warren-status",
+  /** The content type that a function chose for a stream, whose values have been collected. */
+  streamType: "warren-stream-type",
+
+  // On each message of a stream.
+  sequence: "warren-sequence",
 
   // From the gateway.
   http: "warren-http",

@@ -7,6 +7,15 @@ import { scalarIn, splitTable } from "./table.ts";
 
 const CREDENTIAL = /auth|cookie|token|key|secret|session|password|signature|hmac|credential|jwt/;
 
+/** These describe one connection or the body's framing, or are the broker's or Warren's. */
+const RESERVED =
+  /^(connection|keep-alive|proxy-.*|transfer-encoding|upgrade|te|trailer|content-(length|type)|x-delivery-count|warren-.*)$/i;
+
+/** Whether a reply's header may become one of an HTTP response. */
+export function isForwardable(name: string): boolean {
+  return !RESERVED.test(name);
+}
+
 /** The HTTP headers have an AMQP header to themselves, so that it can be left out of a copy. */
 export function toAmqpHeaders({ headers, ...rest }: HttpRequest): Headers {
   return { [HEADER.http]: JSON.stringify(rest), [HEADER.httpHeaders]: JSON.stringify(headers) };

@@ -38,7 +38,7 @@ export function toMessage(message: Received): Message {
   const { headers, correlationId, messageId, timestamp, deliveryMode, priority, ...texts } =
     properties;
   // The HTTP headers can hold credentials, and `ctx.message.headers` is often passed on whole.
-  const { [HEADER.httpHeaders]: _, ...shown } = decodeTable(headers);
+  const { [HEADER.httpHeaders]: _, [HEADER.stream]: __, ...shown } = decodeTable(headers);
   const small = timestamp !== undefined && timestamp <= Number.MAX_SAFE_INTEGER;
   return {
     ...routeOf(message),

@@ -19,6 +19,8 @@ export interface Failure {
    */
   source?: "input" | "function";
   issues?: Issue[];
+  /** The HTTP status that a `PermanentError` chose. */
+  status?: number;
 }
 
 export type Outcome =

@@ -1,15 +1,16 @@
 // Turns a value and a user's options into a message. Whatever would make the broker close a
 // channel is refused here, where the error can still point at the line that caused it.
 
-import { messageOf, Refusal } from "../api/errors.ts";
-import type { MessageOptions, PublishOptions, Target, Text } from "../api/message.ts";
+import { isStatus, messageOf, Refusal } from "../api/errors.ts";
+import type { Headers, MessageOptions, PublishOptions, Target, Text } from "../api/message.ts";
 import { isReply } from "../api/reply.ts";
 import { requireDuration } from "../api/units.ts";
 import { encodeBody } from "./body/encode.ts";
 import { readable, utf8 } from "./bytes.ts";
+import { HEADER } from "./header_names.ts";
 import type { Content, Publication } from "./message.ts";
 import { encodeProperties, PERSISTENT, type Properties } from "./properties.ts";
-import { decodeTable, encodeTable, isRecord } from "./table.ts";
+import { decodeTable, encodeTable, fieldsOf, isRecord, joinTable, splitTable } from "./table.ts";
 
 /** Half of the broker's default frame, which must also hold what Warren and the broker add. */
 const MAX_HEADER_BYTES = 64 * 1024;
@@ -36,9 +37,12 @@ export function toReply(result: unknown, json: boolean, maxBody: number): Conten
     return { body, properties: { contentType } };
   }
   return asRefusal("reply", () => {
-    const { headers, contentType, ...others } = result.options;
-    refuseUnknown(others, ["headers", "contentType"]);
-    return toContent(result.value, json, maxBody, { headers, contentType }, {});
+    const { status, headers, contentType, ...others } = result.options;
+    refuseUnknown(others, ["status", "headers", "contentType"]);
+    const content = toContent(result.value, json, maxBody, { headers, contentType }, {});
+    if (status === undefined) return content;
+    if (isStatus(status, 200)) return withAddedHeaders(content, { [HEADER.status]: status });
+    throw new RangeError(`status must be a whole number from 200 to 599; got ${status}`);
   });
 }
 
@@ -76,6 +80,18 @@ export function toPublication(
     });
     return { ...content, target, delay: requireDuration("delay", options.delay ?? 0) };
   });
+}
+
+/** A copy of `message`, in which `headers` replace any of the same names. */
+export function withAddedHeaders<Message extends Content>(
+  message: Message,
+  headers: Headers,
+): Message {
+  const added = fieldsOf(headers);
+  const others = splitTable(message.properties.headers)
+    .filter(({ name }) => !added.some((field) => field.name === name));
+  const table = joinTable([...others, ...added]);
+  return { ...message, properties: { ...message.properties, headers: table } };
 }
 
 export function checkBodyMode(body: unknown): void {

@@ -1,5 +1,5 @@
 import { CallError } from "../api/call_error.ts";
-import { messageOf } from "../api/errors.ts";
+import { isStatus, messageOf } from "../api/errors.ts";
 import type { BodyMode } from "../api/message.ts";
 import { decodeBody } from "./body/decode.ts";
 import { readable } from "./bytes.ts";
@@ -19,7 +19,13 @@ export function errorIn(reply: Content): CallError | undefined {
   const error = body.error ??
     Object.values(ENVELOPES).map((envelope) => envelope.unwrapError(body)).find(Boolean);
   const { message = code, id, issues } = Object(error);
-  return new CallError(code, String(message), { id, issues });
+  return new CallError(code, String(message), { id, issues, status: statusIn(reply) });
+}
+
+/** The HTTP status that a function chose for a reply. */
+export function statusIn({ properties }: Content): number | undefined {
+  const status = scalarIn(splitTable(properties.headers), HEADER.status);
+  return isStatus(status, 200) ? status : undefined;
 }
 
 /** The value of a reply. An error reply is thrown as a `CallError`. */

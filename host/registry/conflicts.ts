@@ -1,6 +1,6 @@
 // Two functions can share neither a queue nor an HTTP route. The one that has it keeps it.
 
-import { routeShape } from "../config/route.ts";
+import { formatRoute, routeShape } from "../config/route.ts";
 import type { Settings } from "../config/settings.ts";
 
 /** A function, with the settings that it serves under or is about to, and those that it asks for. */
@@ -25,11 +25,11 @@ function claimsOf(settings: Settings | undefined): Claim[] {
       `config.queue "${name}" is also the queue of ${files}. Each function needs its own; ` +
       "to give both the same messages, give them the same routingKey",
   };
-  if (!http) return [queue];
-  return [queue, {
-    key: `route ${routeShape(http)}`,
-    refusal: (files) => `config.http "${http.method} ${http.path}" is also the route of ${files}`,
-  }];
+  const routes = (http?.routes ?? []).map((route): Claim => ({
+    key: `route ${routeShape(route)}`,
+    refusal: (files) => `config.http "${formatRoute(route)}" is also the route of ${files}`,
+  }));
+  return [queue, ...routes];
 }
 
 /** For each function that cannot have what it wants, the reason. */

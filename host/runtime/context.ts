@@ -3,8 +3,9 @@ import type { Context, Log, LogLevel } from "../api/context.ts";
 import { PermanentError } from "../api/errors.ts";
 import type { HttpRequest, Message } from "../api/message.ts";
 import { requireDuration } from "../api/units.ts";
+import { readStream } from "../async/read_stream.ts";
 import type { Limits } from "../ipc/load.ts";
-import type { HostMethod, ParamsOf, ResultOf } from "../ipc/methods.ts";
+import type { HostMethod, NestedCall, ParamsOf, ResultOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import { Credentials } from "../log/credentials.ts";
 import { LOG_LEVELS, type LogRecord } from "../log/record.ts";
@@ -46,6 +47,8 @@ const CALL_MEMBERS = [
   "state",
   "publish",
   "call",
+  "send",
+  "stream",
 ] as const;
 const MESSAGE_MEMBERS = ["message", "http", "pattern"] as const;
 
@@ -104,6 +107,11 @@ export class CallContext implements Context {
   extend(timeout: number = this.#environment.timeout): void {
     this.#timeoutAt = Date.now() + timeout;
     this.#environment.extend?.(this.#id, timeout);
+  }
+
+  /** A caller's deadline is for the start of a stream, and does not limit the rest of it. */
+  dropDeadline(): void {
+    this.#task.deadline = undefined;
   }
 
   /** The call's result. What it publishes from now until `close` is still added. */
@@ -202,20 +210,45 @@ export class CallContext implements Context {
     };
   }
 
-  get call(): Context["call"] {
-    return async <Value>(...[target, value, options = {}]: Parameters<Context["call"]>) => {
-      const { maxBody } = this.#environment;
-      const { timeout = Infinity, body, ...others } = options;
-      checkBodyMode(body);
-      const request = toPublication(target, value, { persistent: false, ...others }, maxBody);
-      const own = timeout === Infinity ? timeout : requireDuration("timeout", timeout);
-      const left = Math.min(own, this.deadline - Date.now());
-      if (left <= 0 || this.#closed || this.#controller?.signal.aborted) {
-        throw new CallError("expired", "ctx.call came after the calling function's time was up");
-      }
-      const reply = await this.ask("call", { request, timeout: left });
-      return resultOf(reply, maxBody, body) as Value;
+  get send(): Context["send"] {
+    return async (target, value, options = {}) => {
+      await this.ask("send", toPublication(target, value, options, this.#environment.maxBody));
     };
+  }
+
+  get call(): Context["call"] {
+    return async <Value>(...call: Parameters<Context["call"]>) => {
+      const reply = await this.ask("call", this.#nestedCall(...call));
+      return resultOf(reply, this.#environment.maxBody, call[2]?.body) as Value;
+    };
+  }
+
+  get stream(): Context["stream"] {
+    return <Value>(...call: Parameters<Context["call"]>) =>
+      readStream<Content, Value>(
+        async () => {
+          const id = await this.ask("stream", this.#nestedCall(...call));
+          return {
+            next: () => this.ask("read_stream", id),
+            close: () => void this.ask("close_stream", id).catch(() => {}),
+          };
+        },
+        (value) => resultOf(value, this.#environment.maxBody, call[2]?.body) as Value,
+        this.signal,
+      );
+  }
+
+  #nestedCall(...[target, value, options = {}]: Parameters<Context["call"]>): NestedCall {
+    const { maxBody } = this.#environment;
+    const { timeout = Infinity, body, ...others } = options;
+    checkBodyMode(body);
+    const request = toPublication(target, value, { persistent: false, ...others }, maxBody);
+    const own = timeout === Infinity ? timeout : requireDuration("timeout", timeout);
+    const left = Math.min(own, this.deadline - Date.now());
+    if (left <= 0 || this.#closed || this.#controller?.signal.aborted) {
+      throw new CallError("expired", "ctx.call came after the calling function's time was up");
+    }
+    return { request, timeout: left };
   }
 
   #refuseInBatch(member: string): void {

@@ -1,4 +1,4 @@
-import { kindOf, Refusal } from "../api/errors.ts";
+import { isStatus, kindOf, Refusal } from "../api/errors.ts";
 import { MAX_DELAY, parseDuration } from "../api/units.ts";
 import { truncate } from "../message/bytes.ts";
 import type { Failure } from "../message/outcome.ts";
@@ -45,6 +45,7 @@ function classify(thrown: unknown): Failure {
     const own = typeof code === "string" || typeof code === "number" ? String(code) : "";
     const { source, issues } = thrown instanceof Refusal ? thrown : FROM_FUNCTION;
     const final = { ...failure, source, issues, permanent: true, public: true };
+    if (isStatus(status, 400)) final.status = status;
     return { ...final, code: truncate(own, MAX_CODE) || "failed" };
   }
   if (name === "RetryError" && after !== undefined) {

@@ -14,8 +14,8 @@ import type { CallContext } from "./context.ts";
 import type { FunctionModule } from "./exports.ts";
 import { handlerFor, throughMiddleware } from "./handlers.ts";
 import { andThen, type MaybePromise } from "./maybe_promise.ts";
-import { validate } from "./schemas.ts";
-import { discard, isSuccess } from "./unread_result.ts";
+import { outputSchema, validate } from "./schemas.ts";
+import { discard, isSuccess, needsReading } from "./unread_result.ts";
 
 export const NO_REPLY: Content = { properties: {}, body: new Uint8Array(0) };
 
@@ -74,6 +74,10 @@ export function decodeInput(
     // The code alone does not say which body was too large.
     throw error instanceof Refusal ? Object.assign(error, { source: "input" }) : error;
   }
+  if (limits.body === "form") {
+    const form = import("../message/body/form.ts");
+    return form.then(({ decodeForm }) => decodeForm(value as Uint8Array, contentType));
+  }
   if (config?.envelope) {
     context.envelope = ENVELOPES[config.envelope].open(value, message);
     value = context.envelope.input;
@@ -88,12 +92,17 @@ export function needsResult({ config }: FunctionModule, context: CallContext): b
 
 export function replyOf(
   module: FunctionModule,
-  { message, wantsJson }: Task,
+  task: Task,
   context: CallContext,
-  { maxBody }: Limits,
+  limits: Limits,
   result: unknown,
 ): MaybePromise<Content> {
-  const { config } = module;
+  const [{ config }, { message, wantsJson }, { maxBody }] = [module, task, limits];
+  if (needsReading(isReply(result) ? result.value : result, context.isRequest())) {
+    const call = { config: config ?? {}, message, context, limits };
+    const whole = isReply(result) ? result : reply(result);
+    return import("./streams/mod.ts").then(({ readResult }) => readResult(call, whole));
+  }
   const json = wantsJson || isJsonType(readable(message.properties.contentType));
   if (!needsResult(module, context) && isSuccess(result)) {
     try {
@@ -108,7 +117,7 @@ export function replyOf(
   if (!config?.output && !config?.envelope) return toReply(result, json, maxBody);
 
   const { value, options } = isReply(result) ? result : reply(result);
-  return andThen(validate(config.output, value, "result"), (checked) => {
+  return andThen(validate(outputSchema(config, options), value, "result"), (checked) => {
     const plain = reply(checked, options);
     return toReply(context.envelope?.wrapReply(plain) ?? plain, json, maxBody);
   });

@@ -1,6 +1,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { Config } from "../api/config.ts";
 import { type Issue, MAX_ISSUES, Refusal } from "../api/errors.ts";
+import type { ReplyOptions } from "../api/reply.ts";
 import type { JsonSchemas } from "../ipc/load.ts";
 import { truncate } from "../message/bytes.ts";
 import { andThen, type MaybePromise } from "./maybe_promise.ts";
@@ -15,6 +16,14 @@ const CONVERSION = {
   target: "draft-07",
   libraryOptions: { unrepresentable: "any", errorMode: "ignore" },
 };
+
+/** `output` describes a success. A redirect or a "not found" has another body, or none. */
+export function outputSchema(
+  { output }: Config,
+  { status = 200 }: ReplyOptions,
+): StandardSchemaV1 | undefined {
+  return status < 300 ? output : undefined;
+}
 
 /** The value that `schema` makes of `value`, with its defaults and transforms applied. */
 export function validate(

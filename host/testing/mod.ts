@@ -10,6 +10,7 @@ import type { Headers, HttpRequest, MessageOptions, Target } from "../api/messag
 import { unlessAborted } from "../async/abort.ts";
 import { fromPortable, toPortable } from "../config/portable.ts";
 import { toSettings } from "../config/to_settings.ts";
+import type { HostMethod, NestedCall, ParamsOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import type { LogRecord } from "../log/record.ts";
 import { decodeBody } from "../message/body/mod.ts";
@@ -18,6 +19,8 @@ import { toAmqpHeaders } from "../message/http.ts";
 import type { Content, Publication } from "../message/message.ts";
 import { type Outcome, timeoutFailure } from "../message/outcome.ts";
 import { toPublication, toReply } from "../message/outgoing.ts";
+import { statusIn } from "../message/read_reply.ts";
+import { encodeValue } from "../message/stream.ts";
 import { decodeTable } from "../message/table.ts";
 import { invokeBatch } from "../runtime/batch.ts";
 import { CallContext, type CallEnvironment } from "../runtime/context.ts";
@@ -35,7 +38,10 @@ export interface RunOptions extends MessageOptions {
   routingKey?: string;
   /** `ctx.http`. What is left out is empty. */
   http?: Partial<HttpRequest>;
-  /** Stand-ins for `ctx.call`, by queue, function or exchange name. Any other is `unroutable`. */
+  /**
+   * Stand-ins for `ctx.call` and `ctx.stream`, by queue, function or exchange name. Any other is
+   * `unroutable`.
+   */
   // deno-lint-ignore no-explicit-any
   calls?: Record<string, (input: any) => unknown>;
 }
@@ -50,20 +56,27 @@ export interface Sent {
 }
 
 export interface Run<Result = unknown> {
-  /** What a caller would get. Undefined if it failed. */
+  /** What a caller would get: of a stream, an array of its values. Undefined if it failed. */
   result?: Result;
+  /** The HTTP status that the function chose, for its result or its `PermanentError`. */
+  status?: number;
   reply?: Sent;
   /** `permanent`: an event would go straight to the dead letters. `after` is a RetryError's wait. */
   error?: { code: string; message: string; permanent: boolean; after?: number; issues?: Issue[] };
   /** Empty if it failed. `delay` is in milliseconds. */
   published: (Sent & { target: Target; delay: number })[];
+  /** What `ctx.send` has sent, whether or not the function then failed. */
+  sent: Run["published"];
   called: (Sent & { target: Target })[];
   logs: LogRecord[];
 }
 
+type Recorded = Pick<Run, "sent" | "called" | "logs">;
+
 /**
  * `file` is the function's whole module: `import * as fib from "./fib.ts"`. A string goes as text,
- * bytes as they are, and anything else as JSON. Throws only if the function's `config` is not valid.
+ * bytes as they are, `FormData` and `URLSearchParams` as forms, and anything else as JSON. Throws
+ * only if the function's `config` is not valid.
  */
 export async function run<File extends FunctionFile>(
   file: File,
@@ -92,24 +105,39 @@ async function runAll(
 ): Promise<Run[]> {
   const { name = "test", calls = {}, event = false, ...message } = options;
   const settings = toSettings(name, fromPortable(toPortable(module.config)));
-  const recorded: Pick<Run, "called" | "logs"> = { called: [], logs: [] };
+  const recorded: Recorded = { sent: [], called: [], logs: [] };
   const timers: ReturnType<typeof setTimeout>[] = [];
+  const streams: AsyncIterator<Content, undefined>[] = [];
+  const call = <Result>(
+    { request, timeout }: NestedCall,
+    answer: Promise<Result>,
+  ): Promise<Result> => {
+    recorded.called.push({ ...sent(request), target: request.target });
+    const callTimeout = new AbortController();
+    const late = new CallError("timeout", "The stand-in gave no reply in time");
+    // A call with no timeout of its own ends with the function's.
+    if (timeout < context.deadline - Date.now()) {
+      timers.push(setTimeout(() => callTimeout.abort(late), timeout));
+    }
+    return unlessAborted(answer, callTimeout.signal);
+  };
+  const services: { [Name in HostMethod]?: (params: ParamsOf<Name>) => unknown } = {
+    call: (nested) => call(nested, standIn(calls, nested.request)),
+    send: (publication) => recorded.sent.push(published(publication)),
+    stream: (nested) =>
+      call(nested, Promise.resolve(streams.push(streamStandIn(calls, nested.request)) - 1)),
+    read_stream: async (id) => (await streams[id].next()).value,
+    close_stream: (id) => streams[id].return?.(),
+  };
   const environment: CallEnvironment = {
     ...settings,
     isRequest: () => settings.reply && !event,
     log: (record) => void recorded.logs.push(record),
-    ask(_, __, { request, timeout }) {
-      recorded.called.push({ ...sent(request), target: request.target });
-      const callTimeout = new AbortController();
-      const late = new CallError("timeout", "The stand-in gave no reply in time");
-      // A call with no timeout of its own ends with the function's.
-      if (timeout < context.deadline - Date.now()) {
-        timers.push(setTimeout(() => callTimeout.abort(late), timeout));
-      }
-      return unlessAborted(standIn(calls, request), callTimeout.signal);
-    },
+    ask: async (_, method, params) => await services[method]!(params) as never,
   };
-  const tasks = inputs.map((input) => taskOf(input, message, settings.queue.name));
+  const tasks = await Promise.all(
+    inputs.map((input) => taskOf(input, message, settings.queue.name)),
+  );
   const task = { ...tasks[0], items: settings.batch && tasks };
   const context = new CallContext(0, task, environment);
   const attempt = async (): Promise<Outcome[]> => {
@@ -129,7 +157,12 @@ async function runAll(
   return outcomes.map((outcome) => ({ ...recorded, ...report(outcome) }));
 }
 
-function taskOf(input: unknown, options: RunOptions, queue: string): Task {
+async function taskOf(input: unknown, options: RunOptions, queue: string): Promise<Task> {
+  if (input instanceof FormData || input instanceof URLSearchParams) {
+    const form = new Response(input);
+    const contentType = form.headers.get("content-type")!;
+    return taskOf(await form.bytes(), { contentType, ...options }, queue);
+  }
   const { attempt = 1, exchange = "", routingKey = queue, http, ...rest } = options;
   const httpHeaders = http &&
     toAmqpHeaders({ method: "POST", path: "/", params: {}, query: {}, headers: {}, ...http });
@@ -141,39 +174,63 @@ function taskOf(input: unknown, options: RunOptions, queue: string): Task {
   return { message, attempt, wantsJson: true };
 }
 
-function report(outcome: Outcome): Omit<Run, "called" | "logs"> {
+function report(outcome: Outcome): Omit<Run, keyof Recorded> {
   if (outcome.kind === "returned") {
     const reply = sent(outcome.reply);
-    const published = outcome.publications.map((one) => ({
-      ...sent(one),
-      target: one.target,
-      delay: one.delay,
-    }));
-    return { result: reply.value, reply, published };
+    const status = statusIn(outcome.reply);
+    return { result: reply.value, status, reply, published: outcome.publications.map(published) };
   }
-  const { code, message, permanent, after, issues } =
+  const { code, message, permanent, after, issues, status } =
     (outcome as Outcome & { kind: "failed" }).failure;
-  return { error: { code, message, permanent, after, issues }, published: [] };
+  return { error: { code, message, permanent, after, issues }, status, published: [] };
 }
 
-async function standIn(
-  calls: NonNullable<RunOptions["calls"]>,
-  request: Publication,
-): Promise<Content> {
-  const name = typeof request.target === "string" ? request.target : request.target.exchange;
-  if (!Object.hasOwn(calls, name)) {
-    throw new CallError(
-      "unroutable",
-      `Nothing stands in for "${name}". Add it to the option "calls"`,
-    );
-  }
+type StandIns = NonNullable<RunOptions["calls"]>;
+
+async function standIn(calls: StandIns, request: Publication): Promise<Content> {
   try {
-    return toReply(await calls[name](sent(request).value), true, Infinity);
+    const result = await standInFor(calls, request);
+    return toReply(isIterable(result) ? await Array.fromAsync(result) : result, true, Infinity);
   } catch (thrown) {
-    throw thrown instanceof CallError
-      ? thrown
-      : new CallError(failureOf(thrown).code, messageOf(thrown));
+    throw toCallError(thrown);
   }
+}
+
+async function* streamStandIn(
+  calls: StandIns,
+  request: Publication,
+): AsyncGenerator<Content, undefined> {
+  try {
+    const result = await standInFor(calls, request);
+    if (isIterable(result)) {
+      for await (const value of result) yield encodeValue(value, Infinity);
+    } else if (result !== undefined) yield toReply(result, true, Infinity);
+  } catch (thrown) {
+    throw toCallError(thrown);
+  }
+}
+
+function standInFor(calls: StandIns, request: Publication): unknown {
+  const name = typeof request.target === "string" ? request.target : request.target.exchange;
+  if (Object.hasOwn(calls, name)) return calls[name](sent(request).value);
+  throw new CallError(
+    "unroutable",
+    `Nothing stands in for "${name}". Add it to the option "calls"`,
+  );
+}
+
+function isIterable(result: unknown): result is AsyncIterable<unknown> {
+  return Symbol.asyncIterator in Object(result);
+}
+
+function toCallError(thrown: unknown): CallError {
+  if (thrown instanceof CallError) return thrown;
+  const { code, status } = failureOf(thrown);
+  return new CallError(code, messageOf(thrown), { status });
+}
+
+function published(publication: Publication): Run["published"][0] {
+  return { ...sent(publication), target: publication.target, delay: publication.delay };
 }
 
 function sent({ body, properties }: Content): Sent {

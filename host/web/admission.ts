@@ -2,6 +2,7 @@
 
 import { CallError } from "../api/call_error.ts";
 import { unlessAborted } from "../async/abort.ts";
+import type { Release } from "../async/keyed_lock.ts";
 import type { CallLimits } from "../broker/rpc/caller.ts";
 import { formatSize } from "../api/units.ts";
 
@@ -14,6 +15,8 @@ export interface Seat extends Disposable {
   read(request: Request, maxBody: number, limits: CallLimits): Promise<Uint8Array>;
   /** Counts the request as waiting for the broker from now on. Throws if too many are. */
   startWaiting(): void;
+  /** Goes on counting the request after disposal, until the release: its response is a stream. */
+  keep(): Release;
 }
 
 /** Only what has arrived is counted, so a client that promises a body and stalls holds nothing. */
@@ -47,6 +50,10 @@ export class Admission {
         this.#refuseIfFull();
         held.waiting++;
         this.#waiting++;
+      },
+      keep: () => {
+        this.#waiting++;
+        return () => void this.#waiting--;
       },
       [Symbol.dispose]: () => {
         this.#waiting -= held.waiting;

@@ -1,7 +1,6 @@
 // From node:http's request and response to the Fetch API's, which Hono works with.
 
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
-import { pipeline } from "node:stream/promises";
 import { context, type Span, trace } from "@opentelemetry/api";
 
 export type Handler = (request: Request) => Response | Promise<Response>;
@@ -63,12 +62,32 @@ async function send({ status, headers, body }: Response, outgoing: ServerRespons
   outgoing.setTimeout(WRITE_TIMEOUT, () => outgoing.writableLength > 0 && outgoing.destroy());
   outgoing.statusCode = status;
   for (const [name, value] of headers) outgoing.appendHeader(name, value);
-  if (body) await pipeline(partsOf(body), outgoing);
-  else outgoing.end();
-}
+  if (!body) return void outgoing.end();
 
-async function* partsOf(body: ReadableStream<Uint8Array>): AsyncGenerator<Uint8Array> {
-  for await (const chunk of body) {
-    for (let at = 0; at < chunk.length; at += PART) yield chunk.subarray(at, at + PART);
+  const { socket } = outgoing.req;
+  const reader = body.getReader();
+  let wake: (() => void) | undefined;
+  // A stream may be silent for long, and its source must hear at once that the client has gone.
+  const leave = (): void => {
+    reader.cancel().catch(() => {});
+    wake?.();
+  };
+  socket.once("close", leave);
+  outgoing.on("drain", () => wake?.());
+  try {
+    while (!socket.destroyed) {
+      const { done, value } = await reader.read();
+      if (done) return void outgoing.end();
+      for (let at = 0; at < value.length && !socket.destroyed; at += PART) {
+        if (outgoing.write(value.subarray(at, at + PART))) continue;
+        await new Promise<void>((resolve) => wake = resolve);
+      }
+    }
+    leave();
+  } catch {
+    // The body broke off. The client gets what has been written, but never the mark of its end.
+    outgoing.write("", () => socket.destroySoon());
+  } finally {
+    socket.off("close", leave);
   }
 }

@@ -9,14 +9,19 @@ import type { Settings } from "../config/settings.ts";
 import { scopeOf } from "../dispatch/scope.ts";
 import { startMark } from "../dispatch/start_mark.ts";
 import type { Host } from "../dispatch/version.ts";
+import { byName } from "../message/body/form.ts";
 import { NO_BYTES, utf8 } from "../message/bytes.ts";
 import { HEADER } from "../message/header_names.ts";
 import { toAmqpHeaders } from "../message/http.ts";
 import type { Publication } from "../message/message.ts";
 import { toPublication } from "../message/outgoing.ts";
+import { streamKindOf } from "../message/stream.ts";
 import type { Seat } from "./admission.ts";
 import { asksForJson, preferencesOf } from "./negotiation.ts";
 import { rateLimited, responseTo } from "./responses.ts";
+import type { Match } from "./router.ts";
+import { EVENT_ID } from "./stream_formats.ts";
+import { streamResponse } from "./stream_response.ts";
 
 /** How long a request may take in all, unless its function's own timeout is longer. */
 const PATIENCE = 30_000;
@@ -26,10 +31,8 @@ const MARGIN = 2000;
 /** What the gateway uses of its host. */
 export type Reach = Pick<Host, "broker" | "caller" | "store">;
 
-export interface Exchange {
+export interface Exchange extends Match {
   request: Request;
-  params: Record<string, string>;
-  settings: Settings;
   seat: Seat;
   /** Aborts with a `CallError` when the gateway can wait no longer. */
   signal: AbortSignal;
@@ -37,9 +40,13 @@ export interface Exchange {
 
 export async function forward(
   host: Reach,
-  { request, params, settings, seat, signal }: Exchange,
+  { request, route, params, settings, seat, signal }: Exchange,
 ): Promise<Response> {
   const { broker, caller } = host;
+  // An EventSource whose stream has ended is reconnecting, and 204 tells it to stop.
+  if (request.headers.get("last-event-id") === EVENT_ID) {
+    return new Response(null, { status: 204, headers: { "cache-control": "no-store" } });
+  }
   if (!broker.current) throw new CallError("unavailable", "The broker is not available");
   const { respondAsync, wait } = preferencesOf(request.headers.get("prefer") ?? "");
   // A 202 goes out before the function can check who is calling, so its author must ask for that.
@@ -47,20 +54,24 @@ export async function forward(
   const deadline = Date.now() +
     Math.min(async ? PATIENCE : wait, Math.max(PATIENCE, settings.timeout + MARGIN));
 
-  const http = describe(request, params);
+  const http = describe(request, route, params);
   if (settings.idempotency?.computed === false && !http.headers["idempotency-key"]) {
     throw new CallError("bad_input", "This route needs an Idempotency-Key header");
   }
   const body = http.method === "GET"
-    ? utf8(JSON.stringify(http.query))
+    ? queryOf(request, http, settings)
     : await seat.read(request, settings.maxBody, { timeout: deadline - Date.now(), signal });
   seat.startWaiting();
   const publication = publicationOf(settings, http, body, async);
   const trace = underActiveSpan(carrierOf((name) => request.headers.get(name)));
   const limits = { timeout: Math.max(1, deadline - Date.now()), signal, trace };
   if (!async) {
-    return await caller.call(publication, limits, {}).then(
-      (reply) => responseTo(reply, settings.name),
+    const functionName = settings.name;
+    return await caller.stream(publication, limits, {}).then(
+      (stream) =>
+        streamKindOf(stream.head)
+          ? streamResponse(stream, { request, functionName, signal, release: seat.keep() })
+          : responseTo(stream.head, functionName),
       (error) => unanswered(host, settings, publication, error),
     );
   }
@@ -95,19 +106,21 @@ async function unanswered(
   return rateLimited(new CallError("expired", text), bucket.wait);
 }
 
-function describe(request: Request, params: Record<string, string>): HttpRequest {
+function describe(request: Request, route: string, params: Record<string, string>): HttpRequest {
   const { pathname, searchParams } = new URL(request.url);
-  const byName = Map.groupBy(searchParams, ([name]) => name);
-  const query = [...byName].map((
-    [name, pairs],
-  ) => [name, pairs.length === 1 ? pairs[0][1] : pairs.map(([, value]) => value)]);
   return {
     method: request.method === "HEAD" ? "GET" : request.method,
     path: pathname,
+    route,
     params,
-    query: Object.fromEntries(query),
+    query: byName(searchParams),
     headers: Object.fromEntries(request.headers),
   };
+}
+
+/** The body that stands for a GET's query. */
+function queryOf({ url }: Request, { query }: HttpRequest, { body }: Settings): Uint8Array {
+  return utf8(body === "form" ? new URL(url).search.slice(1) : JSON.stringify(query));
 }
 
 function publicationOf(
@@ -131,7 +144,8 @@ function publicationOf(
     const options = { headers: marks, messageId, persistent, timestamp: new Date() };
     const { properties, ...rest } = toPublication(targetOf(settings), NO_BYTES, options, 0);
     // A query is read as JSON without a label. With one, a string would be answered in quotes.
-    properties.contentType = method === "GET" ? accept : label("content-type");
+    const queryType = settings.body === "form" ? undefined : accept;
+    properties.contentType = method === "GET" ? queryType : label("content-type");
     properties.contentEncoding = method === "GET" ? undefined : label("content-encoding");
     return { ...rest, properties, body };
   } catch (error) {

@@ -1,18 +1,18 @@
 // Exposes the functions that have `http`, and listens only while there is one.
 
 import { getLogger } from "@logtape/logtape";
-import { Hono } from "hono";
 import { CallError } from "../api/call_error.ts";
 import { messageOf } from "../api/errors.ts";
 import { sleep } from "../async/sleep.ts";
-import { METHODS } from "../config/route.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Registry } from "../registry/registry.ts";
 import { Admission } from "./admission.ts";
 import { descriptorLimit } from "./connections.ts";
+import type { Handler } from "./fetch_adapter.ts";
 import { forward, type Reach } from "./forward.ts";
 import { listen, type Listening, type ListenOptions } from "./listen.ts";
 import { errorResponse, refusal } from "./responses.ts";
+import { type Match, routerFor } from "./router.ts";
 
 const log = getLogger(["warren", "gateway"]);
 
@@ -30,7 +30,7 @@ export class Gateway {
   readonly #maxConnections: number;
   readonly #admission: Admission;
   readonly #givenUp = new AbortController();
-  #app = new Hono();
+  #router?: Handler;
   #state: State = { kind: "shut" };
 
   constructor(host: Reach, listenOptions: ListenOptions, maxWaiting: number) {
@@ -67,12 +67,12 @@ export class Gateway {
 
   async #update(functions: readonly Settings[]): Promise<void> {
     const exposed = functions.filter(({ http }) => http);
-    this.#app = this.#route(exposed);
+    this.#router = routerFor(exposed, (request, match) => this.#answer(request, match));
     if (this.#state.kind === "shut" && exposed.length > 0) {
       const listening = listen(
         this.#listenOptions,
         this.#maxConnections,
-        (request) => this.#app.fetch(request),
+        (request) => this.#router!(request),
       );
       const opening = this.#state = { kind: "open", listening };
       const { origin } = await listening.catch((error) => {
@@ -87,43 +87,15 @@ export class Gateway {
     }
   }
 
-  #route(functions: readonly Settings[]): Hono {
-    const app = new Hono({ strict: false });
-    // Hono takes the first route that matches, so /orders/open must come before /orders/:id.
-    const shape = ({ http }: Settings): string =>
-      http!.path.replace(/[^/]+/g, (part) => part[0] === ":" ? "1" : "0");
-    for (const settings of functions.toSorted((a, b) => shape(a) < shape(b) ? -1 : 1)) {
-      const { method, path } = settings.http!;
-      app.on(method, path, ({ req }) => this.#answer(settings, req.raw, req.param()));
-    }
-    return app.notFound(({ req }) => {
-      const allowed = METHODS.filter((method) => app.router.match(method, req.path)[0].length > 0);
-      if (allowed.length === 0) return refusal("not_found", "No function has this path");
-      return refusal("method_not_allowed", `Use ${allowed.join(" or ")}`, {
-        allow: allowed.join(", "),
-      });
-    });
-  }
-
-  async #answer(
-    settings: Settings,
-    request: Request,
-    params: Record<string, string>,
-  ): Promise<Response> {
+  async #answer(request: Request, match: Match): Promise<Response> {
     try {
       using seat = this.#admission.admit();
-      return await forward(this.#host, {
-        request,
-        params,
-        settings,
-        seat,
-        signal: this.#givenUp.signal,
-      });
+      return await forward(this.#host, { request, ...match, seat, signal: this.#givenUp.signal });
     } catch (error) {
       if (error instanceof CallError) return errorResponse(error);
       log.error("The gateway could not answer for {function}: {cause}", {
         event: "gateway_failed",
-        function: settings.name,
+        function: match.settings.name,
         cause: messageOf(error),
       });
       return refusal("failed", "The gateway failed. The host's log has the cause");

@@ -12,6 +12,11 @@ export function asksForJson(accept: string): boolean {
   return json > 0 && json >= quality((type) => type.startsWith("text/"));
 }
 
+/** Whether `Accept` names `type`. A wildcard does not name it. */
+export function accepts(accept: string, type: string): boolean {
+  return parseAccept(accept.toLowerCase()).some((range) => range.type === type && range.q > 0);
+}
+
 /** Reads `Prefer`, of RFC 7240. `wait` is in milliseconds. */
 export function preferencesOf(prefer: string): { respondAsync: boolean; wait: number } {
   return {

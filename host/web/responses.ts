@@ -5,8 +5,9 @@ import { getLogger } from "@logtape/logtape";
 import { CallError } from "../api/call_error.ts";
 import { readable } from "../message/bytes.ts";
 import { HEADER } from "../message/header_names.ts";
+import { isForwardable } from "../message/http.ts";
 import type { Content } from "../message/message.ts";
-import { errorIn } from "../message/read_reply.ts";
+import { errorIn, statusIn } from "../message/read_reply.ts";
 import { decodeTable } from "../message/table.ts";
 
 const log = getLogger(["warren", "gateway"]);
@@ -22,21 +23,40 @@ const OWN_STATUS: Record<string, number | undefined> = {
   timeout: 504,
 };
 
-/** A reply cannot set these: they describe the connection or the body, or are the broker's. */
-const RESERVED =
-  /^(connection|keep-alive|transfer-encoding|upgrade|te|trailer|content-(length|type)|x-delivery-count|warren-.*)$/i;
-
 export function responseTo(reply: Content, functionName: string): Response {
-  const marks = decodeTable(reply.properties.headers);
   const error = errorIn(reply);
-  const wait = marks[HEADER.retryAfter];
-  if (error?.code === "expired" && wait !== undefined) return rateLimited(error, Number(wait));
-  if (error) return errorResponse(error, statusOf(error.code, marks[HEADER.errorSource]));
+  if (error) {
+    const marks = decodeTable(reply.properties.headers);
+    const wait = marks[HEADER.retryAfter];
+    if (error.code === "expired" && wait !== undefined) return rateLimited(error, Number(wait));
+    return errorResponse(error, error.status ?? statusOf(error.code, marks[HEADER.errorSource]));
+  }
+  const type = readable(reply.properties.contentType);
+  const headers = headersFor(reply, type, functionName);
+  const status = statusIn(reply) ?? (reply.body.length === 0 && !type ? 204 : 200);
+  if (isBodiless(status)) return new Response(null, { status, headers });
+  headers.set("content-length", String(reply.body.length));
+  return new Response(reply.body as Uint8Array<ArrayBuffer>, { status, headers });
+}
 
-  const headers = new Headers({ "x-content-type-options": "nosniff", "vary": "accept" });
+export function isBodiless(status: number): boolean {
+  return status === 204 || status === 205 || status === 304;
+}
+
+export function headersFor(
+  { properties }: Content,
+  type: string | undefined,
+  functionName: string,
+): Headers {
+  const headers = new Headers({ vary: "accept" });
+  const contentEncoding = readable(properties.contentEncoding);
+  const marks = {
+    ...decodeTable(properties.headers),
+    ...contentEncoding && { "content-encoding": contentEncoding },
+  };
   for (const [name, values] of Object.entries(marks)) {
+    if (!isForwardable(name)) continue;
     for (const value of [values].flat()) {
-      if (RESERVED.test(name)) continue;
       const field = fieldOf(name, value);
       if (field !== undefined) headers.append(name, field);
       else {log.warn("HTTP cannot carry the reply's header {header}, so it is left out", {
@@ -45,16 +65,11 @@ export function responseTo(reply: Content, functionName: string): Response {
         });}
     }
   }
-  const type = readable(reply.properties.contentType);
+  headers.set("x-content-type-options", "nosniff");
   if (type) {
     headers.set("content-type", /^text\/[^;]+$/i.test(type) ? `${type}; charset=utf-8` : type);
   }
-  const empty = reply.body.length === 0 && !type;
-  if (!empty) headers.set("content-length", String(reply.body.length));
-  return new Response(empty ? null : reply.body as Uint8Array<ArrayBuffer>, {
-    status: empty ? 204 : 200,
-    headers,
-  });
+  return headers;
 }
 
 /**
@@ -67,12 +82,16 @@ function fieldOf(name: string, value: unknown): string | undefined {
   return fits ? Buffer.from(`${value}`).toString("latin1") : undefined;
 }
 
+export function errorBody({ code, message, id, issues }: CallError): object {
+  return { error: { code, message, id, issues } };
+}
+
 export function errorResponse(
-  { code, message, id, issues }: CallError,
-  status: number = OWN_STATUS[code] ?? 500,
+  error: CallError,
+  status: number = OWN_STATUS[error.code] ?? 500,
   headers: Record<string, string> = status === 503 ? { "retry-after": "1" } : {},
 ): Response {
-  return Response.json({ error: { code, message, id, issues } }, { status, headers });
+  return Response.json(errorBody(error), { status, headers });
 }
 
 /** `wait` is in milliseconds. */

@@ -10,6 +10,7 @@ import {
   CODECS,
   FAILURE,
   type HostMethod,
+  type NestedCall,
   type ParamsOf,
   type ResultOf,
   type TaskMethod,
@@ -34,6 +35,7 @@ const failureSchema = z.object({
   stack: z.string().max(16 * 1024).optional(),
   after: z.number().min(0).max(MAX_DELAY).optional(),
   source: z.enum(["input", "function"]).optional(),
+  status: z.int().min(400).max(599).optional(),
   issues: z.array(z.object({
     path: z.array(z.union([z.string().max(256), z.number()])).max(32),
     message: z.string().max(256),
@@ -89,7 +91,14 @@ export function readReturned(
 const HOST_PARAMS: {
   [Name in HostMethod]: (params: ParamsOf<Name>, maxBody: number) => ParamsOf<Name>;
 } = {
-  call: (call, maxBody) => ({ ...call, request: validPublication(call.request, maxBody) }),
+  call: validCall,
+  send: validPublication,
+  stream: validCall,
+  read_stream: (id) => z.int().parse(id),
+  close_stream: (id) => z.int().parse(id),
+  open_stream: validReply,
+  write_stream: validReply,
+  watch_stream: () => null,
 };
 
 export function readHostParams<Name extends HostMethod>(
@@ -110,13 +119,21 @@ function validFailure(sent: Failure, explain: Explain): Failure {
 }
 
 function validResult({ reply, publications }: Result, maxBody: number): Returned<"invoke"> {
-  checkContent(reply, maxBody);
-  const { properties: { contentType, headers }, body } = reply;
   return {
     kind: "returned",
-    reply: { properties: { contentType, headers }, body },
+    reply: validReply(reply, maxBody),
     publications: publications.map((publication) => validPublication(publication, maxBody)),
   };
+}
+
+function validReply(reply: Content, maxBody: number): Content {
+  checkContent(reply, maxBody);
+  const { properties: { contentType, contentEncoding, headers }, body } = reply;
+  return { properties: { contentType, contentEncoding, headers }, body };
+}
+
+function validCall(call: NestedCall, maxBody: number): NestedCall {
+  return { ...call, request: validPublication(call.request, maxBody) };
 }
 
 function validPublication(publication: Publication, maxBody: number): Publication {

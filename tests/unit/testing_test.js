@@ -80,7 +80,7 @@ Deno.test("runBatch gives each input its own outcome", async () => {
 });
 
 Deno.test("an input that is sent as an event may return anything", async () => {
-  const hook = file(() => new Response("ok"));
+  const hook = file(() => new Map());
   assert.equal((await run(hook)).error.code, "bad_output");
   const { error, result } = await run(hook, undefined, { event: true });
   assert.deepEqual([error, result], [undefined, undefined]);

@@ -5,19 +5,19 @@ import { messageOf } from "../../api/errors.ts";
 import type { Headers } from "../../api/message.ts";
 import { unlessAborted } from "../../async/abort.ts";
 import { formatDuration } from "../../api/units.ts";
-import { readable } from "../../message/bytes.ts";
 import { HEADER } from "../../message/header_names.ts";
 import { type Content, describeTarget, type Publication } from "../../message/message.ts";
-import { fieldsOf, joinTable, scalarIn, splitTable } from "../../message/table.ts";
-import { listen } from "../amqp/wire.ts";
+import { withAddedHeaders } from "../../message/outgoing.ts";
+import { type Stream, streamOf } from "../../message/stream.ts";
+import { scalarIn, splitTable } from "../../message/table.ts";
 import type { Broker } from "../connection/broker.ts";
-import { closeChannel } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import { problemIfMissing, publish, type PublishProblem, sendTo } from "../publish/send.ts";
 import { type Carrier, sendInSpan } from "../publish/tracing.ts";
-import { declareExclusiveQueue } from "../topology/declare.ts";
-import { replyQueue } from "../topology/names.ts";
 import { Skew } from "./clock_skew.ts";
+import { type ReplyQueue, replyQueueOf } from "./reply_queue.ts";
+import { cut, kindOf } from "./stream_link.ts";
+import { StreamReader } from "./stream_reader.ts";
 
 export interface CallLimits {
   /** Milliseconds, which include any wait for a connection. */
@@ -54,18 +54,8 @@ const CODES = {
   too_large: "too_large",
 };
 
-/**
- * A queue for replies, and the calls that wait on it. Direct reply-to would tie every call to one
- * publishing channel, which any one call to a missing exchange could close.
- */
-interface ReplyQueue {
-  queue: string;
-  waiting: Map<unknown, { resolve(reply: Content): void; reject(error: Error): void }>;
-}
-
 export class Caller {
   readonly #broker: Broker;
-  readonly #replyQueues = new WeakMap<Session, Promise<ReplyQueue>>();
   readonly #skew = new Skew();
 
   constructor(broker: Broker) {
@@ -80,8 +70,28 @@ export class Caller {
     route: Route = sendRequest,
   ): Promise<Content> {
     const send = (traced: Publication): Promise<Content> =>
-      this.#call(traced, limits, extraHeaders, route);
+      this.#call(traced, limits, extraHeaders, route, false);
     return sendInSpan(request, "call", limits.trace, send, errorCodeOf);
+  }
+
+  /**
+   * As `call`, for a caller that can read a stream. `limits` last until the stream has begun, and
+   * it must then be read to its end or closed. An ordinary reply is a stream of one value.
+   */
+  async stream(
+    request: Publication,
+    limits: CallLimits,
+    extraHeaders: Headers,
+    route: Route = sendRequest,
+  ): Promise<Stream> {
+    const send = (traced: Publication): Promise<Content> =>
+      this.#call(traced, limits, extraHeaders, route, true);
+    const reply = await sendInSpan(request, "call", limits.trace, send, errorCodeOf);
+    if (kindOf(reply) !== "open") return streamOf(reply);
+    const session = this.#broker.current;
+    const replies = session && await replyQueueOf(session).catch(() => undefined);
+    if (!replies) throw cut("the connection to the broker was lost");
+    return new StreamReader(replies, reply);
   }
 
   /** Resolves once the broker has confirmed the message. */
@@ -99,6 +109,7 @@ export class Caller {
     limits: CallLimits,
     extraHeaders: Headers,
     route: Route,
+    streams: boolean,
   ): Promise<Content> {
     const { target, delay, properties: { replyTo, correlationId } } = request;
     if (delay > 0 || replyTo !== undefined || correlationId !== undefined) {
@@ -108,11 +119,17 @@ export class Caller {
     const end = performance.now() + limits.timeout;
     const late = `No reply came from the ${describeTarget(target)}`;
     return this.#within(limits, late, async (session, signal) => {
-      const replies = await this.#replyQueue(session);
+      const replies = await replyQueueOf(session);
       for (let first = true;; first = false) {
         signal.throwIfAborted();
         const deadline = this.#skew.deadline(target, end - performance.now());
-        const marked = withAddedHeaders(request, { ...extraHeaders, [HEADER.deadline]: deadline });
+        const correlationId = crypto.randomUUID();
+        const marked = withAddedHeaders(request, {
+          ...extraHeaders,
+          [HEADER.deadline]: deadline,
+          [HEADER.stream]: streams ? correlationId : undefined,
+        });
+        Object.assign(marked.properties, { correlationId, replyTo: replies.queue });
         const reply = await ask(replies, { request: marked, session, signal }, route);
         const expired = this.#skew.learn(target, deadline, reply);
         // The host called the request expired, but there is time left here, so the two clocks
@@ -168,53 +185,15 @@ export class Caller {
       over.abort(null);
     }
   }
-
-  #replyQueue(session: Session): Promise<ReplyQueue> {
-    let replies = this.#replyQueues.get(session);
-    if (!replies) {
-      replies = openReplyQueue(session, () => this.#replyQueues.delete(session));
-      this.#replyQueues.set(session, replies);
-      replies.catch(() => this.#replyQueues.delete(session));
-    }
-    return replies;
-  }
 }
 
-export function withAddedHeaders(request: Publication, extraHeaders: Headers): Publication {
-  const added = fieldsOf(extraHeaders);
-  const others = splitTable(request.properties.headers)
-    .filter(({ name }) => !added.some((field) => field.name === name));
-  const headers = joinTable([...others, ...added]);
-  return { ...request, properties: { ...request.properties, headers } };
-}
-
-function ask({ queue, waiting }: ReplyQueue, call: OpenCall, route: Route): Promise<Content> {
-  const correlationId = crypto.randomUUID();
-  const properties = { ...call.request.properties, correlationId, replyTo: queue };
+function ask({ waiting }: ReplyQueue, call: OpenCall, route: Route): Promise<Content> {
+  const { correlationId } = call.request.properties;
   return new Promise((resolve, reject) => {
-    waiting.set(correlationId, { resolve, reject });
+    waiting.set(correlationId, { receive: resolve, fail: reject });
     call.signal.addEventListener("abort", () => waiting.delete(correlationId));
-    route({ ...call, request: { ...call.request, properties } })
-      .then((reply) => reply && resolve(reply), reject);
+    route(call).then((reply) => reply && resolve(reply), reject);
   });
-}
-
-async function openReplyQueue(session: Session, onClose: () => void): Promise<ReplyQueue> {
-  const replies: ReplyQueue = { queue: replyQueue(crypto.randomUUID()), waiting: new Map() };
-  const channel = await session.channel();
-  channel.on("close", () => {
-    onClose();
-    const error = new Error("the connection was lost before the reply came");
-    for (const { reject } of replies.waiting.values()) reject(error);
-  });
-  await declareExclusiveQueue(channel, replies.queue);
-  listen(channel, {
-    // A late or duplicate reply finds no one waiting.
-    delivered: (reply) =>
-      replies.waiting.get(readable(reply.properties.correlationId))?.resolve(reply),
-  });
-  await channel.consume(replies.queue, () => closeChannel(channel), { noAck: true });
-  return replies;
 }
 
 function errorCodeOf({ properties }: Content): string | undefined {

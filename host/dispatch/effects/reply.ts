@@ -5,16 +5,18 @@ import { ENVELOPES } from "../../message/envelopes/mod.ts";
 import { HEADER } from "../../message/header_names.ts";
 import type { Content } from "../../message/message.ts";
 import type { Failure } from "../../message/outcome.ts";
+import { errorIn } from "../../message/read_reply.ts";
 import { encodeTable } from "../../message/table.ts";
 import type { MessageContext } from "../context.ts";
 import { fieldsFor, publishFailure } from "../report.ts";
 
 /** Resolves with a failure if the broker refuses the reply. */
 export async function replyWith(
-  { inbound, message }: MessageContext,
+  { inbound, message, stream }: MessageContext,
   reply: Content,
   mustArrive: boolean = false,
 ): Promise<Failure | undefined> {
+  if (stream) return void await stream.end(errorIn(reply) && reply);
   if (inbound.caller) return void inbound.caller.reply(reply);
   const problem = await sendReply(inbound.session, message, reply, inbound.signal, mustArrive);
   return problem && publishFailure(problem);
@@ -44,6 +46,7 @@ export async function replyWithError(
     : { error };
   const headers = encodeTable({
     [HEADER.error]: code,
+    [HEADER.status]: failure.status,
     [HEADER.errorSource]: failure.source,
     [HEADER.retryAfter]: failure.after,
     [HEADER.failedAt]: new Date().toISOString(),

@@ -6,8 +6,11 @@ import { Buffer } from "node:buffer";
 import { createCipheriv, createDecipheriv, hash, hkdfSync, randomBytes } from "node:crypto";
 import type { Text } from "../../api/message.ts";
 import { NO_BYTES, readable } from "../../message/bytes.ts";
+import { HEADER } from "../../message/header_names.ts";
 import type { Content } from "../../message/message.ts";
+import { statusIn } from "../../message/read_reply.ts";
 import { decodeResult, encodeResult, type Result } from "../../message/result.ts";
+import { encodeTable } from "../../message/table.ts";
 
 /** The `type` of sealed content, and of such content that had no body. */
 const SEALED = "warren.sealed";
@@ -45,10 +48,18 @@ export function openResult(
 
 /** What anyone may know of a stored reply that had no body: its status, without its headers. */
 export function statusOnly(
-  { properties: { type, contentType }, body }: Content,
+  stored: Content,
 ): Content | undefined {
+  const { properties: { type, contentType }, body } = stored;
   const empty = body.length === 0 || readable(type) === SEALED_EMPTY;
-  return empty ? { properties: { contentType }, body: NO_BYTES } : undefined;
+  return empty
+    ? { properties: { contentType, headers: statusHeader(stored) }, body: NO_BYTES }
+    : undefined;
+}
+
+function statusHeader(content: Content): Uint8Array | undefined {
+  const status = statusIn(content);
+  return status === undefined ? undefined : encodeTable({ [HEADER.status]: status });
 }
 
 /**
@@ -62,6 +73,7 @@ function seal(content: Content, secret: Secret): Content {
     properties: {
       type: content.body.length > 0 ? SEALED : SEALED_EMPTY,
       contentType: content.properties.contentType,
+      headers: statusHeader(content),
     },
     body: Buffer.concat([nonce, cipher.getAuthTag(), ...text]),
   };

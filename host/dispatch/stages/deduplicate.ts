@@ -11,6 +11,7 @@ import { decodeResult } from "../../message/result.ts";
 import type { Entry } from "../../store/store.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import { claim } from "../idempotency/claims.ts";
+import { digestOf } from "../idempotency/digest.ts";
 import { conflictReply, credentialsOf } from "../idempotency/repeat.ts";
 import { openResult, sealResult, statusOnly } from "../idempotency/sealed_result.ts";
 import { scopeOf } from "../scope.ts";
@@ -65,13 +66,9 @@ function entryFor(
   ttl: number,
 ): Entry {
   const scope = scopeOf(inbound.session, version.topology.queue.name);
-  const digest = hash("sha256", message.body, "base64url").slice(0, 22);
   return {
     ...namesOf(key, scope, version.settings),
-    // An HTTP request's path parameters and query are part of its input, so they count too.
-    digest: http
-      ? hash("sha256", JSON.stringify([digest, http.params, http.query]), "base64url").slice(0, 22)
-      : digest,
+    digest: digestOf(message, http, version.settings),
     ttl,
   };
 }

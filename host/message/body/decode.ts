@@ -19,7 +19,8 @@ export function decodeBody(
   if (bytes.length > 0 && compressions.length === 1) {
     bytes = inflate(bytes, compressions[0], maxBody);
   }
-  if (mode === "bytes") return ownBytes(bytes);
+  // form.ts takes it from here.
+  if (mode === "bytes" || mode === "form") return ownBytes(bytes);
 
   const format = mode ?? formatOf(labels.contentType);
   if (bytes.length === 0) return format === "text" ? "" : undefined;

@@ -29,9 +29,19 @@ export function formatOf(contentType: string | undefined): "json" | "text" | "by
 }
 
 export function charsetOf(contentType: string | undefined): string | undefined {
+  return parameterOf(contentType, "charset");
+}
+
+/** Undefined unless the type is that of a multipart form. */
+export function boundaryOf(contentType: string = ""): string | undefined {
+  const isForm = /^\s*multipart\/form-data\s*;/i.test(contentType);
+  return isForm ? parameterOf(contentType, "boundary") : undefined;
+}
+
+function parameterOf(contentType: string | undefined, wanted: string): string | undefined {
   if (!contentType?.includes(";")) return undefined;
   for (const [, name, quoted, bare] of contentType.matchAll(PARAMETER)) {
-    if (name.toLowerCase() === "charset") return (quoted ?? bare).trim() || undefined;
+    if (name.toLowerCase() === wanted) return (quoted ?? bare).trim() || undefined;
   }
 }
 

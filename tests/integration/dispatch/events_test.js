@@ -34,7 +34,7 @@ const eventScene = shared(async (use) => {
       "functions/checked.js": `export const config = { output: ${ANY} };
       export default () => new Map();`,
       "functions/error.js": does(`new Error("returned")`),
-      "functions/lazy.js": source("async function* () {}"),
+      "functions/lazy.js": source("function* () {}"),
       "functions/mixed.js": does(`[1, new Error("whose?")]`, batch),
     }),
   );

@@ -6,6 +6,7 @@ import type { Session } from "../../../broker/connection/session.ts";
 import { leadsTo } from "../../../broker/topology/routing.ts";
 import { exchangeTypeOf } from "../../../broker/topology/topology.ts";
 import { describeKey } from "../../../config/describe.ts";
+import { formatRoute } from "../../../config/route.ts";
 import type { Binding, Settings } from "../../../config/settings.ts";
 import type { Publication } from "../../../message/message.ts";
 import type { Gathered, Sources } from "../sources.ts";
@@ -70,7 +71,9 @@ function routesOf(fn: RoutesReport[0], types: Types, message?: Publication): Rou
     const reached = !reaches([]) && reaches([{ ...binding, exchange: { name, type } }]);
     return { kind: "exchange", from: name, type, key, reached };
   });
-  if (http) routes.push({ kind: "http", from: "Gateway", key: `${http.method} ${http.path}` });
+  for (const route of http?.routes ?? []) {
+    routes.push({ kind: "http", from: "Gateway", key: formatRoute(route) });
+  }
   if (schedule) routes.push({ kind: "schedule", from: "Clock", key: schedule.cron });
   if (routes.length === 0 || (reaches([]) && !fn.broadcast)) {
     const reached = reaches([]);
