@@ -40,7 +40,8 @@ export type InputOf<File extends FunctionFile> = File extends
   : OneOf<File, Parameters<File["default"]>[0]>;
 
 /** What a caller gets back. The values of a stream come as an array, or as one run of bytes. */
-export type ResultOf<File extends FunctionFile> = [RawResult<File>] extends [never] ? ValueOf<File>
+export type ResultOf<File extends FunctionFile> = unknown extends RawResult<File> ? ValueOf<File>
+  : [RawResult<File>] extends [never] ? ValueOf<File>
   : [RawResult<File>] extends [AsyncIterable<unknown>]
     ? ValueOf<File> extends Uint8Array ? Uint8Array : ValueOf<File>[]
   : ValueOf<File>;

@@ -23,6 +23,11 @@ const FILES = {
     import * as v from "valibot";
     export const config = { input: v.object({ tags: v.array(v.string()) }) } satisfies Config;
     export default (input: Input<typeof config>) => input.tags.length;`,
+  "functions/count.ts":
+    `export default async function* (to: number) { yield { to, at: new Date() }; }`,
+  "functions/file.ts": `export default async function* () { yield new Uint8Array(); }`,
+  "functions/response.ts": `export default () => new Response();`,
+  "functions/any.ts": `export default (text: string) => JSON.parse(text);`,
   "main.ts": `import { connect } from "warren/client";
     import { run } from "warren/testing";
     import type * as plain from "./functions/plain.ts";
@@ -30,6 +35,10 @@ const FILES = {
     import type * as json from "./functions/json.ts";
     import type * as batch from "./functions/batch.ts";
     import type * as zod from "./functions/zod.ts";
+    import type * as count from "./functions/count.ts";
+    import type * as file from "./functions/file.ts";
+    import type * as response from "./functions/response.ts";
+    import type * as any from "./functions/any.ts";
     import * as valibot from "./functions/valibot.ts";
 
     type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends (<T>() => T extends B ? 1 : 2) ? true : false;
@@ -43,6 +52,11 @@ const FILES = {
     is<number>()(await client.call<typeof valibot>("q", { tags: [] }));
     is<number | undefined>()((await run(valibot, {})).result);
     is<unknown>()(await client.call("q"));
+    is<{ to: number; at: string }[]>()(await client.call<typeof count>("q", 1));
+    for await (const one of client.stream<typeof count>("q", 1)) is<{ to: number; at: string }>()(one);
+    is<Uint8Array>()(await client.call<typeof file>("q"));
+    is<unknown>()(await client.call<typeof response>("q"));
+    is<any>()(await client.call<typeof any>("q", "1"));
     await client.call<typeof json>("q", [{ a: ["b"] }]);
     // @ts-expect-error: the check itself can fail
     is<string>()(await client.call<typeof optional>("q"));

@@ -22,6 +22,8 @@ Deno.test("an empty config has the documented defaults", () => {
     ...{ validates: { input: false, output: false }, http: undefined, envelope: undefined },
     ...{ idempotency: undefined, rateLimit: undefined, batch: undefined, schedule: undefined },
     ...{ ordered: false, usesStore: false, reply: true, breaker: undefined },
+    ...{ group: undefined, transaction: false, workflow: undefined },
+    hooks: { onFailure: false, onStop: false },
   });
 });
 
@@ -44,7 +46,7 @@ Deno.test("a mistake in config is named with its key, its value and the nearest 
     [{ timeout: "2d" }, /^config.timeout must be from 1ms to 1d; got "2d"$/],
     [{ timeout: NaN }, /; got NaN$/],
     [{ maxBody: "1 ton" }, /^config.maxBody must be bytes or .*; got "1 ton"$/],
-    [{ body: "JSON" }, /^config.body must be one of "json", "text", "bytes"; got "JSON"$/],
+    [{ body: "JSON" }, /^config.body must be one of "json", "text", "bytes", "form"; got "JSON"$/],
     [{ broadcast: "yes" }, /^config.broadcast must be true or false; got "yes"$/],
     [{ idle: true }, /^config.idle must be .*; got true$/],
     [{ retry: true }, /^config.retry must be false, or .*; got true$/],
@@ -76,6 +78,20 @@ Deno.test("a mistake in config is named with its key, its value and the nearest 
     [{ http: { async: true } }, /^config.http.route must be one of GET, .*; got nothing$/],
     [{ http: { route: "GET /a", asinc: true } }, /^config.http.asinc .* "async"\?$/],
     [{ http: { route: "GET /a" }, body: "text" }, /^config.http cannot be a GET with body/],
+    [{ http: "GET /*/a" }, /^config.http must be one of GET, /],
+    [{ http: ["GET /a", "/b"] }, /^config.http\[1\] must be one of GET, /],
+    [{ http: [] }, /^config.http must be a list of at least one route/],
+    [{ http: ["GET /:a", "get /:b/"] }, /no two routes match the same requests/],
+    [
+      { http: { route: "GET /a", cors: ["https://a.example/"] } },
+      /^config.http.cors\[0\] .*no path/,
+    ],
+    [{ http: { route: "GET /a", cors: ["null"] } }, /^config.http.cors\[0\] must be an origin/],
+    [{ http: { route: "GET /a", cors: true } }, /^config.http.cors must be a list of origins, or/],
+    [
+      { http: { route: "GET /a", cors: { origins: ["*"], credentials: true } } },
+      /every site could/,
+    ],
     [{ rateLimit: { limit: 5 } }, /^config.rateLimit.per must be /],
     [{ batch: { size: 9 }, concurrency: 8 }, /^config.batch.size \(9\) cannot be more than/],
     [{ orderBy: () => "", retry: { attempts: 9 } }, /config.retry must add up to 20m at most/],

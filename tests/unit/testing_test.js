@@ -85,3 +85,33 @@ Deno.test("an input that is sent as an event may return anything", async () => {
   const { error, result } = await run(hook, undefined, { event: true });
   assert.deepEqual([error, result], [undefined, undefined]);
 });
+
+Deno.test("run shows a status, and takes a form", async () => {
+  const created = await run(file(() => Response.json({ id: 1 }, { status: 201 })));
+  assert.deepEqual([created.status, created.result], [201, { id: 1 }]);
+  const refused = await run(file(() => Promise.reject(new PermanentError("No", { status: 403 }))));
+  assert.deepEqual([refused.status, refused.error.message], [403, "No"]);
+  assert.throws(() => new PermanentError("Fine", { status: 200 }), /from 400 to 599; got 200/);
+
+  const upload = file(async ({ name, photo }) => [name, await photo?.text() ?? null], {
+    body: "form",
+  });
+  const form = new FormData();
+  form.append("name", "é");
+  form.append("photo", new File(["pixels"], "a.png"));
+  assert.deepEqual((await run(upload, form)).result, ["é", "pixels"]);
+  assert.deepEqual((await run(upload, new URLSearchParams("name=a"))).result, ["a", null]);
+});
+
+Deno.test("run collects a stream, stands in for ctx.stream, and shows what was sent", async () => {
+  const relay = file(async function* (fails, { stream, send }) {
+    await send("progress", { done: 1 });
+    yield* stream("words");
+    if (fails) throw new Error("Late");
+  });
+  const calls = { words: () => ReadableStream.from(["a", { n: 1 }]) };
+  const [good, bad] = [await run(relay, false, { calls }), await run(relay, true, { calls })];
+  assert.deepEqual([good.result, good.called[0].target], [["a", { n: 1 }], "words"]);
+  assert.deepEqual([bad.error.message, bad.sent[0].value], ["Late", { done: 1 }]);
+  assert.match((await run(relay, false)).error.message, /Nothing stands in for "words"/);
+});

@@ -14,6 +14,7 @@ import { until } from "../../support/wait.js";
 
 const FILES = {
   "functions/echo.js": source("(input) => input"),
+  "functions/count.js": source("async function* (to) { for (let n = 0; n < to; n++) yield n; }"),
   "functions/refuse.js": source(
     `(code) => { console.log("ran " + code); throw { name: "PermanentError", message: "No", code } }`,
   ),
@@ -37,6 +38,12 @@ const ON_NODE = `
   await assert.rejects(client.call("nowhere"), { code: "unroutable" });
   await assert.rejects(client.call("silent", 1, { timeout: 50 }), { code: "timeout" });
   await assert.rejects(client.call("silent", 1, { signal: AbortSignal.timeout(20) }), { name: "TimeoutError" });
+  const counted = [];
+  for await (const n of client.stream("count", 300)) counted.push(n);
+  assert.deepEqual(counted, [...Array(300).keys()]);
+  // One stream is left, and one is still open at the close. Neither may keep the process alive.
+  for await (const _ of client.stream("count", 1e9)) break;
+  await client.stream("count", 1e9).next();
   await client.send("silent", 1, { delay: 10 });
   const waiting = assert.rejects(client.call("silent"), { code: "unavailable" });
   await client.close();
