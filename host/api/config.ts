@@ -1,6 +1,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Context } from "./context.ts";
 import type { BodyMode } from "./message.ts";
+import type { Retry } from "./retry.ts";
 import type { Pool } from "./transaction.ts";
 import type { Duration, Size } from "./units.ts";
 
@@ -50,18 +51,7 @@ export interface Config {
   /** Stop the last worker after this long without work; `false` keeps one warm. Default: "5m". */
   idle?: Duration | false;
   /** Events are retried unless this is `false`. Requests are retried only if it is set. */
-  retry?: false | {
-    /** Counts the first run. Default: 5. */
-    attempts?: number;
-    /** In place of `attempts`: keep trying for this long after the first failure. */
-    for?: Duration;
-    /** The wait before the second attempt. Default: "1s". */
-    delay?: Duration;
-    /** Each wait is this many times the last. Default: 5. */
-    factor?: number;
-    /** Default: "10m". */
-    maxDelay?: Duration;
-  };
+  retry?: Retry;
   /** In an outage, leave the backlog in the queue and try one message at a time. Default: off. */
   breaker?: boolean | {
     /** It trips after this many retryable failures in a row on one host. Default: 10. */

@@ -1,4 +1,8 @@
+import type { AfterJson } from "./json.ts";
 import type { CallOptions, HttpRequest, Message, PublishOptions, Target } from "./message.ts";
+import type { Retry } from "./retry.ts";
+import type { Pool, Transaction } from "./transaction.ts";
+import type { Duration } from "./units.ts";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";
 
@@ -6,7 +10,7 @@ export type LogLevel = "debug" | "info" | "warn" | "error";
 export type Log = Record<LogLevel, (message: string, fields?: Record<string, unknown>) => void>;
 
 /** A function's second argument. */
-export interface Context {
+export interface Context extends WorkflowMembers {
   /** The function's name, such as "orders.close". */
   readonly name: string;
   /** 1 for the first run. */
@@ -34,6 +38,15 @@ export interface Context {
     value?: unknown,
     options?: CallOptions,
   ) => AsyncGenerator<Value, void, undefined>;
+  /** Sends an event to a workflow's run. Like `publish`, it waits for the function to succeed. */
+  readonly notify: (
+    workflow: Target,
+    id: string | number | bigint,
+    event: string,
+    value?: unknown,
+  ) => void;
+  /** Only with `config.transaction`: the client that holds the open transaction. */
+  readonly tx: Transaction;
   /** Sends a request now, and waits for its reply until `deadline` at the latest. */
   readonly call: <Result = unknown>(
     target: Target,
@@ -42,10 +55,56 @@ export interface Context {
   ) => Promise<Result>;
 }
 
+/** What `ctx` has only with `config.workflow`. */
+export interface WorkflowMembers {
+  readonly runId: string;
+  /** Runs `run` until it succeeds, and records its result as JSON. It never runs again after that. */
+  readonly step: <Result>(
+    name: string,
+    run: (step: StepContext) => Result,
+    options?: StepOptions<AfterJson<Awaited<Result>>>,
+  ) => Promise<AfterJson<Awaited<Result>>>;
+  readonly sleep: (name: string, duration: Duration) => Promise<void>;
+  /** Takes the next event of that name, however early it came. Undefined at the timeout. */
+  // deno-lint-ignore no-explicit-any
+  readonly waitFor: <Value = any>(
+    event: string,
+    options?: { timeout?: Duration },
+  ) => Promise<{ value: Value } | undefined>;
+  /** A request whose wait survives a restart. Without `timeout`, it waits for as long as it takes. */
+  readonly invoke: <Result = unknown>(
+    name: string,
+    target: Target,
+    value?: unknown,
+    options?: CallOptions,
+  ) => Promise<Result>;
+}
+
+/** What a step or an undo gets. What it publishes is sent once it has succeeded. */
+export interface StepContext extends
+  Pick<
+    Context,
+    "attempt" | "signal" | "deadline" | "log" | "publish" | "notify" | "call" | "tx"
+  > {
+  /** The same at every attempt, and different for any other step: an idempotency key. */
+  readonly key: string;
+}
+
+export interface StepOptions<Result> {
+  /** Runs if the run later fails or is cancelled, with this step's `retry`, `timeout` and pool. */
+  undo?: (result: Result, step: StepContext) => unknown;
+  /** Default: the function's. */
+  retry?: Retry;
+  /** For each attempt. Default: the function's. */
+  timeout?: Duration;
+  /** Runs the step exactly once, in a transaction on this `pg.Pool`. */
+  transaction?: Pool;
+}
+
 /** One message of a batch. What it publishes is sent only if its own result is good. */
 export type BatchItem = Pick<
   Context,
-  "attempt" | "message" | "http" | "pattern" | "log" | "state" | "publish"
+  "attempt" | "message" | "http" | "pattern" | "log" | "state" | "publish" | "notify"
 >;
 
 /** The second argument of a function that has `batch`. */

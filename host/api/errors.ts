@@ -75,6 +75,15 @@ export class Refusal extends Error {
   }
 }
 
+/** The database of a transaction has failed, which is no fault of the message. */
+export class Outage extends Error {
+  override name = "Outage";
+
+  constructor(readonly kind: "down" | "cut", message: string) {
+    super(message);
+  }
+}
+
 /** The text of anything that was thrown. */
 export function messageOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);

@@ -2,6 +2,7 @@
 
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Context } from "./context.ts";
+import type { AfterJson } from "./json.ts";
 import type { Reply } from "./reply.ts";
 
 /** What a function receives: `Input<typeof config>`, where `config` is written with `satisfies`. */
@@ -67,13 +68,3 @@ type OneOf<File, Value> = File extends { config: { batch: object } }
   : Value;
 
 type Unwrapped<Result> = Result extends Reply<infer Value> ? Value : Result;
-
-/** A Date arrives as a string, and a small bigint as a number. */
-type AfterJson<Value> = Value extends Uint8Array | ArrayBuffer ? Uint8Array
-  : Value extends bigint ? number | bigint
-  : Value extends { toJSON(): infer Json } ? Json
-  // Apart from tuples, since mapping over a recursive array type would never end.
-  : Value extends readonly (infer Item)[] ? number extends Value["length"] ? AfterJson<Item>[]
-    : { [Key in keyof Value]: AfterJson<Value[Key]> }
-  : Value extends object ? { [Key in keyof Value]: AfterJson<Value[Key]> }
-  : Value;

@@ -19,6 +19,7 @@ import { LogBuffer } from "../web/admin/log_buffer.ts";
 import { startAdmin } from "../web/admin/server.ts";
 import { Gateway } from "../web/gateway.ts";
 import { Launcher } from "../workers/launcher.ts";
+import { Runs } from "../workflow/runs.ts";
 import type { Invocation, Options } from "./command.ts";
 import { flushLog, startLogging } from "./logging.ts";
 import {
@@ -84,7 +85,15 @@ export async function serve(
   const broker = new Broker(url, `warren ${name}`);
   const launcher = new Launcher();
   const store = new StoreSession(settings.store, name);
-  const host = { name, broker, launcher, store, caller: new Caller(broker), showErrors: dev };
+  const host = {
+    name,
+    broker,
+    launcher,
+    store,
+    runs: new Runs(store.journal),
+    caller: new Caller(broker),
+    showErrors: dev,
+  };
   const registry = new Registry({
     ...host,
     releaseBindings: (replaced) => fleet.bindings.replaced(replaced),

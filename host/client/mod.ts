@@ -11,6 +11,7 @@ import { Broker } from "../broker/connection/broker.ts";
 import { Caller, type CallLimits } from "../broker/rpc/caller.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Publication } from "../message/message.ts";
+import { notificationHeaders } from "../message/notification.ts";
 import { checkBodyMode, toPublication } from "../message/outgoing.ts";
 import { resultOf } from "../message/read_reply.ts";
 
@@ -60,6 +61,14 @@ export interface Client extends AsyncDisposable {
     target: Target,
     ...rest: Arguments<InputOf<File>, PublishOptions & WaitOptions>
   ): Promise<void>;
+  /** Sends an event to a workflow's run, as `send` does. The run need not have begun. */
+  notify(
+    workflow: Target,
+    id: string | number | bigint,
+    event: string,
+    value?: unknown,
+    options?: Pick<PublishOptions, "messageId" | "delay"> & WaitOptions,
+  ): Promise<void>;
   /** Calls and streams that are still under way fail as `unavailable`. */
   close(): Promise<void>;
 }
@@ -86,15 +95,11 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
     input: unknown,
     options: PublishOptions,
     body?: unknown,
-  ): Publication => {
-    try {
+  ): Publication =>
+    asBadInput(() => {
       checkBodyMode(body);
       return toPublication(target, input, options, maxBody);
-    } catch (error) {
-      const tooLarge = error instanceof Refusal && error.code === "too_large";
-      throw new CallError(tooLarge ? "too_large" : "bad_input", messageOf(error));
-    }
-  };
+    });
   const requestOf = (
     target: Target,
     input: unknown,
@@ -104,7 +109,7 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
     { timeout: requireDuration("timeout", timeout), signal },
   ];
   const close = (): Promise<void> => broker.close();
-  return {
+  const client: Client = {
     async call(target: Target, input?: unknown, options: CallOptions & WaitOptions = {}) {
       const reply = await caller.call(...requestOf(target, input, options), WANTS_JSON);
       return resultOf(reply, maxBody, options.body) as never;
@@ -122,7 +127,21 @@ export async function connect(url?: string, options: ClientOptions = {}): Promis
       const headers = others.messageId === undefined ? undefined : WANTS_JSON;
       await caller.send(build(target, input, others), limits, headers);
     },
+    async notify(workflow, id, event, value, options = {}) {
+      const headers = asBadInput(() => notificationHeaders(id, event));
+      await client.send(workflow, value, { ...options, headers });
+    },
     close,
     [Symbol.asyncDispose]: close,
   };
+  return client;
+}
+
+function asBadInput<Value>(build: () => Value): Value {
+  try {
+    return build();
+  } catch (error) {
+    const tooLarge = error instanceof Refusal && error.code === "too_large";
+    throw new CallError(tooLarge ? "too_large" : "bad_input", messageOf(error));
+  }
 }

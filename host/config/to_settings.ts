@@ -5,8 +5,9 @@ import { refuseCombinations } from "./combinations.ts";
 import { parseOrExplain } from "./explain.ts";
 import { flowOf, needsStore } from "./flow_settings.ts";
 import { httpSettingsOf } from "./http_schema.ts";
+import { retryPolicyOf } from "./retry_policy.ts";
 import { configSchema, type ParsedConfig } from "./schema.ts";
-import type { Binding, QueueSpec, RetryPolicy, Settings } from "./settings.ts";
+import type { Binding, QueueSpec, Settings } from "./settings.ts";
 
 /** The topic exchange that a `routingKey` binds on when `config` names no other. */
 const DEFAULT_EXCHANGE = "warren";
@@ -24,7 +25,7 @@ export function toSettings(
   const parsed = parseOrExplain(configSchema, config, "config");
   refuseCombinations(parsed);
   const { broadcast, reply, body, timeout, memory, maxBody, idle, http, envelope } = parsed;
-  const retry = retryOf(parsed);
+  const retry = retryPolicyOf(parsed.retry);
   return {
     name,
     broadcast,
@@ -103,17 +104,4 @@ function bindingsOf(functionName: string, config: ParsedConfig): Binding[] {
   const exchange = stated ?? { name: DEFAULT_EXCHANGE };
   const keys = new Set([routingKey ?? functionName].flat());
   return [...keys].map((routingKey) => ({ exchange, routingKey }));
-}
-
-function retryOf({ retry }: ParsedConfig): RetryPolicy {
-  const { attempts = 5, delay = 1000, factor = 5, maxDelay = Math.max(600_000, delay) } = retry ||
-    {};
-  const policy = {
-    attempts: retry === false ? 1 : attempts,
-    delay,
-    factor,
-    maxDelay,
-    requests: !!retry,
-  };
-  return retry && retry.for !== undefined ? { ...policy, for: retry.for } : policy;
 }

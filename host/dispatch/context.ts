@@ -3,6 +3,7 @@ import type { Session } from "../broker/connection/session.ts";
 import type { AckWindow } from "../broker/consume/ack_timeout.ts";
 import type { Original } from "../broker/publish/copy.ts";
 import type { Keys } from "../ipc/methods.ts";
+import type { Sync, Synced } from "../ipc/workflow.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Content, Received } from "../message/message.ts";
 import type { Outcome } from "../message/outcome.ts";
@@ -78,6 +79,10 @@ export interface MessageContext extends Original {
   stream?: ReplyStream;
   /** What the latest attempt has opened with `ctx.stream`. */
   nestedStreams?: NestedStreams;
+  /** With `transaction`: whether the message is known to have a row in the inbox. */
+  committed?: boolean;
+  /** In a workflow: takes what the worker records during a pass. */
+  sync?: (sync: Sync) => Promise<Synced>;
 }
 
 /** Takes a message towards an outcome, by itself or through the stages after it. */

@@ -1,10 +1,10 @@
 // Chooses between a reply, a retry and a dead letter, given how an attempt ended. This does no I/O
 // and reads no clock.
 
+import { waitBeforeAttempt } from "../config/retry_policy.ts";
 import { MAX_ORDERED_WAIT, type RetryPolicy, type Settings } from "../config/settings.ts";
 import type { Content, Publication } from "../message/message.ts";
 import type { Failure, Outcome } from "../message/outcome.ts";
-import { backoff } from "./backoff.ts";
 
 /** What `decide` needs to know about a message, besides its outcome. Times are in milliseconds. */
 export interface Facts {
@@ -13,6 +13,8 @@ export interface Facts {
   persistent: boolean;
   /** This host has claimed the message's idempotency key, so a result must be saved. */
   claimed: boolean;
+  /** The message's transaction has committed, so its publications are owed whatever fails. */
+  committed: boolean;
   /** The message is a local `ctx.call`, not a delivery from the broker. */
   local: boolean;
   /** The reply has begun to stream, so the message has been acked and must not run again. */
@@ -51,6 +53,8 @@ export type Effect =
   /** Keeps the message unacked in this host until its next attempt. */
   | Retry & { kind: "retry_here" }
   | { kind: "on_failure"; failure: Failure }
+  /** Keeps a committed message's row in the inbox for as long as its dead letter may be. */
+  | { kind: "pin" }
   | { kind: "error_reply"; failure: Failure; mustArrive: boolean; otherwise: Effect[] }
   | { kind: "dead_letter"; failure: Failure }
   | { kind: "requeue" };
@@ -83,7 +87,7 @@ export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[]
   }
   // A result that is saved with no publications marks the key as done.
   if (facts.claimed) effects.push({ kind: "save", reply, publications: [] });
-  if (facts.request) effects.push({ kind: "reply", reply });
+  if (facts.request && !outcome.deferred) effects.push({ kind: "reply", reply });
   return effects;
 }
 
@@ -115,17 +119,19 @@ function waitBeforeRetry(failure: Failure, facts: Facts, policy: RetryPolicy): n
   if (failure.permanent || (facts.request && !policy.requests)) return undefined;
   // No backoff and no limit on attempts: a tripped breaker already spaces the attempts out.
   if (facts.tripped) return failure.after ?? 0;
-  const timeLeft = (policy.for ?? Infinity) - facts.failingFor;
-  if (policy.for === undefined ? facts.attempt >= policy.attempts : timeLeft <= 0) return undefined;
-  return failure.after ?? Math.min(backoff(policy, facts.attempt, facts.chance), timeLeft);
+  return waitBeforeAttempt(policy, failure, facts.attempt, facts.failingFor, facts.chance);
 }
 
-function giveUp(failure: Failure, { request, persistent }: Facts, { hooks }: Policy): Effect[] {
+function giveUp(failure: Failure, facts: Facts, { hooks }: Policy): Effect[] {
+  const { request, persistent, committed } = facts;
   const deadLetter: Effect = { kind: "dead_letter", failure };
+  const effects: Effect[] = hooks.onFailure ? [{ kind: "on_failure", failure }] : [];
+  // Only a replay of the dead letter can still send what a committed message has published.
+  if (committed) effects.push({ kind: "pin" }, deadLetter);
+  else if (!request) effects.push(deadLetter);
   // Some publishers set `replyTo` and never listen there. A persistent message should not vanish,
   // so it is dead-lettered if its error reply is unroutable.
-  const last: Effect = request
-    ? { kind: "error_reply", failure, mustArrive: persistent, otherwise: [deadLetter] }
-    : deadLetter;
-  return hooks.onFailure ? [{ kind: "on_failure", failure }, last] : [last];
+  const otherwise = committed ? [] : [deadLetter];
+  if (request) effects.push({ kind: "error_reply", failure, mustArrive: persistent, otherwise });
+  return effects;
 }

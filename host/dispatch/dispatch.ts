@@ -18,6 +18,8 @@ import { deduplicate } from "./stages/deduplicate.ts";
 import { invoke } from "./stages/invoke.ts";
 import type { RateLimiter } from "./stages/limit.ts";
 import { Ordering } from "./stages/order.ts";
+import { Transactions } from "./stages/transaction.ts";
+import { workflow } from "./stages/workflow.ts";
 import { startTrace } from "./trace.ts";
 import type { Version } from "./version.ts";
 
@@ -40,12 +42,17 @@ export class Dispatcher {
     draining: AbortSignal,
   ) {
     this.#slots = new Semaphore(concurrency);
+    const transactions = new Transactions();
     const stages: Stage[] = [
+      transactions.recovery,
+      (context, next) => failureBeforeRun(context) ?? next(context),
       new Ordering().stage,
       deduplicate,
       breaker.stage,
       limiter.stage,
       new Batcher(draining).stage,
+      transactions.stage,
+      workflow,
     ];
     this.#stages = stages.reduceRight<Next>(
       (next, stage) => (context) => stage(context, next),
@@ -116,7 +123,7 @@ export class Dispatcher {
     if (context.inbound.stopping.aborted) return { kind: "withdrawn" };
     context.version = context.current();
     context.trace = startTrace(context, context.version.settings);
-    return failureBeforeRun(context) ?? this.#stages(context);
+    return this.#stages(context);
   }
 }
 

@@ -19,6 +19,7 @@ const SERVICES: { [Name in HostMethod]: Service<Name> } = {
   call: (context, job, call) => nestedCall(context.current(), job, call, "call"),
   send: (context, job, event) => nestedSend(context.current(), job, event),
   ...STREAM_SERVICES,
+  sync: (context, _, sync) => context.sync?.(sync) ?? Promise.reject(new Error("This is no pass")),
 };
 
 export function jobOf(context: MessageContext): Job<"invoke"> {

@@ -12,6 +12,7 @@ import type { MessageContext } from "./context.ts";
 import { decide, type Effect, type Facts } from "./decide.ts";
 import { deadLetter } from "./effects/dead_letter.ts";
 import { runOnFailure } from "./effects/on_failure.ts";
+import { pinInboxRow } from "./effects/pin.ts";
 import { publishAll } from "./effects/publish.ts";
 import { replyWith, replyWithError } from "./effects/reply.ts";
 import { retryHere, retryInBroker } from "./effects/retry.ts";
@@ -58,7 +59,8 @@ export async function settle(
     }
     if (!failure) continue;
     if (failure === "withdrawn") return await settle(context, { kind: "withdrawn" });
-    if (effect.kind === "on_failure") continue;
+    // The dead letter or error reply that follows matters more than either.
+    if (effect.kind === "on_failure" || effect.kind === "pin") continue;
     if (!("otherwise" in effect)) return await settle(context, { kind: "failed", failure });
     effects.push(...effect.otherwise);
   }
@@ -93,6 +95,8 @@ function apply(
       return retryInBroker(context, effect);
     case "on_failure":
       return runOnFailure(context, effect.failure);
+    case "pin":
+      return pinInboxRow(context);
     case "error_reply":
       return replyWithError(context, effect.failure, effect.mustArrive);
     case "dead_letter":
@@ -157,6 +161,7 @@ function factsOf(context: MessageContext): Facts {
     tripped: context.tripped,
     persistent: context.message.properties.deliveryMode === PERSISTENT,
     claimed: !!context.claim,
+    committed: !!context.committed,
     local: !!caller,
     streaming: !!context.stream,
     msUntilDeadline: deadline === undefined ? Infinity : deadline - Date.now(),

@@ -9,6 +9,7 @@ import type { StoreSession } from "../store/store_session.ts";
 import type { Groups } from "../workers/group.ts";
 import type { Launcher } from "../workers/launcher.ts";
 import type { Pool } from "../workers/pool.ts";
+import type { Runs } from "../workflow/runs.ts";
 import type { Stats } from "./stats.ts";
 import type { WaitGraph } from "./wait_graph.ts";
 
@@ -21,6 +22,7 @@ export interface Host {
   launcher: Launcher;
   groups: Groups;
   store: StoreSession;
+  runs: Runs;
   /** Callers may see the text of unexpected errors. */
   showErrors: boolean;
   waits: WaitGraph;

@@ -16,7 +16,7 @@ import { Intake } from "./intake.ts";
 import { callLocally } from "./local_call.ts";
 import { PauseState } from "./pause_state.ts";
 import { QueueUpkeep } from "./queue_upkeep.ts";
-import type { EndpointState } from "./state.ts";
+import { type EndpointState, isConsuming } from "./state.ts";
 import { StoreDuties } from "./store_duties.ts";
 
 export class Endpoint implements Callee {
@@ -25,7 +25,7 @@ export class Endpoint implements Callee {
   readonly pauseState: PauseState = new PauseState(this);
   readonly #host: Host;
   readonly #stopped = new AbortController();
-  readonly #duties = new StoreDuties();
+  readonly #duties = new StoreDuties(() => isConsuming(this.state));
   readonly #intake: Intake;
   /** The current version's pool, and those of earlier versions that still have work to finish. */
   readonly #pools = new Set<Pool>();

@@ -86,7 +86,8 @@ export class Intake {
     // A local call must not take a token ahead of the queued messages. A stopping host is exempt,
     // since it will not consume those messages.
     if (!this.#local || (reasons.has("throttled") && !reasons.has("stopping"))) return undefined;
-    if (this.state.kind === "failing") return undefined;
+    // A run outlasts its message, and answers through the broker.
+    if (this.state.kind === "failing" || this.#current().settings.workflow) return undefined;
     const version = this.#pinned.get;
     const scope: LocalScope = {
       stopping: this.#local.signal,

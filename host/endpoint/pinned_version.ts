@@ -32,7 +32,7 @@ export class PinnedVersion {
 
 /** The settings that a consumer is opened for, as text to compare. */
 function consumerNeedsOf({ topology, settings }: Version): string {
-  const { concurrency, ordered, usesStore, idempotency, rateLimit } = settings;
+  const { concurrency, ordered, usesStore, idempotency, rateLimit, workflow } = settings;
   return JSON.stringify([
     topology.queue.name,
     concurrency,
@@ -40,6 +40,7 @@ function consumerNeedsOf({ topology, settings }: Version): string {
     usesStore,
     idempotency?.computed,
     rateLimit,
+    !!workflow,
     ackTimeoutOf(settings),
   ]);
 }

@@ -1,6 +1,6 @@
 // Background work for a function that uses the store: consuming the marker queue that tells other
-// hosts which store this host has (see broker/topology/store_marker.ts), and following the
-// schedule.
+// hosts which store this host has (see broker/topology/store_marker.ts), following the schedule,
+// and keeping a workflow's runs.
 
 import { sleep } from "../async/sleep.ts";
 import type { Session } from "../broker/connection/session.ts";
@@ -8,6 +8,7 @@ import { Subscription } from "../broker/consume/subscription.ts";
 import { markerQueue } from "../broker/topology/names.ts";
 import { declareMarker } from "../broker/topology/store_marker.ts";
 import type { Version } from "../dispatch/version.ts";
+import { keepRuns } from "./run_upkeep.ts";
 import { followSchedule } from "./schedule.ts";
 
 /** A store that takes longer to give its id is reported as down, in milliseconds. */
@@ -18,6 +19,12 @@ export class StoreDuties {
   /** The queue of the current version, while that uses the store. */
   #wanted?: string;
   #schedule?: { what: string; stop: AbortController; followed: Promise<void> };
+  #runs?: AbortController;
+  readonly #isConsuming: () => boolean;
+
+  constructor(isConsuming: () => boolean) {
+    this.#isConsuming = isConsuming;
+  }
 
   /**
    * Throws if the store is down, or if another host uses a different store for this function. Calls
@@ -52,6 +59,7 @@ export class StoreDuties {
     const { usesStore, schedule, queue } = version.settings;
     this.#wanted = usesStore ? queue.name : undefined;
     if (!usesStore) this.#release();
+    this.#keepRuns(version.settings.workflow && version);
     const what = JSON.stringify([schedule, queue.name]);
     if (what === this.#schedule?.what) return;
     this.#schedule?.stop.abort();
@@ -77,7 +85,14 @@ export class StoreDuties {
   /** Call when no call is running any more. */
   async stop(): Promise<void> {
     this.#wanted = undefined;
+    this.#keepRuns(undefined);
     await Promise.all([this.stopSchedule(), this.#release()]);
+  }
+
+  #keepRuns(version: Version | undefined): void {
+    this.#runs?.abort();
+    this.#runs = version && new AbortController();
+    if (version) keepRuns(version, this.#isConsuming, this.#runs!.signal);
   }
 
   async #release(): Promise<void> {

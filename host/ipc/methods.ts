@@ -14,6 +14,13 @@ import {
 } from "../message/result.ts";
 import type { Exports, Load } from "./load.ts";
 import { readTask, type Task, writeTask } from "./task.ts";
+import {
+  type Admission,
+  readWithEntries,
+  type Sync,
+  type Synced,
+  writeWithEntries,
+} from "./workflow.ts";
 
 interface Methods {
   /** Imports the function. */
@@ -26,6 +33,18 @@ interface Methods {
   batch: { params: Task; result: { outcomes: ItemOutcome[] } };
   /** Runs the `onFailure` hooks for the task's `failure`. */
   fail: { params: Task; result: Result };
+  /** As `invoke`, in a transaction, unless the message has a row in the inbox. */
+  transact: { params: Task; result: Result };
+  /** Looks for the message's row in the inbox. */
+  recover: { params: Task; result: { committed?: Result } };
+  /** Keeps that row from expiring. */
+  pin: { params: Task; result: object };
+  /** Runs a workflow's middleware and `id`, for a message that may start a run. */
+  admit: { params: Task; result: Admission };
+  /** Runs a workflow for as far as it can go. The task is the run's first message. */
+  pass: { params: Task; result: object };
+  /** Saves a pass's entries, and gives it those that it has not seen. */
+  sync: { params: Sync; result: Synced };
   /** Makes a `ctx.call`, and gives its reply. */
   call: { params: NestedCall; result: Content };
   /** Makes a `ctx.send`. */
@@ -43,10 +62,22 @@ interface Methods {
 }
 
 /** The methods that each side serves. */
-export const WORKER_METHODS = ["load", "invoke", "keys", "batch", "fail"] as const;
+export const WORKER_METHODS = [
+  "load",
+  "invoke",
+  "keys",
+  "batch",
+  "fail",
+  "transact",
+  "recover",
+  "pin",
+  "admit",
+  "pass",
+] as const;
 export const HOST_METHODS = [
   "call",
   "send",
+  "sync",
   "stream",
   "read_stream",
   "close_stream",
@@ -102,6 +133,20 @@ const FAILED_TASK: Codec<Task> = {
 
 const RESULT: Codec<Result> = { write: writeResult, read: readResult };
 
+const RECOVERED: Codec<ResultOf<"recover">> = {
+  write: (writer, { committed }) => committed && writeResult(writer, committed),
+  read: (reader) => reader.done ? {} : { committed: readResult(reader) },
+};
+
+const ADMISSION: Codec<Admission> = {
+  write: (writer, admission) =>
+    writeResult(writer.long(JSON.stringify(admission.run ?? null)), admission),
+  read: (reader) => ({
+    run: JSON.parse(readable(reader.long())) ?? undefined,
+    ...readResult(reader),
+  }),
+};
+
 const OUTCOMES: Codec<ResultOf<"batch">> = {
   write(writer, { outcomes }) {
     writer.u16(outcomes.length);
@@ -143,6 +188,15 @@ export const CODECS: {
   keys: { params: TASK, result: json() },
   batch: { params: TASK, result: OUTCOMES },
   fail: { params: FAILED_TASK, result: RESULT },
+  transact: { params: TASK, result: RESULT },
+  recover: { params: TASK, result: RECOVERED },
+  pin: { params: TASK, result: json() },
+  admit: { params: TASK, result: ADMISSION },
+  pass: { params: TASK, result: json() },
+  sync: {
+    params: { write: writeWithEntries, read: readWithEntries<Sync> },
+    result: { write: writeWithEntries, read: readWithEntries<Synced> },
+  },
   call: { params: NESTED_CALL, result: CONTENT },
   send: { params: { write: writePublication, read: readPublication }, result: json() },
   stream: { params: NESTED_CALL, result: json() },

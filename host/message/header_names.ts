@@ -26,6 +26,10 @@ export const HEADER = {
   http: "warren-http",
   httpHeaders: "warren-http-headers",
 
+  // To a workflow's run.
+  run: "warren-run",
+  event: "warren-event",
+  control: "warren-control",
   // On an error reply.
   errorSource: "warren-error-source",
   retryAfter: "warren-retry-after",

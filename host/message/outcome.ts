@@ -21,10 +21,18 @@ export interface Failure {
   issues?: Issue[];
   /** The HTTP status that a `PermanentError` chose. */
   status?: number;
+  /** The database of a transaction gave no connection, or lost the one that it had given. */
+  outage?: "down" | "cut";
 }
 
 export type Outcome =
-  | { kind: "returned"; reply: Content; publications: Publication[] }
+  | {
+    kind: "returned";
+    reply: Content;
+    publications: Publication[];
+    /** A request's reply is sent by something else, as by a workflow's run when it ends. */
+    deferred?: boolean;
+  }
   | {
     kind: "failed";
     failure: Failure;

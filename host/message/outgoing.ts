@@ -154,7 +154,7 @@ function text(options: PublishOptions, name: keyof PublishOptions): Text | undef
   throw new TypeError(`${name} must be a string; got ${typeof value}`);
 }
 
-function refuseUnknown(
+export function refuseUnknown(
   options: object,
   known: readonly string[],
   prefix: string = "there is no option",

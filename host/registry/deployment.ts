@@ -118,7 +118,9 @@ export class Deployment implements Claimant {
         source = await readFiles();
       }
       if (last?.fingerprint !== source.fingerprint) {
-        return { kind: "loaded", definition: await define(this.#host.launcher, source) };
+        const definition = await define(this.#host.launcher, source);
+        requireJournal(definition.settings, this.#host.store);
+        return { kind: "loaded", definition };
       }
       last.program.locate = source.program.locate;
       return { kind: "deployed" };
@@ -191,4 +193,12 @@ export class Deployment implements Claimant {
     const binding = describeBinding(this.serving!.definition.settings);
     this.#log.info("{verb} {binding}", { event: verb.toLowerCase(), verb, binding });
   }
+}
+
+function requireJournal({ workflow }: Settings, { hasJournal }: Host["store"]): void {
+  if (!workflow || hasJournal) return;
+  throw new TypeError(
+    "config.workflow needs SQLite or PostgreSQL as WARREN_STORE. Redis can lose or evict what it " +
+      "has acknowledged, and a step that had run would then run again",
+  );
 }

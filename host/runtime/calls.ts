@@ -6,17 +6,12 @@ import { FRAME, sendFailure, sendResult } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
 import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome.ts";
 import { type Call, runAsCall } from "./async_context.ts";
-import { invokeBatch } from "./batch.ts";
 import { Clock, TICK } from "./clock.ts";
 import { CallContext, type CallEnvironment } from "./context.ts";
 import type { FunctionModule } from "./exports.ts";
 import { failureOf } from "./failure.ts";
-import { invoke } from "./invoke.ts";
-import { findKeys } from "./keys.ts";
 import type { MaybePromise } from "./maybe_promise.ts";
-import { runOnFailure } from "./on_failure.ts";
-
-const HANDLERS = { invoke, keys: findKeys, batch: invokeBatch, fail: runOnFailure };
+import { TASK_METHODS } from "./task_methods.ts";
 
 /** One of the worker's functions. */
 export interface Served {
@@ -68,7 +63,7 @@ export class Calls {
     try {
       result = runAsCall<typeof result>(
         call,
-        () => HANDLERS[method](module, task, context, environment),
+        () => TASK_METHODS[method](module, task, context, environment),
       );
     } catch (thrown) {
       failure = failureOf(thrown);

@@ -1,8 +1,9 @@
 import { CallError } from "../api/call_error.ts";
-import type { Context, Log, LogLevel } from "../api/context.ts";
+import type { Context, Log, LogLevel, WorkflowMembers } from "../api/context.ts";
 import { PermanentError } from "../api/errors.ts";
 import type { HttpRequest, Message } from "../api/message.ts";
 import { requireDuration } from "../api/units.ts";
+import { onAbort } from "../async/abort.ts";
 import { readStream } from "../async/read_stream.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { HostMethod, NestedCall, ParamsOf, ResultOf } from "../ipc/methods.ts";
@@ -13,6 +14,7 @@ import { readable } from "../message/bytes.ts";
 import type { OpenedEnvelope } from "../message/envelopes/envelope.ts";
 import { httpOf } from "../message/http.ts";
 import { type Content, type Publication, toMessage } from "../message/message.ts";
+import { notificationHeaders } from "../message/notification.ts";
 import type { Failure } from "../message/outcome.ts";
 import { checkBodyMode, toPublication } from "../message/outgoing.ts";
 import { resultOf } from "../message/read_reply.ts";
@@ -46,6 +48,7 @@ const CALL_MEMBERS = [
   "log",
   "state",
   "publish",
+  "notify",
   "call",
   "send",
   "stream",
@@ -61,11 +64,13 @@ const BATCH_MEMBERS = new Map<keyof CallContext, boolean>([
 ]);
 
 /** The state of one call. Its getters are the members of `ctx`, and its methods are the runtime's. */
-export class CallContext implements Context {
+export class CallContext implements Omit<Context, keyof WorkflowMembers | "tx"> {
   /** With `config.envelope`, once the input has been decoded. */
   envelope?: OpenedEnvelope;
   /** In a batch, the `ctx` of each message that has a valid input. */
   items?: Context[];
+  /** More members of `ctx`, or others in the place of its own, as in a transaction or a workflow. */
+  extras?: object;
   readonly #id: number;
   readonly #task: Task;
   readonly #environment: CallEnvironment;
@@ -73,6 +78,7 @@ export class CallContext implements Context {
   #timeoutAt: number;
   readonly #publications: Publication[] = [];
   #closed = false;
+  #onClose?: () => void;
   #controller?: AbortController;
   #message?: Message;
   #state?: Context["state"];
@@ -87,7 +93,8 @@ export class CallContext implements Context {
 
   /** The function's second argument. */
   toCtx(): Context {
-    return viewOf<CallContext>(this, this.#task.items ? BATCH_MEMBERS : MEMBERS);
+    const members = this.#task.items ? BATCH_MEMBERS : MEMBERS;
+    return viewOf<CallContext>(this, members, { ...this.extras }) as CallContext & Context;
   }
 
   isRequest(): boolean {
@@ -101,6 +108,11 @@ export class CallContext implements Context {
   ask<Name extends HostMethod>(method: Name, params: ParamsOf<Name>): Promise<ResultOf<Name>> {
     if (this.#closed) return Promise.reject(new CallError("expired", "The call has ended"));
     return this.#environment.ask(this.#id, method, params);
+  }
+
+  /** The function's timeout, in milliseconds. */
+  timeout(): number {
+    return this.#environment.timeout;
   }
 
   /** Starts the call's timeout again. For a call whose parts each have a timeout of their own. */
@@ -122,6 +134,7 @@ export class CallContext implements Context {
   /** Ends the call, which can then neither publish nor call. */
   close(): void {
     this.#closed = true;
+    this.#onClose?.();
   }
 
   /** The fields that identify this call in a log record. */
@@ -146,6 +159,21 @@ export class CallContext implements Context {
     const item = new CallContext(this.#id, task, this.#environment);
     item.#controller = this.#controller ??= new AbortController();
     return item;
+  }
+
+  /** The context of a step of this workflow pass. It ends with the pass, if not before. */
+  forPart(attempt: number, own: Pick<CallEnvironment, "timeout" | "extend">): CallContext {
+    const part = new CallContext(this.#id, { ...this.#task, attempt }, {
+      ...this.#environment,
+      ...own,
+    });
+    [part.#state, part.envelope] = [this.state, this.envelope];
+    const unsubscribe = onAbort(this.signal, () => {
+      part.abort(this.signal.reason);
+      part.close();
+    });
+    part.#onClose = unsubscribe;
+    return part;
   }
 
   /** `text` without the credentials that came in the call's HTTP headers. */
@@ -208,6 +236,11 @@ export class CallContext implements Context {
       }
       this.#publications.push(toPublication(target, value, options, this.#environment.maxBody));
     };
+  }
+
+  get notify(): Context["notify"] {
+    return (workflow, id, event, value) =>
+      this.publish(workflow, value, { headers: notificationHeaders(id, event) });
   }
 
   get send(): Context["send"] {

@@ -9,8 +9,9 @@
 export function viewOf<Source extends object>(
   source: Source,
   members: ReadonlyMap<keyof Source, boolean>,
+  added: object = {},
 ): Source {
-  return new Proxy({}, new View(source, members)) as Source;
+  return new Proxy(added, new View(source, members)) as Source;
 }
 
 class View implements ProxyHandler<object> {

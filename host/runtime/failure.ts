@@ -1,4 +1,4 @@
-import { isStatus, kindOf, Refusal } from "../api/errors.ts";
+import { isStatus, kindOf, Outage, Refusal } from "../api/errors.ts";
 import { MAX_DELAY, parseDuration } from "../api/units.ts";
 import { truncate } from "../message/bytes.ts";
 import type { Failure } from "../message/outcome.ts";
@@ -41,6 +41,7 @@ function classify(thrown: unknown): Failure {
     // A stack with no frame of the user's and no cause would only repeat the message.
     stack: /\n\s+at |\nCaused by/.test(stack) ? truncate(stack, MAX_STACK) : undefined,
   };
+  if (thrown instanceof Outage) return { ...failure, outage: thrown.kind };
   if (name === "PermanentError" || thrown instanceof Refusal) {
     const own = typeof code === "string" || typeof code === "number" ? String(code) : "";
     const { source, issues } = thrown instanceof Refusal ? thrown : FROM_FUNCTION;

@@ -106,8 +106,10 @@ export function replyOf(
   const json = wantsJson || isJsonType(readable(message.properties.contentType));
   if (!needsResult(module, context) && isSuccess(result)) {
     try {
-      // The store keeps it for a later request with the same key.
-      if (config?.idempotency) return toReply(result, json, maxBody);
+      // It is stored, for a later request with the same key.
+      if (config?.idempotency || config?.transaction || config?.workflow) {
+        return toReply(result, json, maxBody);
+      }
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
     }

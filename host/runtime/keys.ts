@@ -1,8 +1,9 @@
 import type { KeyOf } from "../api/config.ts";
-import { Refusal } from "../api/errors.ts";
+import { kindOf, messageOf, Refusal } from "../api/errors.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { ResultOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
+import { exact } from "../message/bytes.ts";
 import type { CallContext } from "./context.ts";
 import type { FunctionModule } from "./exports.ts";
 import { inputOf } from "./invoke.ts";
@@ -30,6 +31,36 @@ export function findKeys(
         ),
     );
   });
+}
+
+/**
+ * What identifies a message to `feature`: the result of `keyOf`, which `setting` names, or else the
+ * messageId. `input` is asked for only if it is needed.
+ */
+export async function keyOfMessage(
+  feature: string,
+  setting: string,
+  keyOf: KeyOf | undefined,
+  input: () => unknown,
+  { message }: Task,
+  context: CallContext,
+): Promise<string> {
+  if (!keyOf) {
+    const id = exact(message.properties.messageId ?? "");
+    if (id.length > 0) return typeof id === "string" ? id : id.toHex();
+    const text = `The function has ${feature}, so the message needs a messageId to be known by`;
+    throw new Refusal("bad_input", text);
+  }
+  const value = await input();
+  try {
+    return requireKey(setting, await keyOf(value, context.toCtx()));
+  } catch (thrown) {
+    // A key depends only on the message, so a key function that threw would throw again.
+    if (thrown instanceof Refusal || kindOf(Object(thrown)) === "PermanentError") throw thrown;
+    // Only the log gets the text of an unexpected error.
+    context.log.warn(`config.${setting} failed: ${messageOf(thrown)}`);
+    throw new Refusal("bad_input", `config.${setting} gives no key for this input`);
+  }
 }
 
 function requireKey(setting: string, key: unknown): string {

@@ -50,7 +50,7 @@ async function readableInput(
   }
 }
 
-function errorOf({ code, message, stack, issues }: Failure): FinalError {
+export function errorOf({ code, message, stack, issues }: Failure): FinalError {
   const error = Object.assign(new Error(message), { code }, issues && { issues });
   // The hook's own stack would send an error tracker to the wrong place.
   error.stack = stack ?? `Error: ${message}`;

@@ -53,15 +53,14 @@ export interface Journal {
   /** The items whose position is above `after`, in order. */
   items(run: RunKey, after: number): Promise<Item[]>;
   /**
-   * Replaces the row, adds items and removes those with the keys in `remove`, provided that the
-   * stored version is the one before `row.version`. A missing run has version 0. Resolves with
-   * false, having changed nothing, if it is not. What it has written survives a power cut.
+   * Replaces the row and adds items, provided that the stored version is the one before
+   * `row.version`. A missing run has version 0. Resolves with false, having changed nothing, if it
+   * is not. What it has written survives a power cut.
    */
   write(
     run: RunKey,
     row: RunRow,
     add: readonly Item[],
-    remove: readonly string[],
   ): Promise<boolean>;
   /** The ids of runs that were due by `time` and have no owner that is alive, longest due first. */
   overdue(scope: string, time: number, limit: number): Promise<string[]>;
@@ -71,4 +70,18 @@ export interface Journal {
   count(scope: string): Promise<Record<string, number>>;
   /** Removes a small batch of the runs, of any scope, that expired by `time`. Gives their number. */
   removeExpired(time: number): Promise<number>;
+}
+
+/** A journal, through the outages of its store. */
+export interface JournalAccess {
+  /** This host's name in the store. */
+  owner: string;
+  /**
+   * Waits out an outage, unless `signal` aborts, and then runs `work` again. `leasesHold` is false
+   * just after an outage, when a host that is alive may not yet have renewed its lease.
+   */
+  use<Result>(
+    work: (journal: Journal, leasesHold: boolean) => Promise<Result>,
+    signal?: AbortSignal,
+  ): Promise<Result>;
 }

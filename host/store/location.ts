@@ -5,6 +5,8 @@ import type { Store } from "./store.ts";
 export interface Location {
   /** Without credentials. */
   name: string;
+  /** Whether it can keep workflow runs. */
+  hasJournal: boolean;
   /** Loads the driver only now, so that a host that needs no store pays nothing. */
   open(): Promise<Store>;
 }
@@ -20,6 +22,7 @@ export function locateStore(setting: string | undefined, root: string): Location
       : join(root, ".warren", "store.sqlite");
     return {
       name: path,
+      hasJournal: true,
       open: async () => new (await import("./sqlite/store.ts")).SqliteStore(path),
     };
   }
@@ -27,9 +30,11 @@ export function locateStore(setting: string | undefined, root: string): Location
   // An @ after the host is the end of a password that holds a / or a ?.
   if (url && !url.hash && !/@|%(?![\da-f]{2})/i.test(partsOf(url).join(" "))) {
     const name = `${url.protocol}//${url.host}${url.pathname}`;
-    if (/^postgres(ql)?:\/\//.test(url.href)) return { name, open: postgresAt(url) };
+    if (/^postgres(ql)?:\/\//.test(url.href)) {
+      return { name, hasJournal: true, open: postgresAt(url) };
+    }
     if (/^rediss?:$/.test(url.protocol) && /^(\/\d*)?$/.test(url.pathname) && !url.search) {
-      return { name, open: redisAt(url) };
+      return { name, hasJournal: false, open: redisAt(url) };
     }
   }
   throw new TypeError(

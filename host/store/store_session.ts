@@ -5,6 +5,7 @@ import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../api/errors.ts";
 import { sleep } from "../async/sleep.ts";
 import { WaitQueue } from "../async/wait_queue.ts";
+import type { JournalAccess } from "./journal.ts";
 import type { Location } from "./location.ts";
 import type { Claim, Entry, Store } from "./store.ts";
 
@@ -76,11 +77,18 @@ export class StoreSession {
   }
 
   claim(entry: Entry, signal: AbortSignal): Promise<Claim> {
-    // After an outage every lease has run out, so the other hosts first get time to renew theirs.
-    return this.use(
-      (store, { since }) => store.claim(entry, this.owner, performance.now() - since > LEASE),
-      signal,
-    );
+    return this.use((store, up) => store.claim(entry, this.owner, leasesHold(up)), signal);
+  }
+
+  get hasJournal(): boolean {
+    return this.#location.hasJournal;
+  }
+
+  get journal(): JournalAccess {
+    return {
+      owner: this.owner,
+      use: (work, signal) => this.use(({ journal }, up) => work(journal!, leasesHold(up)), signal),
+    };
   }
 
   /** Frees this host's claims at once. */
@@ -130,6 +138,11 @@ export class StoreSession {
     }
     this.#state = { kind: "down", cause };
   }
+}
+
+/** After an outage every lease has run out, so the other hosts first get time to renew theirs. */
+function leasesHold({ since }: Up): boolean {
+  return performance.now() - since > LEASE;
 }
 
 function causeOf(error: unknown): string {

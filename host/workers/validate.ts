@@ -21,6 +21,8 @@ import type { Content, Publication } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
 import { checkProperties, checkTarget } from "../message/outgoing.ts";
 import type { Result } from "../message/result.ts";
+import type { Entry } from "../message/workflow/entry.ts";
+import { MAX_NAME, MAX_VALUE } from "../message/workflow/limits.ts";
 
 export type Returned<Name extends TaskMethod> = { kind: "returned" } & ResultOf<Name>;
 
@@ -34,6 +36,7 @@ const failureSchema = z.object({
   public: z.boolean(),
   stack: z.string().max(16 * 1024).optional(),
   after: z.number().min(0).max(MAX_DELAY).optional(),
+  outage: z.enum(["down", "cut"]).optional(),
   source: z.enum(["input", "function"]).optional(),
   status: z.int().min(400).max(599).optional(),
   issues: z.array(z.object({
@@ -50,6 +53,50 @@ const exportsSchema = z.object({
 });
 
 const keysSchema = z.object({ order: z.string().optional(), idempotency: z.string().optional() });
+
+const runSchema = z.object({ id: z.string().min(1).max(MAX_NAME), state: z.string() }).optional();
+
+const operation = z.string().max(2 * MAX_NAME).regex(/^\w+ \d+ ./s);
+const time = z.number().min(0).optional();
+const stepEnd = { operation, undo: z.boolean().optional(), since: time };
+const recordSchema = z.discriminatedUnion("kind", [
+  z.object({
+    kind: z.literal("began"),
+    operation,
+    until: time,
+    token: z.hex().length(32).optional(),
+  }),
+  z.object({
+    kind: z.literal("retry"),
+    operation,
+    failure: failureSchema,
+    attempt: z.int(),
+    until: z.number(),
+  }),
+  z.object({ kind: z.literal("done"), ...stepEnd, from: z.string().max(100).optional() }),
+  z.object({ kind: z.literal("failed"), ...stepEnd, failure: failureSchema }),
+  z.object({ kind: z.literal("timed_out"), operation }),
+  z.object({
+    kind: z.literal("closing"),
+    state: z.enum(["failed", "cancelled"]),
+    failure: failureSchema,
+    redo: z.array(operation),
+  }),
+  z.object({
+    kind: z.literal("end"),
+    state: z.enum(["done", "failed", "cancelled"]),
+    failure: failureSchema.optional(),
+  }),
+]);
+const entrySchema = z.object({ key: z.uuid(), at: z.number() });
+const syncSchema = z.object({
+  seen: z.int().min(0),
+  suspension: z.object({
+    wakeAt: time,
+    invokes: z.int().min(0),
+    waiting: z.array(operation).max(100),
+  }).optional(),
+});
 
 export function readExports(payload: Reader): Exports {
   const { config, schemas, hooks } = exportsSchema.parse(CODECS.load.result.read(payload));
@@ -70,7 +117,19 @@ export function readReturned(
   switch (method) {
     case "invoke":
     case "fail":
+    case "transact":
       return validResult(CODECS[method].result.read(payload), maxBody);
+    case "recover": {
+      const { committed } = CODECS.recover.result.read(payload);
+      return { kind: "returned", committed: committed && validResult(committed, maxBody) };
+    }
+    case "admit": {
+      const admission = CODECS.admit.result.read(payload);
+      return { ...validResult(admission, maxBody), run: runSchema.parse(admission.run) };
+    }
+    case "pin":
+    case "pass":
+      return { kind: "returned" };
     case "keys":
       return { kind: "returned", keys: keysSchema.parse(CODECS.keys.result.read(payload).keys) };
     case "batch": {
@@ -99,6 +158,10 @@ const HOST_PARAMS: {
   open_stream: validReply,
   write_stream: validReply,
   watch_stream: () => null,
+  sync: (sync, maxBody) => ({
+    ...syncSchema.parse(sync),
+    entries: sync.entries.map((entry) => validEntry(entry, maxBody)),
+  }),
 };
 
 export function readHostParams<Name extends HostMethod>(
@@ -134,6 +197,13 @@ function validReply(reply: Content, maxBody: number): Content {
 
 function validCall(call: NestedCall, maxBody: number): NestedCall {
   return { ...call, request: validPublication(call.request, maxBody) };
+}
+
+function validEntry(entry: Entry, maxBody: number): Entry {
+  // A step's result has a limit of its own, which may be above maxBody.
+  const content = validReply(entry.content, Math.max(maxBody, MAX_VALUE));
+  const publications = entry.publications.map((one) => validPublication(one, maxBody));
+  return { ...recordSchema.parse(entry), ...entrySchema.parse(entry), content, publications };
 }
 
 function validPublication(publication: Publication, maxBody: number): Publication {

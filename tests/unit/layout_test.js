@@ -6,7 +6,7 @@ import { CHECKOUT } from "../support/project.js";
 const HOST = join(CHECKOUT, "host");
 
 const SHARED = ["api", "async", "message", "config", "ipc", "log"];
-const BELOW_DISPATCH = ["broker", "workers", "store", ...SHARED];
+const BELOW_DISPATCH = ["broker", "workers", "store", "workflow", ...SHARED];
 
 /** What each part of host/ may import, besides itself. */
 const ALLOWED = {
@@ -20,6 +20,7 @@ const ALLOWED = {
   "broker": SHARED,
   "workers": SHARED,
   "store": SHARED,
+  "workflow": ["store", ...SHARED],
   "client": ["broker", ...SHARED],
   "testing": ["runtime", ...SHARED],
   "dispatch": BELOW_DISPATCH,

@@ -3,7 +3,7 @@ import * as fc from "fast-check";
 import { Unsettled } from "../../host/broker/consume/unsettled.ts";
 import { nextWait, unwrap, wrap } from "../../host/broker/delay/delay.ts";
 import { asFirstPublished, copyOf } from "../../host/broker/publish/copy.ts";
-import { backoff } from "../../host/dispatch/backoff.ts";
+import { backoff } from "../../host/config/retry_policy.ts";
 import { encodeProperties } from "../../host/message/properties.ts";
 import { decodeTable, encodeTable, splitTable } from "../../host/message/table.ts";
 

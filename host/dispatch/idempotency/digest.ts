@@ -1,14 +1,12 @@
 // Tells whether a message is the same as the one that first used its idempotency key. This is part
 // of the store's schema.
 
-import { Buffer } from "node:buffer";
 import { hash } from "node:crypto";
 import type { HttpRequest } from "../../api/message.ts";
 import { formatRoute } from "../../config/route.ts";
 import type { Settings } from "../../config/settings.ts";
-import { boundaryOf } from "../../message/body/labels.ts";
-import { readable } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
+import { withoutBoundary } from "../../message/repeat.ts";
 
 export function digestOf(
   message: Content,
@@ -27,13 +25,4 @@ export function digestOf(
 
 function shortHash(data: string | Uint8Array): string {
   return hash("sha256", data, "base64url").slice(0, 22);
-}
-
-/** A client picks a new boundary each time that it sends a multipart form. */
-function withoutBoundary({ properties, body }: Content): string | Uint8Array {
-  const boundary = boundaryOf(readable(properties.contentType));
-  if (!boundary) return body;
-  const text = Buffer.from(body.buffer, body.byteOffset, body.length).toString("latin1");
-  // No byte reads as this character, so it cannot be mistaken for content.
-  return text.replaceAll(`--${boundary}`, "\u0100");
 }

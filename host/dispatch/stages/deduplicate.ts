@@ -3,24 +3,27 @@
 
 import { hash } from "node:crypto";
 import type { HttpRequest, Text } from "../../api/message.ts";
+import { newId } from "../../broker/dead/dead_letter.ts";
 import type { Settings } from "../../config/settings.ts";
 import { exact } from "../../message/bytes.ts";
 import { httpOf } from "../../message/http.ts";
+import type { Content } from "../../message/message.ts";
 import { finalFailure, type Outcome } from "../../message/outcome.ts";
+import { conflictReply, credentialsOf, OTHER_BODY, OTHER_SENDER } from "../../message/repeat.ts";
 import { decodeResult } from "../../message/result.ts";
 import type { Entry } from "../../store/store.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import { claim } from "../idempotency/claims.ts";
 import { digestOf } from "../idempotency/digest.ts";
-import { conflictReply, credentialsOf } from "../idempotency/repeat.ts";
 import { openResult, sealResult, statusOnly } from "../idempotency/sealed_result.ts";
 import { scopeOf } from "../scope.ts";
 import { findKeys } from "./keys.ts";
 
-const OTHER_BODY = "This idempotency key was already used with a different body";
-
-export const deduplicate: Stage = (context, next) =>
-  context.version.settings.idempotency ? once(context, next) : next(context);
+export const deduplicate: Stage = (context, next) => {
+  const { idempotency, transaction } = context.version.settings;
+  // A transaction has its key in the user's own database.
+  return idempotency && !transaction ? once(context, next) : next(context);
+};
 
 async function once(context: MessageContext, next: Next): Promise<Outcome> {
   const { host, settings } = context.version;
@@ -51,12 +54,12 @@ async function once(context: MessageContext, next: Next): Promise<Outcome> {
 
   const { reply, publications } = secret ? openResult(saved, secret) : saved;
   if (found.kind !== "conflict") {
-    const told = reply ?? statusOnly(saved.reply) ?? conflictReply(context);
+    const told = reply ?? statusOnly(saved.reply) ?? conflict(context);
     return { kind: "returned", reply: told, publications };
   }
   // An event has no caller to answer, and is kept as a dead letter.
   if (reply || !context.request) return badInput(OTHER_BODY);
-  return { kind: "returned", reply: conflictReply(context), publications: [] };
+  return { kind: "returned", reply: conflict(context), publications: [] };
 }
 
 function entryFor(
@@ -89,6 +92,12 @@ function namesOf(
   return http || idempotency?.computed
     ? { key: hashed, formerKey: plain }
     : { key: plain, formerKey: hashed };
+}
+
+function conflict({ request, version: { log } }: MessageContext): Content {
+  const id = newId();
+  if (request) log.warn(OTHER_SENDER, { event: "idempotency_conflict", id });
+  return conflictReply(id);
 }
 
 function badInput(text: string): Outcome {

@@ -106,12 +106,11 @@ export class PostgresJournal implements Journal {
     run: RunKey,
     row: RunRow,
     add: readonly Item[],
-    remove: readonly string[],
   ): Promise<boolean> {
     const key = storedRunKey(run);
     const bytes = add.reduce((sum, { data }) => sum + data.length + 100, row.details.length);
     return this.#writes.add(
-      { ...row, key, scope: storedKey(run.scope), id: escaped(run.id), add, remove },
+      { ...row, key, scope: storedKey(run.scope), id: escaped(run.id), add },
       { bytes, exclusive: key },
     );
   }

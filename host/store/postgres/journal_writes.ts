@@ -1,4 +1,4 @@
-// A batch of journal writes, in at most four statements. No run is in a batch twice.
+// A batch of journal writes, in at most three statements. No run is in a batch twice.
 //
 // Hosts cannot deadlock. Each first inserts its new runs, then locks its others, both in the order
 // of their keys. An insert may wait for either step, but a lock never waits for an insert, whose
@@ -13,7 +13,6 @@ export interface Write extends RunRow {
   scope: string;
   id: string;
   add: readonly Item[];
-  remove: readonly string[];
 }
 
 const COLUMNS = [
@@ -46,12 +45,6 @@ const UPDATE = `
   SET (${COLUMNS.slice(1)}) = (${COLUMNS.slice(1).map((name) => `locked.${name}`)})
   FROM locked WHERE run.key = locked.key RETURNING run.key, run.number`;
 
-const REMOVE = `
-  DELETE FROM warren_items WHERE ctid = ANY (ARRAY(
-    SELECT (SELECT ctid FROM warren_items WHERE run = old.run AND key = old.key)
-    FROM unnest($1::bigint[], $2::text[]) AS old (run, key)
-  ))`;
-
 const ADD = `
   INSERT INTO warren_items (run, position, key, data)
   SELECT * FROM unnest($1::bigint[], $2::float8[], $3::text[], $4::bytea[])`;
@@ -68,13 +61,9 @@ export async function writeAll(query: Query, writes: Write[]): Promise<boolean[]
   ];
   const numbers = new Map(swapped.map(({ key, number }) => [key, number]));
   const accepted = writes.filter(({ key }) => numbers.has(key));
-  const removed = accepted.flatMap((write) =>
-    write.remove.map((key) => ({ run: numbers.get(write.key), key }))
-  );
   const added = accepted.flatMap((write) =>
     write.add.map((item) => ({ run: numbers.get(write.key), ...item }))
   );
-  await queryAny(REMOVE, removed, "run", "key");
   await queryAny(ADD, added, "run", "position", "key", "data");
   return writes.map(({ key }) => numbers.has(key));
 }

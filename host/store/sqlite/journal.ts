@@ -49,15 +49,11 @@ export class SqliteJournal implements Journal {
     run: RunKey,
     row: RunRow,
     add: readonly Item[],
-    remove: readonly string[],
   ): Promise<boolean> {
     const database = this.#database;
     return database.soon(() => {
       const number = this.#swapRow(run, row);
       if (number === undefined) return false;
-      for (const key of remove) {
-        database.run("DELETE FROM items WHERE run = ? AND key = ?", number, key);
-      }
       for (const { position, key, data } of add) {
         // An empty array may be bound as NULL.
         const sql = "INSERT INTO items VALUES (?, ?, ?, ifnull(?, x''))";

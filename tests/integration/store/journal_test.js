@@ -54,7 +54,6 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
     const anyWrite = fc.record({
       skew: fc.constantFrom(0, 0, 0, -1, 1),
       add: fc.subarray(KEYS),
-      remove: fc.subarray(KEYS),
       data: fc.uint8Array({ maxLength: 3 }),
       more: fc.record({
         owner: fc.constantFrom("a", "dead"),
@@ -67,13 +66,12 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
     const agrees = async (writes) => {
       const run = { scope, id: `${runs++}` };
       let [stored, items, position] = [undefined, [], 0];
-      for (const { skew, add, remove, data, more } of writes) {
+      for (const { skew, add, data, more } of writes) {
         const next = row((stored?.version ?? 0) + 1 + skew, more);
-        const kept = items.filter(({ key }) => !remove.includes(key));
-        const added = add.filter((key) => !kept.some((item) => item.key === key))
+        const added = add.filter((key) => !items.some((item) => item.key === key))
           .map((key) => item(++position, key, data));
-        assert.equal(await one.write(run, next, added, remove), skew === 0);
-        if (skew === 0) [stored, items] = [next, [...kept, ...added]];
+        assert.equal(await one.write(run, next, added), skew === 0);
+        if (skew === 0) [stored, items] = [next, [...items, ...added]];
         const present = KEYS.filter((key) => items.some((item) => item.key === key));
         assert.deepEqual(
           await Promise.all([two.read(run, KEYS), two.items(run, 0), two.items(run, 2)]),
@@ -96,7 +94,7 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
     for (const version of [1, 2, 3]) {
       const write = (journal, name) => async (id) => {
         const added = [item(version, `${name} ${version}`)];
-        return await journal.write({ scope, id }, row(version), added, []) ? [id] : [];
+        return await journal.write({ scope, id }, row(version), added) ? [id] : [];
       };
       const won = await Promise.all([
         ...ids.map(write(one, "first")),
@@ -111,7 +109,7 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
   test("a bad write changes nothing, and fails no other", async ({ one, scope }) => {
     const results = await Promise.allSettled([...Array(20).keys()].map((n) => {
       const added = [item(1, "key"), item(2, n === 7 ? "key" : "other")];
-      return one.write({ scope, id: `${n}` }, row(1), added, []);
+      return one.write({ scope, id: `${n}` }, row(1), added);
     }));
     assert.deepEqual(results.flatMap(({ value }, n) => value ? [] : [n]), [7]);
     assert.equal(results[7].status, "rejected");
@@ -121,8 +119,8 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
 
   test("any text is an id or a scope of its own", async ({ one, two, scope }) => {
     for (const [created, id] of AWKWARD_TEXTS.entries()) {
-      assert.ok(await one.write({ scope, id }, row(1, { created, due: created }), [], []));
-      assert.ok(await one.write({ scope: id, id: "x" }, row(1), [], []));
+      assert.ok(await one.write({ scope, id }, row(1, { created, due: created }), []));
+      assert.ok(await one.write({ scope: id, id: "x" }, row(1), []));
       assert.deepEqual(await two.count(id), { running: 1 });
     }
     assert.deepEqual(await two.overdue(scope, 100, 100), AWKWARD_TEXTS);
@@ -130,15 +128,13 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
     assert.deepEqual(listed.map(({ id }) => id), AWKWARD_TEXTS.toReversed());
   });
 
-  test("one write adds or removes 20,000 items", async ({ one, two, scope }) => {
+  test("one write adds 20,000 items", async ({ one, two, scope }) => {
     const run = { scope, id: "large" };
     const items = Array.from({ length: 20_000 }, (_, n) => item(n + 1));
     const keys = items.map(({ key }) => key);
-    assert.ok(await one.write(run, row(1), items, []));
+    assert.ok(await one.write(run, row(1), items));
     assert.deepEqual(await two.items(run, 0), items);
     assert.deepEqual((await two.read(run, keys)).present, keys);
-    assert.ok(await one.write(run, row(2), [], keys.slice(1)));
-    assert.deepEqual(await two.items(run, 0), [items[0]]);
   });
 
   test("a run is overdue only while no live host owns it", async ({ store, one, scope }) => {
@@ -151,7 +147,7 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
       idle: {},
     };
     for (const [id, more] of Object.entries(runs)) {
-      await one.write({ scope, id }, row(1, more), [], []);
+      await one.write({ scope, id }, row(1, more), []);
     }
     assert.deepEqual(await one.overdue(scope, 20, 9), ["orphan", "late"]);
     assert.deepEqual(await one.overdue(scope, 20, 1), ["orphan"]);
@@ -166,7 +162,7 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
       id: `run ${10 + n}`,
       row: row(1, { state: STATES[n % 3], created: Math.floor(n / 7) }),
     })).reverse();
-    await Promise.all(runs.map(({ id, row }) => one.write({ scope, id }, row, [], [])));
+    await Promise.all(runs.map(({ id, row }) => one.write({ scope, id }, row, [])));
     for (const states of [undefined, ["failed"], ["waiting", "done", "done"], []]) {
       const listed = [];
       for (let after, page; (page = await one.list(scope, { states, after, limit: 4 })).length;) {
@@ -181,7 +177,7 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
   });
 
   test("expired runs go in batches, with their items", async ({ one, two, scope }) => {
-    const write = (id, expires, items) => one.write({ scope, id }, row(1, { expires }), items, []);
+    const write = (id, expires, items) => one.write({ scope, id }, row(1, { expires }), items);
     await write("large", 1, Array.from({ length: 10_000 }, (_, n) => item(n + 1)));
     await times(250, (n) => write(`${n}`, 50, [item(1)]));
     await write("kept", 51, [item(1)]);
@@ -189,7 +185,7 @@ for (const [database, fixture] of Object.entries(JOURNALS)) {
     do batches.push(await two.removeExpired(50)); while (batches.at(-1));
     assert.deepEqual(batches, [1, 200, 50, 0]);
     assert.deepEqual(await one.count(scope), { running: 1 });
-    assert.equal(await one.write({ scope, id: "3" }, row(2), [], []), false);
+    assert.equal(await one.write({ scope, id: "3" }, row(2), []), false);
     assert.ok(await write("3", undefined, []));
     assert.deepEqual(await one.items({ scope, id: "3" }, 0), []);
     assert.deepEqual(await one.items({ scope, id: "kept" }, 0), [item(1)]);

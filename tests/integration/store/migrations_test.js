@@ -37,7 +37,7 @@ Deno.test("a SQLite store of the first release opens with every entry, and gains
   assert.deepEqual(await claim("running"), { kind: "busy" });
   assert.deepEqual(await claim("unsent"), { kind: "claimed", saved: Uint8Array.fromHex("c0ffee") });
   assert.equal((await store.take("bucket", { limit: 1, per: 9e12, burst: 9 }, 9)).granted, 2);
-  assert.ok(await store.journal.write(RUN, ROW, [], []));
+  assert.ok(await store.journal.write(RUN, ROW, []));
 });
 
 Deno.test("hosts that migrate a SQLite store together leave what the first release needs", async () => {
@@ -81,7 +81,7 @@ Deno.test("a PostgreSQL store goes on from the migration that it has reached", a
   );
   assert.equal(await store.heartbeat("a", HOUR), id);
   assert.equal((await store.claim(entry("kept"), "a", true)).kind, "done");
-  assert.ok(await store.journal.write(RUN, ROW, [], []));
+  assert.ok(await store.journal.write(RUN, ROW, []));
 });
 
 Deno.test("a login that may not create tables is told so, and works with the docs' grant", async () => {
@@ -99,6 +99,6 @@ Deno.test("a login that may not create tables is told so, and works with the doc
   assert.equal((await store.claim(entry("key"), "a", true)).kind, "claimed");
   assert.equal((await store.take("key", { limit: 1, per: 1, burst: 1 }, 1)).granted, 1);
   const items = [{ position: 1, key: "key", data: Uint8Array.of(1) }];
-  assert.ok(await store.journal.write(RUN, { ...ROW, expires: 1 }, items, []));
+  assert.ok(await store.journal.write(RUN, { ...ROW, expires: 1 }, items));
   assert.equal(await store.journal.removeExpired(1), 1);
 });

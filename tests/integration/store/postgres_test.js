@@ -15,7 +15,6 @@ const write = (store, id, version = 1) =>
     { scope: "s", id },
     { version, state: "running", created: 1, details: "{}" },
     [{ position: version, key: `${version}`, data: Uint8Array.of(1) }],
-    [],
   );
 
 const server = shared(async (use) => ({ database: use(await postgres()).database }));

@@ -1,0 +1,80 @@
+// In place of `invoke`, for a workflow: gives the rules of workflow/ this message's broker and workers.
+
+import { messageOf } from "../../api/errors.ts";
+import { sendTo } from "../../broker/publish/send.ts";
+import { sendInSpan } from "../../broker/publish/tracing.ts";
+import { depthOf } from "../../broker/topology/inspect.ts";
+import { HEADER } from "../../message/header_names.ts";
+import type { Publication } from "../../message/message.ts";
+import { type Failure, retryableFailure } from "../../message/outcome.ts";
+import { scalarIn, splitTable } from "../../message/table.ts";
+import { handle } from "../../workflow/handle.ts";
+import type { Workflow } from "../../workflow/workflow.ts";
+import type { MessageContext, Stage } from "../context.ts";
+import { publishAll } from "../effects/publish.ts";
+import { replyWith, replyWithError } from "../effects/reply.ts";
+import { jobOf } from "../job.ts";
+import { publishFailure } from "../report.ts";
+import { scopeOf } from "../scope.ts";
+import type { Callee } from "../version.ts";
+
+export const workflow: Stage = (context, next) =>
+  context.version.settings.workflow
+    ? handle(workflowFor(context), context.message, context.request)
+    : next(context);
+
+function workflowFor(context: MessageContext): Workflow {
+  const { inbound: { session, stopping }, version: { host, settings, log } } = context;
+  const resolve = async (request: Publication): Promise<Publication> => ({
+    ...request,
+    target: await host.resolve(request.target),
+  });
+  const calleesOf = (request: Publication): Promise<Callee[]> =>
+    resolve(request).then(host.calleesOf, () => []);
+  return {
+    settings,
+    scope: scopeOf(session, settings.queue.name),
+    runs: host.runs,
+    log,
+    stopping,
+    admit: () => context.current().pool.run({ ...jobOf(context), method: "admit" }),
+    pass(message, sync, signal) {
+      context.sync = sync;
+      const fields = splitTable(message.properties.headers);
+      return context.current().pool.run(
+        {
+          ...jobOf(context),
+          ...{ method: "pass", message, attempt: 1, deadline: undefined },
+          wantsJson: scalarIn(fields, HEADER.accept) === "application/json",
+          // The store gives this host the run, so a lost channel does not stop a step.
+          signal,
+        } as const,
+      );
+    },
+    publish: (publications) => publishAll(context, publications),
+    async request(request): Promise<Failure | undefined> {
+      const resolved = await resolve(request).catch((error: Error) => error);
+      if (resolved instanceof Error) return retryableFailure("unroutable", messageOf(resolved));
+      const problem = await sendInSpan(
+        resolved,
+        "event",
+        context.trace,
+        (traced) => sendTo(session, traced.target, traced, true),
+        (problem) => problem?.kind,
+      );
+      return problem && { ...publishFailure(problem), permanent: problem.kind !== "full" };
+    },
+    answer(request, result) {
+      const caller = { ...context, message: { ...context.message, ...request } };
+      if ("failure" in result) return replyWithError(caller, result.failure, false);
+      return replyWith(caller, { ...result.reply, properties: { ...result.reply.properties } });
+    },
+    calleeOf: async (request) => (await calleesOf(request))[0]?.version.settings,
+    async hasBacklog(request) {
+      const callees = (await calleesOf(request)).map(({ version }) => version.topology.queue.name);
+      const named = typeof request.target === "string" ? [request.target] : [];
+      const depths = (callees.length > 0 ? callees : named).map((queue) => depthOf(session, queue));
+      return (await Promise.all(depths)).some((depth) => depth?.messageCount);
+    },
+  };
+}

@@ -1,0 +1,138 @@
+// What a run's entries add up to. A pass replays from this, and `warren runs` shows it.
+
+import type { Content } from "../message.ts";
+import { type Entry, type OperationId, partsOf, sizeOf, undoOf } from "./entry.ts";
+
+type Of<Kind> = Extract<Entry, { kind: Kind }>;
+
+/** All that is recorded of one step, sleep, wait, invoke or undo. */
+export interface Operation {
+  id: OperationId;
+  began?: Of<"began">;
+  /** The latest failed attempt, and when the first was. */
+  retry?: Of<"retry">;
+  failingSince?: number;
+  outcome?: Of<"done" | "failed" | "timed_out">;
+  /** Where the outcome is among the entries. Outcomes are given to the function in this order. */
+  order: number;
+}
+
+export class History {
+  start?: Of<"start">;
+  closing?: Of<"closing">;
+  end?: Of<"end">;
+  cancelled = false;
+  /** A crash that no pass has recorded anything since. */
+  crash?: Of<"crash">;
+  bytes = 0;
+  readonly operations: Map<OperationId, Operation> = new Map();
+  /** Events and replies, by their keys. */
+  readonly #received = new Map<string, Entry>();
+  /** By name, the events that no wait has taken, oldest first. */
+  readonly #kept = new Map<string, Set<Of<"event">>>();
+  readonly #generations = new Map<OperationId, number>();
+  #count = 0;
+
+  constructor(entries: Iterable<Entry> = []) {
+    for (const entry of entries) this.add(entry);
+  }
+
+  add(entry: Entry): void {
+    this.#count++;
+    this.bytes += sizeOf(entry);
+    switch (entry.kind) {
+      case "start":
+        return void (this.start = entry);
+      case "event":
+        this.#kept.set(entry.name, (this.#kept.get(entry.name) ?? new Set()).add(entry));
+        return void this.#received.set(entry.key, entry);
+      case "reply":
+        return void this.#received.set(entry.key, entry);
+      case "cancel":
+        return void (this.cancelled = true);
+      case "crash":
+        return void (this.crash = entry);
+      case "reopen":
+        return this.#reopen();
+      case "caller":
+        return;
+      case "end":
+        return void (this.end = entry);
+      case "closing":
+        this.crash = undefined;
+        return void (this.closing = entry);
+      default:
+        this.crash = undefined;
+        return this.#advance(entry);
+    }
+  }
+
+  /** How often an operation has been begun afresh, after it was undone or had no answer. */
+  generationOf(id: OperationId): number {
+    return this.#generations.get(id) ?? 0;
+  }
+
+  nextEvent(name: string): Of<"event"> | undefined {
+    return this.#kept.get(name)?.values().next().value;
+  }
+
+  get keptEvents(): Of<"event">[] {
+    return [...this.#kept.values()].flatMap((events) => [...events]);
+  }
+
+  received(key: string): Entry | undefined {
+    return this.#received.get(key);
+  }
+
+  valueOf(outcome: Of<"done">): Content {
+    return outcome.from === undefined ? outcome.content : this.#received.get(outcome.from)!.content;
+  }
+
+  /** The steps that have run and have an undo, last first. */
+  get undoable(): Operation[] {
+    return [...this.operations.values()]
+      .filter(({ outcome }) => outcome && "undo" in outcome && outcome.undo)
+      .sort((a, b) => b.order - a.order);
+  }
+
+  get failedUndos(): Operation[] {
+    return [...this.operations.values()]
+      .filter(({ id, outcome }) => outcome?.kind === "failed" && partsOf(id).type === "undo");
+  }
+
+  #advance(entry: Of<"began" | "retry" | "done" | "failed" | "timed_out">): void {
+    const id = entry.operation;
+    const operation = this.operations.get(id) ?? { id, order: Infinity };
+    this.operations.set(id, operation);
+    if (entry.kind === "began") operation.began = entry;
+    else if (entry.kind === "retry") {
+      operation.retry = entry;
+      if (entry.attempt > 1) operation.failingSince ??= entry.at;
+    } else {
+      operation.outcome = entry;
+      operation.order = this.#count;
+      const taken = entry.kind === "done" && entry.from && this.#received.get(entry.from);
+      if (taken && taken.kind === "event") this.#kept.get(taken.name)!.delete(taken);
+    }
+  }
+
+  /** If an undo has failed, only such undos run again. Otherwise the run goes forward again. */
+  #reopen(): void {
+    const { failedUndos } = this;
+    this.end = this.crash = undefined;
+    for (const { id } of failedUndos) this.operations.delete(id);
+    if (failedUndos.length > 0) return;
+    const afresh = (id: OperationId): void => {
+      this.operations.delete(id);
+      this.#generations.set(id, this.generationOf(id) + 1);
+    };
+    for (const id of this.undoable.flatMap(({ id }) => [id, undoOf(id)])) afresh(id);
+    for (const id of this.closing?.redo ?? []) {
+      // A failed step keeps its key, since one of its attempts may have had its effect.
+      if (partsOf(id).type === "step") this.operations.delete(id);
+      else afresh(id);
+    }
+    for (const id of this.operations.keys()) if (partsOf(id).type === "hook") afresh(id);
+    [this.closing, this.cancelled] = [undefined, false];
+  }
+}

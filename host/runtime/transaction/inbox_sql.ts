@@ -1,0 +1,69 @@
+// The statements on `warren_inbox`. Each text holds several, so that a transaction costs two round
+// trips besides the function's own. Such a text can have no parameters, so every value that goes
+// into one is a number, a hash in hex or base64: never a user's text.
+
+import { Buffer } from "node:buffer";
+
+/** What identifies one message in the inbox. The texts are hashes in hex. */
+export interface InboxKey {
+  key: string;
+  /** Of the body, to tell a duplicate from another message with the same key. */
+  digest: string;
+  /** Of the credentials of an HTTP request. */
+  sender: string;
+  /** Milliseconds for which to keep the row. */
+  ttl: number;
+}
+
+/** The lock makes hosts take turns, since IF NOT EXISTS fails when two run it at once. */
+export const CREATE = `
+  SELECT pg_advisory_xact_lock(hashtext('warren_inbox'));
+  CREATE TABLE IF NOT EXISTS warren_inbox (
+    key text COLLATE "C" PRIMARY KEY,
+    digest text NOT NULL,
+    sender text NOT NULL,
+    result bytea,
+    expires timestamptz NOT NULL
+  );
+  CREATE INDEX IF NOT EXISTS warren_inbox_expires ON warren_inbox (expires)`;
+
+export const SWEEP_SIZE = 500;
+
+export const SWEEP = `
+  DELETE FROM warren_inbox WHERE key = ANY (ARRAY(
+    SELECT key FROM warren_inbox WHERE expires < now()
+    ORDER BY expires LIMIT ${SWEEP_SIZE} FOR UPDATE SKIP LOCKED))`;
+
+/**
+ * Its last statement changes one row if the key is new, and waits while another transaction has it.
+ * Unless the database sets its own limits, a statement or a silence may last `limit` milliseconds:
+ * PostgreSQL does not notice in mid-statement that a worker has gone, nor that its machine has.
+ */
+export function begin({ key, digest, sender, ttl }: InboxKey, limit: number): string {
+  const bound = (setting: string): string =>
+    `CASE WHEN current_setting('${setting}') = '0' ` +
+    `THEN set_config('${setting}', '${Math.ceil(limit)}', true) END`;
+  return `BEGIN ISOLATION LEVEL READ COMMITTED;
+    SELECT ${bound("statement_timeout")}, ${bound("idle_in_transaction_session_timeout")};
+    INSERT INTO warren_inbox AS old (key, digest, sender, expires)
+    VALUES ('${key}', '${digest}', '${sender}', now() + interval '${ttl} milliseconds')
+    ON CONFLICT (key) DO UPDATE
+    SET digest = excluded.digest, sender = excluded.sender, expires = excluded.expires, result = NULL
+    WHERE old.expires < now()`;
+}
+
+export function readAndEnd({ key }: InboxKey): string {
+  return `SELECT digest, sender, encode(result, 'base64') AS result FROM warren_inbox
+    WHERE key = '${key}'; ROLLBACK`;
+}
+
+/** Its first statement changes no row if the function has rolled the transaction back. */
+export function saveAndCommit({ key }: InboxKey, result: Uint8Array): string {
+  const text = Buffer.from(result.buffer, result.byteOffset, result.length).toString("base64");
+  return `UPDATE warren_inbox SET result = decode('${text}', 'base64')
+    WHERE key = '${key}' AND result IS NULL; COMMIT`;
+}
+
+export function pin({ key }: InboxKey): string {
+  return `UPDATE warren_inbox SET expires = 'infinity' WHERE key = '${key}'`;
+}

@@ -1,0 +1,341 @@
+// Runs a workflow's code against its history. Outcomes reach the code one at a time and in the order
+// of their entries, and the code gets to react to each before the next. The first run obeys the same
+// rule as a replay, which is why `Promise.race` gives the same answer in both.
+
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { waitBeforeAttempt } from "../../config/retry_policy.ts";
+import type { Suspension } from "../../ipc/workflow.ts";
+import type { OperationId, PassRecord } from "../../message/workflow/entry.ts";
+import type { Operation } from "../../message/workflow/history.ts";
+import { MAX_HISTORY } from "../../message/workflow/limits.ts";
+import type { CallContext } from "../context.ts";
+import type { Recorder } from "./recorder.ts";
+import { SortedList } from "./sorted_list.ts";
+import { type Attempted, attemptStep, type Step } from "./step.ts";
+import { TrackedPromise } from "./tracked_promise.ts";
+
+/** A sleep, a wait for an event, or an invoke. */
+export interface Wait {
+  id: OperationId;
+  /** The earliest outcome that is known of now, and its time, which may be yet to come. */
+  next(): { at: number; record: PassRecord } | undefined;
+}
+
+interface Asked {
+  work: Step | Wait;
+  promise: TrackedPromise<unknown>;
+  /** Settles `promise` by the operation's outcome. */
+  deliver(): void;
+  /** How many outcomes the code had been given when it asked. */
+  turn: number;
+  /** When something can next be done for it, in milliseconds since 1970. */
+  due: number;
+  /** It is off the agenda because nobody waits for it. */
+  dormant: boolean;
+}
+
+export type Ending =
+  | { kind: "returned"; value: unknown }
+  | { kind: "threw"; thrown: unknown }
+  /** The code can go no further, since the run is cancelled or has failed. */
+  | { kind: "halted" }
+  | { kind: "suspended"; suspension: Suspension };
+
+/** How often a pass asks for new events while it both runs steps and waits, in milliseconds. */
+const POLL = 250;
+/** How long a step that has timed out may take to stop, before its worker is given up. */
+const GRACE = 500;
+/** The first and the longest wait for a database that is down. */
+const OUTAGE_WAIT = { first: 1000, longest: 60_000 };
+const SHOWN_WAITS = 20;
+
+export class Scheduler {
+  /** The operations whose failure or timeout was the last that the code heard of. */
+  unhandled: OperationId[] = [];
+  /** Resolves for each step that has timed out, when its code has ended. */
+  readonly runaways: Set<Promise<void>> = new Set();
+  readonly #recorder: Recorder;
+  readonly #context: CallContext;
+  readonly #ready = new SortedList<Asked>((a, b) => this.#orderOf(a) - this.#orderOf(b));
+  /** Of two waits for one event, the later gets it: the earlier may have lost a race unseen. */
+  readonly #agenda = new SortedList<Asked>((a, b) =>
+    (a.due === b.due ? 0 : a.due - b.due) || b.turn - a.turn
+  );
+  #startable: Asked[] = [];
+  #attempted: { asked: Asked; attempt: number; since?: number; outcome: Attempted }[] = [];
+  #running = 0;
+  #hasStarted = false;
+  #turn = 0;
+  #ending?: Ending;
+  #wake?: () => void;
+
+  constructor(recorder: Recorder, context: CallContext) {
+    this.#recorder = recorder;
+    this.#context = context;
+  }
+
+  /** `valueOf` gives what the code gets for an outcome, or throws what the code is to catch. */
+  ask<Value>(work: Step | Wait, valueOf: (operation: Operation) => Value): Promise<Value> {
+    const { promise, resolve, reject } = Promise.withResolvers<Value>();
+    const asked: Asked = {
+      work,
+      promise: new TrackedPromise(promise, () => asked.dormant && this.#schedule(asked)),
+      deliver: () => {
+        const operation = this.#operationOf(asked)!;
+        try {
+          resolve(valueOf(operation));
+          if (operation.outcome!.kind === "timed_out") this.unhandled.push(work.id);
+        } catch (error) {
+          reject(error);
+          this.unhandled.push(work.id);
+        }
+      },
+      turn: this.#turn,
+      due: Infinity,
+      dormant: false,
+    };
+    this.unhandled = [];
+    this.#schedule(asked);
+    return asked.promise as Promise<Value>;
+  }
+
+  /** Gives `code` the recorded outcomes, and does nothing new. Ends early once `hasEnough`. */
+  async replay(code: () => unknown, hasEnough: () => boolean): Promise<void> {
+    this.#begin(code);
+    while (true) {
+      await nextTurn();
+      if (this.#ending || hasEnough()) return;
+      if (this.#deliver()) continue;
+      if (this.#awaited().length > 0) return;
+      await this.#change();
+    }
+  }
+
+  /** Replays `code`, and then runs it for as long as it has anything to do. */
+  async run(code: () => unknown, isCancelled: () => boolean): Promise<Ending> {
+    const recorder = this.#recorder;
+    this.#begin(code);
+    while (true) {
+      await nextTurn();
+      this.#context.signal.throwIfAborted();
+      if (!this.#ending && this.#deliver()) continue;
+      if (this.#attempted.length > 0) {
+        await this.#recordAttempts();
+        continue;
+      }
+      const cancelled = isCancelled();
+      if (this.#followAgenda(!this.#ending && !cancelled)) continue;
+      // A step that an earlier pass may have been running is run to its end, even after a cancel.
+      // Otherwise it could have had its effect, and never be undone.
+      if (cancelled && this.#hasStarted) this.#startable = [];
+      const pausing = recorder.pause || this.runaways.size > 0;
+      if (this.#startable.length > 0 && !pausing) {
+        await this.#startSteps();
+        continue;
+      }
+      if (this.#running > 0) {
+        await this.#waitForSteps();
+        continue;
+      }
+      if (this.#startable.length > 0 || this.runaways.size > 0) return this.#suspended(Date.now());
+      if (this.#ending) return this.#ending;
+      if (cancelled) return { kind: "halted" };
+      const [first] = this.#awaited();
+      if (first) return this.#suspended(first.due);
+      // The code awaits something that is not the workflow's, such as an import.
+      await this.#change();
+    }
+  }
+
+  #begin(code: () => unknown): void {
+    Promise.try(code).then(
+      (value): Ending => ({ kind: "returned", value }),
+      (thrown): Ending => ({ kind: "threw", thrown }),
+    ).then((ending) => {
+      this.#ending = ending;
+      this.#wake?.();
+    });
+  }
+
+  #operationOf({ work }: Asked): Operation | undefined {
+    return this.#recorder.history.operations.get(work.id);
+  }
+
+  #orderOf(asked: Asked): number {
+    return this.#operationOf(asked)!.order;
+  }
+
+  #dueOf(asked: Asked): number {
+    const { work } = asked;
+    return "next" in work
+      ? work.next()?.at ?? Infinity
+      : this.#operationOf(asked)?.retry?.until ?? 0;
+  }
+
+  #schedule(asked: Asked): void {
+    asked.dormant = false;
+    if (this.#operationOf(asked)?.outcome) this.#ready.add(asked);
+    else this.#agenda.add(Object.assign(asked, { due: this.#dueOf(asked) }));
+    this.#wake?.();
+  }
+
+  #deliver(): boolean {
+    const asked = this.#ready.take();
+    if (asked) this.#turn++;
+    asked?.deliver();
+    return !!asked;
+  }
+
+  #awaited(): Asked[] {
+    return this.#agenda.toArray().filter(({ promise }) => promise.isAwaited);
+  }
+
+  /** Takes what is due off the agenda, until a wait gets its outcome. True if one has. */
+  #followAgenda(waitsCount: boolean): boolean {
+    const now = Date.now();
+    while ((this.#agenda.first?.due ?? Infinity) <= now) {
+      const asked = this.#agenda.take()!;
+      const { work, promise } = asked;
+      if (!("next" in work)) {
+        // A step's first attempt is made even if the step has lost a race.
+        if (promise.isAwaited || !this.#operationOf(asked)) this.#startable.push(asked);
+        else asked.dormant = true;
+      } else if (!waitsCount || !promise.isAwaited) asked.dormant = true;
+      else {
+        const next = work.next();
+        // Another wait may have taken the event that this one was due for.
+        const isDue = next && next.at <= asked.due;
+        if (isDue) this.#recorder.add(next.record);
+        this.#schedule(asked);
+        if (isDue) return true;
+      }
+    }
+    return false;
+  }
+
+  async #startSteps(): Promise<void> {
+    const { crash } = this.#recorder.history;
+    // What has led to these steps is saved first, so that a replay would lead to them too.
+    if (this.#recorder.hasUnsaved) await this.#sync();
+    const steps = this.#startable.splice(0);
+    this.#hasStarted = true;
+    for (const asked of steps) {
+      const attempt = this.#operationOf(asked)?.retry?.attempt ?? 1;
+      // The last pass died, and these are the steps that it was running.
+      if (crash && asked.due <= crash.at) {
+        this.#attempted.push({
+          asked,
+          attempt,
+          outcome: { kind: "failed", failure: crash.failure },
+        });
+      } else this.#attempt(asked, attempt);
+    }
+  }
+
+  async #attempt(asked: Asked, attempt: number): Promise<void> {
+    const since = Date.now();
+    this.#running++;
+    const run = attemptStep(asked.work as Step, attempt, this.#context, this.#recorder);
+    const outcome = await run.outcome;
+    if (outcome.kind === "failed") {
+      // A step must overlap neither its next attempt nor an undo. If it will not stop, the pass
+      // ends, and its worker is replaced.
+      this.runaways.add(run.stopped);
+      const patience = Promise.withResolvers<void>();
+      const timer = setTimeout(patience.resolve, GRACE);
+      await Promise.race([
+        run.stopped.then(() => this.runaways.delete(run.stopped)),
+        patience.promise,
+      ]);
+      clearTimeout(timer);
+    }
+    if (--this.#running === 0) this.#recorder.stepsEnded();
+    this.#attempted.push({ asked, attempt, since, outcome });
+    this.#wake?.();
+  }
+
+  async #recordAttempts(): Promise<void> {
+    const attempted = this.#attempted.splice(0);
+    for (const { asked, attempt, since, outcome } of attempted) {
+      const { id: operation, hasUndo, retry, label } = asked.work as Step;
+      if (outcome.kind === "returned") {
+        const { reply: content, publications } = outcome.result;
+        this.#recorder.add({ kind: "done", operation, undo: hasUndo, since }, {
+          content,
+          publications,
+        });
+        continue;
+      }
+      const { failure, hadEffect } = outcome;
+      const before = this.#operationOf(asked);
+      const now = Date.now();
+      // A step can break its own connection, so a loss is free only if it is not the second in a row.
+      const free = failure.outage === "down" ||
+        (failure.outage === "cut" && before?.retry?.failure.outage !== "cut");
+      const wait = this.#recorder.history.bytes > MAX_HISTORY
+        ? undefined
+        : free
+        ? outageWait(before)
+        : waitBeforeAttempt(retry, failure, attempt, now - (before?.failingSince ?? now));
+      const { code, stack, message } = failure;
+      this.#context.log.warn(`Attempt ${attempt} at the ${label} failed (${code}): ${message}`, {
+        event: "step_failed",
+        runId: this.#recorder.history.start!.id,
+        stack,
+      });
+      this.#recorder.add(
+        wait === undefined
+          ? { kind: "failed", operation, failure, undo: hasUndo && hadEffect, since }
+          : {
+            kind: "retry",
+            operation,
+            failure: { ...failure, stack: undefined },
+            attempt: attempt + Number(!free),
+            until: now + wait,
+          },
+      );
+    }
+    await this.#sync();
+    for (const { asked } of attempted) this.#schedule(asked);
+  }
+
+  async #waitForSteps(): Promise<void> {
+    if (this.#recorder.hasUnsaved) return await this.#sync();
+    const due = this.#agenda.first?.due;
+    if (due === undefined) return void await this.#change();
+    if (!await this.#change(Math.min(POLL, due - Date.now()))) await this.#sync();
+  }
+
+  async #sync(): Promise<void> {
+    if (!await this.#recorder.sync()) return;
+    for (const asked of this.#agenda.toArray()) asked.due = this.#dueOf(asked);
+    this.#agenda.resort();
+  }
+
+  /** Resolves with true when the code or a step has done something, or with false after `limit` ms. */
+  #change(limit?: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      const timer = limit === undefined ? undefined : setTimeout(() => resolve(false), limit);
+      this.#wake = () => {
+        this.#wake = undefined;
+        clearTimeout(timer);
+        resolve(true);
+      };
+    });
+  }
+
+  #suspended(wakeAt: number): Ending {
+    const ids = this.#awaited().map(({ work }) => work.id);
+    const suspension = {
+      wakeAt: wakeAt === Infinity ? undefined : wakeAt,
+      invokes: ids.filter((id) => id.startsWith("invoke ")).length,
+      waiting: ids.slice(0, SHOWN_WAITS),
+    };
+    return { kind: "suspended", suspension };
+  }
+}
+
+function outageWait(operation: Operation | undefined): number {
+  const { until = 0, at = 0 } = operation?.retry ?? {};
+  return Math.min(OUTAGE_WAIT.longest, Math.max(OUTAGE_WAIT.first, 2 * (until - at)));
+}

@@ -1,0 +1,49 @@
+// An invoke's request or reply can be lost, as when someone purges a queue. Nothing says so, and
+// sending it again may repeat its work. So it is sent again only after two checks in a row have
+// found no backlog that it could be in, with time between them for the slowest answer.
+
+import { type Entry, replyKey } from "../message/workflow/entry.ts";
+import { History } from "../message/workflow/history.ts";
+import { isInvoke } from "./outbox.ts";
+import type { Details } from "./run.ts";
+import type { Workflow } from "./workflow.ts";
+
+/** The times between checks, in milliseconds. They double with each resend. */
+const SHORTEST = 30_000;
+const IF_UNKNOWN = 30 * 60_000;
+const MOST_DOUBLINGS = 7;
+
+export interface Check {
+  /** The invokes to send again now. */
+  lost: Entry[];
+  next: Details["check"];
+}
+
+/** `before` is undefined if an invoke has been sent or answered since it was set. */
+export async function checkInvokes(
+  workflow: Workflow,
+  entries: readonly Entry[],
+  before: Details["check"],
+): Promise<Check> {
+  if (before && before.at > Date.now()) return { lost: [], next: before };
+  const history = new History(entries);
+  const open = [...history.operations.values()].flatMap(({ began, outcome }) =>
+    began && !outcome && isInvoke(began) && !history.received(replyKey(began.token)) ? [began] : []
+  );
+  const requests = open.map(({ publications }) => publications[0]);
+  const oneEach = [...new Map(requests.map((one) => [JSON.stringify(one.target), one])).values()];
+  const backlogs = before && await Promise.all(oneEach.map((one) => workflow.hasBacklog(one)));
+  const quiet = !!backlogs && !backlogs.includes(true);
+  const lost = quiet && before!.quiet ? open : [];
+  const resends = (before?.resends ?? 0) + Math.sign(lost.length);
+
+  let interval = SHORTEST;
+  for (const callee of await Promise.all(oneEach.map((one) => workflow.calleeOf(one)))) {
+    // A request that is retried waits in a delay queue, where it cannot be seen. A workflow takes a
+    // second start for a second caller.
+    const bounded = callee && (callee.workflow || !(callee.retry.requests || callee.transaction));
+    interval = Math.max(interval, bounded ? callee.timeout : IF_UNKNOWN, callee?.timeout ?? 0);
+  }
+  const at = Date.now() + interval * 2 ** Math.min(resends, MOST_DOUBLINGS);
+  return { lost, next: { at, quiet: quiet && lost.length === 0, resends } };
+}

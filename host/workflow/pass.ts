@@ -1,0 +1,278 @@
+// The host's side of one pass: it holds the run, writes what the worker records, sends what that
+// owes, and lets the run go again with a time for its next pass.
+
+import { backoffDelay } from "../async/retry.ts";
+import { sleep } from "../async/sleep.ts";
+import type { Suspension, Sync, Synced } from "../ipc/workflow.ts";
+import type { Failure } from "../message/outcome.ts";
+import { type Entry, entryOf } from "../message/workflow/entry.ts";
+import { History } from "../message/workflow/history.ts";
+import type { RunKey, RunRow } from "../store/journal.ts";
+import { afterCrash, record, release } from "./progress.ts";
+import { checkInvokes } from "./lost_invokes.ts";
+import { isInvoke, Outbox } from "./outbox.ts";
+import { type Details, type Draft, hasEnded } from "./run.ts";
+import type { Updated } from "./runs.ts";
+import type { Workflow } from "./workflow.ts";
+
+/** A pass starts no more steps after this many milliseconds, so that its message gets its ack. */
+const LONGEST_PASS = 60_000;
+
+/** Another host has taken the run over, because this one's lease had run out. */
+class RunLost extends Error {}
+
+export class Pass {
+  readonly #workflow: Workflow;
+  readonly #run: RunKey;
+  readonly #name = crypto.randomUUID();
+  readonly #entries: Entry[] = [];
+  readonly #lost = new AbortController();
+  readonly #started = performance.now();
+  #row?: RunRow;
+  #outbox?: Outbox;
+  /** How many entries the worker has been given, and how many of those are replies. */
+  #seen = { entries: 0, replies: 0 };
+  /** Set once the worker has said why the pass is over. */
+  #conclusion?: Suspension | "ended";
+  #check: Details["check"];
+  #released?: { wakeAt?: number };
+  #syncing: Promise<unknown> = Promise.resolve();
+
+  constructor(workflow: Workflow, run: RunKey) {
+    this.#workflow = workflow;
+    this.#run = run;
+  }
+
+  /** Takes the run, if it is due and free. True if this pass has it. */
+  claim({ row, details, isHeldElsewhere }: Draft): boolean {
+    const { passes, access } = this.#workflow.runs;
+    if (details.pass === this.#name) return true;
+    const isHeld = isHeldElsewhere || (details.pass !== undefined && passes.has(details.pass));
+    if (isHeld || (details.wakeAt ?? Infinity) > Date.now()) return false;
+    Object.assign(details, { pass: this.#name, nudges: 0 });
+    // Should this host die, the run is overdue as soon as the host's lease has run out.
+    Object.assign(row, { owner: access.owner, due: Date.now() });
+    if (!hasEnded(row.state)) row.state = "running";
+    passes.add(this.#name);
+    return true;
+  }
+
+  /** Call instead of `run` if the claim did not succeed, or is not known to have. */
+  forget(mayHaveClaimed: boolean): void {
+    if (mayHaveClaimed) this.#releaseForCertain(Date.now()).catch(() => {});
+    else this.#workflow.runs.passes.delete(this.#name);
+  }
+
+  /** Resolves with the time for which a wake message is needed, if one is. */
+  async run(claimed: Updated<unknown>): Promise<number | undefined> {
+    let wakeAt: number | undefined = Date.now() + 1000;
+    try {
+      await this.#catchUp(claimed);
+      const details: Details = JSON.parse(claimed.row.details);
+      this.#check = details.check;
+      this.#outbox = new Outbox(this.#workflow, this.#run, this.#entries, details);
+      this.#outbox.sendNew();
+      wakeAt = hasEnded(claimed.row.state) ? undefined : await this.#runInWorker();
+      if (!this.#released) await this.#sendTheRest();
+    } catch (error) {
+      const { log } = this.#workflow;
+      const cause = error instanceof RunLost ? "another host has taken it over" : `${error}`;
+      log.warn("A pass of the run {runId} was cut short: {cause}", { runId: this.#run.id, cause });
+      wakeAt = Date.now() + 1000;
+    }
+    return (await this.#releaseForCertain(wakeAt)).wakeAt;
+  }
+
+  /** Resolves with the time of the next pass, as far as this one can tell. */
+  async #runInWorker(): Promise<number | undefined> {
+    const start = this.#entries.find((entry) => entry.kind === "start")!;
+    const { exchange, routingKey, content } = start;
+    const outcome = await this.#workflow.pass(
+      { ...content, exchange, routingKey, redelivered: false },
+      (sync) => this.#inTurn(() => this.#sync(sync)),
+      this.#lost.signal,
+    );
+    // A step that has timed out must be gone before the run's next pass can begin.
+    if (outcome.kind === "failed") await outcome.stopped;
+    await this.#inTurn(() => Promise.resolve());
+    this.#lost.signal.throwIfAborted();
+    if (this.#conclusion) return this.#conclusion === "ended" ? undefined : this.#conclusion.wakeAt;
+    const blameless = outcome.kind !== "failed" || this.#workflow.stopping.aborted;
+    return blameless ? Date.now() : await this.#crashed(outcome.failure);
+  }
+
+  /** A worker that dies in mid-request is followed by another, whose requests must wait. */
+  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
+    const result = this.#syncing.then(work);
+    this.#syncing = result.catch(() => {});
+    return result;
+  }
+
+  async #sync({ entries, seen, suspension }: Sync): Promise<Synced> {
+    // The worker died after its last word, and the pool has run the pass again.
+    if (this.#conclusion) throw new Error("The pass is over");
+    const conclusion = entries.some(({ kind }) => kind === "end") ? "ended" : suspension;
+    if (seen > 0) await this.#write(entries, conclusion);
+    this.#conclusion = conclusion;
+    if (conclusion) return { entries: [], seen, pause: true };
+    const own = new Set(entries.map(({ key }) => key));
+    const news = this.#entries.slice(seen).filter(({ key }) => !own.has(key));
+    const replies = news.filter(({ kind }) => kind === "reply").length;
+    this.#seen = {
+      entries: this.#entries.length,
+      replies: (seen > 0 ? this.#seen.replies : 0) + replies,
+    };
+    const pause = this.#workflow.stopping.aborted ||
+      performance.now() - this.#started > LONGEST_PASS;
+    return { entries: news, seen: this.#entries.length, pause };
+  }
+
+  /** If the pass is over and owes nothing, the same write lets the run go. */
+  async #write(entries: Entry[], conclusion?: Suspension | "ended"): Promise<void> {
+    const wakeAt = conclusion === "ended" ? undefined : conclusion?.wakeAt;
+    const isQuiet = conclusion === "ended" ||
+      (conclusion?.invokes === 0 && (wakeAt ?? Infinity) > Date.now());
+    const owes = entries.some(({ publications }) => publications.length > 0);
+    const released = await this.#update(entries[0]?.key, (draft) => {
+      record(draft, entries, this.#entries);
+      this.#outbox!.writeTo(draft.details, false);
+      const hasCallers = conclusion === "ended" && draft.details.callers > 0;
+      if (!isQuiet || owes || hasCallers || !this.#outbox!.isEmpty) return undefined;
+      return this.#release(draft, wakeAt, conclusion);
+    });
+    this.#released = released;
+    if (!released) this.#outbox!.sendNew();
+    if (entries.some((entry) => isInvoke(entry) || "from" in entry)) this.#check = undefined;
+    if (conclusion === "ended") this.#logEnd();
+  }
+
+  /** The next pass counts it as a failed attempt of each step that was running. */
+  async #crashed(failure: Failure): Promise<number | undefined> {
+    const crash = entryOf({ kind: "crash", failure });
+    const { code, message: cause, stack } = failure;
+    this.#workflow.log.warn("A pass of the run {runId} failed ({code}): {cause}", {
+      event: "pass_failed",
+      ...{ runId: this.#run.id, code, cause, stack },
+    });
+    const wakeAt = await this.#update(
+      crash.key,
+      (draft) => afterCrash(draft, crash, this.#entries),
+    );
+    if (hasEnded(this.#row!.state)) return void this.#logEnd();
+    return wakeAt ?? Date.now();
+  }
+
+  async #sendTheRest(): Promise<void> {
+    const outbox = this.#outbox!;
+    if (typeof this.#conclusion === "object" && this.#conclusion.invokes > 0) {
+      const { lost, next } = await checkInvokes(this.#workflow, this.#entries, this.#check);
+      this.#check = next;
+      if (lost.length > 0) {
+        outbox.resend(lost);
+        this.#workflow.log.warn(
+          "The run {runId} got no reply to {count} invokes. Sent them again",
+          {
+            event: "invokes_resent",
+            ...{ runId: this.#run.id, count: lost.length },
+          },
+        );
+      }
+    }
+    await outbox.flush();
+    const { callers, answered }: Details = JSON.parse(this.#row!.details);
+    if (callers === 0 || !hasEnded(this.#row!.state)) return;
+    const { failure, content } = new History(this.#entries).end!;
+    await Promise.all(
+      this.#entries.slice(answered).filter(({ kind }) => kind === "caller").map((caller) =>
+        this.#workflow.answer(caller.content, failure ? { failure } : { reply: content })
+      ),
+    );
+    await this.#update(undefined, ({ details }) => {
+      details.callers -= details.answered === answered ? callers : 0;
+      details.answered = this.#entries.length;
+    });
+  }
+
+  /** No other host will touch a run while its owner lives, so this keeps trying. */
+  async #releaseForCertain(wakeAt: number | undefined): Promise<{ wakeAt?: number }> {
+    const { runs } = this.#workflow;
+    try {
+      await this.#outbox?.flush();
+      for (let failures = 0; !this.#released; failures++) {
+        const change = (draft: Draft): { wakeAt?: number } =>
+          draft.details.pass === this.#name ? this.#release(draft, wakeAt, this.#conclusion) : {};
+        try {
+          this.#released = (await runs.update(this.#run, { change, guess: this.#row })).result;
+        } catch (error) {
+          // The store has been closed, which ends this host's lease.
+          if (error instanceof DOMException) throw error;
+          await sleep(backoffDelay(failures));
+        }
+      }
+      return this.#released;
+    } finally {
+      runs.passes.delete(this.#name);
+    }
+  }
+
+  #release(
+    draft: Draft,
+    wakeAt: number | undefined,
+    conclusion: Suspension | "ended" | undefined,
+  ): { wakeAt?: number } {
+    const { settings, log } = this.#workflow;
+    this.#outbox?.writeTo(draft.details, true);
+    const { unsent } = draft.details;
+    if (unsent && unsent.tries > 1) {
+      log.error("The run {runId} cannot send what it has published: {cause}. Trying again later", {
+        event: "run_unsent",
+        ...{ runId: this.#run.id, cause: unsent.cause },
+      });
+    }
+    const suspension = conclusion === "ended" ? undefined : conclusion;
+    const { keep = 0 } = settings.workflow ?? {};
+    return release(draft, { wakeAt, suspension, seen: this.#seen, check: this.#check, keep });
+  }
+
+  /** Changes the run while this pass has it. `key` is that of an entry which `change` adds. */
+  async #update<Result>(
+    key: string | undefined,
+    change: (draft: Draft) => Result,
+  ): Promise<Result | undefined> {
+    const updated = await this.#workflow.runs.update(this.#run, {
+      keys: key ? [key] : [],
+      guess: this.#row,
+      change: (draft) => {
+        if (key && draft.has(key)) return undefined;
+        return draft.details.pass === this.#name ? change(draft) : new RunLost();
+      },
+    });
+    if (updated.result instanceof RunLost) this.#lost.abort(updated.result);
+    this.#lost.signal.throwIfAborted();
+    await this.#catchUp(updated);
+    return updated.result as Result | undefined;
+  }
+
+  async #catchUp({ row, count, added }: Updated<unknown>): Promise<void> {
+    const known = this.#entries.length;
+    const news = known + added.length === count
+      ? added
+      : (await this.#workflow.runs.entries(this.#run, known)).slice(0, count - known);
+    for (const entry of news) this.#entries.push(entry);
+    this.#row = row;
+  }
+
+  #logEnd(): void {
+    const { state, details } = this.#row!;
+    if (state === "done") return;
+    const { error, failedUndos }: Details = JSON.parse(details);
+    const undos = failedUndos ? ". Undos that failed: {failedUndos}" : "";
+    const fields = { runId: this.#run.id, code: error?.code, cause: error?.message, failedUndos };
+    const level = state === "failed" || failedUndos ? "error" : "info";
+    const what = state === "failed" ? "has failed ({code}): {cause}" : "was cancelled";
+    this.#workflow.log[level](`The run {runId} ${what}${undos}`, {
+      event: `run_${state}`,
+      ...fields,
+    });
+  }
+}

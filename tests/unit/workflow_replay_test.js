@@ -1,0 +1,194 @@
+// The workflow rules and the worker's scheduler, on a real journal, with a clock that the test moves.
+
+import assert from "node:assert/strict";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import * as fc from "fast-check";
+import { PermanentError, RetryError } from "../../host/api/errors.ts";
+import { toSettings } from "../../host/config/to_settings.ts";
+import { notificationHeaders } from "../../host/message/notification.ts";
+import { toPublication } from "../../host/message/outgoing.ts";
+import { History } from "../../host/message/workflow/history.ts";
+import { CallContext } from "../../host/runtime/context.ts";
+import { functionOf } from "../../host/runtime/exports.ts";
+import { admit, pass } from "../../host/runtime/workflow/mod.ts";
+import { SqliteStore } from "../../host/store/sqlite/store.ts";
+import { handle } from "../../host/workflow/handle.ts";
+import { Runs } from "../../host/workflow/runs.ts";
+
+const EVENTS = ["a", "b"];
+
+const { program } = fc.letrec((tie) => {
+  const several = (kind) =>
+    fc.record({
+      kind: fc.constant(kind),
+      parts: fc.array(tie("program"), { minLength: 2, maxLength: 3 }),
+    });
+  const name = fc.constantFrom("x", "y");
+  return {
+    program: fc.oneof(
+      { maxDepth: 3, depthSize: "large" },
+      fc.oneof(
+        {
+          weight: 3,
+          arbitrary: fc.record({
+            kind: fc.constant("step"),
+            name,
+            failures: fc.constantFrom(0, 0, 0, 0, 1, 2, 9),
+            turns: fc.nat(3),
+          }),
+        },
+        fc.record({ kind: fc.constant("sleep"), name, ms: fc.nat(900) }),
+        fc.record({ kind: fc.constant("wait"), name: fc.constantFrom(...EVENTS), ms: fc.nat(900) }),
+      ),
+      ...["sequence", "all", "race"].map(several),
+    ),
+  };
+});
+
+const events = fc.array(fc.tuple(fc.constantFrom(...EVENTS), fc.nat(1500)), { maxLength: 5 });
+const cuts = fc.array(fc.tuple(fc.nat(12), fc.boolean()), { minLength: 1, maxLength: 6 });
+
+/** The workflow that `program` describes. `passes` gets, for each pass, what its code saw, in order. */
+function compile(program, { passes, undone }, slow) {
+  return (_, ctx) => {
+    const seen = passes[passes.push([]) - 1];
+    const run = (node, path) => {
+      const saw = (value) => (seen.push([path, value]), value);
+      const parts = () => node.parts.map((part, at) => run(part, `${path}.${at}`));
+      switch (node.kind) {
+        case "step":
+          return ctx.step(node.name, async ({ attempt }) => {
+            for (let turn = 0; slow && turn < node.turns; turn++) await nextTurn();
+            if (node.failures === 9) throw new PermanentError(path);
+            if (attempt <= node.failures) throw new RetryError("Not yet", { after: 100 });
+            return path;
+          }, { undo: (path) => void undone.push(path) }).then(saw);
+        case "sleep":
+          return ctx.sleep(node.name, node.ms).then(() => saw(path));
+        case "wait":
+          return ctx.waitFor(node.name, { timeout: node.ms }).then((event) =>
+            saw(event?.value ?? path)
+          );
+        case "sequence":
+          return node.parts.reduce(
+            (before, part, at) =>
+              before.then(async (all) => [...all, await run(part, `${path}.${at}`)]),
+            Promise.resolve([]),
+          );
+        default:
+          return Promise[node.kind](parts());
+      }
+    };
+    return run(program, "p");
+  };
+}
+
+/** Runs one run to its end. Each of `cuts` kills a pass at a sync, before or after its write. */
+async function play(program, events, cuts, slow = false) {
+  const trace = { passes: [], undone: [] };
+  const config = { workflow: true };
+  const module = functionOf({ config, default: compile(program, trace, slow) });
+  const settings = toSettings("flow", config);
+  const store = new SqliteStore(":memory:");
+  const runs = new Runs({ owner: "host", use: (work) => work(store.journal, true) });
+  const entries = () => runs.entries({ scope: "s", id: "run" });
+  const realNow = Date.now;
+  let now = 1e12;
+  let syncs = 0;
+  /** The result of each step that has been recorded, in order. */
+  const recorded = new Map();
+  const inWorker = (method, message, ask) => {
+    const task = { message, attempt: 1, wantsJson: true };
+    const environment = { ...settings, isRequest: () => false, log() {}, ask };
+    const context = new CallContext(0, task, environment);
+    return { context, result: method(module, task, context, settings) };
+  };
+  const workflowFor = (message) => ({
+    ...{ settings, runs, scope: "s", stopping: new AbortController().signal },
+    log: { info() {}, warn() {}, error() {} },
+    admit: async () => ({ kind: "returned", ...await inWorker(admit, message).result }),
+    pass(first, sync) {
+      const cut = new Error("Cut");
+      const { context, result } = inWorker(pass, first, async (_, __, params) => {
+        const [, afterWrite] = cuts.find(([at]) => at === syncs) ?? [];
+        syncs++;
+        if (afterWrite === false) throw cut;
+        const synced = await sync(params);
+        for (const { kind, operation, content } of params.entries) {
+          if (kind !== "done" || !operation.startsWith("step")) continue;
+          assert.ok(!recorded.has(operation), `${operation} was recorded twice`);
+          recorded.set(operation, JSON.parse(new TextDecoder().decode(content.body)));
+        }
+        if (afterWrite) throw cut;
+        return synced;
+      });
+      return result.then(() => ({ kind: "returned" }), (error) => {
+        context.abort(error);
+        if (error !== cut) trace.error = error;
+        return { kind: "withdrawn" };
+      });
+    },
+  });
+  const at = (time, publication) => ({ ...publication, time, exchange: "", routingKey: "flow" });
+  const message = (value, options) => toPublication("flow", value, options, Infinity);
+  const queue = [
+    at(now, message(null, { messageId: "run" })),
+    ...events.map(([name, after], n) =>
+      at(now + after - 100, message(`event ${n}`, { headers: notificationHeaders("run", name) }))
+    ),
+  ];
+  Date.now = () => now;
+  try {
+    while (queue.length > 0) {
+      const next = queue.sort((a, b) => a.time - b.time).shift();
+      now = Math.max(now, next.time);
+      const { publications } = await handle(workflowFor(next), next, false);
+      if (trace.error) throw trace.error;
+      queue.push(...publications.map((wake) => at(now + wake.delay, wake)));
+    }
+    const { end } = new History(await entries());
+    assert.ok(end, "The run has been left waiting");
+    const result = end.failure?.message ?? new TextDecoder().decode(end.content.body);
+    return { ...trace, state: end.state, result, done: [...recorded.values()] };
+  } finally {
+    Date.now = realNow;
+    await store.close();
+  }
+}
+
+Deno.test("a run that is cut at any points gets the result of an uncut run", async () => {
+  const states = new Set();
+  await fc.assert(
+    fc.asyncProperty(program, events, cuts, async (program, events, cuts) => {
+      const [uncut, cut] = [await play(program, events, []), await play(program, events, cuts)];
+      assert.deepEqual([cut.state, cut.result, cut.done], [uncut.state, uncut.result, uncut.done]);
+      assert.deepEqual([...new Set(cut.undone)], uncut.undone);
+      assert.deepEqual(uncut.undone, uncut.state === "failed" ? uncut.done.toReversed() : []);
+      states.add(uncut.state);
+    }),
+    { seed: 17, numRuns: 300 },
+  );
+  assert.deepEqual([...states].sort(), ["done", "failed"]);
+});
+
+Deno.test("each pass sees what the passes before it saw, whatever order steps end in", async () => {
+  await fc.assert(
+    fc.asyncProperty(program, events, cuts, async (program, events, cuts) => {
+      const { passes, state, done, undone } = await play(program, events, cuts, true);
+      // A pass that was cut before its write may have seen an event or a timer that it never saved.
+      const saved = cuts.every(([, afterWrite]) => afterWrite);
+      const longest = passes.reduce((a, b) => b.length > a.length ? b : a);
+      for (const seen of saved ? passes : []) assert.deepEqual(seen, longest.slice(0, seen.length));
+      assert.deepEqual([...new Set(undone)], state === "failed" ? done.toReversed() : []);
+    }),
+    { seed: 18, numRuns: 200 },
+  );
+});
+
+Deno.test("the loser of a race takes no event", async () => {
+  const wait = (name, ms) => ({ kind: "wait", name, ms });
+  const race = { kind: "race", parts: [wait("a", 900), { kind: "all", parts: [wait("b", 900)] }] };
+  const parts = [race, { kind: "sleep", name: "x", ms: 300 }, wait("b", 900)];
+  const { result } = await play({ kind: "sequence", parts }, [["a", 200], ["b", 300]], []);
+  assert.deepEqual(JSON.parse(result), ["event 0", "p.1", "event 1"]);
+});
