@@ -27,12 +27,10 @@ let latest = { at: -Infinity, ticks: 0 };
 /** It counts ticks rather than time, so that a process that was suspended does not blame the broker. */
 export function startWatchdog(model: ChannelModel, heartbeat: number): void {
   const seconds = Math.min(heartbeat || LONGEST_TICK, LONGEST_TICK);
-  const others = new Set<TickListener>();
-  listeners.set(model, others);
   let ages = new Map<unknown, number>();
   const timer = setInterval(() => {
     const heldUp = isHeldUp(model);
-    for (const listener of others) listener(heldUp);
+    for (const listener of listeners.get(model) ?? []) listener(heldUp);
     const methods = heldUp ? [] : unansweredMethodsOf(model);
     ages = new Map(methods.map((method) => [method, (ages.get(method) ?? -1) + 1]));
     const at = performance.now();
@@ -47,6 +45,7 @@ export function startWatchdog(model: ChannelModel, heartbeat: number): void {
 
 /** Calls `listener` at each tick of the connection's watchdog. Returns a function that ends that. */
 export function onTick(model: ChannelModel, listener: TickListener): () => void {
-  const all = listeners.get(model)!.add(listener);
+  const all = listeners.get(model) ?? new Set();
+  listeners.set(model, all.add(listener));
   return () => void all.delete(listener);
 }
