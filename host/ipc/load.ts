@@ -38,6 +38,8 @@ export interface FunctionLoad extends Limits {
 export interface Load {
   /** They load in turn. Each gets a response, with its place in this list as the id. */
   functions: FunctionLoad[];
+  /** The limit of the whole worker, in bytes. */
+  memory: number;
   /** Variables that Deno needed in order to start, and that the function was not granted. */
   hidden: string[];
   /** Variables to set once Deno has started. */

@@ -120,3 +120,6 @@ export const LOG_MARK = "\x1e";
 
 /** The longest line of output that the host keeps, in bytes. */
 export const MAX_LOG_LINE = 64 * 1024;
+
+/** The global under which V8 gives a worker its garbage collector. */
+export const COLLECTOR = "__warrenCollect";

@@ -13,6 +13,7 @@ import { currentCall, loadAsFunction } from "./async_context.ts";
 import { Calls } from "./calls.ts";
 import { hooksOf } from "./exports.ts";
 import { failureOf } from "./failure.ts";
+import { collectAfterLargeFrames } from "./garbage.ts";
 import { HostRequests } from "./host_requests.ts";
 import { loadFunction, prepare } from "./load.ts";
 import { captureConsole, writeLog } from "./log.ts";
@@ -32,6 +33,7 @@ const requests = new HostRequests(link);
 const queued: { id: number; place: number; method: TaskMethod; task: Task }[] = [];
 const work = { thread: 0, processor: 0 };
 const calls = new Calls(link);
+let memory = Infinity;
 
 captureConsole(() => currentCall()?.context);
 await link.receive(Infinity, onFrame, startQueued);
@@ -58,6 +60,7 @@ function onFrame(kind: number, id: number, payload: Reader): void {
 }
 
 async function loadAll(params: Load): Promise<void> {
+  memory = params.memory;
   const prepared = prepare(params);
   for (const [place, one] of params.functions.entries()) {
     try {
@@ -94,6 +97,7 @@ async function load(place: number, one: FunctionLoad, { describe }: Load): Promi
 
 async function startQueued(): Promise<void> {
   while (queued.length > 0) {
+    collectAfterLargeFrames(link, memory);
     const since = performance.now();
     let count = 0;
     let blocked = 0;

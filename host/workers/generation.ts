@@ -2,10 +2,9 @@
 // while they compute, and none once they are idle.
 
 import { getLogger } from "@logtape/logtape";
-import { CORES } from "./launcher.ts";
 import { logFieldsOf } from "./lineup.ts";
 import type { Member } from "./member.ts";
-import { couldShrink, shouldGrow } from "./scaling.ts";
+import { type CoreBudget, couldShrink, shouldGrow } from "./scaling.ts";
 import type { Job, Worker } from "./worker.ts";
 import { SAMPLE_INTERVAL } from "./worker_load.ts";
 
@@ -21,6 +20,7 @@ export class Generation {
   /** Those whose calls go here. A member leaves for a later generation, and none joins. */
   readonly #members: Set<Member>;
   readonly #start: (lineup: Member[]) => Promise<Worker>;
+  readonly #budget: CoreBudget;
   readonly #timer = setInterval(() => this.#scale(), SAMPLE_INTERVAL);
   #workers: Worker[] = [];
   #growing = false;
@@ -28,14 +28,25 @@ export class Generation {
   readonly #last = { grown: 0, needed: 0, failedGrowth: -Infinity };
 
   /** `start` rejects unless the whole lineup has loaded. */
-  constructor(members: Member[], first: Worker, start: (lineup: Member[]) => Promise<Worker>) {
+  constructor(
+    members: Member[],
+    first: Worker,
+    budget: CoreBudget,
+    start: (lineup: Member[]) => Promise<Worker>,
+  ) {
     this.#members = new Set(members);
     this.#start = start;
+    this.#budget = budget;
+    budget.users.add(this);
     this.#add(first);
   }
 
   get serving(): boolean {
     return this.#workers.some((worker) => worker.serving);
+  }
+
+  get demand(): number {
+    return this.#workers.reduce((sum, { load }) => sum + load.utilization, Number(this.#growing));
   }
 
   get members(): Member[] {
@@ -58,6 +69,7 @@ export class Generation {
 
   #end(): void {
     clearInterval(this.#timer);
+    this.#budget.users.delete(this);
     for (const worker of this.#workers.splice(0)) worker.retire();
     for (const member of this.#members) member.assign();
   }
@@ -75,8 +87,10 @@ export class Generation {
     const loads = this.#workers.map(({ load }) => load.utilization);
     if (!couldShrink(loads)) this.#last.needed = now;
 
-    if (shouldGrow(loads, members.reduce((sum, { active }) => sum + active, 0), CORES)) {
-      if (!this.#growing && now - this.#last.failedGrowth >= GROWTH_BACKOFF) this.#grow(members);
+    const calls = members.reduce((sum, { active }) => sum + active, 0);
+    if (shouldGrow(loads, calls, this.#budget.cores)) {
+      if (this.#growing || now - this.#last.failedGrowth < GROWTH_BACKOFF) return;
+      if (this.#budget.hasSpare) this.#grow(members);
     } else if (now - this.#last.needed > SHRINK_AFTER) {
       this.#workers.pop()?.retire();
     } else if (members.every((member) => this.#isIdle(member, now))) this.#end();

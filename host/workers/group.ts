@@ -8,11 +8,12 @@ import { sleep } from "../async/sleep.ts";
 import type { Failure } from "../message/outcome.ts";
 import { Generation } from "./generation.ts";
 import { Isolation } from "./isolation.ts";
-import type { Launcher, LoadedProcess } from "./launcher.ts";
+import { CORES, type Launcher, type LoadedProcess } from "./launcher.ts";
 import { lineupsOf, logFieldsOf } from "./lineup.ts";
 import type { LoadError } from "./load_error.ts";
 import type { Member } from "./member.ts";
 import type { Loadable } from "./program.ts";
+import { CoreBudget } from "./scaling.ts";
 import { type Job, Worker } from "./worker.ts";
 
 /** After a member has left, its code stays loaded for this long, in case others follow. */
@@ -26,6 +27,7 @@ const log = getLogger(["warren", "workers"]);
 /** The named groups of one host. */
 export class Groups {
   readonly #launcher: Launcher;
+  readonly #budget = new CoreBudget(CORES);
   readonly #named = new Map<string, Group>();
 
   constructor(launcher: Launcher) {
@@ -34,7 +36,7 @@ export class Groups {
 
   join(member: Member): Group {
     const { group: name } = member.settings;
-    const group = (name && this.#named.get(name)) || new Group(this.#launcher);
+    const group = (name && this.#named.get(name)) || new Group(this.#launcher, this.#budget);
     if (name) this.#named.set(name, group);
     return group.add(member);
   }
@@ -45,6 +47,7 @@ export class Group {
   /** The members that have calls waiting for room, in the order of their turns. */
   readonly backlogged: Set<Member> = new Set();
   readonly #launcher: Launcher;
+  readonly #budget: CoreBudget;
   /** The newest first. */
   #members: Member[] = [];
   readonly #generations = new Map<Member, Generation>();
@@ -56,7 +59,8 @@ export class Group {
   readonly #failures = new WeakMap<Loadable, LoadError>();
   #starting = false;
 
-  constructor(launcher: Launcher) {
+  constructor(launcher: Launcher, budget: CoreBudget) {
+    this.#budget = budget;
     this.#launcher = launcher;
   }
 
@@ -138,7 +142,12 @@ export class Group {
     const asking = loaded.filter((member) => this.#requests.has(member));
     const worker = process && this.#adopt(process, asking);
     if (worker && asking.length > 0) {
-      const generation = new Generation(loaded, worker, (lineup) => this.#startWhole(lineup));
+      const generation = new Generation(
+        loaded,
+        worker,
+        this.#budget,
+        (lineup) => this.#startWhole(lineup),
+      );
       for (const member of loaded) {
         const before = this.#generations.get(member);
         this.#generations.set(member, generation);

@@ -223,6 +223,7 @@ function loadOf(lineup: readonly Loadable[]): Load {
     functions: lineup.map((
       { program: { name, url, shared }, settings: { body, timeout, maxBody } },
     ) => ({ name, url, shared, body, timeout, maxBody })),
+    memory: lineup[0].settings.memory,
     hidden: hiddenVariables(sandbox),
     late: lateVariables(sandbox),
     withheld: Object.keys(sandbox.withheld),

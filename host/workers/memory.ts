@@ -1,6 +1,7 @@
 // V8's heap limit ignores typed arrays, so the host watches each worker's resident memory too.
 
 import { sleep } from "../async/sleep.ts";
+import { COLLECTOR } from "../ipc/protocol.ts";
 import { readable } from "../message/bytes.ts";
 
 const MEGABYTE = 2 ** 20;
@@ -13,6 +14,7 @@ export function heapFlags(limit: number): string {
   const flags = [
     `--max-old-space-size=${old}`,
     `--max-semi-space-size=${young}`,
+    `--expose-gc-as=${COLLECTOR}`,
     // Most of a worker's young objects are dead, and waking more threads costs more than it saves.
     "--no-parallel-scavenge",
     // While V8 collects in the background, some 300 MB of dead buffers can pile up.

@@ -12,3 +12,19 @@ export function shouldGrow(loads: readonly number[], calls: number, cores: numbe
 export function couldShrink(loads: readonly number[]): boolean {
   return loads.reduce((sum, load) => sum + load, 0) < (loads.length - 1) * LOAD_AFTER_SHRINK;
 }
+
+/** Another worker is worth starting only if this much of a core is free for it. */
+const SPARE = 0.5;
+
+/** The host's cores, which all of its functions' workers share. */
+export class CoreBudget {
+  /** Each gives how many cores its workers keep busy, and counts one for a worker that starts. */
+  readonly users: Set<{ readonly demand: number }> = new Set();
+
+  constructor(readonly cores: number) {}
+
+  /** Only growth asks. A function's first worker always starts. */
+  get hasSpare(): boolean {
+    return [...this.users].reduce((sum, { demand }) => sum + demand, 0) <= this.cores - SPARE;
+  }
+}

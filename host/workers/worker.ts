@@ -23,6 +23,7 @@ import {
 } from "../message/outcome.ts";
 import { explainDenial } from "./denial.ts";
 import type { LoadedProcess } from "./launcher.ts";
+import { ProcessorTime } from "./processor_time.ts";
 import type { Loadable } from "./program.ts";
 import {
   type Explain,
@@ -119,6 +120,7 @@ export class Worker {
   readonly #loaded = new Map<Loadable, Loaded>();
   readonly #process: LoadedProcess;
   readonly #link: Link;
+  readonly #processorTime: ProcessorTime;
   readonly #owner: Owner;
   readonly #calls = new InFlightMap<number, Call>();
   /** Calls that have failed, and whose code has not stopped. */
@@ -127,6 +129,8 @@ export class Worker {
   #sentCount = 0;
   #notStarted = 0;
   #bodyBytes = 0;
+  /** How many of its requests to the host have no response yet. */
+  #asking = 0;
   #samples = 0;
   #lastSample = performance.now();
   /** Milliseconds since a call last started or ended, less any for which the host was suspended. */
@@ -135,6 +139,7 @@ export class Worker {
   constructor(loaded: LoadedProcess, owner: Owner) {
     this.#process = loaded;
     this.#link = loaded.link;
+    this.#processorTime = new ProcessorTime(loaded.pid);
     this.#owner = owner;
     this.lineup = [...loaded.exports.keys()];
     for (const member of this.lineup) {
@@ -164,9 +169,10 @@ export class Worker {
     if (this.load.silentSamples > (this.size === 0 ? 0 : 2)) return false;
     if (this.size === 0) return true;
     if (this.#notStarted >= this.load.window) return false;
-    // The calls that fill the worker may be the very ones that wait for a nested call.
-    return (job.nested && this.#isShared) ||
-      this.#bodyBytes + bodyBytesOf(job) <= this.lineup[0].settings.memory / 8;
+    const [bytes, { memory }] = [this.#bodyBytes + bodyBytesOf(job), this.lineup[0].settings];
+    if (!job.nested || !this.#isShared) return bytes <= memory / 8;
+    // The calls that fill the worker may be the very ones that wait for this one.
+    return bytes <= memory / 6 || this.#asking >= this.size;
   }
 
   run(member: Loadable, job: Job, settle: (result: WorkerOutcome) => void): void {
@@ -269,7 +275,9 @@ export class Worker {
 
   #serve<Name extends HostMethod>(id: number, method: Name, payload: Reader): void {
     const { job, of: { member } } = this.#callOf(payload.u32());
-    job.serve(job, method, readHostParams(method, payload, member.settings.maxBody)).then(
+    const params = readHostParams(method, payload, member.settings.maxBody);
+    this.#asking++;
+    job.serve(job, method, params).finally(() => this.#asking--).then(
       (result) => sendResult(this.#link, id, method, result),
       (error) => {
         const code = error instanceof CallError ? error.code : "failed";
@@ -283,7 +291,7 @@ export class Worker {
     if (this.#state === "stopping") return void this.#process.checkMemory();
     const idle = this.size === 0 && this.load.utilization < 0.05 && this.load.silentSamples === 0;
     if (!idle || this.#samples++ % IDLE_PING_EVERY === 0) {
-      if (this.load.sample()) this.#link.send(FRAME.ping, 0);
+      if (this.load.sample(this.#processorTime.share())) this.#link.send(FRAME.ping, 0);
       this.#process.checkMemory();
     }
     const runaway = [...this.#abandoned.values()].some(({ since }) => isOverdue(since));

@@ -5,7 +5,7 @@ export const SAMPLE_INTERVAL = 50;
 const QUEUED_WORK = 20;
 const MAX_WINDOW = 1024;
 
-/** How busy a worker is, as far as the host can tell from its pongs and its starts of calls. */
+/** How busy a worker is, as far as the host can tell from its pongs, starts and processor time. */
 export class WorkerLoad {
   /** From 0 for idle to 1 for a thread that is never free, over the last few samples. */
   utilization = 0;
@@ -26,11 +26,15 @@ export class WorkerLoad {
     return Math.max(1, Math.min(MAX_WINDOW, Math.floor(QUEUED_WORK / this.#startCost)));
   }
 
-  /** Takes one sample. True if a ping should go out now. */
-  sample(): boolean {
+  /**
+   * Takes one sample. True if a ping should go out now. `processorShare` tells a worker that is
+   * silent because it computes from one that is only stalled. Without it, both count as busy.
+   */
+  sample(processorShare: number = 1): boolean {
     const unanswered = this.#awaitingPong;
     if (unanswered) this.silentSamples++;
-    this.utilization += ((unanswered ? 1 : this.#busyShare) - this.utilization) * 0.3;
+    const busy = Math.max(this.#busyShare, unanswered ? processorShare : 0);
+    this.utilization += (busy - this.utilization) * 0.3;
     this.#awaitingPong = true;
     return !unanswered;
   }

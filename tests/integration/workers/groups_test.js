@@ -95,6 +95,15 @@ const groupScene = shared(async (use) => {
         }`,
         { http: "GET /secret" },
       ),
+      "functions/turns/_warren.js": grouped("turns", { memory: "96MB" }),
+      "functions/turns/short.js": source(
+        `async (_, { attempt }) => { console.log("short"); await sleep(200); return attempt; }`,
+        { timeout: "1s" },
+      ),
+      "functions/turns/long.js": source("(_, { attempt }) => (spin(2500), attempt)"),
+      "functions/bytes/_warren.js": grouped("bytes", { memory: "128MB" }),
+      "functions/bytes/outer.js": source(`(body, ctx) => ctx.call("bytes.inner", body)`),
+      "functions/bytes/inner.js": source("(body) => body.length"),
       "functions/join/_warren.js": grouped("join"),
       "functions/join/_state.js": state(1),
       "functions/join/a.js": counting("a"),
@@ -157,6 +166,19 @@ concurrentTests({
     await host.logged({ function: "limits.secret", message: "console ***" });
     await host.logged({ group: "limits", message: "raw ***" });
     assert.ok(host.workers().includes(pid));
+  },
+
+  "a member that holds the thread past a neighbour's timeout fails neither": async () => {
+    const { host, ask } = await groupScene();
+    const short = ask("turns.short");
+    await host.logged({ message: "short" });
+    assert.deepEqual(await Promise.all([short, ask("turns.long")]), [1, 1]);
+  },
+
+  "a call whose body fills the worker can still call a neighbour": async () => {
+    const { peer } = await groupScene();
+    const body = new Uint8Array(12 * 2 ** 20);
+    assert.equal((await peer.call("bytes.outer", body)).text, `${body.length}`);
   },
 
   "a member that joins or leaves swaps the group": async () => {
@@ -234,6 +256,27 @@ concurrentTests({
     assert.match(stderr, /^functions\/env\.js: config\.group "shop" .* the permission "env"\./m);
     assert.match(stderr, /^functions\/net\.js: config\.group "shop" .* the permission "net"\./m);
   },
+});
+
+Deno.test("a group starts from memory while deno.json and its members' files are broken", async () => {
+  const member = (name) =>
+    `import word from "${name}"; export default (): unknown => [word, Deno.pid];`;
+  await using fixture = await scene({
+    "deno.json": { imports: { one: "./lib/one.js", two: "./lib/two.js" } },
+    "lib/one.js": `export default "one";`,
+    "lib/two.js": `export default "two";`,
+    "functions/_warren.ts": grouped("shop"),
+    "functions/a.ts": member("one"),
+    "functions/b.ts": member("two"),
+  });
+  const { host, peer, project } = fixture;
+  project.write("deno.json", "{ broken");
+  await host.logged({ event: "load_failed" });
+  for (const file of ["lib/one.js", "functions/b.ts", "functions/_warren.ts"]) {
+    project.write(file, "broken (");
+  }
+  const [a, b] = [(await peer.call("a")).json, (await peer.call("b")).json];
+  assert.deepEqual([a[0], b[0], a[1]], ["one", "two", b[1]]);
 });
 
 Deno.test("20 functions share one pg.Pool for each worker, and swap together under load", async () => {

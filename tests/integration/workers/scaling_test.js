@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import { source, times } from "../../support/function_source.js";
 import { LINUX_ONLY } from "../../support/processes.js";
 import { scene } from "../../support/scene.js";
@@ -35,13 +36,47 @@ const scalingScene = shared(async (use) => {
 Deno.test("an I/O-bound function stays in one worker", async () => {
   const fixture = await scalingScene();
   const { workers } = fixture;
-  // A worker that the machine holds up for a moment looks busy, and rightly gets company.
+  // Without /proc, a worker that the machine holds up for a moment looks busy.
   let size;
   for (let runs = 0; runs < 3 && size !== 1; runs++) {
     await workers(0);
     ({ size } = await load(fixture, "io", (_, calls) => calls > 200));
   }
   assert.equal(size, 1);
+});
+
+Deno.test(
+  "a worker that is stalled, and computes nothing, gets no company",
+  LINUX_ONLY,
+  async () => {
+    const fixture = await scalingScene();
+    await fixture.workers(0);
+    const pid = Number((await fixture.peer.call("io")).text);
+    let stalled = true;
+    const pids = load(fixture, "io", () => !stalled);
+    // By the end of these calls, the work of its start has left its load.
+    for (let n = 0; n < 4; n++) await fixture.peer.call("io");
+    Deno.kill(pid, "SIGSTOP");
+    await sleep(600);
+    const during = fixture.host.workers();
+    Deno.kill(pid, "SIGCONT");
+    stalled = false;
+    await pids;
+    assert.deepEqual(during, [pid]);
+  },
+);
+
+Deno.test("a run of 16 MB bodies at default settings ends no worker", async () => {
+  await using fixture = await scene({
+    "functions/f.js": source("(text) => sleep(20).then(() => text.length)"),
+  });
+  const body = new Uint8Array(2 ** 24).fill(97);
+  const replies = await times(
+    16,
+    () => fixture.peer.call("f", body, { contentType: "text/plain" }),
+  );
+  assert.ok(replies.every(({ json }) => json === body.length));
+  assert.deepEqual(fixture.host.find({ message: /worker ended/ }), []);
 });
 
 Deno.test("after idle a function has no worker, and the next message starts one", async () => {
