@@ -1,4 +1,5 @@
 import { describeBinding } from "../config/describe.ts";
+import type { Settings } from "../config/settings.ts";
 import { loadAll } from "../registry/load_all.ts";
 import { readProject } from "../registry/project.ts";
 import { columns, type Command } from "./command.ts";
@@ -16,12 +17,18 @@ export const command: Command = {
     const findings = await loadAll(readProject(requireFolder(placeOf(invocation))));
     if (invocation.has("json")) {
       const all = findings.map(({ name, file, definition, problem }) => (
-        { name, file, ...definition?.settings, error: problem?.message }
+        {
+          name,
+          file,
+          ...definition?.settings,
+          shared: definition?.program.shared.map(({ file }) => file),
+          error: problem?.message,
+        }
       ));
       print(JSON.stringify(all, null, 2));
     } else {
       const rows = findings.map(({ name, definition, problem }) =>
-        [name, definition ? describeBinding(definition.settings) : `ERROR ${problem.message}`].map(
+        [name, definition ? describe(definition.settings) : `ERROR ${problem.message}`].map(
           oneLine,
         )
       );
@@ -30,3 +37,7 @@ export const command: Command = {
     return 0;
   },
 };
+
+function describe(settings: Settings): string {
+  return describeBinding(settings) + (settings.group ? `, in the group ${settings.group}` : "");
+}

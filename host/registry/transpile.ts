@@ -19,7 +19,9 @@ export async function transpile(
     const copy = join(folder, basename(path));
     await Deno.writeFile(copy, bytes);
     const args = ["transpile", "--quiet", "--source-map=inline", ...flags, copy];
-    const code = await runDeno(args, root, `${basename(path)} cannot be compiled`);
+    // Even with --no-config, Deno reads the deno.json of its working directory here.
+    const cwd = flags.includes("--no-config") ? folder : root;
+    const code = await runDeno(args, cwd, `${basename(path)} cannot be compiled`);
     return code.replace(SOURCE_MAP, (encoded) => {
       const map = JSON.parse(Buffer.from(encoded, "base64").toString());
       const moved = { ...map, sources: [pathToFileURL(path).href], sourcesContent: undefined };

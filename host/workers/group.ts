@@ -130,8 +130,8 @@ export class Group {
       );
       const lineup = lineupsOf(usable).find((lineup) => lineup.includes(member));
       if (lineup) await this.#startGeneration(lineup.reverse());
-      else request.resolve();
-      this.#requests.delete(member);
+      // It has left the group meanwhile.
+      else if (this.#requests.delete(member)) request.resolve();
     }
     this.#starting = false;
   }

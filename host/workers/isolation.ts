@@ -60,6 +60,9 @@ export class Isolation {
       suspects.runners++;
       await this.#runSome(suspects);
       suspects.runners--;
+      // It goes to the back, behind those that have not had a turn.
+      this.#suspects.delete(suspects.member);
+      this.#suspects.set(suspects.member, suspects);
     }
     if (--this.#runners === 0) this.#suspects.clear();
   }
@@ -71,6 +74,7 @@ export class Isolation {
 
   async #runSome(suspects: Suspects): Promise<void> {
     const { member, waiting, onStartFailed } = suspects;
+    let turn = waiting.size;
     let worker: Worker | void = undefined;
     for (const { item: suspect, resolve } of waiting) {
       resolve("taken");
@@ -85,8 +89,9 @@ export class Isolation {
       }
       suspect.settle(result);
       if (result.kind === "failed") await result.stopped;
-      // A function whose calls all loop must not keep every runner from its neighbours.
-      if (suspects.runners > 1 && this.#leastServed()?.runners === 0) break;
+      // A function whose calls keep failing must not keep the runners from its neighbours.
+      const hasHadShare = --turn <= 0 || suspects.runners > 1;
+      if (hasHadShare && this.#leastServed()?.runners === 0) break;
     }
     worker?.retire();
   }

@@ -12,12 +12,12 @@ import type { Credentials } from "../log/credentials.ts";
 import type { Reader } from "../message/bytes.ts";
 import { type Failure, retryableFailure } from "../message/outcome.ts";
 import { explainDenial } from "./denial.ts";
-import { type LineupLocation, locate, logFieldsOf } from "./lineup.ts";
+import { type LineupLocation, locationFor, logFieldsOf } from "./lineup.ts";
 import { LoadError } from "./load_error.ts";
 import { residentBytes } from "./memory.ts";
 import { hiddenVariables, lateVariables } from "./permissions.ts";
 import { WorkerProcess } from "./process.ts";
-import type { Loadable } from "./program.ts";
+import type { Loadable, Location } from "./program.ts";
 import { Reaper } from "./reaper.ts";
 import { readExports, readFailure } from "./validate.ts";
 import { SAMPLE_INTERVAL } from "./worker_load.ts";
@@ -82,7 +82,9 @@ export class Launcher {
     // A function that ends the worker as it loads is left out of the next try.
     for (let rest = lineup; rest.length > 0; rest = rest.filter((one) => !failures.has(one))) {
       const start = await this.#inSlot(() => this.#launchCurrent(rest, describe))
-        .catch((error) => failureToStart(rest, error));
+        .catch((error): Start => ({
+          failures: new Map(rest.map((one) => [one, asLoadError(error)])),
+        }));
       for (const failure of start.failures) failures.set(...failure);
       if (start.process) return { process: start.process, failures };
     }
@@ -109,14 +111,22 @@ export class Launcher {
 
   /** If the files change while Deno reads them, it may have loaded a mix of two versions. */
   async #launchCurrent(lineup: readonly Loadable[], describe: boolean): Promise<Start> {
-    const before = await locate(lineup);
+    const failures: Start["failures"] = new Map();
+    const locate = (): Promise<(Location | void)[]> =>
+      Promise.all(
+        lineup.map((one) =>
+          one.program.locate().catch((error) => void failures.set(one, asLoadError(error)))
+        ),
+      );
+    const locations = await locate();
+    if (failures.size > 0) return { failures };
+    const before = locationFor(locations as Location[]);
     let start = await this.#launchOnce(lineup, before, describe);
     if (!start.process && before.fallback) {
       start = await this.#launchOnce(lineup, { ...before, flags: before.fallback }, describe);
     }
-    // If `locate` fails here, this worker is killed, and the retry below throws the same error.
-    const after = await locate(lineup).catch(() => undefined);
-    if (JSON.stringify(before) === JSON.stringify(after)) return start;
+    // If `locate` fails here, this worker is killed, and the retry below reports the error.
+    if (JSON.stringify(locations) === JSON.stringify(await locate())) return start;
     start.process?.kill(retryableFailure("crashed", "Outdated"));
     return await this.#launchCurrent(lineup, describe);
   }
@@ -235,9 +245,7 @@ function loadErrorOf({ message, stack }: Failure, fatal: boolean): LoadError {
   return new LoadError(message, stack, fatal);
 }
 
-function failureToStart(lineup: readonly Loadable[], error: unknown): Start {
-  const cause = error instanceof LoadError
-    ? error
-    : new LoadError(`A worker could not be started: ${messageOf(error)}`);
-  return { failures: new Map(lineup.map((one) => [one, cause])) };
+function asLoadError(error: unknown): LoadError {
+  if (error instanceof LoadError) return error;
+  return new LoadError(`A worker could not be started: ${messageOf(error)}`);
 }

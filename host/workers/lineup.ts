@@ -54,8 +54,7 @@ export interface LineupLocation {
   overlay?: Overlay;
 }
 
-export async function locate(lineup: readonly Loadable[]): Promise<LineupLocation> {
-  const locations = await Promise.all(lineup.map(({ program }) => program.locate()));
+export function locationFor(locations: Location[]): LineupLocation {
   const overlay = overlayFor(locations.map(({ overlay }) => overlay));
   const { flags, fallback } = locations.find(({ fallback }) => fallback) ?? locations[0];
   if (!fallback) return { flags, overlay };

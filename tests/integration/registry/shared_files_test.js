@@ -51,6 +51,7 @@ concurrentTests({
     });
     const [only, ...others] = JSON.parse((await files.run(["list", "--json"])).stdout);
     assert.deepEqual([only.timeout, only.concurrency, only.maxBody, others], [3, 4, 5, []]);
+    assert.deepEqual(only.shared, ["functions/_warren.js", "functions/in/_warren.mts"]);
   },
 
   "creating, editing and deleting a _warren.ts, or editing its helper, swaps its functions":

@@ -22,10 +22,18 @@ export function configOf({ name: _, usesStore: _store, bindings, ...rest }: Sett
     Object.entries(object).filter(([, value]) => value !== undefined)
       .map(([key, value]): Rows[0] => [key, show(key, value)]).filter(([, text]) => text);
   const { queue, ...others } = rest;
+  const hooks = Object.entries(rest.hooks).flatMap(([name, has]) => has ? name : []).join(", ");
   const keys = bindings.map(describeKey).join(", ");
   // With `for`, the number of attempts has no effect.
   const retry = { ...rest.retry, ...rest.retry.for !== undefined && { attempts: undefined } };
-  return rows({ queue, exchange: bindings[0]?.exchange, routingKey: keys, ...others, retry });
+  return rows({
+    queue,
+    exchange: bindings[0]?.exchange,
+    routingKey: keys,
+    ...others,
+    retry,
+    hooks,
+  });
 }
 
 /** Of the variables, only the names: their values are secrets. */
