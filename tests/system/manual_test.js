@@ -20,10 +20,10 @@ function filesIn(page) {
   const named = blocks(page, "ts").map((
     code,
   ) => [/^\/\/ (functions\/\S+)\n/.exec(code)?.[1], code]);
-  const { zod, valibot } = JSON.parse(read("deno.json")).imports;
+  const { zod, valibot, pg } = JSON.parse(read("deno.json")).imports;
   return {
     ...Object.fromEntries(named.filter(([name]) => name && !name.includes("_test."))),
-    "deno.json": { imports: { zod, valibot } },
+    "deno.json": { imports: { zod, valibot, pg } },
   };
 }
 

@@ -55,6 +55,16 @@ concurrentTests({
       "unknown_item",
     ]);
   },
+  "the example's order ships if it is paid in time, and is released if not": async () => {
+    const { peer, host } = await snippetScene();
+    await peer.send("orders.fulfil", {}, {
+      headers: { "warren-run": "A", "warren-event": "paid" },
+    });
+    assert.equal((await peer.call("orders.fulfil", { id: "A" })).json.status, "shipped");
+    assert.equal((await peer.call("orders.fulfil", { id: "B", payWithin: 50 })).error, "unpaid");
+    await host.logged({ message: "Released B" });
+    assert.deepEqual(host.find({ message: /Released A|Charged B/ }), []);
+  },
   "the IP lookup answers, and refuses a bad address": async () => {
     const { origin, shell } = await snippetScene();
     const [line] = /curl .+/.exec(Deno.readTextFileSync(join(CHECKOUT, "functions/ip.ts")));

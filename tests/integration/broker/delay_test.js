@@ -1,14 +1,7 @@
 import assert from "node:assert/strict";
-import { join } from "node:path";
-import { CHECKOUT } from "../../support/project.js";
 import { scene } from "../../support/scene.js";
 import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
-
-const example = (name) => [
-  `functions/orders/${name}.ts`,
-  Deno.readTextFileSync(join(CHECKOUT, `functions/orders/${name}.ts`)),
-];
 
 const FILES = {
   "functions/later.js": `export default ({ to, delays }, { publish }) => {
@@ -16,7 +9,6 @@ const FILES = {
   };`,
   "functions/clock.js": `export default ({ delay, sent }, { log }) =>
     log.info("arrived", { delay, waited: Date.now() - sent });`,
-  ...Object.fromEntries(["place", "close", "book"].map(example)),
 };
 
 const delayScene = shared(async (use) => {
@@ -109,18 +101,6 @@ Deno.test("delays work from the command line", async () => {
   assert.equal((await warren("send", "clock", body, "--delay", "1500ms")).code, 0);
   assert.ok((await host.logged({ message: "arrived", delay: "cli" })).waited >= 1500);
   assert.notEqual((await warren("send", "absent", "x", "--delay", "1s")).code, 0);
-});
-
-Deno.test("delays close the example's order only if it is unpaid", async () => {
-  const { host, peer } = await delayScene();
-  const order = async (name, body) => (await peer.call(`orders.${name}`, body)).json;
-  assert.equal((await order("place", { id: "A", payWithin: "100ms" })).status, "unpaid");
-  await host.logged({ message: "Order A is closed" });
-  assert.equal((await order("book", { id: "A", to: "paid" })).status, "closed");
-  await order("place", { id: "B" });
-  await order("book", { id: "B", to: "paid" });
-  await peer.send("orders.close", { id: "B" });
-  await host.logged({ message: "Order B is paid" });
 });
 
 Deno.test("what Warren did not put in warren.due is set aside", async () => {
