@@ -14,7 +14,7 @@ export interface LogSettings {
 const COLOURS = { debug: "dim", info: "green", warn: "yellow", error: "red" } as const;
 
 /** What a readable line adds to its message, when a record has it. */
-const SHOWN = ["id", "messageId"];
+const SHOWN = ["id", "messageId", "group"];
 /** Of a function's own records, every field is shown but these. */
 const ROUTINE = ["correlationId", "attempt", "messageId", "traceId", "spanId"];
 
