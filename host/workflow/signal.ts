@@ -6,7 +6,7 @@ import { NO_BYTES, readable } from "../message/bytes.ts";
 import { HEADER } from "../message/header_names.ts";
 import { type Content, isRequest, type Publication } from "../message/message.ts";
 import { PERSISTENT } from "../message/properties.ts";
-import { encodeTable, scalarIn, splitTable } from "../message/table.ts";
+import { encodeTable, type Field, scalarIn, splitTable } from "../message/table.ts";
 import { replyKey } from "../message/workflow/entry.ts";
 import { requireName } from "../message/notification.ts";
 
@@ -17,21 +17,32 @@ export type Signal =
 
 const CONTROLS = ["wake", "cancel", "retry"] as const;
 
+const HEADERS = [HEADER.run, HEADER.event, HEADER.control];
+
+/** Whether a message is meant for a run that it names, and so is no input. `fields` are its headers. */
+export function isSignal(message: Content, fields: Field[], queue: string): boolean {
+  return HEADERS.some((name) => (scalarIn(fields, name) ?? undefined) !== undefined) ||
+    !!replyIn(message, queue);
+}
+
+/** Undefined unless a message is the reply to an invoke that was sent from `queue`. */
+export function replyIn(message: Content, queue: string): Signal | undefined {
+  // An invoke's request has such a correlationId too, when a workflow invokes itself.
+  if (isRequest(message)) return undefined;
+  const correlation = readable(message.properties.correlationId ?? "");
+  const [, token, id] = /^warren-run:\w+:(\w{32}):(.+)$/s.exec(correlation) ?? [];
+  if (!id || correlation !== correlationIdOf(queue, id, token)) return undefined;
+  return { kind: "reply", id, key: replyKey(token) };
+}
+
 /** Undefined for a message that starts a run. Throws a `Refusal` if its headers make no sense. */
 export function signalIn(message: Content, queue: string): Signal | undefined {
-  const { headers, correlationId, messageId } = message.properties;
-  const correlation = readable(correlationId ?? "");
-  // An invoke's request has such a correlationId too, when a workflow invokes itself.
-  if (correlation.startsWith("warren-run:") && !isRequest(message)) {
-    const [, token, id] = /^[^:]+:\w+:(\w{32}):(.+)$/s.exec(correlation) ?? [];
-    if (id && correlation === correlationIdOf(queue, id, token)) {
-      return { kind: "reply", id, key: replyKey(token) };
-    }
-  }
+  const { headers, messageId } = message.properties;
   const fields = splitTable(headers);
-  const [run, event, control] = [HEADER.run, HEADER.event, HEADER.control]
-    .map((name) => scalarIn(fields, name) ?? undefined);
-  if (run === undefined && event === undefined && control === undefined) return undefined;
+  if (!isSignal(message, fields, queue)) return undefined;
+  const reply = replyIn(message, queue);
+  if (reply) return reply;
+  const [run, event, control] = HEADERS.map((name) => scalarIn(fields, name) ?? undefined);
   const id = requireName(`The header ${HEADER.run}`, run);
   const keyFor = (what: string): string =>
     messageId?.length

@@ -17,7 +17,7 @@ export class Transactions {
   #loggedAt = -Infinity;
 
   /**
-   * The first stage. A failure does not prove that nothing was committed: the worker may have died
+   * Wraps the other stages. A failure does not prove that nothing was committed: the worker may have died
    * just after its COMMIT, or a redelivered request may have expired. So this asks the inbox.
    */
   readonly recovery: Stage = (context, next) =>

@@ -1,27 +1,53 @@
-// In place of `invoke`, for a workflow: gives the rules of workflow/ this message's broker and workers.
+// The only stage of a workflow's message. It gives the rules of workflow/ the broker and the workers.
 
 import { messageOf } from "../../api/errors.ts";
 import { sendTo } from "../../broker/publish/send.ts";
 import { sendInSpan } from "../../broker/publish/tracing.ts";
 import { depthOf } from "../../broker/topology/inspect.ts";
+import { NO_BYTES } from "../../message/bytes.ts";
 import { HEADER } from "../../message/header_names.ts";
 import type { Publication } from "../../message/message.ts";
-import { type Failure, retryableFailure } from "../../message/outcome.ts";
+import {
+  type Failure,
+  finalFailure,
+  type Outcome,
+  retryableFailure,
+} from "../../message/outcome.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
 import { handle } from "../../workflow/handle.ts";
+import { isSignal, replyIn } from "../../workflow/signal.ts";
 import type { Workflow } from "../../workflow/workflow.ts";
 import type { MessageContext, Stage } from "../context.ts";
 import { publishAll } from "../effects/publish.ts";
 import { replyWith, replyWithError } from "../effects/reply.ts";
 import { jobOf } from "../job.ts";
+import { failureBeforeRun } from "../precheck.ts";
 import { publishFailure } from "../report.ts";
 import { scopeOf } from "../scope.ts";
 import type { Callee } from "../version.ts";
 
-export const workflow: Stage = (context, next) =>
-  context.version.settings.workflow
-    ? handle(workflowFor(context), context.message, context.request)
-    : next(context);
+const NO_WORKFLOW = finalFailure(
+  "bad_input",
+  "The message is for a workflow's run, and this function has no config.workflow",
+);
+
+export const workflow: Stage = (context, next) => {
+  const { message, fields, request, version: { settings } } = context;
+  const queue = settings.queue.name;
+  if (!settings.workflow) return isSignal(message, fields, queue) ? stray(context) : next(context);
+  // A reply that is too large must still reach its run, so that the invoke fails.
+  const failure = replyIn(message, queue) ? undefined : failureBeforeRun(context);
+  if (failure) return failure;
+  context.readyAt = performance.now();
+  return handle(workflowFor(context), message, request);
+};
+
+/** An edit has turned `workflow` off. A wake can be dropped, since the store knows what is due. */
+function stray({ fields }: MessageContext): Outcome {
+  return scalarIn(fields, HEADER.control) === "wake"
+    ? { kind: "returned", reply: { properties: {}, body: NO_BYTES }, publications: [] }
+    : { kind: "failed", failure: NO_WORKFLOW };
+}
 
 function workflowFor(context: MessageContext): Workflow {
   const { inbound: { session, stopping }, version: { host, settings, log } } = context;
