@@ -5,6 +5,7 @@ import { unlessAborted } from "../async/abort.ts";
 import type { Release } from "../async/keyed_lock.ts";
 import type { CallLimits } from "../broker/rpc/caller.ts";
 import { formatSize } from "../api/units.ts";
+import { free } from "../message/bytes.ts";
 
 /** On its way through the HTTP server, the broker and a worker, a body takes several times its size. */
 const MAX_BYTES = 64 * 2 ** 20;
@@ -78,23 +79,27 @@ async function readBody(
   const giveUp = (): void => over.abort(signal?.reason);
   const timer = setTimeout(giveUp, timeout);
   signal?.addEventListener("abort", giveUp);
+  const declared = Number(request.headers.get("content-length") ?? Infinity);
+  let [body, filled] = [new Uint8Array(), 0];
   try {
-    let [body, filled] = [new Uint8Array(), 0];
     for (const reader = request.body?.getReader(); reader;) {
       const { value: chunk } = await unlessAborted(reader.read(), over.signal);
       if (!chunk) break;
       count(chunk.length);
       // Copied, since a chunk of even one byte can be a view that keeps a large buffer alive.
       if (filled + chunk.length > body.length) {
-        const larger = new Uint8Array(2 * filled + chunk.length);
+        const larger = new Uint8Array(Math.min(2 * filled + chunk.length, declared));
         larger.set(body);
+        free(body);
         body = larger;
       }
       body.set(chunk, filled);
       filled += chunk.length;
+      free(chunk);
     }
     return body.subarray(0, filled);
   } catch (error) {
+    free(body);
     if (error instanceof CallError) throw error;
     throw new CallError("bad_input", "The request's body did not arrive whole and in time");
   } finally {

@@ -2,6 +2,7 @@
 
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { context, type Span, trace } from "@opentelemetry/api";
+import { free } from "../message/bytes.ts";
 
 export type Handler = (request: Request) => Response | Promise<Response>;
 
@@ -19,7 +20,7 @@ export function toListener(handler: Handler): RequestListener {
       await send(response ?? new Response(null, { status: 400 }), outgoing);
       // The rest of a refused body is read and dropped. Closing on it would reset the connection,
       // and the client might lose the answer.
-      while (!(await chunks.next()).done);
+      for (let next; !(next = await chunks.next()).done;) free(next.value);
     } catch {
       // Hono answers a handler's errors, so the client has gone, or the response broke off.
       outgoing.destroy();

@@ -75,9 +75,10 @@ export class StreamLink {
       this.#peer = { queue: readable(replyTo ?? ""), id: readable(messageId) };
       this.#keepPinging();
     }
-    if (countIn(splitTable(headers), HEADER.sequence) !== this.#received++) {
-      return this.close(cut("the broker dropped a part of it"));
-    }
+    const sequence = countIn(splitTable(headers), HEADER.sequence) ?? Infinity;
+    // A publish whose confirm is overdue is repeated.
+    if (sequence < this.#received) return;
+    if (sequence > this.#received++) return this.close(cut("the broker dropped a part of it"));
     try {
       this.#events.receive(kindOf(message), message.body);
     } catch (error) {

@@ -11,6 +11,7 @@ import {
   HEADER_PREFIX,
 } from "../../../host/broker/amqp/framing.ts";
 import { listenerOf } from "../../../host/broker/amqp/wire.ts";
+import { startWatchdog } from "../../../host/broker/connection/watchdog.ts";
 import { readable, Reader } from "../../../host/message/bytes.ts";
 import { decodeProperties, encodeProperties } from "../../../host/message/properties.ts";
 import { fieldsOf, joinTable, splitTable } from "../../../host/message/table.ts";
@@ -47,7 +48,8 @@ export function connection(queues, latency, onAck) {
   const internals = {
     frameMax: 131_072,
     serverProperties: { version: "3.10.8" },
-    stream: { write, destroy: cut },
+    stream: { write, destroy: cut, isPaused: () => false },
+    channels: [],
   };
 
   function open() {
@@ -192,6 +194,7 @@ export function connection(queues, latency, onAck) {
   }
 
   const createChannel = () => isCut ? Promise.reject(new Error("Connection closed")) : open();
+  startWatchdog(model, 0);
   return Object.assign(model, {
     connection: internals,
     createChannel,
