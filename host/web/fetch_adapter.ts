@@ -14,13 +14,13 @@ const PART = 64 * 1024;
 export function toListener(handler: Handler): RequestListener {
   return async (incoming, outgoing) => {
     try {
-      const chunks = incoming[Symbol.asyncIterator]();
+      const chunks = incoming.iterator({ destroyOnReturn: false });
       const request = toRequest(incoming, chunks);
       const response = request && await inServerSpan(outgoing, () => handler(request));
-      await send(response ?? new Response(null, { status: 400 }), outgoing);
       // The rest of a refused body is read and dropped. Closing on it would reset the connection,
       // and the client might lose the answer.
-      for (let next; !(next = await chunks.next()).done;) free(next.value);
+      chunks.return!().then(() => incoming.on("data", free).resume(), () => {});
+      await send(response ?? new Response(null, { status: 400 }), outgoing);
     } catch {
       // Hono answers a handler's errors, so the client has gone, or the response broke off.
       outgoing.destroy();
