@@ -10,6 +10,7 @@ import type { Outcome } from "../message/outcome.ts";
 import { type Field, scalarIn } from "../message/table.ts";
 import type { OwnedClaim } from "./idempotency/claims.ts";
 import type { NestedStreams } from "./streams/nested_streams.ts";
+import type { OpenStreams } from "./streams/open_streams.ts";
 import type { ReplyStream } from "./streams/reply_stream.ts";
 import type { Trace } from "./trace.ts";
 import type { Version } from "./version.ts";
@@ -77,6 +78,7 @@ export interface MessageContext extends Original {
   claim?: OwnedClaim;
   /** Set once the function's result has begun to stream. There is then no further attempt. */
   stream?: ReplyStream;
+  openStreams: OpenStreams;
   /** What the latest attempt has opened with `ctx.stream`. */
   nestedStreams?: NestedStreams;
   /** With `transaction`: whether the message is known to have a row in the inbox. */

@@ -20,6 +20,7 @@ import type { RateLimiter } from "./stages/limit.ts";
 import { Ordering } from "./stages/order.ts";
 import { Transactions } from "./stages/transaction.ts";
 import { workflow } from "./stages/workflow.ts";
+import { acquireBehindStreams, type OpenStreams } from "./streams/open_streams.ts";
 import { startTrace } from "./trace.ts";
 import type { Version } from "./version.ts";
 
@@ -32,6 +33,7 @@ export class Dispatcher {
   readonly #slots: Semaphore;
   readonly #stages: Next;
   readonly #idle = new WaitQueue<void, void>();
+  readonly #streams: OpenStreams = { count: 0 };
   #inFlight = 0;
 
   /** `draining` aborts when the host has begun to stop. */
@@ -70,7 +72,7 @@ export class Dispatcher {
 
   /** Never rejects. */
   async dispatch(inbound: Inbound, current: () => Version): Promise<void> {
-    const context = contextOf(inbound, current);
+    const context = contextOf(inbound, current, this.#streams);
     if (!inbound.caller && alreadyRanLocally(context, context.version.topology)) {
       return inbound.ack();
     }
@@ -80,25 +82,39 @@ export class Dispatcher {
     stats.inFlight++;
     try {
       while (true) {
-        holdsSlot ||= !!await this.#slots.acquire(inbound.caller?.stopWaiting ?? inbound.stopping);
+        // An ordered message keeps its place, and a local call has no queue to go back to.
+        const brief = this.#streams.count > 0 && !ordered && !inbound.caller;
+        holdsSlot ||= !!await (brief
+          ? acquireBehindStreams(this.#slots, inbound.stopping, context.deadline)
+          : this.#slots.acquire(inbound.caller?.stopWaiting ?? inbound.stopping));
         let outcome: Outcome;
         try {
-          outcome = await this.#attempt(context);
+          outcome = brief && !holdsSlot
+            ? failureBeforeRun(context) ?? { kind: "withdrawn" }
+            : await this.#attempt(context);
         } catch (error) {
           outcome = { kind: "failed", failure: hostFailure(error) };
         }
         context.nestedStreams?.closeAll();
         context.nestedStreams = undefined;
         context.duration = context.readyAt ? performance.now() - context.readyAt : 0;
-        if (context.version.debug) logAttempt(context, outcome);
+        if (context.version.debug) {
+          logAttempt(context, outcome);
+        }
         const retryDelay = await settle(context, outcome);
         // A call that timed out may still be running. Until it ends, keep the slot, the `orderBy`
         // lock and the idempotency claim.
-        if (outcome.kind === "failed") await outcome.stopped;
+        if (outcome.kind === "failed") {
+          await outcome.stopped;
+        }
         context.claim?.release(inbound.signal.aborted);
-        if (retryDelay === undefined) return;
+        if (retryDelay === undefined) {
+          return;
+        }
 
-        if (holdsSlot && !ordered) this.#slots.release();
+        if (holdsSlot && !ordered) {
+          this.#slots.release();
+        }
         holdsSlot &&= ordered;
         await sleep(retryDelay, inbound.stopping);
         // Wait out a broker alarm, which would also hold up a retry that went through a delay
@@ -108,7 +124,10 @@ export class Dispatcher {
     } finally {
       // An `onFailure` hook may have opened these.
       context.nestedStreams?.closeAll();
-      if (context.stream) await context.stream.close();
+      if (context.stream) {
+        this.#streams.count--;
+        await context.stream.close();
+      }
       context.lock?.then((release) => release?.());
       if (holdsSlot) this.#slots.release();
       if (!inbound.caller) free(inbound.message.body);
@@ -127,7 +146,11 @@ export class Dispatcher {
   }
 }
 
-function contextOf(inbound: Inbound, current: () => Version): MessageContext {
+function contextOf(
+  inbound: Inbound,
+  current: () => Version,
+  openStreams: OpenStreams,
+): MessageContext {
   const version = current();
   const { queue, reply } = version.settings;
   const { message, fields, attempt, failingSince, traceId } = asFirstPublished(
@@ -149,6 +172,7 @@ function contextOf(inbound: Inbound, current: () => Version): MessageContext {
     deadline,
     version,
     current,
+    openStreams,
     duration: 0,
     waited: 0,
     trace: undefined,

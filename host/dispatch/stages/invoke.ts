@@ -15,16 +15,22 @@ const CUT_SHORT = retryableFailure(
 
 /** The last stage: the function runs in a worker. */
 export const invoke: Next = (context) =>
-  runUntil(context.current().pool, jobOf(context), context.inbound.ackWindow?.to);
+  runUntil(
+    context.current().pool,
+    jobOf(context),
+    context.inbound.ackWindow?.to,
+    () => !!context.stream,
+  );
 
 /**
- * Fails a job that is still running at `end`, in milliseconds since 1970. See
+ * Fails a job that is still running and unacked at `end`, in milliseconds since 1970. See
  * broker/consume/ack_timeout.ts.
  */
 export function runUntil<Name extends TaskMethod>(
   pool: Pool,
   job: Job<Name>,
   end: number = Infinity,
+  isAcked?: () => boolean,
 ): Promise<JobOutcome<Name>> {
   if (end === Infinity) return pool.run(job);
   if (end <= Date.now() || job.signal.aborted) return Promise.resolve({ kind: "withdrawn" });
@@ -39,7 +45,7 @@ export function runUntil<Name extends TaskMethod>(
       if (outcome.kind === "failed") return outcome.stopped;
     });
     sleep(end - Date.now(), over.signal).then(() => {
-      if (over.signal.aborted) return;
+      if (over.signal.aborted || isAcked?.()) return;
       resolve({ kind: "failed", failure: CUT_SHORT, stopped });
       cut.abort();
     });

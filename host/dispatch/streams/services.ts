@@ -17,6 +17,7 @@ export const STREAM_SERVICES = {
     if (!isReplyQueue(readable(message.properties.replyTo))) {
       throw new Error("Only Warren's own clients can read a stream. Leave out warren-stream");
     }
+    context.openStreams.count++;
     await (context.stream = new ReplyStream(inbound, message, head)).opened();
     return null;
   },

@@ -15,7 +15,7 @@ async function faultScene(config, options) {
     await scene({
       ...checkoutImports(),
       "functions/gen.js": generatorFile(seen, { ...RETRY, ...config }),
-      "functions/outer.js": generatorFile(seen, {}),
+      "functions/outer.js": generatorFile(seen, { http: "POST /outer" }),
     }, options),
   );
   const client = cleanup.use(await connect(fixture.vhost.url));
@@ -76,11 +76,20 @@ concurrentTests({
       assert.deepEqual([await drain(first.values), await second], [{ values: [2] }, []]);
       assert.ok(seen.of("second")[0].began > seen.of("first")[0].ended);
 
+      const { origin } = await host.logged({ event: "gateway" });
+      const request = {
+        method: "POST",
+        body: untilAborted("page"),
+        headers: { accept: "text/event-stream" },
+      };
+      const page = await fetch(`${origin}/outer`, request);
       const stopped = host.stop();
       await host.logged({ event: "stopping" });
       nested.go();
       assert.deepEqual(await drain(nested.values), { values: [2, 3] });
       assert.equal((await drain(endless.values)).error.code, "unavailable");
+      assert.match(await page.text(), /data: 1\n\nevent: error\ndata: .*"This host is stopping"/);
+      assert.equal((await seen.saw("page")).aborted, true);
       await stopped;
       assert.equal(await fixture.peer.depth("outer"), 0);
     },

@@ -17,8 +17,10 @@ const streamScene = shared(async (use) => {
         maxBody: "200KB",
       }),
       "functions/outer.js": generatorFile(seen, {}),
+      "functions/single.js": generatorFile(seen, { concurrency: 1 }),
       "functions/brief.js": generatorFile(seen, { timeout: "1s" }),
       "functions/once.js": generatorFile(seen, { idempotency: true }),
+      "functions/flow.js": generatorFile(seen, { workflow: true }),
       "functions/plain.js": `export default (value) => value;`,
       "functions/batched.js": `export const config = { batch: { size: 2, wait: 1 } };
       export default (all) => all.map(async function* (n) { yield n; yield n + 1; });`,
@@ -169,6 +171,23 @@ concurrentTests({
     assert.deepEqual(await drain(client.stream("batched", 5)), { values: [5, 6] });
     const { json } = await peer.call("nest", { pattern: "p", id: "1", data: "yield 1; yield 2" });
     assert.deepEqual(json.response, [1, 2]);
+  },
+  "stream: it keeps its slot, and a request behind it is answered at its deadline": async () => {
+    const { client, peer, seen } = await streamScene();
+    const values = client.stream("single", untilAborted("holder"));
+    await values.next();
+    const headers = { "warren-deadline": Date.now() + 300 };
+    assert.equal((await peer.call("single", "yield 1", { headers })).error, "expired");
+    const next = peer.call("single", `await report("next", ctx)`);
+    await values.return();
+    await next;
+    assert.ok(seen.of("next")[0].began > seen.of("holder")[0].ended);
+  },
+  "stream: a workflow's values are collected, so a failure sends none": async () => {
+    const { client } = await streamScene();
+    assert.deepEqual(await drain(client.stream("flow", "yield 1; yield 2")), { values: [1, 2] });
+    const failing = await drain(client.stream("flow", `yield 1; throw new PermanentError("No")`));
+    assert.deepEqual([failing.values, failing.error.message], [[], "No"]);
   },
   "stream: output checks each value, and middleware can wrap them": async () => {
     const { client } = await streamScene();
