@@ -1,5 +1,6 @@
 // Sends a stream's values to the host one by one, each when the reader has room for it.
 
+import { setImmediate } from "node:timers/promises";
 import { CallError } from "../../api/call_error.ts";
 import { type Reply, reply } from "../../api/reply.ts";
 import { NO_BYTES } from "../../message/bytes.ts";
@@ -12,6 +13,9 @@ import type { Call } from "./call.ts";
 /** While a call waits for its reader, its timeout is put off this often, in milliseconds. */
 const RENEW_EVERY = 500;
 
+/** Small values go to the host without a round trip each: up to 32, of this many bytes in all. */
+const AHEAD = 64 * 1024;
+
 /** Resolves with nothing if there were no values, and otherwise with an empty reply. */
 export async function pump(
   { context, limits: { maxBody, timeout } }: Call,
@@ -21,6 +25,7 @@ export async function pump(
 ): Promise<Content | undefined> {
   let begun = false;
   let watching = true;
+  let unanswered = 0;
   /** Why the host takes no more values. */
   let refusal: unknown;
   const stop = (error: Error): void => {
@@ -29,12 +34,12 @@ export async function pump(
   };
   // One long extension would do, but the host would then not notice a thread that is stuck.
   const renew = (): void => context.extend(timeout + 4 * RENEW_EVERY);
-  const send = async (method: "open_stream" | "write_stream", content: Content): Promise<void> => {
+  const wait = async (answer: Promise<unknown>): Promise<void> => {
     renew();
     const renewing = setInterval(renew, RENEW_EVERY);
-    await context.ask(method, content).catch(stop);
+    await answer;
     clearInterval(renewing);
-    context.extend();
+    unanswered = 0;
   };
 
   try {
@@ -45,11 +50,18 @@ export async function pump(
         head.properties.contentEncoding = contentEncoding;
         begun = true;
         context.dropDeadline();
-        await send("open_stream", withAddedHeaders(head, { [HEADER.stream]: kind }));
+        await wait(
+          context.ask("open_stream", withAddedHeaders(head, { [HEADER.stream]: kind })).catch(stop),
+        );
         if (refusal) continue;
         context.ask("watch_stream", null).catch((error) => watching && stop(error));
       }
-      await send("write_stream", encoded);
+      const answer = context.ask("write_stream", encoded).catch(stop);
+      unanswered += Math.max(encoded.body.length, AHEAD / 32);
+      if (unanswered >= AHEAD) await wait(answer);
+      context.extend();
+      // The value must have left before the function goes on, since that may hold the thread.
+      await setImmediate();
     }
   } catch (thrown) {
     if (!refusal || Object(thrown).name !== "AbortError") throw thrown;

@@ -18,6 +18,7 @@ const streamScene = shared(async (use) => {
       }),
       "functions/outer.js": generatorFile(seen, {}),
       "functions/single.js": generatorFile(seen, { concurrency: 1 }),
+      "functions/holder.js": generatorFile(seen, {}),
       "functions/brief.js": generatorFile(seen, { timeout: "1s" }),
       "functions/once.js": generatorFile(seen, { idempotency: true }),
       "functions/flow.js": generatorFile(seen, { workflow: true }),
@@ -55,6 +56,18 @@ concurrentTests({
         4,
       ]);
     },
+  "stream: values go out even if the function then holds its thread": async () => {
+    const { client, project } = await streamScene();
+    const gate = JSON.stringify(project.path("functions/_gate"));
+    const values = client.stream(
+      "holder",
+      `yield 1; yield 2; yield 3; yield 4;
+      while (true) try { Deno.statSync(${gate}); break; } catch { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10); }`,
+    );
+    for (const value of [1, 2, 3, 4]) assert.equal((await values.next()).value, value);
+    project.write("functions/_gate", "");
+    assert.deepEqual(await drain(values), { values: [] });
+  },
   "stream: many values of mixed sizes come once each, in order": async () => {
     const { client } = await streamScene();
     const code = `for (let n = 0; n < 1500; n++) yield [n, "x".repeat(n % 100 ? 1 : 100 * n)]`;
@@ -137,15 +150,15 @@ concurrentTests({
   "stream: a function reads only so far ahead, and waiting for its reader is no timeout":
     async () => {
       const { client, seen } = await streamScene();
-      for (const [id, size, most] of [["small", 1, 257], ["large", 2 ** 16, 17]]) {
+      for (const [id, size, most] of [["small", 1, 256 + 32 + 1], ["large", 2 ** 16, 17]]) {
         const code = `let made = 0;
         setTimeout(() => report("${id}", ctx, { made }), 1300);
-        while (made < 300) { made++; yield new Uint8Array(${size}); }`;
+        while (made < 400) { made++; yield new Uint8Array(${size}); }`;
         const values = client.stream("brief", code);
         await values.next();
         const { made } = await seen.saw(id);
         assert.ok(made <= most, `${made} values were made`);
-        assert.equal((await Array.fromAsync(values)).length, 299);
+        assert.equal((await Array.fromAsync(values)).length, 399);
       }
     },
   "stream: timeout is for each value, and the caller's is for the first": async () => {
