@@ -46,6 +46,7 @@ export class Dispatcher {
     this.#slots = new Semaphore(concurrency);
     const transactions = new Transactions();
     const stages: Stage[] = [
+      workflow,
       transactions.recovery,
       (context, next) => failureBeforeRun(context) ?? next(context),
       new Ordering().stage,
@@ -54,7 +55,6 @@ export class Dispatcher {
       limiter.stage,
       new Batcher(draining).stage,
       transactions.stage,
-      workflow,
     ];
     this.#stages = stages.reduceRight<Next>(
       (next, stage) => (context) => stage(context, next),

@@ -1,5 +1,6 @@
 import { NO_BYTES } from "../../message/bytes.ts";
 import type { Failure } from "../../message/outcome.ts";
+import { isSignal } from "../../workflow/signal.ts";
 import type { MessageContext } from "../context.ts";
 import { jobOf } from "../job.ts";
 import { fieldsFor } from "../report.ts";
@@ -14,6 +15,8 @@ export async function runOnFailure(
   failure: Failure,
 ): Promise<"withdrawn" | undefined> {
   const { pool, settings, log } = context.current();
+  // The hooks would take a refused event or cancel for an input that has failed.
+  if (isSignal(context.message, context.fields, settings.queue.name)) return;
   const fits = context.message.body.length <= settings.maxBody;
   const outcome = await pool.run({
     ...jobOf(context),
