@@ -75,16 +75,21 @@ export async function pass(
     await replyOf(module, task, context, limits, await handler(input, ctx));
 
   let ending: Ending = { kind: "halted" };
-  if (history.closing) {
-    const missing = new Set(history.undoable.map(({ id }) => id));
-    await scheduler.replay(code, () => missing.values().every((id) => operations.undos.has(id)));
-  } else ending = await scheduler.run(code, () => history.cancelled);
+  if (history.closing) await scheduler.replay(code, undosAreKnown(recorder, operations));
+  else ending = await scheduler.run(code, () => history.cancelled);
 
   if (ending.kind === "returned" && !history.cancelled) {
     const { reply: content, publications } = context.resultWith(ending.value as Content);
     recorder.add({ kind: "end", state: "done" }, { content, publications });
   } else if (ending.kind !== "suspended") {
-    if (!history.closing) close(ending, recorder, scheduler, operations);
+    if (!history.closing) {
+      close(ending, recorder, scheduler, operations);
+      // The code has stopped at something that an edit added. The next pass replays past that.
+      if (!undosAreKnown(recorder, operations)()) {
+        await recorder.sync({ wakeAt: Date.now(), invokes: 0, waiting: [] });
+        return {};
+      }
+    }
     const { state, failure } = history.closing!;
     scheduler = new Scheduler(recorder, context);
     const unwind = (): Promise<void> => undoAll(module, input, recorder, scheduler, operations);
@@ -99,6 +104,12 @@ export async function pass(
     await Promise.all(scheduler.runaways);
   }
   return {};
+}
+
+/** Gives a test of whether the code has reached every step that must be undone. */
+function undosAreKnown({ history }: Recorder, { undos }: Operations): () => boolean {
+  const { undoable } = history;
+  return () => undoable.every(({ id }) => undos.has(id));
 }
 
 /** Records why the run goes no further. From here on, no edit can turn it into a success. */

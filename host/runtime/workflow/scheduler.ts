@@ -26,6 +26,8 @@ interface Asked {
   promise: TrackedPromise<unknown>;
   /** Settles `promise` by the operation's outcome. */
   deliver(): void;
+  /** Resolves `promise` with nothing, though the operation has no outcome. */
+  skip(): void;
   /** How many outcomes the code had been given when it asked. */
   turn: number;
   /** When something can next be done for it, in milliseconds since 1970. */
@@ -90,6 +92,7 @@ export class Scheduler {
           this.unhandled.push(work.id);
         }
       },
+      skip: () => resolve(undefined as Value),
       turn: this.#turn,
       due: Infinity,
       dormant: false,
@@ -99,15 +102,21 @@ export class Scheduler {
     return asked.promise as Promise<Value>;
   }
 
-  /** Gives `code` the recorded outcomes, and does nothing new. Ends early once `hasEnough`. */
+  /**
+   * Gives `code` the recorded outcomes, and does nothing new. Ends early once `hasEnough`. What an
+   * edit has added is skipped, since the steps that must be undone may lie behind it.
+   */
   async replay(code: () => unknown, hasEnough: () => boolean): Promise<void> {
     this.#begin(code);
     while (true) {
       await nextTurn();
       if (this.#ending || hasEnough()) return;
       if (this.#deliver()) continue;
-      if (this.#awaited().length > 0) return;
-      await this.#change();
+      const awaited = this.#awaited();
+      const added = awaited.find((asked) => !this.#operationOf(asked));
+      if (added) added.skip();
+      else if (awaited.length > 0) return;
+      else await this.#change();
     }
   }
 
@@ -127,7 +136,9 @@ export class Scheduler {
       if (this.#followAgenda(!this.#ending && !cancelled)) continue;
       // A step that an earlier pass may have been running is run to its end, even after a cancel.
       // Otherwise it could have had its effect, and never be undone.
-      if (cancelled && this.#hasStarted) this.#startable = [];
+      if (cancelled && this.#hasStarted) {
+        this.#startable = this.#startable.filter((asked) => this.#isInDoubt(asked));
+      }
       const pausing = recorder.pause || this.runaways.size > 0;
       if (this.#startable.length > 0 && !pausing) {
         await this.#startSteps();
@@ -138,6 +149,9 @@ export class Scheduler {
         continue;
       }
       if (this.#startable.length > 0 || this.runaways.size > 0) return this.#suspended(Date.now());
+      const inDoubt = (cancelled || this.#ending?.kind === "threw") &&
+        this.#agenda.toArray().find((asked) => this.#isInDoubt(asked));
+      if (inDoubt) return this.#suspended(inDoubt.due);
       if (this.#ending) return this.#ending;
       if (cancelled) return { kind: "halted" };
       const [first] = this.#awaited();
@@ -159,6 +173,15 @@ export class Scheduler {
 
   #operationOf({ work }: Asked): Operation | undefined {
     return this.#recorder.history.operations.get(work.id);
+  }
+
+  /**
+   * A step that lost its worker or its database may have had its effect. Only another attempt can
+   * give the result that its undo needs, so the undos wait for that.
+   */
+  #isInDoubt(asked: Asked): boolean {
+    const { code, outage } = this.#operationOf(asked)?.retry?.failure ?? {};
+    return (code === "crashed" || !!outage) && (asked.work as Step).hasUndo;
   }
 
   #orderOf(asked: Asked): number {
@@ -198,7 +221,8 @@ export class Scheduler {
       const { work, promise } = asked;
       if (!("next" in work)) {
         // A step's first attempt is made even if the step has lost a race.
-        if (promise.isAwaited || !this.#operationOf(asked)) this.#startable.push(asked);
+        const isWanted = promise.isAwaited || !this.#operationOf(asked) || this.#isInDoubt(asked);
+        if (isWanted) this.#startable.push(asked);
         else asked.dormant = true;
       } else if (!waitsCount || !promise.isAwaited) asked.dormant = true;
       else {
