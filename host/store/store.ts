@@ -35,6 +35,11 @@ export interface Taken {
 export interface Store {
   /** Redis has none, since it may lose or evict what it has acknowledged. */
   readonly journal?: Journal;
+  /**
+   * For a store with a journal: the id that `heartbeat` gives, or undefined if no host has made a
+   * journal there. Unlike `heartbeat`, it creates and changes nothing.
+   */
+  identify?(): Promise<string | undefined>;
   /** Keeps `owner`'s claims alive for `lease` ms. Resolves with an id that no other store has. */
   heartbeat(owner: string, lease: number): Promise<string>;
   /** A key whose owner's lease has run out is taken over only if `takeOver`. */

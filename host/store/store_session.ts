@@ -48,6 +48,11 @@ export class StoreSession {
     this.owner = owner;
   }
 
+  /** Where the store is, without credentials. */
+  get name(): string {
+    return this.#location.name;
+  }
+
   get state(): StoreState {
     return this.#state;
   }

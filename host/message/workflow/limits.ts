@@ -17,3 +17,6 @@ export const MAX_CALLERS = 1000;
 
 /** Bytes in a run's id or a name. An id must fit in a `correlationId`, with a prefix. */
 export const MAX_NAME = 200;
+
+/** How many of the operations that a run waits for are named in its row. */
+export const SHOWN_WAITS = 20;

@@ -7,7 +7,7 @@ import { waitBeforeAttempt } from "../../config/retry_policy.ts";
 import type { Suspension } from "../../ipc/workflow.ts";
 import type { OperationId, PassRecord } from "../../message/workflow/entry.ts";
 import type { Operation } from "../../message/workflow/history.ts";
-import { MAX_HISTORY } from "../../message/workflow/limits.ts";
+import { MAX_HISTORY, SHOWN_WAITS } from "../../message/workflow/limits.ts";
 import type { CallContext } from "../context.ts";
 import type { Recorder } from "./recorder.ts";
 import { SortedList } from "./sorted_list.ts";
@@ -49,7 +49,6 @@ const POLL = 250;
 const GRACE = 500;
 /** The first and the longest wait for a database that is down. */
 const OUTAGE_WAIT = { first: 1000, longest: 60_000 };
-const SHOWN_WAITS = 20;
 
 export class Scheduler {
   /** The operations whose failure or timeout was the last that the code heard of. */

@@ -13,13 +13,15 @@ import { PostgresJournal } from "./journal.ts";
 import { isUpToDate, migrate } from "./migrations.ts";
 
 // With the database's oid, a copy of it on the same server is another store.
+const IDENTITY = `
+  SELECT 'postgres-' || id || '-' || oid AS id FROM warren_identity, pg_database
+  WHERE datname = current_database()`;
+
 const RENEW = `
   WITH renewed AS (
     INSERT INTO warren_hosts VALUES ($1, ${NOW} + $2)
     ON CONFLICT (name) DO UPDATE SET expires = excluded.expires
-  )
-  SELECT 'postgres-' || id || '-' || oid AS id FROM warren_identity, pg_database
-  WHERE datname = current_database()`;
+  ) ${IDENTITY}`;
 
 /** Skips what is locked, so that it neither waits for work nor deadlocks with it. */
 const sweepOf = (table: string, key: string): string => `
@@ -69,6 +71,14 @@ export class PostgresStore implements Store {
       this.#database.disconnect();
       throw error;
     }
+  }
+
+  identify(): Promise<string | undefined> {
+    return this.#database.transaction(
+      "unsynced",
+      async (query) =>
+        await isUpToDate(query) ? (await query<{ id: string }>(IDENTITY))[0].id : undefined,
+    );
   }
 
   claim(entry: Entry, owner: string, takeOver: boolean): Promise<Claim> {

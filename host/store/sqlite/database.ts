@@ -44,6 +44,13 @@ export class Database {
     if (statSync(this.#path, { throwIfNoEntry: false })?.ino !== this.#inode) this.#disconnect();
   }
 
+  /** Looks without creating or migrating the file. */
+  hasTable(name: string): boolean {
+    if (!existsSync(this.#path)) return false;
+    using database = new DatabaseSync(this.#path, { readOnly: true, timeout: LOCK_TIMEOUT });
+    return !!database.prepare("SELECT 1 FROM sqlite_schema WHERE name = ?").get(name);
+  }
+
   /** Runs `work` in the next transaction. With `durable`, that commit waits for the disk. */
   soon<Result>(work: (now: number) => Result, { durable = false } = {}): Promise<Result> {
     return new Promise((resolve, reject) => {

@@ -26,10 +26,14 @@ export class SqliteStore implements Store {
       this.#database.run("REPLACE INTO hosts VALUES (?, ?)", owner, now + lease);
       this.#database.run("DELETE FROM hosts WHERE expires <= ?", now);
       this.#database.run("DELETE FROM buckets WHERE expires <= ?", now);
-      // With the inode, a copy of the file is another store.
-      const { id } = this.#database.get<{ id: string }>("SELECT id FROM identity")!;
-      return `sqlite-${id}-${this.#database.inode}`;
+      return this.#id();
     });
+  }
+
+  async identify(): Promise<string | undefined> {
+    return this.#database.hasTable("runs")
+      ? await this.#database.soon(() => this.#id())
+      : undefined;
   }
 
   claim(entry: Entry, owner: string, takeOver: boolean): Promise<Claim> {
@@ -123,6 +127,12 @@ export class SqliteStore implements Store {
 
   close(): Promise<void> {
     return this.#database.close();
+  }
+
+  /** With the inode, a copy of the file is another store. */
+  #id(): string {
+    const { id } = this.#database.get<{ id: string }>("SELECT id FROM identity")!;
+    return `sqlite-${id}-${this.#database.inode}`;
   }
 
   async #sweep(): Promise<void> {
