@@ -1,5 +1,5 @@
 import { Buffer } from "node:buffer";
-import amqplib, { type Channel, type ChannelModel } from "amqplib";
+import type { Channel, ChannelModel } from "amqplib";
 import { messageOf } from "../../api/errors.ts";
 import { FRAME_HEAD, FRAME_OVERHEAD } from "../amqp/framing.ts";
 import { destroy, SocketReader } from "../amqp/wire.ts";
@@ -22,6 +22,8 @@ export class ConnectError extends Error {
 
 /** `name` is what the broker's own tools show for the connection. */
 export async function connect(address: Address, name: string): Promise<ChannelModel> {
+  // warren/testing runs the code around this with no broker, and should not pay for the package.
+  const { default: amqplib } = await import("amqplib");
   const { tls, external, vhost, ...login } = address;
   const reader = new SocketReader();
   try {
