@@ -2,7 +2,8 @@
 // sending it again may repeat its work. So it is sent again only after two checks in a row have
 // found no backlog that it could be in, with time between them for the slowest answer.
 
-import { type Entry, replyKey } from "../message/workflow/entry.ts";
+import type { Settings } from "../config/settings.ts";
+import { type Entry, partsOf, replyKey } from "../message/workflow/entry.ts";
 import { History } from "../message/workflow/history.ts";
 import { isInvoke } from "./outbox.ts";
 import type { Details } from "./run.ts";
@@ -39,11 +40,23 @@ export async function checkInvokes(
 
   let interval = SHORTEST;
   for (const callee of await Promise.all(oneEach.map((one) => workflow.calleeOf(one)))) {
-    // A request that is retried waits in a delay queue, where it cannot be seen. A workflow takes a
-    // second start for a second caller.
-    const bounded = callee && (callee.workflow || !(callee.retry.requests || callee.transaction));
-    interval = Math.max(interval, bounded ? callee.timeout : IF_UNKNOWN, callee?.timeout ?? 0);
+    const slowest = callee && answersWithinTimeout(callee) ? 0 : IF_UNKNOWN;
+    interval = Math.max(interval, slowest, callee?.timeout ?? 0);
   }
   const at = Date.now() + interval * 2 ** Math.min(resends, MOST_DOUBLINGS);
   return { lost, next: { at, quiet: quiet && lost.length === 0, resends } };
+}
+
+/** Such an entry shows that requests are still on the move, so the checks begin again. */
+export function sendsOrEndsInvoke(entry: Entry): boolean {
+  return isInvoke(entry) || (entry.kind === "done" && partsOf(entry.operation).type === "invoke");
+}
+
+/**
+ * False if a request can wait where its queue's depth does not show it: in a delay queue, or unacked
+ * in a host. A workflow does not answer so soon, but takes a second request for a repeat.
+ */
+function answersWithinTimeout(callee: Settings): boolean {
+  const { workflow, retry, transaction, ordered, breaker, rateLimit } = callee;
+  return !!workflow || !(retry.requests || transaction || ordered || breaker || rateLimit);
 }

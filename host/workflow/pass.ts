@@ -1,7 +1,8 @@
 // The host's side of one pass: it holds the run, writes what the worker records, sends what that
 // owes, and lets the run go again with a time for its next pass.
 
-import { backoffDelay } from "../async/retry.ts";
+import { messageOf } from "../api/errors.ts";
+import { backoffDelay, shouldLog } from "../async/retry.ts";
 import { sleep } from "../async/sleep.ts";
 import type { Suspension, Sync, Synced } from "../ipc/workflow.ts";
 import type { Failure } from "../message/outcome.ts";
@@ -9,17 +10,20 @@ import { type Entry, entryOf } from "../message/workflow/entry.ts";
 import { History } from "../message/workflow/history.ts";
 import type { RunKey, RunRow } from "../store/journal.ts";
 import { afterCrash, record, release } from "./progress.ts";
-import { checkInvokes } from "./lost_invokes.ts";
-import { isInvoke, Outbox } from "./outbox.ts";
+import { checkInvokes, sendsOrEndsInvoke } from "./lost_invokes.ts";
+import { Outbox } from "./outbox.ts";
 import { type Details, type Draft, hasEnded } from "./run.ts";
-import type { Updated } from "./runs.ts";
+import type { Update, Updated } from "./runs.ts";
 import type { Workflow } from "./workflow.ts";
 
 /** A pass starts no more steps after this many milliseconds, so that its message gets its ack. */
 const LONGEST_PASS = 60_000;
 
-/** Another host has taken the run over, because this one's lease had run out. */
+/** The pass can no longer write to its run. */
 class RunLost extends Error {}
+
+/** This host's lease had run out. */
+const TAKEN_OVER = "another host has taken it over";
 
 export class Pass {
   readonly #workflow: Workflow;
@@ -35,6 +39,7 @@ export class Pass {
   /** Set once the worker has said why the pass is over. */
   #conclusion?: Suspension | "ended";
   #check: Details["check"];
+  #interrupted = false;
   #released?: { wakeAt?: number };
   #syncing: Promise<unknown> = Promise.resolve();
 
@@ -49,6 +54,7 @@ export class Pass {
     if (details.pass === this.#name) return true;
     const isHeld = isHeldElsewhere || (details.pass !== undefined && passes.has(details.pass));
     if (isHeld || (details.wakeAt ?? Infinity) > Date.now()) return false;
+    if (details.pass !== undefined) details.interrupted = true;
     Object.assign(details, { pass: this.#name, nudges: 0 });
     // Should this host die, the run is overdue as soon as the host's lease has run out.
     Object.assign(row, { owner: access.owner, due: Date.now() });
@@ -57,7 +63,7 @@ export class Pass {
     return true;
   }
 
-  /** Call instead of `run` if the claim did not succeed, or is not known to have. */
+  /** Call instead of `run` if the claim failed, or if its write may or may not have been made. */
   forget(mayHaveClaimed: boolean): void {
     if (mayHaveClaimed) this.#releaseForCertain(Date.now()).catch(() => {});
     else this.#workflow.runs.passes.delete(this.#name);
@@ -69,14 +75,14 @@ export class Pass {
     try {
       await this.#catchUp(claimed);
       const details: Details = JSON.parse(claimed.row.details);
-      this.#check = details.check;
+      [this.#check, this.#interrupted] = [details.check, !!details.interrupted];
       this.#outbox = new Outbox(this.#workflow, this.#run, this.#entries, details);
       this.#outbox.sendNew();
       wakeAt = hasEnded(claimed.row.state) ? undefined : await this.#runInWorker();
       if (!this.#released) await this.#sendTheRest();
     } catch (error) {
       const { log } = this.#workflow;
-      const cause = error instanceof RunLost ? "another host has taken it over" : `${error}`;
+      const cause = messageOf(error);
       log.warn("A pass of the run {runId} was cut short: {cause}", { runId: this.#run.id, cause });
       wakeAt = Date.now() + 1000;
     }
@@ -101,7 +107,7 @@ export class Pass {
     return blameless ? Date.now() : await this.#crashed(outcome.failure);
   }
 
-  /** A worker that dies in mid-request is followed by another, whose requests must wait. */
+  /** Serves one request at a time. A worker's replacement must not overtake its last request. */
   #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
     const result = this.#syncing.then(work);
     this.#syncing = result.catch(() => {});
@@ -109,9 +115,11 @@ export class Pass {
   }
 
   async #sync({ entries, seen, suspension }: Sync): Promise<Synced> {
-    // The worker died after its last word, and the pool has run the pass again.
+    // The worker died after it had concluded the pass, and the pool has run the pass again.
     if (this.#conclusion) throw new Error("The pass is over");
     const conclusion = entries.some(({ kind }) => kind === "end") ? "ended" : suspension;
+    // A worker that asks for the whole history again has taken the place of one that died.
+    if (seen === 0 && this.#seen.entries > 0) this.#interrupted = true;
     if (seen > 0) await this.#write(entries, conclusion);
     this.#conclusion = conclusion;
     if (conclusion) return { entries: [], seen, pause: true };
@@ -124,25 +132,25 @@ export class Pass {
     };
     const pause = this.#workflow.stopping.aborted ||
       performance.now() - this.#started > LONGEST_PASS;
-    return { entries: news, seen: this.#entries.length, pause };
+    return { entries: news, seen: this.#entries.length, pause, interrupted: this.#interrupted };
   }
 
   /** If the pass is over and owes nothing, the same write lets the run go. */
   async #write(entries: Entry[], conclusion?: Suspension | "ended"): Promise<void> {
     const wakeAt = conclusion === "ended" ? undefined : conclusion?.wakeAt;
-    const isQuiet = conclusion === "ended" ||
+    const isIdle = conclusion === "ended" ||
       (conclusion?.invokes === 0 && (wakeAt ?? Infinity) > Date.now());
     const owes = entries.some(({ publications }) => publications.length > 0);
     const released = await this.#update(entries[0]?.key, (draft) => {
       record(draft, entries, this.#entries);
       this.#outbox!.writeTo(draft.details, false);
       const hasCallers = conclusion === "ended" && draft.details.callers > 0;
-      if (!isQuiet || owes || hasCallers || !this.#outbox!.isEmpty) return undefined;
+      if (!isIdle || owes || hasCallers || !this.#outbox!.isEmpty) return undefined;
       return this.#release(draft, wakeAt, conclusion);
     });
     this.#released = released;
     if (!released) this.#outbox!.sendNew();
-    if (entries.some((entry) => isInvoke(entry) || "from" in entry)) this.#check = undefined;
+    if (entries.some(sendsOrEndsInvoke)) this.#check = undefined;
     if (conclusion === "ended") this.#logEnd();
   }
 
@@ -198,18 +206,10 @@ export class Pass {
     const { runs } = this.#workflow;
     try {
       await this.#outbox?.flush();
-      for (let failures = 0; !this.#released; failures++) {
-        const change = (draft: Draft): { wakeAt?: number } =>
-          draft.details.pass === this.#name ? this.#release(draft, wakeAt, this.#conclusion) : {};
-        try {
-          this.#released = (await runs.update(this.#run, { change, guess: this.#row })).result;
-        } catch (error) {
-          // The store has been closed, which ends this host's lease.
-          if (error instanceof DOMException) throw error;
-          await sleep(backoffDelay(failures));
-        }
-      }
-      return this.#released;
+      const change = (draft: Draft): { wakeAt?: number } =>
+        draft.details.pass === this.#name ? this.#release(draft, wakeAt, this.#conclusion) : {};
+      const update = { change, guess: this.#row };
+      return this.#released ??= (await this.#retrying(() => runs.update(this.#run, update))).result;
     } finally {
       runs.passes.delete(this.#name);
     }
@@ -231,7 +231,8 @@ export class Pass {
     }
     const suspension = conclusion === "ended" ? undefined : conclusion;
     const { keep = 0 } = settings.workflow ?? {};
-    return release(draft, { wakeAt, suspension, seen: this.#seen, check: this.#check, keep });
+    const [seen, check, interrupted] = [this.#seen, this.#check, this.#interrupted];
+    return release(draft, { wakeAt, suspension, seen, check, interrupted, keep });
   }
 
   /** Changes the run while this pass has it. `key` is that of an entry which `change` adds. */
@@ -239,18 +240,39 @@ export class Pass {
     key: string | undefined,
     change: (draft: Draft) => Result,
   ): Promise<Result | undefined> {
-    const updated = await this.#workflow.runs.update(this.#run, {
+    const update: Update<Result | RunLost | undefined> = {
       keys: key ? [key] : [],
       guess: this.#row,
       change: (draft) => {
         if (key && draft.has(key)) return undefined;
-        return draft.details.pass === this.#name ? change(draft) : new RunLost();
+        return draft.details.pass === this.#name ? change(draft) : new RunLost(TAKEN_OVER);
       },
-    });
-    if (updated.result instanceof RunLost) this.#lost.abort(updated.result);
+    };
+    // An error that reached the worker would count against steps that have succeeded.
+    const result = await this.#retrying(async () => {
+      const updated = await this.#workflow.runs.update(this.#run, update);
+      if (!(updated.result instanceof RunLost)) await this.#catchUp(updated);
+      return updated.result;
+    }, this.#workflow.stopping).catch((error) => new RunLost(messageOf(error)));
+    if (result instanceof RunLost) this.#lost.abort(result);
     this.#lost.signal.throwIfAborted();
-    await this.#catchUp(updated);
-    return updated.result as Result | undefined;
+    return result as Result | undefined;
+  }
+
+  /** Repeats what the store refuses, until the store is closed or `stopping` has aborted. */
+  async #retrying<Result>(work: () => Promise<Result>, stopping?: AbortSignal): Promise<Result> {
+    for (let failures = 0;; failures++) {
+      try {
+        return await work();
+      } catch (error) {
+        if (error instanceof DOMException || stopping?.aborted) throw error;
+        if (shouldLog(failures)) {
+          const fields = { runId: this.#run.id, cause: messageOf(error) };
+          this.#workflow.log.error("Cannot save the run {runId}: {cause}. Trying again", fields);
+        }
+        await sleep(backoffDelay(failures));
+      }
+    }
   }
 
   async #catchUp({ row, count, added }: Updated<unknown>): Promise<void> {

@@ -52,7 +52,8 @@ export function afterCrash(
   ], before);
 }
 
-export interface Parting {
+/** What a pass knows when it lets its run go. */
+export interface Release {
   /** When the run needs another pass for reasons of its own. */
   wakeAt?: number;
   /** Undefined if the run has ended, or the pass did not get as far. */
@@ -60,21 +61,23 @@ export interface Parting {
   /** How many entries the worker was given, and how many of those were replies. */
   seen: { entries: number; replies: number };
   check: Details["check"];
+  /** The pass followed one that was cut short. */
+  interrupted: boolean;
   keep: number;
 }
 
 /** Lets the run go. Gives the time for which a wake message is needed, if one is. */
 export function release(
   draft: Draft,
-  { wakeAt = Infinity, suspension, seen, check, keep }: Parting,
+  { wakeAt = Infinity, suspension, seen, check, interrupted, keep }: Release,
 ): { wakeAt?: number } {
   const { row, details } = draft;
   const now = Date.now();
-  row.owner =
-    row.due =
-    details.pass =
-    details.wakeAt =
-      undefined;
+  row.owner = row.due = undefined;
+  details.pass = details.wakeAt = details.interrupted = undefined;
+  // A pass that wants another at once has left steps unstarted, perhaps the interrupted ones.
+  const hasCaughtUp = suspension && (!interrupted || wakeAt > now);
+  if (!hasCaughtUp && !hasEnded(row.state)) details.interrupted = true;
   if (details.unsent) draft.wakeBy(now + Math.min(LONGEST_WAIT, 500 * 2 ** details.unsent.tries));
   if (hasEnded(row.state)) {
     [details.waiting, details.check] = [[], undefined];

@@ -1,10 +1,11 @@
 // How each kind of message changes a run. These only edit a `Draft`, and may run more than once.
 
+import { Refusal } from "../api/errors.ts";
 import { formatSize } from "../api/units.ts";
 import type { Content } from "../message/message.ts";
 import { type Failure, finalFailure } from "../message/outcome.ts";
 import { errorReply } from "../message/repeat.ts";
-import { type Entry, entryOf, sizeOf } from "../message/workflow/entry.ts";
+import { type Entry, entryOf, sizeOf, valueIn } from "../message/workflow/entry.ts";
 import {
   MAX_CALLERS,
   MAX_HISTORY,
@@ -46,11 +47,16 @@ export function receive(
   if (signal.kind === "event") {
     // A failed run may be tried again, and then wait for this event.
     if (row.state === "done" || row.state === "cancelled") return "late";
-    const event = entryOf({ kind: "event", name: signal.name }, { key, content: valueOf(message) });
+    const event = {
+      ...entryOf({ kind: "event", name: signal.name }, { key, content: valueOf(message) }),
+      at: arrivalTime(draft),
+    };
     const refusal = details.keptEvents >= MAX_KEPT_EVENTS
       ? `The run already keeps ${MAX_KEPT_EVENTS} events that it has not waited for`
       : whyTooLarge(draft, event);
     if (refusal) return { ...finalFailure("too_large", refusal), source: "input" };
+    const unreadable = whyUnreadable(event);
+    if (unreadable) return unreadable;
     details.keptEvents++;
     draft.add(event);
     if (row.state === "unstarted") return void (row.expires = Date.now() + keep);
@@ -77,7 +83,8 @@ export function receive(
 export function addReply(draft: Draft, key: string, reply: Content): "late" | undefined {
   if (draft.row.state === "done") return "late";
   if (draft.has(key)) return;
-  const entry = entryOf({ kind: "reply" }, { key, content: valueOf(reply, true) });
+  const content = valueOf(reply, true);
+  const entry = { ...entryOf({ kind: "reply" }, { key, content }), at: arrivalTime(draft) };
   const tooLarge = whyTooLarge(draft, entry);
   draft.add(tooLarge ? { ...entry, content: errorReply("too_large", tooLarge) } : entry);
   draft.details.replies++;
@@ -91,6 +98,25 @@ export function addReply(draft: Draft, key: string, reply: Content): "late" | un
 export function wakeForReplies(draft: Draft): void {
   const { count, replies, repliesDue } = draft.details;
   draft.wakeBy(Date.now() + (count <= SMALL_RUN || replies >= repliesDue ? 0 : count / 2));
+}
+
+/**
+ * A message that finds its run overdue and free was ahead of the run's wake in the queue. So it came
+ * in time, though it is read late, as after a pause or while no host was up.
+ */
+function arrivalTime({ details: { wakeAt = Infinity, pass } }: Draft): number {
+  const now = Date.now();
+  return wakeAt < now && pass === undefined ? wakeAt - 1 : now;
+}
+
+/** The wait that took such an event would throw, and so one bad sender would fail the run. */
+function whyUnreadable({ content }: Entry): Failure | undefined {
+  try {
+    valueIn(content);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return { ...finalFailure(error.code, error.message), source: "input" };
+  }
 }
 
 function refused(code: string, message: string): Failure {

@@ -1,19 +1,10 @@
-// The workflow rules and the worker's scheduler, on a real journal, with a clock that the test moves.
+// Random workflows, whose passes are cut at random points.
 
 import assert from "node:assert/strict";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import * as fc from "fast-check";
 import { PermanentError, RetryError } from "../../host/api/errors.ts";
-import { toSettings } from "../../host/config/to_settings.ts";
-import { notificationHeaders } from "../../host/message/notification.ts";
-import { toPublication } from "../../host/message/outgoing.ts";
-import { History } from "../../host/message/workflow/history.ts";
-import { CallContext } from "../../host/runtime/context.ts";
-import { functionOf } from "../../host/runtime/exports.ts";
-import { admit, pass } from "../../host/runtime/workflow/mod.ts";
-import { SqliteStore } from "../../host/store/sqlite/store.ts";
-import { handle } from "../../host/workflow/handle.ts";
-import { Runs } from "../../host/workflow/runs.ts";
+import { CUT, Simulation } from "../support/simulated_workflow.js";
 
 const EVENTS = ["a", "b"];
 
@@ -86,74 +77,29 @@ function compile(program, { passes, undone }, slow) {
 /** Runs one run to its end. Each of `cuts` kills a pass at a sync, before or after its write. */
 async function play(program, events, cuts, slow = false) {
   const trace = { passes: [], undone: [] };
-  const config = { workflow: true };
-  const module = functionOf({ config, default: compile(program, trace, slow) });
-  const settings = toSettings("flow", config);
-  const store = new SqliteStore(":memory:");
-  const runs = new Runs({ owner: "host", use: (work) => work(store.journal, true) });
-  const entries = () => runs.entries({ scope: "s", id: "run" });
-  const realNow = Date.now;
-  let now = 1e12;
+  await using flow = new Simulation(compile(program, trace, slow));
   let syncs = 0;
   /** The result of each step that has been recorded, in order. */
   const recorded = new Map();
-  const inWorker = (method, message, ask) => {
-    const task = { message, attempt: 1, wantsJson: true };
-    const environment = { ...settings, isRequest: () => false, log() {}, ask };
-    const context = new CallContext(0, task, environment);
-    return { context, result: method(module, task, context, settings) };
-  };
-  const workflowFor = (message) => ({
-    ...{ settings, runs, scope: "s", stopping: new AbortController().signal },
-    log: { info() {}, warn() {}, error() {} },
-    admit: async () => ({ kind: "returned", ...await inWorker(admit, message).result }),
-    pass(first, sync) {
-      const cut = new Error("Cut");
-      const { context, result } = inWorker(pass, first, async (_, __, params) => {
-        const [, afterWrite] = cuts.find(([at]) => at === syncs) ?? [];
-        syncs++;
-        if (afterWrite === false) throw cut;
-        const synced = await sync(params);
-        for (const { kind, operation, content } of params.entries) {
-          if (kind !== "done" || !operation.startsWith("step")) continue;
-          assert.ok(!recorded.has(operation), `${operation} was recorded twice`);
-          recorded.set(operation, JSON.parse(new TextDecoder().decode(content.body)));
-        }
-        if (afterWrite) throw cut;
-        return synced;
-      });
-      return result.then(() => ({ kind: "returned" }), (error) => {
-        context.abort(error);
-        if (error !== cut) trace.error = error;
-        return { kind: "withdrawn" };
-      });
-    },
-  });
-  const at = (time, publication) => ({ ...publication, time, exchange: "", routingKey: "flow" });
-  const message = (value, options) => toPublication("flow", value, options, Infinity);
-  const queue = [
-    at(now, message(null, { messageId: "run" })),
-    ...events.map(([name, after], n) =>
-      at(now + after - 100, message(`event ${n}`, { headers: notificationHeaders("run", name) }))
-    ),
-  ];
-  Date.now = () => now;
-  try {
-    while (queue.length > 0) {
-      const next = queue.sort((a, b) => a.time - b.time).shift();
-      now = Math.max(now, next.time);
-      const { publications } = await handle(workflowFor(next), next, false);
-      if (trace.error) throw trace.error;
-      queue.push(...publications.map((wake) => at(now + wake.delay, wake)));
+  flow.sync = async (params, next) => {
+    const [, afterWrite] = cuts.find(([at]) => at === syncs) ?? [];
+    syncs++;
+    if (afterWrite === false) throw CUT;
+    const synced = await next(params);
+    for (const { kind, operation, content } of params.entries) {
+      if (kind !== "done" || !operation.startsWith("step")) continue;
+      assert.ok(!recorded.has(operation), `${operation} was recorded twice`);
+      recorded.set(operation, JSON.parse(new TextDecoder().decode(content.body)));
     }
-    const { end } = new History(await entries());
-    assert.ok(end, "The run has been left waiting");
-    const result = end.failure?.message ?? new TextDecoder().decode(end.content.body);
-    return { ...trace, state: end.state, result, done: [...recorded.values()] };
-  } finally {
-    Date.now = realNow;
-    await store.close();
-  }
+    if (afterWrite) throw CUT;
+    return synced;
+  };
+  for (const [n, [name, after]] of events.entries()) flow.notify(name, `event ${n}`, after - 100);
+  const { end } = await flow.advance(3_600_000);
+  assert.deepEqual(flow.failures, []);
+  assert.ok(end, "The run has been left waiting");
+  const result = end.failure?.message ?? new TextDecoder().decode(end.content.body);
+  return { ...trace, state: end.state, result, done: [...recorded.values()] };
 }
 
 Deno.test("a run that is cut at any points gets the result of an uncut run", async () => {

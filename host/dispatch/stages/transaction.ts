@@ -54,7 +54,9 @@ export class Transactions {
     // A lookup belongs to a call that has started, so a stopping host still makes one try.
     const signal = method === "recover" ? context.inbound.signal : stopping;
     return retry<JobOutcome<Name>>(signal, async () => {
-      const { pool, log } = context.current();
+      const { pool, log, settings } = context.current();
+      // An edit has taken the database away, so the message starts again as a plain one.
+      if (!settings.transaction) return { kind: "withdrawn" };
       const job = { ...jobOf(context), method, deadline };
       const outcome = await runUntil(pool, job, ackWindow?.to) as JobOutcome;
       if (outcome.kind !== "failed" || !outcome.failure.outage) return outcome as JobOutcome<Name>;

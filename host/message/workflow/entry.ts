@@ -1,10 +1,12 @@
 // One record in a run's history. Histories outlive a release, so these shapes and their bytes change
 // only with a migration.
 
+import { decodeBody } from "../body/mod.ts";
 import { NO_BYTES, readable, Reader, Writer } from "../bytes.ts";
 import type { Content, Publication } from "../message.ts";
 import type { Failure } from "../outcome.ts";
 import { readResult, writeResult } from "../result.ts";
+import { MAX_VALUE } from "./limits.ts";
 
 export type OperationType = "step" | "sleep" | "waitFor" | "invoke" | "undo" | "hook";
 
@@ -23,7 +25,7 @@ export type PassRecord =
   | { kind: "done"; operation: OperationId; from?: string; undo?: boolean; since?: number }
   | { kind: "failed"; operation: OperationId; failure: Failure; undo?: boolean; since?: number }
   | { kind: "timed_out"; operation: OperationId }
-  /** No further step runs, and the undos begin. `runs retry` would try those of `redo` again. */
+  /** No further step runs, and the undos begin. A retry of the run would try `redo` again. */
   | { kind: "closing"; state: "failed" | "cancelled"; failure: Failure; redo: OperationId[] }
   /** A run that is done has its result as the content. */
   | { kind: "end"; state: EndState; failure?: Failure };
@@ -85,6 +87,13 @@ export function undoOf(step: OperationId): OperationId {
 
 export function replyKey(token: string): string {
   return `reply:${token}`;
+}
+
+/** A step's result or an event, as the code gets it. Throws a `Refusal` if it cannot be read. */
+export function valueIn({ body, properties }: Content): unknown {
+  const contentType = readable(properties.contentType);
+  const contentEncoding = readable(properties.contentEncoding);
+  return decodeBody(body, { contentType, contentEncoding }, { maxBody: MAX_VALUE });
 }
 
 /** The bytes that count towards `MAX_HISTORY`. */

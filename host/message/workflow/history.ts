@@ -1,7 +1,8 @@
 // What a run's entries add up to. A pass replays from this, and `warren runs` shows it.
 
 import type { Content } from "../message.ts";
-import { type Entry, type OperationId, partsOf, sizeOf, undoOf } from "./entry.ts";
+import { errorIn } from "../read_reply.ts";
+import { type Entry, type OperationId, partsOf, replyKey, sizeOf, undoOf } from "./entry.ts";
 
 type Of<Kind> = Extract<Entry, { kind: Kind }>;
 
@@ -53,7 +54,7 @@ export class History {
       case "crash":
         return void (this.crash = entry);
       case "reopen":
-        return this.#reopen();
+        return this.#reopen(entry.at);
       case "caller":
         return;
       case "end":
@@ -117,7 +118,7 @@ export class History {
   }
 
   /** If an undo has failed, only such undos run again. Otherwise the run goes forward again. */
-  #reopen(): void {
+  #reopen(time: number): void {
     const { failedUndos } = this;
     this.end = this.crash = undefined;
     for (const { id } of failedUndos) this.operations.delete(id);
@@ -130,9 +131,17 @@ export class History {
     for (const id of this.closing?.redo ?? []) {
       // A failed step keeps its key, since one of its attempts may have had its effect.
       if (partsOf(id).type === "step") this.operations.delete(id);
-      else afresh(id);
+      else if (!this.#mayYetSucceed(id, time)) afresh(id);
     }
     for (const id of this.operations.keys()) if (partsOf(id).type === "hook") afresh(id);
     [this.closing, this.cancelled] = [undefined, false];
+  }
+
+  /** Whether an invoke that was open when its run failed has a good reply, or time to get one. */
+  #mayYetSucceed(id: OperationId, time: number): boolean {
+    const { began, outcome } = this.operations.get(id) ?? {};
+    if (outcome || !began?.token) return false;
+    const reply = this.received(replyKey(began.token));
+    return (reply?.at ?? time) <= (began.until ?? Infinity) && !(reply && errorIn(reply.content));
   }
 }

@@ -12,7 +12,7 @@ import { parseJson } from "../../message/body/parse_json.ts";
 import { readable } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
 import { type Failure, finalFailure } from "../../message/outcome.ts";
-import { NO_CONTENT, operationId, undoOf } from "../../message/workflow/entry.ts";
+import { NO_CONTENT, operationId, partsOf, undoOf } from "../../message/workflow/entry.ts";
 import { MAX_VALUE } from "../../message/workflow/limits.ts";
 import { requireName } from "../../message/notification.ts";
 import type { CallContext } from "../context.ts";
@@ -33,6 +33,9 @@ const CANCELLED: Failure = {
   ...finalFailure("failed", "The run was cancelled"),
   code: "cancelled",
 };
+
+/** How often a run tries again while its input does not fit the code, in milliseconds. */
+const STALLED_WAIT = 60_000;
 
 /** How long a step that has timed out may hold the pass open, in milliseconds. */
 const LAST_CHANCE = 500;
@@ -61,22 +64,29 @@ export async function pass(
   const { history } = recorder;
   await recorder.sync();
   if (history.end) return {};
-  const input = await inputOf(module, task, context, limits);
-  const handler = handlerFor(module, task, context);
   let scheduler = new Scheduler(recorder, context);
   const operations = new Operations(scheduler, recorder, {
     ...limits,
     retry: module.config?.retry,
   });
+  const runId = history.start!.id;
   Object.assign(context.state, parseJson(history.start!.state));
-  context.extras = { runId: history.start!.id, ...operations.members, ...sendersOf(context) };
-  const ctx = context.toCtx();
-  const code = async (): Promise<Content> =>
-    await replyOf(module, task, context, limits, await handler(input, ctx));
+  context.extras = { runId, ...operations.members, ...sendersOf(context) };
+  let input: unknown;
+  try {
+    input = await inputOf(module, task, context, limits);
+    const [handler, ctx] = [handlerFor(module, task, context), context.toCtx()];
+    scheduler.begin(async () => replyOf(module, task, context, limits, await handler(input, ctx)));
+  } catch (thrown) {
+    // The run was admitted with this input, so an edit is at fault, and the next may mend it.
+    if (!history.cancelled) return await stall(context, recorder, failureOf(thrown));
+    scheduler.begin(() => {});
+  }
 
   let ending: Ending = { kind: "halted" };
-  if (history.closing) await scheduler.replay(code, undosAreKnown(recorder, operations));
-  else ending = await scheduler.run(code, () => history.cancelled);
+  if (history.closing) {
+    await scheduler.replay(history.undoable[0]?.order ?? 0, undosAreKnown(recorder, operations));
+  } else ending = await scheduler.run(() => history.cancelled);
 
   if (ending.kind === "returned" && !history.cancelled) {
     const { reply: content, publications } = context.resultWith(ending.value as Content);
@@ -84,7 +94,7 @@ export async function pass(
   } else if (ending.kind !== "suspended") {
     if (!history.closing) {
       close(ending, recorder, scheduler, operations);
-      // The code has stopped at something that an edit added. The next pass replays past that.
+      // The code has stopped short of an undo, as at a step that an edit added. A replay gets past that.
       if (!undosAreKnown(recorder, operations)()) {
         await recorder.sync({ wakeAt: Date.now(), invokes: 0, waiting: [] });
         return {};
@@ -92,8 +102,8 @@ export async function pass(
     }
     const { state, failure } = history.closing!;
     scheduler = new Scheduler(recorder, context);
-    const unwind = (): Promise<void> => undoAll(module, input, recorder, scheduler, operations);
-    ending = await scheduler.run(unwind, () => false);
+    scheduler.begin(() => undoAll(module, input, recorder, scheduler, operations));
+    ending = await scheduler.run(() => false);
     if (ending.kind === "threw") throw ending.thrown;
     if (ending.kind !== "suspended") recorder.add({ kind: "end", state, failure });
   }
@@ -103,6 +113,20 @@ export async function pass(
     context.extend(LAST_CHANCE);
     await Promise.all(scheduler.runaways);
   }
+  return {};
+}
+
+async function stall(
+  { log }: CallContext,
+  recorder: Recorder,
+  { message }: Failure,
+): Promise<ResultOf<"pass">> {
+  const runId = recorder.history.start!.id;
+  log.error(`The run ${runId} cannot go on with this code, and waits. ${message}`, {
+    event: "run_stalled",
+    runId,
+  });
+  await recorder.sync({ wakeAt: Date.now() + STALLED_WAIT, invokes: 0, waiting: [] });
   return {};
 }
 
@@ -116,16 +140,31 @@ function undosAreKnown({ history }: Recorder, { undos }: Operations): () => bool
 function close(
   ending: Ending,
   recorder: Recorder,
-  { unhandled }: Scheduler,
+  { unhandled, abandonedBy }: Scheduler,
   { causes }: Operations,
 ): void {
   if (ending.kind !== "threw") {
     return recorder.add({ kind: "closing", state: "cancelled", failure: CANCELLED, redo: [] });
   }
-  const cause = causes.get(Object(ending.thrown));
-  const failure = cause?.failure ?? failureOf(ending.thrown);
-  const redo = [...new Set([...unhandled, ...cause ? [cause.id] : []])];
+  const failure = causes.get(Object(ending.thrown))?.failure ?? failureOf(ending.thrown);
+  const failed = [
+    ...unhandled,
+    ...chainOf(ending.thrown).flatMap((one) => causes.get(one)?.id ?? []),
+  ];
+  // The code hears of only the first failure in a `Promise.all`, and one retry is to mend them all.
+  const others = failed.flatMap((id) => abandonedBy.get(id) ?? []).filter((id) =>
+    ["step", "invoke"].includes(partsOf(id).type) &&
+    recorder.history.operations.get(id)?.outcome?.kind !== "done"
+  );
+  const redo = [...new Set([...failed, ...others])];
   recorder.add({ kind: "closing", state: "failed", failure, redo });
+}
+
+/** An error, its `cause`, that one's `cause` and so on. */
+function chainOf(thrown: unknown): Error[] {
+  const chain = new Set<Error>();
+  for (let one = thrown; one instanceof Error && !chain.has(one); one = one.cause) chain.add(one);
+  return [...chain];
 }
 
 /** Runs the undos, last step first, and then `onFailure`. One that fails does not stop the next. */

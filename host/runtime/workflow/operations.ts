@@ -8,9 +8,6 @@ import type { CallOptions, Target } from "../../api/message.ts";
 import { type Duration, requireDuration } from "../../api/units.ts";
 import { isPool } from "../../config/portable.ts";
 import { retryPolicyOf } from "../../config/retry_policy.ts";
-import { decodeBody } from "../../message/body/mod.ts";
-import { readable } from "../../message/bytes.ts";
-import type { Content } from "../../message/message.ts";
 import type { Failure } from "../../message/outcome.ts";
 import { checkBodyMode, refuseUnknown, toPublication } from "../../message/outgoing.ts";
 import { resultOf } from "../../message/read_reply.ts";
@@ -23,6 +20,7 @@ import {
   partsOf,
   replyKey,
   sizeOf,
+  valueIn,
 } from "../../message/workflow/entry.ts";
 import type { Operation } from "../../message/workflow/history.ts";
 import { MAX_OPERATIONS, MAX_VALUE } from "../../message/workflow/limits.ts";
@@ -212,10 +210,4 @@ function waitForEntry(
 
 function timeoutIn({ timeout }: { timeout?: Duration }): number | undefined {
   return timeout === undefined ? undefined : requireDuration("timeout", timeout);
-}
-
-function valueIn({ body, properties }: Content): unknown {
-  const contentType = readable(properties.contentType);
-  const contentEncoding = readable(properties.contentEncoding);
-  return decodeBody(body, { contentType, contentEncoding }, { maxBody: MAX_VALUE });
 }

@@ -5,13 +5,14 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { waitBeforeAttempt } from "../../config/retry_policy.ts";
 import type { Suspension } from "../../ipc/workflow.ts";
+import type { Failure } from "../../message/outcome.ts";
 import type { OperationId, PassRecord } from "../../message/workflow/entry.ts";
 import type { Operation } from "../../message/workflow/history.ts";
 import { MAX_HISTORY, SHOWN_WAITS } from "../../message/workflow/limits.ts";
 import type { CallContext } from "../context.ts";
 import type { Recorder } from "./recorder.ts";
 import { SortedList } from "./sorted_list.ts";
-import { type Attempted, attemptStep, type Step } from "./step.ts";
+import { type Attempted, attemptStep, mayHaveCommitted, recoverStep, type Step } from "./step.ts";
 import { TrackedPromise } from "./tracked_promise.ts";
 
 /** A sleep, a wait for an event, or an invoke. */
@@ -26,7 +27,7 @@ interface Asked {
   promise: TrackedPromise<unknown>;
   /** Settles `promise` by the operation's outcome. */
   deliver(): void;
-  /** Resolves `promise` with nothing, though the operation has no outcome. */
+  /** Resolves `promise` with the operation's value, or with nothing if it has failed or is open. */
   skip(): void;
   /** How many outcomes the code had been given when it asked. */
   turn: number;
@@ -53,20 +54,28 @@ const OUTAGE_WAIT = { first: 1000, longest: 60_000 };
 export class Scheduler {
   /** The operations whose failure or timeout was the last that the code heard of. */
   unhandled: OperationId[] = [];
+  /** For each operation, those that its outcome ended the wait for, as in a `Promise.all` that fails. */
+  readonly abandonedBy: Map<OperationId, OperationId[]> = new Map();
   /** Resolves for each step that has timed out, when its code has ended. */
   readonly runaways: Set<Promise<void>> = new Set();
   readonly #recorder: Recorder;
   readonly #context: CallContext;
+  /** What the code has asked for and can be given, since it has an outcome. */
   readonly #ready = new SortedList<Asked>((a, b) => this.#orderOf(a) - this.#orderOf(b));
-  /** Of two waits for one event, the later gets it: the earlier may have lost a race unseen. */
+  /**
+   * What has no outcome yet, by when it is due. Of two waits for one event, the later gets it: the
+   * earlier may have lost a race unseen.
+   */
   readonly #agenda = new SortedList<Asked>((a, b) =>
     (a.due === b.due ? 0 : a.due - b.due) || b.turn - a.turn
   );
   #startable: Asked[] = [];
   #attempted: { asked: Asked; attempt: number; since?: number; outcome: Attempted }[] = [];
   #running = 0;
-  #hasStarted = false;
+  #hasStartedSteps = false;
   #turn = 0;
+  /** The list in `abandonedBy` of the outcome that the code is reacting to. */
+  #abandoned: OperationId[] = [];
   #ending?: Ending;
   #wake?: () => void;
 
@@ -80,7 +89,10 @@ export class Scheduler {
     const { promise, resolve, reject } = Promise.withResolvers<Value>();
     const asked: Asked = {
       work,
-      promise: new TrackedPromise(promise, () => asked.dormant && this.#schedule(asked)),
+      promise: new TrackedPromise(promise, (isAwaited) => {
+        if (!isAwaited) this.#abandoned.push(work.id);
+        else if (asked.dormant) this.#schedule(asked);
+      }),
       deliver: () => {
         const operation = this.#operationOf(asked)!;
         try {
@@ -91,7 +103,11 @@ export class Scheduler {
           this.unhandled.push(work.id);
         }
       },
-      skip: () => resolve(undefined as Value),
+      skip: () => {
+        const operation = this.#operationOf(asked);
+        const value = Promise.try(() => operation?.outcome && valueOf(operation));
+        resolve(value.catch(() => undefined) as Promise<Value>);
+      },
       turn: this.#turn,
       due: Infinity,
       dormant: false,
@@ -101,28 +117,36 @@ export class Scheduler {
     return asked.promise as Promise<Value>;
   }
 
+  /** Call once, before `run` or `replay`. */
+  begin(code: () => unknown): void {
+    Promise.try(code).then(
+      (value): Ending => ({ kind: "returned", value }),
+      (thrown): Ending => ({ kind: "threw", thrown }),
+    ).then((ending) => {
+      this.#ending = ending;
+      this.#wake?.();
+    });
+  }
+
   /**
-   * Gives `code` the recorded outcomes, and does nothing new. Ends early once `hasEnough`. What an
-   * edit has added is skipped, since the steps that must be undone may lie behind it.
+   * Gives the code the recorded outcomes until `hasEnough`, and does nothing new. The code once got
+   * that far on the outcomes up to the order `last`. Whatever else would stop it now was added by an
+   * edit, and is skipped.
    */
-  async replay(code: () => unknown, hasEnough: () => boolean): Promise<void> {
-    this.#begin(code);
+  async replay(last: number, hasEnough: () => boolean): Promise<void> {
     while (true) {
       await nextTurn();
       if (this.#ending || hasEnough()) return;
-      if (this.#deliver()) continue;
-      const awaited = this.#awaited();
-      const added = awaited.find((asked) => !this.#operationOf(asked));
-      if (added) added.skip();
-      else if (awaited.length > 0) return;
-      else await this.#change();
+      const next = this.#ready.take() ?? this.#takeAwaited();
+      if (!next) await this.#change();
+      else if ((this.#operationOf(next)?.order ?? Infinity) <= last) next.deliver();
+      else next.skip();
     }
   }
 
-  /** Replays `code`, and then runs it for as long as it has anything to do. */
-  async run(code: () => unknown, isCancelled: () => boolean): Promise<Ending> {
+  /** Replays the code, and then runs it for as long as it has anything to do. */
+  async run(isCancelled: () => boolean): Promise<Ending> {
     const recorder = this.#recorder;
-    this.#begin(code);
     while (true) {
       await nextTurn();
       this.#context.signal.throwIfAborted();
@@ -133,9 +157,9 @@ export class Scheduler {
       }
       const cancelled = isCancelled();
       if (this.#followAgenda(!this.#ending && !cancelled)) continue;
-      // A step that an earlier pass may have been running is run to its end, even after a cancel.
-      // Otherwise it could have had its effect, and never be undone.
-      if (cancelled && this.#hasStarted) {
+      // A cancel starts only steps that may have had their effects, which must then be undone: all
+      // that an interrupted pass may have been running, and those in doubt.
+      if (cancelled && (this.#hasStartedSteps || !recorder.interrupted)) {
         this.#startable = this.#startable.filter((asked) => this.#isInDoubt(asked));
       }
       const pausing = recorder.pause || this.runaways.size > 0;
@@ -158,16 +182,6 @@ export class Scheduler {
       // The code awaits something that is not the workflow's, such as an import.
       await this.#change();
     }
-  }
-
-  #begin(code: () => unknown): void {
-    Promise.try(code).then(
-      (value): Ending => ({ kind: "returned", value }),
-      (thrown): Ending => ({ kind: "threw", thrown }),
-    ).then((ending) => {
-      this.#ending = ending;
-      this.#wake?.();
-    });
   }
 
   #operationOf({ work }: Asked): Operation | undefined {
@@ -203,17 +217,27 @@ export class Scheduler {
 
   #deliver(): boolean {
     const asked = this.#ready.take();
-    if (asked) this.#turn++;
-    asked?.deliver();
-    return !!asked;
+    if (!asked) return false;
+    this.#turn++;
+    this.abandonedBy.set(asked.work.id, this.#abandoned = []);
+    asked.deliver();
+    return true;
   }
 
   #awaited(): Asked[] {
     return this.#agenda.toArray().filter(({ promise }) => promise.isAwaited);
   }
 
+  /** Takes the first that anyone waits for off the agenda. Those before it become dormant. */
+  #takeAwaited(): Asked | undefined {
+    for (let asked; (asked = this.#agenda.take());) {
+      if (asked.promise.isAwaited) return asked;
+      asked.dormant = true;
+    }
+  }
+
   /** Takes what is due off the agenda, until a wait gets its outcome. True if one has. */
-  #followAgenda(waitsCount: boolean): boolean {
+  #followAgenda(waitsMayEnd: boolean): boolean {
     const now = Date.now();
     while ((this.#agenda.first?.due ?? Infinity) <= now) {
       const asked = this.#agenda.take()!;
@@ -223,7 +247,7 @@ export class Scheduler {
         const isWanted = promise.isAwaited || !this.#operationOf(asked) || this.#isInDoubt(asked);
         if (isWanted) this.#startable.push(asked);
         else asked.dormant = true;
-      } else if (!waitsCount || !promise.isAwaited) asked.dormant = true;
+      } else if (!waitsMayEnd || !promise.isAwaited) asked.dormant = true;
       else {
         const next = work.next();
         // Another wait may have taken the event that this one was due for.
@@ -241,40 +265,42 @@ export class Scheduler {
     // What has led to these steps is saved first, so that a replay would lead to them too.
     if (this.#recorder.hasUnsaved) await this.#sync();
     const steps = this.#startable.splice(0);
-    this.#hasStarted = true;
+    this.#hasStartedSteps = true;
     for (const asked of steps) {
-      const attempt = this.#operationOf(asked)?.retry?.attempt ?? 1;
-      // The last pass died, and these are the steps that it was running.
-      if (crash && asked.due <= crash.at) {
-        this.#attempted.push({
-          asked,
-          attempt,
-          outcome: { kind: "failed", failure: crash.failure },
-        });
-      } else this.#attempt(asked, attempt);
+      // If the last pass died, these are the steps that it was running.
+      this.#attempt(asked, crash && asked.due <= crash.at ? crash.failure : undefined);
     }
   }
 
-  async #attempt(asked: Asked, attempt: number): Promise<void> {
-    const since = Date.now();
+  /** With `crash`, the attempt has been made already, and has ended in that failure. */
+  async #attempt(asked: Asked, crash: Failure | undefined): Promise<void> {
+    const step = asked.work as Step;
+    const attempt = this.#operationOf(asked)?.retry?.attempt ?? 1;
+    const since = crash ? undefined : Date.now();
     this.#running++;
-    const run = attemptStep(asked.work as Step, attempt, this.#context, this.#recorder);
-    const outcome = await run.outcome;
-    if (outcome.kind === "failed") {
-      // A step must overlap neither its next attempt nor an undo. If it will not stop, the pass
-      // ends, and its worker is replaced.
-      this.runaways.add(run.stopped);
-      const patience = Promise.withResolvers<void>();
-      const timer = setTimeout(patience.resolve, GRACE);
-      await Promise.race([
-        run.stopped.then(() => this.runaways.delete(run.stopped)),
-        patience.promise,
-      ]);
-      clearTimeout(timer);
+    let outcome: Attempted = crash
+      ? { kind: "failed", failure: crash }
+      : await this.#runStep(step, attempt);
+    if (mayHaveCommitted(step, outcome)) {
+      outcome = await recoverStep(step, this.#context, this.#recorder) ?? outcome;
     }
     if (--this.#running === 0) this.#recorder.stepsEnded();
     this.#attempted.push({ asked, attempt, since, outcome });
     this.#wake?.();
+  }
+
+  async #runStep(step: Step, attempt: number): Promise<Attempted> {
+    const run = attemptStep(step, attempt, this.#context, this.#recorder);
+    const outcome = await run.outcome;
+    if (outcome.kind === "returned") return outcome;
+    // A step must overlap neither its next attempt nor an undo. If it will not stop, the pass ends,
+    // and its worker is replaced.
+    this.runaways.add(run.stopped);
+    const grace = Promise.withResolvers<void>();
+    const timer = setTimeout(grace.resolve, GRACE);
+    await Promise.race([run.stopped.then(() => this.runaways.delete(run.stopped)), grace.promise]);
+    clearTimeout(timer);
+    return outcome;
   }
 
   async #recordAttempts(): Promise<void> {

@@ -2,9 +2,10 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Context, StepContext } from "../../api/context.ts";
-import { Refusal } from "../../api/errors.ts";
+import { Outage, Refusal } from "../../api/errors.ts";
 import type { Pool, Transaction } from "../../api/transaction.ts";
 import { formatDuration, formatSize } from "../../api/units.ts";
+import { sleep } from "../../async/sleep.ts";
 import { INBOX_TTL, type RetryPolicy } from "../../config/settings.ts";
 import { encodeBody } from "../../message/body/mod.ts";
 import { type Failure, retryableFailure } from "../../message/outcome.ts";
@@ -13,7 +14,8 @@ import { sizeOf } from "../../message/workflow/entry.ts";
 import { MAX_HISTORY, MAX_VALUE } from "../../message/workflow/limits.ts";
 import type { CallContext } from "../context.ts";
 import { failureOf } from "../failure.ts";
-import { runOnce } from "../transaction/inbox.ts";
+import { lookUp, runOnce } from "../transaction/inbox.ts";
+import type { InboxKey } from "../transaction/inbox_sql.ts";
 import type { Recorder } from "./recorder.ts";
 
 export interface Step {
@@ -31,6 +33,9 @@ export type Attempted =
   | { kind: "returned"; result: Result }
   /** `hadEffect`: the step's code succeeded, and its result could not be recorded. */
   | { kind: "failed"; failure: Failure; hadEffect?: boolean };
+
+/** The time between lookups in a database that is down, in milliseconds. */
+const LOOKUP_WAIT = 500;
 
 /** The context of the step whose code is running, if any is. */
 export const runningStep: AsyncLocalStorage<Context> = new AsyncLocalStorage();
@@ -67,8 +72,7 @@ export function attemptStep(
     return recordable(step, value, context, recorder);
   };
   const runInTransaction = async (pool: Pool): Promise<Result> => {
-    const inboxKey = { key, digest: "", sender: "", ttl: INBOX_TTL };
-    return (await runOnce(pool, inboxKey, context, run)).result;
+    return (await runOnce(pool, inboxKeyOf(key), context, run)).result;
   };
 
   startTimer();
@@ -83,6 +87,45 @@ export function attemptStep(
     context.close();
   });
   return { outcome: outcome.promise, stopped };
+}
+
+/** A timeout, a crash or a lost connection can come just after the COMMIT. */
+export function mayHaveCommitted({ transaction }: Step, outcome: Attempted): boolean {
+  if (!transaction || outcome.kind === "returned") return false;
+  const { code, outage, source } = outcome.failure;
+  return outage === "cut" || (code !== "failed" && source !== "function");
+}
+
+/**
+ * What a step's transaction has committed, if it has. This waits out an outage of the database,
+ * since a step that passed for failed would never be undone.
+ */
+export async function recoverStep(
+  { id, timeout, transaction }: Step,
+  pass: CallContext,
+  recorder: Recorder,
+): Promise<Attempted | undefined> {
+  const extend = (): void => recorder.allowTime(timeout);
+  const context = pass.forPart(1, { timeout, extend });
+  for (let failures = 0; !pass.signal.aborted; failures++) {
+    try {
+      extend();
+      const found = await lookUp(transaction!, inboxKeyOf(recorder.keyOf(id)), context);
+      context.close();
+      return found && { kind: "returned", result: found.result };
+    } catch (error) {
+      if (!(error instanceof Outage)) break;
+      if (failures === 0) {
+        pass.log.error(`${error.message}. The run waits`, { event: "database_down" });
+      }
+      await sleep(LOOKUP_WAIT, pass.signal);
+    }
+  }
+  context.close();
+}
+
+function inboxKeyOf(key: string): InboxKey {
+  return { key, digest: "", sender: "", ttl: INBOX_TTL };
 }
 
 function recordable(step: Step, value: unknown, context: CallContext, recorder: Recorder): Result {

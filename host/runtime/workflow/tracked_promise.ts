@@ -4,30 +4,45 @@
 export class TrackedPromise<Value> implements Promise<Value> {
   readonly [Symbol.toStringTag] = "Promise";
   readonly #promise: Promise<Value>;
-  /** The promises that were made from this one by `then`, `await`, `Promise.all` and the like. */
-  readonly #dependents: TrackedPromise<unknown>[] = [];
-  readonly #onAwaited: () => void;
+  /** The promises that this one was made from, by `then`, `await`, `Promise.all` and the like. */
+  readonly #sources: TrackedPromise<unknown>[] = [];
+  readonly #onChange?: (isAwaited: boolean) => void;
+  /** How many of the promises that were made from this one are awaited. Undefined if none was made. */
+  #waiters?: number;
   #settled = false;
 
-  /** `onAwaited` is called whenever this, or a promise that was made from it, gets a dependent. */
-  constructor(promise: Promise<Value>, onAwaited: () => void) {
+  /** `onChange` is called when the last waiter has gone, and when another comes after that. */
+  constructor(promise: Promise<Value>, onChange?: (isAwaited: boolean) => void) {
     this.#promise = promise;
-    this.#onAwaited = onAwaited;
-    const settle = (): void => void (this.#settled = true);
+    this.#onChange = onChange;
+    const settle = (): void => {
+      if (this.isAwaited) TrackedPromise.#addWaiters(this.#sources, -1);
+      this.#settled = true;
+    };
     promise.then(settle, settle);
   }
 
   /** False once all that waited for it has been settled by something else. */
   get isAwaited(): boolean {
-    if (this.#settled) return false;
-    return this.#dependents.length === 0 || !!this.#dependents.findLast((one) => one.isAwaited);
+    return !this.#settled && this.#waiters !== 0;
   }
 
   then<Fulfilled = Value, Rejected = never>(
     onFulfilled?: ((value: Value) => Fulfilled | PromiseLike<Fulfilled>) | null,
     onRejected?: ((reason: unknown) => Rejected | PromiseLike<Rejected>) | null,
   ): Promise<Fulfilled | Rejected> {
-    return TrackedPromise.#derive(this.#promise.then(onFulfilled, onRejected), [this]);
+    // A wait that a callback returns is wanted only for as long as the callback's result is.
+    const follow = <Given, Next>(callback: (given: Given) => Next) => (given: Given): Next => {
+      const next = callback(given);
+      if (!(next instanceof TrackedPromise)) return next;
+      derived.#waitFor([next]);
+      return next.#promise as Next;
+    };
+    const derived: TrackedPromise<Fulfilled | Rejected> = TrackedPromise.#derive(
+      this.#promise.then(onFulfilled && follow(onFulfilled), onRejected && follow(onRejected)),
+      [this],
+    );
+    return derived;
   }
 
   catch<Rejected = never>(
@@ -44,11 +59,28 @@ export class TrackedPromise<Value> implements Promise<Value> {
     promise: Promise<Value>,
     sources: TrackedPromise<unknown>[],
   ): TrackedPromise<Value> {
-    const onAwaited = (): void => sources.forEach((source) => source.#onAwaited());
-    const derived = new TrackedPromise(promise, onAwaited);
-    for (const source of sources) source.#dependents.push(derived);
-    onAwaited();
+    const derived = new TrackedPromise(promise);
+    derived.#waitFor(sources);
     return derived;
+  }
+
+  #waitFor(sources: TrackedPromise<unknown>[]): void {
+    for (const source of sources) this.#sources.push(source);
+    TrackedPromise.#addWaiters(sources, this.isAwaited ? 1 : 0);
+  }
+
+  /** A loop and no recursion, since a chain of `then` can be deeper than the stack. */
+  static #addWaiters(promises: TrackedPromise<unknown>[], count: number): void {
+    const changes = promises.map((promise) => ({ promise, count }));
+    for (const { promise, count } of changes) {
+      const before = promise.isAwaited;
+      promise.#waiters = (promise.#waiters ?? 0) + count;
+      if (promise.isAwaited === before) continue;
+      promise.#onChange?.(!before);
+      for (const source of promise.#sources) {
+        changes.push({ promise: source, count: before ? -1 : 1 });
+      }
+    }
   }
 
   // JavaScript does not tell a promise that it is in a race, so the combinators have to. For any

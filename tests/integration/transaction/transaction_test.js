@@ -49,6 +49,13 @@ const shop = shared(async (use) =>
     fragile: [""],
     quick: ["timeout: 1000"],
     keyed: ["idempotency: { key: ({ id }) => id, ttl: 1500 }"],
+    limited: ["orderBy: ({ id }) => id, rateLimit: { limit: 100, per: 1000 }, breaker: true"],
+    stream: [
+      "",
+      `async function* ({ id }, { tx }) {
+      for (const n of [1, 2]) yield (await tx.query("INSERT INTO bookings VALUES ($1)", [id]), n);
+    }`,
+    ],
     web: ['http: "POST /web", idempotency: true'],
     drizzle: [
       "",
@@ -87,6 +94,14 @@ concurrentTests({
     await until("the receipts", () => own().length === 6);
     assert.equal(new Set(own().map(({ properties }) => properties.messageId)).size, 1);
     assert.match((await book("book", "a", { other: 1 })).text, /bad_input.*different body/);
+  },
+
+  "a transaction goes with orderBy, rateLimit, breaker and a stream": async () => {
+    const { book, rows } = await shop();
+    const replies = await times(3, () => book("limited", "p"));
+    assert.deepEqual(replies.map(({ error }) => error), [undefined, undefined, undefined]);
+    for (const _ of [1, 2]) assert.deepEqual((await book("stream", "q")).json, [1, 2]);
+    assert.deepEqual([await rows("p"), await rows("q")], [1, 2]);
   },
 
   "a message with no id is refused": async () => {
@@ -225,6 +240,19 @@ concurrentTests({
     await database.start();
     await until("every receipt", () => receipts.length === 51);
     assert.deepEqual([await rows("0"), await peer.depth("book.dead")], [1, 0]);
+  },
+
+  "an edit that turns transaction off frees the messages that wait for the database": async () => {
+    await using cleanup = new AsyncDisposableStack();
+    const database = await (await server()).database();
+    const missing = `${database.url}_missing`;
+    const { book, host, project } = await bookings((one) => cleanup.use(one), database, {
+      book: [""],
+    }, missing);
+    const reply = book("book", "o");
+    await host.logged({ event: "database_down" });
+    project.write("functions/book.js", `export default () => "plain";`);
+    assert.equal((await reply).json, "plain");
   },
 
   "a login that may not create tables works on the table that the docs give": async () => {

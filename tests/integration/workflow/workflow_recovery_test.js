@@ -116,7 +116,7 @@ concurrentTests({
     assert.deepEqual(arrived.map(({ text }) => text), ["news"]);
   },
 
-  "a step's transaction commits once, though its worker dies before the step is recorded":
+  "a step whose transaction has committed succeeds, though its last attempt dies or times out":
     async () => {
       await using database = await postgres();
       await database.query("CREATE TABLE charges (id text)");
@@ -124,17 +124,52 @@ concurrentTests({
         ...checkoutImports(),
         "functions/flow.js": `import pg from "pg";
         const pool = new pg.Pool({ connectionString: "${database.url}" });
-        export const config = { workflow: true, retry: { delay: 10 } };
-        export default (_, ctx) => ctx.step("charge", async ({ tx }) => {
-          await tx.query("INSERT INTO charges VALUES ($1)", [ctx.runId]);
-          pool.once("release", () => Deno.exit(1));
+        export const config = { workflow: true, retry: false };
+        export default ({ id }, ctx) => ctx.step("charge", async ({ tx }) => {
+          await tx.query("INSERT INTO charges VALUES ($1)", [id]);
+          if (id === "dies") pool.once("release", () => Deno.exit(1));
+          if (id === "hangs") await tx.query("SELECT pg_sleep(60)");
+          if (id === "slow") {
+            // The answer to its COMMIT never comes.
+            const client = clients.at(-1);
+            client.query = (text) => pg.Client.prototype.query.call(client, text).then(() => new Promise(() => {}));
+          }
           return "charged";
-        }, { transaction: pool });`,
+        }, { transaction: pool, timeout: 1000 });
+        const clients = [];
+        pool.on("acquire", (client) => clients.push(client));`,
       });
       await using runs = await runsOf(fixture);
-      assert.equal((await runs.start("flow", "a")).json, "charged");
-      assert.deepEqual((await database.query("TABLE charges")).rows, [{ id: "a" }]);
+      assert.equal((await runs.start("flow", "dies")).json, "charged");
       await fixture.host.logged({ message: /A worker ended/ });
+      assert.equal((await runs.start("flow", "slow")).json, "charged");
+      assert.equal((await runs.start("flow", "hangs")).error, "timeout");
+      const { rows } = await database.query("TABLE charges ORDER BY id");
+      assert.deepEqual(rows, [{ id: "dies" }, { id: "slow" }]);
+    },
+
+  "a function that is no longer a workflow takes none of its runs' messages for input":
+    async () => {
+      await using seen = witness();
+      const source = seen.source(CONFIG, stepsOf("one", "wait"));
+      await using fixture = await scene({ "functions/flow.js": source });
+      await using runs = await runsOf(fixture);
+      const { project, host, peer, warren } = fixture;
+      const reply = runs.start("flow", "a");
+      await runs.reaches("flow", "a", "waiting");
+      project.write(
+        "functions/flow.js",
+        seen.source("{ batch: { size: 2 } }", `(_, ctx) => report("plain", ctx)`),
+      );
+      await host.logged({ event: "reloaded" });
+      await runs.control("flow", "a", "wake");
+      await runs.notify("flow", "a", "go");
+      await until("the dead letter", async () => await peer.depth("flow.dead") === 1);
+      assert.deepEqual(counts(seen, "plain"), [0]);
+      project.write("functions/flow.js", source);
+      await until("the second edit", () => host.find({ event: "reloaded" }).length === 2);
+      assert.equal((await warren("dead", "replay", "flow", "--all")).code, 0);
+      assert.equal((await reply).json, "finished");
     },
 
   "on Redis a workflow is refused at load": async () => {
