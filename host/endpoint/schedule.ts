@@ -11,6 +11,7 @@ import { claim } from "../dispatch/idempotency/claims.ts";
 import { scopeOf } from "../dispatch/scope.ts";
 import type { Version } from "../dispatch/version.ts";
 import { NO_BYTES } from "../message/bytes.ts";
+import type { Content } from "../message/message.ts";
 import { PERSISTENT } from "../message/properties.ts";
 
 /** How long a tick is remembered, for hosts whose clocks or connections made them late. */
@@ -50,6 +51,16 @@ export async function followSchedule(
   }
 }
 
+/** The event for the tick at `time`. */
+export function tickOf(time: Date): Content {
+  const messageId = `tick-${time.toISOString()}`;
+  const timestamp = BigInt(Math.floor(time.getTime() / 1000));
+  return {
+    body: NO_BYTES,
+    properties: { messageId, timestamp, type: "tick", deliveryMode: PERSISTENT },
+  };
+}
+
 async function send(
   { host, settings }: Version,
   session: Session,
@@ -57,19 +68,14 @@ async function send(
   signal: AbortSignal,
 ): Promise<void> {
   const queue = settings.queue.name;
-  const messageId = `tick-${tick.toISOString()}`;
+  const event = tickOf(tick);
   const entry = {
-    key: `${scopeOf(session, queue)}:@${messageId}`,
+    key: `${scopeOf(session, queue)}:@${event.properties.messageId}`,
     digest: "tick",
     ttl: REMEMBERED,
   };
   const found = await claim(host.store, entry, signal);
   if (found?.kind !== "claimed") return;
-  const timestamp = BigInt(Math.floor(tick.getTime() / 1000));
-  const event = {
-    body: NO_BYTES,
-    properties: { messageId, timestamp, type: "tick", deliveryMode: PERSISTENT },
-  };
   const release = (): void => found.owned.release(false);
   try {
     await retry(signal, async () => {
