@@ -2,7 +2,12 @@
 
 import { readable, type Reader, type Writer } from "../message/bytes.ts";
 import type { Result } from "../message/result.ts";
-import { decodeEntry, encodeEntry, type Entry } from "../message/workflow/entry.ts";
+import {
+  decodeEntry,
+  encodeEntry,
+  type Entry,
+  type OperationId,
+} from "../message/workflow/entry.ts";
 
 /** What became of a first message in the middleware. Without `run`, the middleware answered it. */
 export interface Admission extends Result {
@@ -14,8 +19,8 @@ export interface Admission extends Result {
 export interface Suspension {
   /** When the run has something to do though no message has come, in milliseconds since 1970. */
   wakeAt?: number;
-  /** How many invokes it waits for. */
-  invokes: number;
+  /** All the invokes that it waits for. */
+  invokes: OperationId[];
   /** The first few operations that it waits for, to show. */
   waiting: string[];
 }

@@ -93,7 +93,7 @@ const syncSchema = z.object({
   seen: z.int().min(0),
   suspension: z.object({
     wakeAt: time,
-    invokes: z.int().min(0),
+    invokes: z.array(operation),
     waiting: z.array(operation).max(100),
   }).optional(),
 });

@@ -3,7 +3,7 @@
 // found no backlog that it could be in, with time between them for the slowest answer.
 
 import type { Settings } from "../config/settings.ts";
-import { type Entry, partsOf, replyKey } from "../message/workflow/entry.ts";
+import { type Entry, type OperationId, partsOf, replyKey } from "../message/workflow/entry.ts";
 import { History } from "../message/workflow/history.ts";
 import { isInvoke } from "./outbox.ts";
 import type { Details } from "./run.ts";
@@ -20,31 +20,56 @@ export interface Check {
   next: Details["check"];
 }
 
-/** `before` is undefined if an invoke has been sent or answered since it was set. */
+/**
+ * `awaited` leaves out an invoke that has lost a race, which must not have its effect so late.
+ * `before` is undefined if an invoke has been sent or answered since it was set.
+ */
 export async function checkInvokes(
   workflow: Workflow,
   entries: readonly Entry[],
+  awaited: OperationId[],
   before: Details["check"],
 ): Promise<Check> {
   if (before && before.at > Date.now()) return { lost: [], next: before };
-  const history = new History(entries);
-  const open = [...history.operations.values()].flatMap(({ began, outcome }) =>
-    began && !outcome && isInvoke(began) && !history.received(replyKey(began.token)) ? [began] : []
-  );
-  const requests = open.map(({ publications }) => publications[0]);
-  const oneEach = [...new Map(requests.map((one) => [JSON.stringify(one.target), one])).values()];
-  const backlogs = before && await Promise.all(oneEach.map((one) => workflow.hasBacklog(one)));
+  const targets = await unansweredByTarget(workflow, new History(entries), awaited);
+  const backlogs = before &&
+    await Promise.all(
+      targets.map(({ invokes }) => workflow.hasBacklog(invokes[0].publications[0])),
+    );
   const quiet = !!backlogs && !backlogs.includes(true);
-  const lost = quiet && before!.quiet ? open : [];
+  const lost = quiet && before!.quiet ? targets.flatMap(({ invokes }) => invokes) : [];
   const resends = (before?.resends ?? 0) + Math.sign(lost.length);
 
   let interval = SHORTEST;
-  for (const callee of await Promise.all(oneEach.map((one) => workflow.calleeOf(one)))) {
+  for (const { callee } of targets) {
     const slowest = callee && answersWithinTimeout(callee) ? 0 : IF_UNKNOWN;
     interval = Math.max(interval, slowest, callee?.timeout ?? 0);
   }
   const at = Date.now() + interval * 2 ** Math.min(resends, MOST_DOUBLINGS);
   return { lost, next: { at, quiet: quiet && lost.length === 0, resends } };
+}
+
+async function unansweredByTarget(
+  workflow: Workflow,
+  history: History,
+  ids: OperationId[],
+): Promise<{ invokes: Entry[]; callee?: Settings }[]> {
+  const unanswered = ids.flatMap((id) => {
+    const began = history.operations.get(id)?.began;
+    return began && isInvoke(began) && !history.received(replyKey(began.token)) ? [began] : [];
+  });
+  const groups = Map.groupBy(
+    unanswered,
+    ({ publications }) => JSON.stringify(publications[0].target),
+  );
+  const targets = await Promise.all(
+    groups.values().map(async (invokes) => ({
+      invokes,
+      callee: await workflow.calleeOf(invokes[0].publications[0]),
+    })),
+  );
+  // The silence of a function with `reply: false` is no sign of a loss.
+  return targets.filter(({ callee }) => callee?.reply !== false);
 }
 
 /** Such an entry shows that requests are still on the move, so the checks begin again. */

@@ -139,7 +139,7 @@ export class Pass {
   async #write(entries: Entry[], conclusion?: Suspension | "ended"): Promise<void> {
     const wakeAt = conclusion === "ended" ? undefined : conclusion?.wakeAt;
     const isIdle = conclusion === "ended" ||
-      (conclusion?.invokes === 0 && (wakeAt ?? Infinity) > Date.now());
+      (conclusion?.invokes.length === 0 && (wakeAt ?? Infinity) > Date.now());
     const owes = entries.some(({ publications }) => publications.length > 0);
     const released = await this.#update(entries[0]?.key, (draft) => {
       record(draft, entries, this.#entries);
@@ -172,8 +172,14 @@ export class Pass {
 
   async #sendTheRest(): Promise<void> {
     const outbox = this.#outbox!;
-    if (typeof this.#conclusion === "object" && this.#conclusion.invokes > 0) {
-      const { lost, next } = await checkInvokes(this.#workflow, this.#entries, this.#check);
+    const invokes = typeof this.#conclusion === "object" ? this.#conclusion.invokes : [];
+    if (invokes.length > 0) {
+      const { lost, next } = await checkInvokes(
+        this.#workflow,
+        this.#entries,
+        invokes,
+        this.#check,
+      );
       this.#check = next;
       if (lost.length > 0) {
         outbox.resend(lost);

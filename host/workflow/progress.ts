@@ -86,8 +86,8 @@ export function release(
   } else if (suspension) {
     draft.wakeBy(wakeAt);
     details.waiting = suspension.waiting;
-    details.check = suspension.invokes > 0 ? check : undefined;
-    details.repliesDue = seen.replies + suspension.invokes;
+    details.check = suspension.invokes.length > 0 ? check : undefined;
+    details.repliesDue = seen.replies + suspension.invokes.length;
     if (details.check) draft.wakeBy(details.check.at);
     // These came too late for the pass, and their own messages found the run taken.
     if (details.signalled > seen.entries) draft.wakeBy(now);

@@ -247,6 +247,22 @@ Deno.test("an invoke that may be waiting out of sight is not sent again for an h
   }
 });
 
+Deno.test("an invoke of a function that never replies is not sent again", async () => {
+  await using flow = new Simulation(invoking);
+  flow.callee = toSettings("callee", { reply: false });
+  await flow.advance(HOUR);
+  assert.equal(flow.requests.length, 1);
+});
+
+Deno.test("an invoke that has lost a race is not sent again with one that is awaited", async () => {
+  await using flow = new Simulation(async (_, ctx) => {
+    await Promise.race([ctx.invoke("charge", "callee", "charge"), ctx.sleep("limit", SECOND)]);
+    return await ctx.invoke("void", "callee", "void");
+  });
+  await flow.advance(2 * MINUTE);
+  assert.deepEqual(flow.requests.map(({ body }) => readable(body)), ["charge", "void", "void"]);
+});
+
 Deno.test("a run's events do not put off the search for its lost invoke", async () => {
   await using flow = new Simulation(async (_, ctx) => {
     const label = invoking(_, ctx);

@@ -95,7 +95,10 @@ function workflowFor(context: MessageContext): Workflow {
       if ("failure" in result) return replyWithError(caller, result.failure, false);
       return replyWith(caller, { ...result.reply, properties: { ...result.reply.properties } });
     },
-    calleeOf: async (request) => (await calleesOf(request))[0]?.version.settings,
+    async calleeOf(request) {
+      const callees = (await calleesOf(request)).map(({ version }) => version.settings);
+      return callees.find(({ reply }) => reply) ?? callees[0];
+    },
     async hasBacklog(request) {
       const callees = (await calleesOf(request)).map(({ version }) => version.topology.queue.name);
       const named = typeof request.target === "string" ? [request.target] : [];

@@ -96,7 +96,7 @@ export async function pass(
       close(ending, recorder, scheduler, operations);
       // The code has stopped short of an undo, as at a step that an edit added. A replay gets past that.
       if (!undosAreKnown(recorder, operations)()) {
-        await recorder.sync({ wakeAt: Date.now(), invokes: 0, waiting: [] });
+        await recorder.sync({ wakeAt: Date.now(), invokes: [], waiting: [] });
         return {};
       }
     }
@@ -126,7 +126,7 @@ async function stall(
     event: "run_stalled",
     runId,
   });
-  await recorder.sync({ wakeAt: Date.now() + STALLED_WAIT, invokes: 0, waiting: [] });
+  await recorder.sync({ wakeAt: Date.now() + STALLED_WAIT, invokes: [], waiting: [] });
   return {};
 }
 

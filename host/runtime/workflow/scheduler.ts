@@ -377,7 +377,7 @@ export class Scheduler {
     const ids = this.#awaited().map(({ work }) => work.id);
     const suspension = {
       wakeAt: wakeAt === Infinity ? undefined : wakeAt,
-      invokes: ids.filter((id) => id.startsWith("invoke ")).length,
+      invokes: ids.filter((id) => id.startsWith("invoke ")),
       waiting: ids.slice(0, SHOWN_WAITS),
     };
     return { kind: "suspended", suspension };
