@@ -159,3 +159,24 @@ Deno.test("the config shows attempts only where they apply", () => {
   assert.match(shown({}), /attempts: 5/);
   assert.match(shown({ for: "6h" }), /^(?!.*attempts).*for: 6h/);
 });
+
+Deno.test("the config shows routes, CORS, groups and workflows as they are written", () => {
+  const shown = (config) => Object.fromEntries(configOf(toSettings("f", config)));
+  const route = ["POST /orders", "GET /orders/:id"];
+  const cors = { origins: ["https://a.example", "https://b.example"], headers: ["x-a", "x-b"] };
+  const rows = shown({ http: { route, cors }, group: "shop", workflow: { keep: "2d" } });
+  assert.partialDeepStrictEqual(rows, {
+    "http.route": "POST /orders\nGET /orders/:id",
+    "http.cors.origins": "https://a.example\nhttps://b.example",
+    "http.cors.headers": "x-a, x-b",
+    "http.cors.credentials": "false",
+    "group": "shop",
+    "transaction": "false",
+    "workflow.keep": "2d",
+  });
+  assert.equal(shown({ http: { route, cors: cors.origins } })["http.cors.headers"], "any");
+  assert.deepEqual(
+    Object.keys(shown({})).filter((name) => /^(http|workflow|group)/.test(name)),
+    [],
+  );
+});

@@ -2,12 +2,13 @@
 
 import { formatDuration, formatSize } from "../../../api/units.ts";
 import { describeKey } from "../../../config/describe.ts";
-import type { Settings } from "../../../config/settings.ts";
+import { formatRoute } from "../../../config/route.ts";
+import type { HttpSettings, Settings } from "../../../config/settings.ts";
 import type { List, Sandbox } from "../../../workers/permissions.ts";
 
 export type Rows = [name: string, value: string][];
 
-const DURATIONS = ["timeout", "idle", "delay", "maxDelay", "ttl", "per", "wait", "for", "keep"];
+const DURATIONS = ["timeout", "idle", "delay", "maxDelay", "ttl", "per", "wait", "for"];
 const SIZES = ["memory", "maxBody"];
 
 export function configOf({ name: _, usesStore: _store, bindings, ...rest }: Settings): Rows {
@@ -21,7 +22,7 @@ export function configOf({ name: _, usesStore: _store, bindings, ...rest }: Sett
   const rows = (object: object): Rows =>
     Object.entries(object).filter(([, value]) => value !== undefined)
       .map(([key, value]): Rows[0] => [key, show(key, value)]).filter(([, text]) => text);
-  const { queue, ...others } = rest;
+  const { queue, http, workflow, ...others } = rest;
   const hooks = Object.entries(rest.hooks).flatMap(([name, has]) => has ? name : []).join(", ");
   const keys = bindings.map(describeKey).join(", ");
   // With `for`, the number of attempts has no effect.
@@ -33,7 +34,19 @@ export function configOf({ name: _, usesStore: _store, bindings, ...rest }: Sett
     ...others,
     retry,
     hooks,
+    "workflow.keep": workflow && formatDuration(workflow.keep),
+    ...http && httpRowsOf(http),
   });
+}
+
+function httpRowsOf({ routes, cors, async }: HttpSettings): object {
+  return {
+    "http.route": routes.map(formatRoute),
+    "http.async": async,
+    "http.cors.origins": cors?.origins,
+    "http.cors.credentials": cors?.credentials,
+    "http.cors.headers": cors && (cors.headers ? cors.headers.join(", ") || "none" : "any"),
+  };
 }
 
 /** Of the variables, only the names: their values are secrets. */
