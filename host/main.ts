@@ -31,6 +31,10 @@ const COMMANDS = new Map<string, [summary: string, load: () => Promise<{ command
   ["check", ["Validate everything, without a broker", () => import("./cli/check.ts")]],
   ["asyncapi", ["Print the AsyncAPI document", () => import("./cli/asyncapi.ts")]],
   ["dead", ["List, show, replay or purge dead letters", () => import("./cli/dead.ts")]],
+  ["runs", [
+    "List, show, notify, cancel or retry a workflow's runs",
+    () => import("./cli/runs/mod.ts"),
+  ]],
   ["init", ["Start a project", () => import("./cli/init.ts")]],
   ["new", ["Write a function and its test", () => import("./cli/new.ts")]],
 ]);

@@ -17,7 +17,7 @@ import { showMessage } from "../message/show_message.ts";
 import { bodyOf, BROKER_OPTIONS, settingsOf, withBroker } from "./addressing.ts";
 import { columns, type Command, type Invocation, UsageError } from "./command.ts";
 import { stopSignal } from "./signals.ts";
-import { complain, oneLine, plain, print, progressBar } from "./terminal.ts";
+import { complain, oneLine, plain, print, progressBar, safeJson } from "./terminal.ts";
 
 interface Job {
   session: Session;
@@ -169,7 +169,7 @@ function row(
 }
 
 function toJson({ message, ...verdict }: DeadLetter): string {
-  return stringifyJson({ ...verdict, ...showMessage(message) });
+  return safeJson({ ...verdict, ...showMessage(message) });
 }
 
 function describe({ message, ...verdict }: DeadLetter): string {

@@ -1,6 +1,10 @@
+import { stringifyJson } from "../message/body/stringify_json.ts";
 import { utf8 } from "../message/bytes.ts";
 
 type Stream = typeof Deno.stdout | typeof Deno.stderr;
+
+/** The characters that a terminal would obey, other than line breaks and tabs. */
+const CONTROLS = /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
 const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
 
@@ -37,10 +41,14 @@ export function paint(
 /** Spells out the characters that a terminal would obey. Line breaks and tabs stay. */
 export function plain(text: string): string {
   const escape = (character: string): string => `\\u{${character.charCodeAt(0).toString(16)}}`;
-  return text.replaceAll("\r\n", "\n").replace(
-    /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
-    escape,
-  );
+  return text.replaceAll("\r\n", "\n").replace(CONTROLS, escape);
+}
+
+/** JSON on one line. It also escapes those control characters that JSON allows in a string. */
+export function safeJson(value: unknown): string {
+  const escape = (character: string): string =>
+    `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return stringifyJson(value).replace(CONTROLS, escape);
 }
 
 export function oneLine(text: string): string {

@@ -61,6 +61,7 @@ export class Fleet {
   readonly bindings: BindingCleaner;
   readonly #name: string;
   readonly #broker: Broker;
+  readonly #store?: Host["store"];
   readonly #deployments: ReadonlyMap<string, Deployment>;
   readonly #membership: Membership;
   readonly #responder: Responder;
@@ -74,12 +75,13 @@ export class Fleet {
 
   /** `root` is the project's folder. */
   constructor(
-    host: Pick<Host, "name" | "broker">,
+    host: Pick<Host, "name" | "broker"> & Partial<Pick<Host, "store">>,
     deployments: ReadonlyMap<string, Deployment>,
     root: string,
   ) {
     this.#name = host.name;
     this.#broker = host.broker;
+    this.#store = host.store;
     this.#deployments = deployments;
     this.#responder = new Responder(host.name);
     this.#membership = new Membership(host.broker, {
@@ -257,7 +259,10 @@ export class Fleet {
   }
 
   #report(): Report {
+    const store = this.#store;
     return {
+      store: store &&
+        { name: store.name, id: store.state.kind === "up" ? store.state.id : undefined },
       heartbeat: this.#heartbeat(this.#broker.current),
       functions: [...this.#deployments.values()].map(functionReportOf),
       peers: this.#peers().map(({ name, gone }) => ({ name, gone })),

@@ -19,6 +19,7 @@ const functionSchema = z.object({
   queue: nameSchema.optional(),
   source: nameSchema.optional(),
   code: z.string().max(64).optional(),
+  workflow: z.boolean().optional(),
 });
 
 export const reportSchema = z.object({
@@ -26,6 +27,8 @@ export const reportSchema = z.object({
   functions: z.array(functionSchema).max(10_000),
   /** The other hosts of its project. */
   peers: z.array(z.object({ name: nameSchema, gone: z.boolean() })).max(MAX_HOSTS),
+  /** Where its store is, without credentials. It has an `id` while it answers. */
+  store: z.object({ name: z.string().max(4096), id: nameSchema.optional() }).optional(),
 });
 
 export type Report = z.output<typeof reportSchema>;
@@ -55,6 +58,7 @@ export function functionReportOf({ name, serving, problem }: Deployment): Functi
     queue,
     source: source === queue ? undefined : source,
     code: serving?.definition.codeHash,
+    workflow: serving?.definition.settings.workflow && true,
   };
 }
 

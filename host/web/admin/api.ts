@@ -18,6 +18,7 @@ import { overviewOf } from "./views/overview.ts";
 import { askAll, idSchema, logQuerySchema } from "./questions.ts";
 import { addressFor, audit, nameIn, parse, refuse } from "./requests.ts";
 import { routingOf } from "./views/routing.ts";
+import { runsApiOf } from "./runs/api.ts";
 import type { Sources } from "./sources.ts";
 import { traceOf } from "./views/trace.ts";
 
@@ -85,6 +86,7 @@ export function apiOf(sources: Sources): Hono {
   });
   app.post("/try", async (c) => c.json(await tryFunction(c, sources)));
   app.route("/dead", deadApiOf(sources));
+  app.route("/runs", runsApiOf(sources));
 
   app.notFound(() => refuse(404, "There is no such path"));
   return app.onError((error, c) => {

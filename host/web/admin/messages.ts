@@ -19,13 +19,16 @@ const MAX_INFLATED = 16 * 2 ** 20;
 /** The most bytes that a character takes, in any charset. */
 const CHARACTER_BYTES = 4;
 
-export interface MessageView {
-  /** Where it was sent, its properties and its headers. */
-  fields: [name: string, value: string][];
+export interface BodyView {
   body: string;
   /** Only a body in the form "text" can be edited. */
   form: "text" | "start of text" | "base64" | "start of base64";
   size: number;
+}
+
+export interface MessageView extends BodyView {
+  /** Where it was sent, its properties and its headers. */
+  fields: [name: string, value: string][];
 }
 
 export type Row = Omit<DeadLetter, "message"> & { preview: string };
@@ -40,7 +43,7 @@ export function messageViewOf(content: Content): MessageView {
   ].filter(([, value]) => value !== undefined).map((
     [name, value],
   ): [string, string] => [name, excerpt(typeof value === "string" ? value : stringifyJson(value))]);
-  return { fields, size: content.body.length, ...bodyOf(content) };
+  return { fields, ...bodyViewOf(content) };
 }
 
 export function rowOf({ message, errorMessage, ...rest }: DeadLetter): Row {
@@ -70,14 +73,14 @@ export function textOf(
   }
 }
 
-function bodyOf(content: Content): Pick<MessageView, "body" | "form"> {
-  const text = textOf(content);
+/** Up to `most` characters of text, or as many bytes. */
+export function bodyViewOf(content: Content, most: number = MAX_SHOWN): BodyView {
+  const [text, size] = [textOf(content, most), content.body.length];
   if (text !== undefined) {
-    const form = text.length > MAX_SHOWN ? "start of text" : "text";
-    return { body: text.slice(0, MAX_SHOWN), form };
+    return { body: text.slice(0, most), form: text.length > most ? "start of text" : "text", size };
   }
-  const form = content.body.length > MAX_SHOWN ? "start of base64" : "base64";
-  return { body: content.body.subarray(0, MAX_SHOWN).toBase64(), form };
+  const form = size > most ? "start of base64" : "base64";
+  return { body: content.body.subarray(0, most).toBase64(), form, size };
 }
 
 function orUndefined<Result>(decode: () => Result): Result | undefined {

@@ -3,8 +3,10 @@
 import { type Metric, Registry } from "prom-client";
 import { BUCKETS, MARKS, OUTCOMES, type Stats } from "../../dispatch/stats.ts";
 import type { Deployment } from "../../registry/deployment.ts";
+import { STATES, type Tally } from "../../workflow/browse.ts";
 import { readinessOf, type RunningHost, stateOf } from "./host_state.ts";
-import { type Depths, type QueueDepths, queuesOf } from "./queue_depths.ts";
+import { type Depths, queuesOf } from "./queue_depths.ts";
+import type { Sources } from "./sources.ts";
 
 /** A sample without a value is left out. */
 type Sample = [
@@ -71,6 +73,19 @@ const OF_QUEUE: Family<Depths>[] = [
   ["warren_dead_queue_messages", "Messages in the dead-letter queue.", (it) => [[it.dead]]],
 ];
 
+const OF_RUNS: Family<Tally>[] = [
+  [
+    "warren_runs",
+    "Runs in the store, by state.",
+    ({ counts }) => STATES.map((state) => [counts[state], { state }]),
+  ],
+  [
+    "warren_runs_undo_failed",
+    "Runs in the store with an undo that has failed.",
+    ({ counts }) => [[counts.undo_failed]],
+  ],
+];
+
 const OF_VHOST: Family<{ delayed?: number }>[] = [
   [
     "warren_delayed_messages",
@@ -79,19 +94,21 @@ const OF_VHOST: Family<{ delayed?: number }>[] = [
   ],
 ];
 
-export async function metricsResponse(host: RunningHost, queues: QueueDepths): Promise<Response> {
+export async function metricsResponse({ host, queues, tallies }: Sources): Promise<Response> {
   const deployments = [...host.deployments.values()];
-  const [depths, delayed] = await Promise.all([
+  const [depths, delayed, runs] = await Promise.all([
     queues.read(deployments.flatMap(queuesOf)),
     host.fleet.delayed(),
+    Promise.all(deployments.map((deployment) => tallies.of(deployment))),
   ]);
-  const each = <Source>(pick: (deployment: Deployment) => Source): Labelled<Source>[] =>
-    deployments.map((deployment) => [{ function: deployment.name }, pick(deployment)]);
+  const each = <Source>(pick: (deployment: Deployment, at: number) => Source): Labelled<Source>[] =>
+    deployments.map((deployment, at) => [{ function: deployment.name }, pick(deployment, at)]);
   const registry = new Registry();
   register(registry, OF_HOST, [[{}, host]]);
   register(registry, OF_DEPLOYMENT, each((deployment) => deployment));
   register(registry, OF_STATS, each((deployment) => deployment.serving?.endpoint.stats));
   register(registry, OF_QUEUE, each((deployment) => depths.of(queuesOf(deployment))));
+  register(registry, OF_RUNS, each((_, at) => runs[at]));
   register(registry, OF_VHOST, [[{}, { delayed }]]);
   const headers = { "content-type": registry.contentType };
   return new Response(await registry.metrics(), { headers });

@@ -40,7 +40,7 @@ const QUESTIONS = {
 
 type Name = keyof typeof QUESTIONS;
 type InputOf<Asked extends Name> = z.output<typeof QUESTIONS[Asked]["input"]>;
-type AnswerTo<Asked extends Name> = ReturnType<typeof QUESTIONS[Asked]["answer"]>;
+type AnswerTo<Asked extends Name> = Awaited<ReturnType<typeof QUESTIONS[Asked]["answer"]>>;
 
 /** This host's answer to what `askAll` has sent. */
 export function answer(sources: Sources, asked: unknown): unknown {

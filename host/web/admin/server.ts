@@ -10,6 +10,7 @@ import { isCrossSite, mayBeRebound, SAFETY_HEADERS } from "./guard.ts";
 import { History, STEP } from "./history.ts";
 import type { LogBuffer } from "./log_buffer.ts";
 import { QueueDepths } from "./queue_depths.ts";
+import { Tallies } from "./runs/tallies.ts";
 import { TOPIC } from "./sources.ts";
 import { bearsToken, projectToken } from "./token.ts";
 
@@ -37,7 +38,7 @@ export async function startAdmin(host: RunningHost, settings: AdminSettings): Pr
   const token = settings.token ?? await projectToken(settings.root);
   const queues = new QueueDepths(host.broker);
   const history = new History();
-  const sources = { host, queues, history, logBuffer };
+  const sources = { host, queues, tallies: new Tallies(host), history, logBuffer };
   // The code behind each `import()` is loaded on first use, since many hosts are never looked at.
   host.fleet.answer(
     TOPIC,
@@ -58,7 +59,7 @@ export async function startAdmin(host: RunningHost, settings: AdminSettings): Pr
   app.get("/readyz", () => readyResponse(host));
   app.get(
     "/metrics",
-    async () => await (await import("./metrics.ts")).metricsResponse(host, queues),
+    async () => await (await import("./metrics.ts")).metricsResponse(sources),
   );
   app.all("/api/*", async ({ req: { raw } }) => {
     if (!bearsToken(raw, token)) return refuse(401, "The token is missing or wrong");

@@ -2,6 +2,7 @@ import type { History } from "./history.ts";
 import type { RunningHost } from "./host_state.ts";
 import type { LogBuffer } from "./log_buffer.ts";
 import type { QueueDepths } from "./queue_depths.ts";
+import type { Tallies } from "./runs/tallies.ts";
 
 /**
  * The fleet's topic for a dashboard's questions. Raise its number when an answer changes so that
@@ -13,6 +14,7 @@ export const TOPIC = "dashboard.1";
 export interface Sources {
   host: RunningHost;
   queues: QueueDepths;
+  tallies: Tallies;
   history: History;
   logBuffer: LogBuffer;
 }

@@ -1,7 +1,7 @@
 // @ts-check
 // The rules for what needs attention, on a host and in a function.
 
-import { ago, counted, errorShare } from "./format.js";
+import { ago, counted, errorShare, linkToRuns } from "./format.js";
 
 /** @import { HostRow, Instance, Summary } from "../admin/views/overview.ts" */
 
@@ -12,6 +12,7 @@ import { ago, counted, errorShare } from "./format.js";
  * @property {string} [text]
  * @property {string} [stack]
  * @property {string[]} [hosts] Where it holds, unless that is everywhere.
+ * @property {[label: string, href: string]} [link] Where to deal with it.
  */
 
 /** A failure needs attention for this many milliseconds. */
@@ -32,7 +33,7 @@ export function hostAlertsOf({ status, error, blocked, storeDown, projectError }
 /** @param {Summary} fn @param {number} now @returns {Alert[]} */
 export function functionAlertsOf(fn, now) {
   const { instances, mixedCode, ready, dead } = fn;
-  const alerts = [...acrossHosts(instances), ...failureAlertsOf(fn, now)];
+  const alerts = [...acrossHosts(instances), ...runAlertsOf(fn, now), ...failureAlertsOf(fn, now)];
   if (ready && instances.some(({ state }) => state === "paused")) {
     alerts.push({ tone: "warn", headline: `Paused, with ${counted(ready, "message")} waiting` });
   }
@@ -80,6 +81,35 @@ function instanceAlertsOf({ state, problem, cause }) {
   if (state === "failing") alerts.push({ tone: "bad", headline: "Takes no messages", text: cause });
   if (state === "tripped") {
     alerts.push({ tone: "bad", headline: "Its breaker has tripped, so messages wait" });
+  }
+  return alerts;
+}
+
+/**
+ * A failed undo leaves work half done, so it stays until it is mended. A run may fail by design, and
+ * is kept for weeks, so it needs attention for a day.
+ * @param {Summary} fn @param {number} now @returns {Alert[]}
+ */
+function runAlertsOf({ name, runs: { counts, failedLately = 0, lastFailed } = {} }, now) {
+  /** @type {Alert[]} */
+  const alerts = [];
+  if (counts?.undo_failed) {
+    alerts.push({
+      tone: "bad",
+      headline: `An undo has failed in ${counted(counts.undo_failed, "run")}`,
+      link: ["Show failed undos", linkToRuns(name, "undo_failed")],
+    });
+  }
+  if (lastFailed) {
+    const { id, ended = now, error } = lastFailed;
+    alerts.push({
+      tone: "warn",
+      headline: `${counted(failedLately, "run")} failed in the last day. Latest: ${
+        ago(now - ended)
+      }`,
+      text: `${id}: ${error?.code}: ${error?.message}`,
+      link: ["Show failed runs", linkToRuns(name, "failed")],
+    });
   }
   return alerts;
 }

@@ -57,7 +57,12 @@ function Row({ subject, alerts, action, brief }) {
   const items = alerts.map((alert, index) =>
     html`<${Item} ...${{ alert, brief }} subject=${index === 0 && subject} />`
   );
-  return html`<article class="alert ${toneOf(alerts)}"><div>${items}</div>${action}</article>`;
+  const links = alerts.map(({ link }) =>
+    link && html`<a class="button" href=${link[1]}>${link[0]}</a>`
+  );
+  return html`<article class="alert ${
+    toneOf(alerts)
+  }"><div>${items}</div>${links}${action}</article>`;
 }
 
 /** @param {{ subject?: View, alert: Alert, brief?: boolean }} props */

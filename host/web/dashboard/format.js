@@ -48,6 +48,7 @@ export function clock(moment = NaN) {
 /** @param {number} ms */
 export function ago(ms) {
   if (ms < 5000) return "just now";
+  if (ms >= 7_200_000) return `${uptime(ms)} ago`;
   return ms < 60_000 ? `${Math.floor(ms / 1000)} s ago` : `${Math.floor(ms / 60_000)} min ago`;
 }
 
@@ -102,4 +103,19 @@ export function placeIn(stack = "") {
 /** @param {string} name @param {string} [tab] */
 export function linkTo(name, tab = "") {
   return `#/function/${encodeURIComponent(name)}${tab && `/${tab}`}`;
+}
+
+/** @param {string} name @param {string} [filter] @param {string} [id] */
+export function linkToRuns(name, filter = "", id = "") {
+  return `#/runs/${[name, filter, id].map(encodeURIComponent).join("/")}`.replace(/\/+$/, "");
+}
+
+/** @param {import("../../workflow/view.ts").Named} operation */
+export function stepName({ name, count }) {
+  return count > 1 ? `${name} #${count}` : name;
+}
+
+/** @param {import("../../workflow/view.ts").Named} operation */
+export function stepLabel(operation) {
+  return `${operation.type} ${stepName(operation)}`;
 }

@@ -8,7 +8,10 @@ import { html, useState } from "./ui.js";
 
 /** @import { Overview } from "../admin/views/overview.ts" */
 
-const PAGES = [["", "Overview"], ["routing", "Routing"], ["trace", "Trace"], ["log", "Host log"]];
+const PAGES = [["", "Overview"], ["runs", "Runs"], ["routing", "Routing"], ["trace", "Trace"], [
+  "log",
+  "Host log",
+]];
 
 const STATUS_NOTICES = {
   ready: "",
@@ -39,11 +42,13 @@ export function Header({ page, overview, unreachable }) {
   const own = overview?.late === "all" ? "broker silent" : overview?.status;
   const status = unreachable ? "unreachable" : own;
   const tone = status === "ready" ? "good" : "bad";
+  const hasWorkflows = overview?.functions.some(({ runs }) => runs);
+  const pages = PAGES.filter(([key]) => key !== "runs" || hasWorkflows);
   return html`
     <header class="top">
       <a class="brand" href="#/"><img src="assets/icon.svg" alt="" width="26" height="26" />Warren</a>
       <nav class="tabs" aria-label="Pages">
-        ${PAGES.map(([key, label]) =>
+        ${pages.map(([key, label]) =>
           html`<a href="#/${key}" aria-current=${key === page ? "page" : undefined}>${label}</a>`
         )}
       </nav>

@@ -8,6 +8,7 @@ import { count, linkTo } from "./format.js";
 import { Log } from "./log.js";
 import { Totals } from "./overview.js";
 import { ActionButton, Card, Empty, FieldList, Outcome, Pending, States } from "./parts.js";
+import { RunCounts } from "./runs.js";
 import { TryIt } from "./try_it.js";
 import { html } from "./ui.js";
 
@@ -58,6 +59,11 @@ function Tabs({ fn, tab, now }) {
   const badge = !!dead && html`<span class="pill bad">${count(dead)}</span>`;
   return html`
     <${Totals} functions=${[fn]} />
+    ${fn.runs && html`
+      <div class="card run-counts">
+        <${RunCounts} fn=${fn} />
+      </div>
+    `}
     <nav class="tabs" aria-label="Function">
       ${TABS.map(([key, label]) =>
         html`

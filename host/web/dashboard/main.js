@@ -7,6 +7,7 @@ import { Log } from "./log.js";
 import { OverviewPage } from "./overview.js";
 import { Pending } from "./parts.js";
 import { RoutingPage } from "./routing.js";
+import { RunsPage } from "./runs.js";
 import { saveToken } from "./session.js";
 import { TracePage } from "./trace.js";
 import { html, render, useLayoutEffect, useRef, useState } from "./ui.js";
@@ -33,10 +34,11 @@ function readAddress() {
 }
 
 /** @param {{ overview: Overview, address: string[] }} props */
-function Page({ overview, address: [page, name = "", tab = ""] }) {
+function Page({ overview, address: [page, name = "", tab = "", id = ""] }) {
   if (page === "function") {
     return html`<${FunctionPage} key=${name} ...${{ overview, name, tab }} />`;
   }
+  if (page === "runs") return html`<${RunsPage} ...${{ overview, name, id }} filter=${tab} />`;
   if (page === "routing") return html`<${RoutingPage} overview=${overview} />`;
   if (page === "trace") return html`<${TracePage} key=${name} id=${name} />`;
   if (page === "log") {
@@ -50,17 +52,17 @@ function Page({ overview, address: [page, name = "", tab = ""] }) {
 
 function App() {
   const [address, setAddress] = useState(readAddress);
-  const [page = "", name] = address;
+  const [page = "", name, , id] = address;
   const main = useRef(/** @type {HTMLElement | null} */ (null));
   /** @type {import("./api.js").Loaded<Overview>} */
   const { data: overview, error } = useData("overview", 2000);
   useLayoutEffect(() => addEventListener("hashchange", () => setAddress(readAddress())), []);
   useLayoutEffect(() => {
-    document.title = `${name || (page || "overview")} · Warren`;
+    document.title = `${id || name || page || "overview"} · Warren`;
     // The link that had the focus has left the page, so Tab would start from the header again.
     if (overview) main.current?.focus({ preventScroll: true });
     scrollTo(0, 0);
-  }, [page, name]);
+  }, [page, name, id]);
   if (error?.status === 401) {
     return html`
       <main>

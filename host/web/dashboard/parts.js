@@ -7,7 +7,7 @@ import { html, useLayoutEffect, useRef } from "./ui.js";
 /** @import { View } from "./ui.js" */
 /** @import { Summary } from "../admin/views/overview.ts" */
 /** @import { Gathered } from "../admin/sources.ts" */
-/** @import { MessageView } from "../admin/messages.ts" */
+/** @import { BodyView } from "../admin/messages.ts" */
 
 /** @type {Record<string, [tone: string, meaning: string]>} */
 const STATES = {
@@ -115,7 +115,7 @@ export function FieldList({ rows }) {
   }</dl>`;
 }
 
-/** @param {{ shown: MessageView }} props */
+/** @param {{ shown: BodyView }} props */
 export function Body({ shown: { body, form, size } }) {
   return html`
     ${form !== "text" && html`<p class="note">Shown as ${form}. The body has ${size} bytes.</p>`}

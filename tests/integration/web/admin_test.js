@@ -57,6 +57,8 @@ Deno.test("the admin server refuses all data and actions without the token", asy
     path,
   ) => [path]);
   const acts = ["pause", "resume", "try", "dead/replay", "dead/purge"].map((path) => [path, {}]);
+  reads.push(["runs"], ["runs/run"]);
+  acts.push(["runs/notify", {}], ["runs/cancel", {}], ["runs/retry", {}]);
   for (const [path, body] of [...reads, ...acts]) {
     for (const headers of [{}, { authorization: `Bearer ${token}x` }, { cookie: token }]) {
       const { status } = await ask(

@@ -10,6 +10,8 @@ export interface Address {
   source: Source;
   /** The function's own, in milliseconds. */
   timeout: number;
+  /** For a workflow, the host that tells this, and the id of its store while that answers. */
+  workflow?: { host: string; store?: string };
 }
 
 export function reportAddress({ host }: Sources, name: string): Address | "not loaded" | null {
@@ -18,5 +20,12 @@ export function reportAddress({ host }: Sources, name: string): Address | "not l
   if (!deployment.serving) return "not loaded";
   const { settings } = deployment.serving.definition;
   const { queue, broadcast, timeout } = settings;
-  return { target: targetOf(settings), source: { queue: queue.name, broadcast }, timeout };
+  const { state } = host.store;
+  const store = state.kind === "up" ? state.id : undefined;
+  return {
+    target: targetOf(settings),
+    source: { queue: queue.name, broadcast },
+    timeout,
+    workflow: settings.workflow && { host: host.name, store },
+  };
 }

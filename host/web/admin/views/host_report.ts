@@ -2,11 +2,13 @@
 
 import { describeBinding } from "../../../config/describe.ts";
 import type { Deployment } from "../../../registry/deployment.ts";
+import type { Tally } from "../../../workflow/browse.ts";
 import { type CallReport, reportCall } from "./calls.ts";
 import { type ErrorView, errorViewOf, excerpt } from "../excerpt.ts";
 import { type History, type Period, STEP } from "../history.ts";
 import { type Readiness, readinessOf, stateOf } from "../host_state.ts";
 import { type FunctionQueues, queuesOf } from "../queue_depths.ts";
+import { shownSummary } from "../runs/page.ts";
 import type { Sources } from "../sources.ts";
 
 /** In steps of the history. */
@@ -48,10 +50,17 @@ export interface FunctionReport {
   /** The last two minutes, as attempts and failures a second. Empty if nothing ran in them. */
   trend: [rate: number, errors: number][];
   lastFailure?: CallReport;
+  /** Only a workflow has this. It is empty while its runs cannot be counted. */
+  runs?: Partial<Tally>;
 }
 
-export function reportHost({ host, history }: Sources): HostReport {
-  const functions = [...host.deployments.values()].map((each) => reportFunction(each, history));
+export async function reportHost({ host, history, tallies }: Sources): Promise<HostReport> {
+  const functions = await Promise.all([...host.deployments.values()].map(async (each) => {
+    const report = reportFunction(each, history);
+    if (!each.serving?.definition.settings.workflow) return report;
+    const { lastFailed, ...tally } = await tallies.of(each) ?? {};
+    return { ...report, runs: { ...tally, lastFailed: lastFailed && shownSummary(lastFailed) } };
+  }));
   return { ...conditionOf(host), functions };
 }
 

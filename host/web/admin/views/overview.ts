@@ -34,7 +34,7 @@ export interface Summary
   extends
     Load,
     Depths,
-    Pick<FunctionReport, "name" | "file" | "binding" | "queue" | "state" | "lastFailure"> {
+    Pick<FunctionReport, "name" | "file" | "binding" | "queue" | "state" | "lastFailure" | "runs"> {
   instances: Instance[];
   mixedCode: boolean;
   trend: FunctionReport["trend"];
@@ -119,6 +119,7 @@ function summaryOf(reports: (FunctionReport & { host: string })[], depths: Depth
     mixedCode: new Set(reports.flatMap(({ code }) => code ?? [])).size > 1,
     trend,
     lastFailure: newestFirst(reports.flatMap(({ lastFailure }) => lastFailure ?? []))[0],
+    runs: (reports.find(({ runs }) => runs?.counts) ?? reports.find(({ runs }) => runs))?.runs,
   };
 }
 
