@@ -1,20 +1,19 @@
 // Notifies, cancels or retries a run for an operator. The change goes as a message on the workflow's
 // queue, so that only hosts write runs. The journal is read to tell what has come of it.
 
-import { messageOf, Refusal } from "../api/errors.ts";
+import { messageOf } from "../api/errors.ts";
 import { sleep } from "../async/sleep.ts";
 import type { Session } from "../broker/connection/session.ts";
 import { isPaused } from "../broker/fleet/pause_marker.ts";
 import type { Caller } from "../broker/rpc/caller.ts";
 import { depthOf } from "../broker/topology/inspect.ts";
 import { scopeOf } from "../dispatch/scope.ts";
-import { decodeBody } from "../message/body/mod.ts";
 import { NO_BYTES } from "../message/bytes.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Publication } from "../message/message.ts";
 import { notificationHeaders, requireName } from "../message/notification.ts";
 import { toPublication } from "../message/outgoing.ts";
-import { MAX_HISTORY, SHOWN_WAITS } from "../message/workflow/limits.ts";
+import { SHOWN_WAITS } from "../message/workflow/limits.ts";
 import type { Found, Journal } from "../store/journal.ts";
 import { NoSuchRun } from "../workflow/browse.ts";
 import { receive } from "../workflow/receive.ts";
@@ -51,12 +50,12 @@ export interface Receipt {
   message: string;
 }
 
-/** The run's state rules the action out. */
+/** The run would not take the message, as when it has ended. */
 export class RunRefuses extends Error {
   override name = "RunRefuses";
 }
 
-/** Throws a `NoSuchRun`, a `RunRefuses`, or a `Refusal` for an id, name or value that is not valid. */
+/** Throws a `NoSuchRun`, a `RunRefuses`, or a `Refusal` for an id or a name that is not valid. */
 export async function signalRun(place: Workplace, id: string, action: Action): Promise<Receipt> {
   const { session, caller, journal, queue } = place;
   const run = { scope: scopeOf(session, queue), id: requireName("A run's id", id) };
@@ -120,13 +119,6 @@ function messageFor(queue: string, id: string, action: Action, found?: Found): P
     return toPublication(queue, NO_BYTES, { headers, messageId }, Infinity);
   }
   const { event, body, contentType, messageId } = action;
-  try {
-    // The wait that took such a value would throw, and fail the run.
-    decodeBody(body, { contentType }, { maxBody: MAX_HISTORY });
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    throw new Refusal(error.code, `The run could not read this value. ${error.message}`);
-  }
   const headers = notificationHeaders(id, event);
   const message = toPublication(queue, body, { headers, contentType, messageId }, Infinity);
   message.properties.contentType = contentType;
