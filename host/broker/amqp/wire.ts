@@ -99,6 +99,20 @@ export class SocketReader {
   }
 }
 
+/**
+ * amqplib formats several stack traces for each channel that closes, and nothing reads them. Deno
+ * maps each frame to its source, which made those a tenth of a start with 200 functions.
+ */
+export function withoutStacks<Result>(work: () => Result): Result {
+  const limit = Error.stackTraceLimit;
+  Error.stackTraceLimit = 0;
+  try {
+    return work();
+  } finally {
+    Error.stackTraceLimit = limit;
+  }
+}
+
 /** The most bytes of properties that one message can have: they must fit in one frame. */
 export function maxPropertyBytesOf(model: ChannelModel): number {
   return internals(model).frameMax - FRAME_OVERHEAD - HEADER_PREFIX;

@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import type { Channel, ChannelModel } from "amqplib";
 import { messageOf } from "../../api/errors.ts";
 import { FRAME_HEAD, FRAME_OVERHEAD } from "../amqp/framing.ts";
-import { destroy, SocketReader } from "../amqp/wire.ts";
+import { destroy, SocketReader, withoutStacks } from "../amqp/wire.ts";
 import { type Address, describeAddress } from "./address.ts";
 import { startWatchdog } from "./watchdog.ts";
 
@@ -58,7 +58,7 @@ export async function openChannel(model: ChannelModel, confirms = false): Promis
 
 /** Resolves once the channel is closed, whoever closed it. */
 export async function closeChannel(channel: Channel): Promise<void> {
-  await channel.close().catch(() => {});
+  await withoutStacks(() => channel.close()).catch(() => {});
 }
 
 /** The AMQP reply code of a refusal, such as 404. */
