@@ -106,6 +106,11 @@ export interface Config {
     /** How long a run is remembered after it has ended. Default: "30d". */
     keep?: Duration;
   };
-  /** Read and write the bodies of NestJS's RabbitMQ transport. */
-  envelope?: "nestjs";
+  /** Read and write the messages of NestJS's RabbitMQ transport, or of Celery. */
+  envelope?: "nestjs" | "celery";
+  /**
+   * With `envelope: "celery"`, the queue of each task that may follow this one, by its name or by a
+   * prefix and `*`. Default: the function's own queue if it has a handler of that name, or "celery".
+   */
+  taskRoutes?: Record<string, string>;
 }

@@ -26,7 +26,7 @@ export interface Context extends WorkflowMembers {
   readonly message: Message;
   /** The HTTP request, if the message came through the gateway. */
   readonly http?: HttpRequest;
-  /** With `envelope: "nestjs"`, the pattern that the caller used. */
+  /** With `envelope`: the pattern that a NestJS caller used, or the name of a Celery task. */
   readonly pattern?: unknown;
   /** Sends a message once the function has succeeded. A failed attempt publishes nothing. */
   readonly publish: (target: Target, value?: unknown, options?: PublishOptions) => void;

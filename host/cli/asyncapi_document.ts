@@ -48,7 +48,7 @@ export function toAsyncApi(title: string, version: string, functions: readonly D
     messages[`${id}--input`] = message(settings, schemas.input, `${id}--input`);
     messages[`${id}--result`] = message(settings, schemas.output, `${id}--result`);
     const envelope = settings.envelope && ENVELOPES[settings.envelope];
-    const error = envelope ? "enveloped-error" : "error";
+    const error = envelope ? `${settings.envelope}-enveloped-error` : "error";
     if (envelope) messages[error] ??= { ...ERROR_REPLY, payload: envelope.schema("error", ERROR) };
     channels[`${id}--reply`] = {
       address: null,

@@ -1,3 +1,4 @@
+import { reportingOf } from "../message/envelopes/mod.ts";
 import { httpSettingsOf } from "./http_schema.ts";
 import type { ParsedConfig } from "./schema.ts";
 
@@ -6,7 +7,6 @@ type Key = keyof ParsedConfig;
 /** Pairs of keys that cannot go together, and why. Every other combination works. */
 const REFUSED: [Key, Key, reason: string][] = [
   ["http", "envelope", "the gateway sends no envelope"],
-  ["idempotency", "envelope", "each envelope has its own id, so no duplicate has the same body"],
   ["schedule", "envelope", "a tick has no envelope"],
   ["schedule", "input", "a tick has no input"],
   ["schedule", "broadcast", "a tick runs once, however many hosts are up"],
@@ -36,6 +36,15 @@ export function refuseCombinations(config: ParsedConfig): void {
   }
   if (http && !config.reply) {
     refuse("config.http cannot go with reply: false", "the gateway waits for a reply");
+  }
+  if (envelope && config.idempotency && !reportingOf(config)) {
+    refuse(
+      "config.idempotency cannot go with config.envelope",
+      "each envelope has its own id, so no duplicate has the same body",
+    );
+  }
+  if (config.taskRoutes && !reportingOf(config)) {
+    refuse('config.taskRoutes needs envelope: "celery"', "only a task names others to follow it");
   }
   if (envelope && body !== "json") {
     refuse(`config.envelope cannot go with body: "${body}"`, "an envelope is JSON");

@@ -156,6 +156,7 @@ export const configSchema = z.strictObject({
     z.strictObject({ id: keyOf.optional(), keep: duration(1, MAX_DELAY).optional() }),
   ], "true, or { id, keep }").optional(),
   envelope: oneOf(...Object.keys(ENVELOPES) as EnvelopeName[]).optional(),
+  taskRoutes: z.record(key, name, 'an object such as { "reports.*": "reports" }').optional(),
 }, "an object");
 
 export type ParsedConfig = z.output<typeof configSchema>;

@@ -1,6 +1,7 @@
 // From a function's `config` to its `Settings`: defaults, and the rules that span several keys.
 
 import { utf8 } from "../message/bytes.ts";
+import { ENVELOPES } from "../message/envelopes/mod.ts";
 import { refuseCombinations } from "./combinations.ts";
 import { parseOrExplain } from "./explain.ts";
 import { flowOf, needsStore } from "./flow_settings.ts";
@@ -26,6 +27,7 @@ export function toSettings(
   refuseCombinations(parsed);
   const { broadcast, reply, body, timeout, memory, maxBody, idle, http, envelope } = parsed;
   const retry = retryPolicyOf(parsed.retry);
+  const queue = queueOf(name, parsed);
   return {
     name,
     broadcast,
@@ -43,8 +45,8 @@ export function toSettings(
     retry,
     ...flowOf(parsed, retry),
     validates: { input: !!parsed.input, output: !!parsed.output },
-    queue: queueOf(name, parsed),
-    bindings: bindingsOf(name, parsed),
+    queue,
+    bindings: bindingsOf(name, queue.name, parsed),
   };
 }
 
@@ -80,7 +82,7 @@ function queueOf(functionName: string, config: ParsedConfig): QueueSpec {
   return { name, type, durable, arguments: others, declare };
 }
 
-function bindingsOf(functionName: string, config: ParsedConfig): Binding[] {
+function bindingsOf(functionName: string, queue: string, config: ParsedConfig): Binding[] {
   const { routingKey, match, broadcast } = config;
   const stated = typeof config.exchange === "string" ? { name: config.exchange } : config.exchange;
   if (match) {
@@ -101,7 +103,10 @@ function bindingsOf(functionName: string, config: ParsedConfig): Binding[] {
     throw new TypeError("config.routingKey cannot go with config.match: only headers are matched");
   }
   if (!stated && routingKey === undefined && !broadcast) return [];
-  const exchange = stated ?? { name: DEFAULT_EXCHANGE };
+  let exchange = stated ?? { name: DEFAULT_EXCHANGE };
+  // The envelope's framework declares this exchange too, and fails if it has another type.
+  const type = config.envelope && ENVELOPES[config.envelope].exchangeType;
+  if (type && exchange.name === queue) exchange = { ...exchange, type: exchange.type ?? type };
   const keys = new Set([routingKey ?? functionName].flat());
   return [...keys].map((routingKey) => ({ exchange, routingKey }));
 }

@@ -4,6 +4,7 @@ import type { AckWindow } from "../broker/consume/ack_timeout.ts";
 import type { Original } from "../broker/publish/copy.ts";
 import type { Keys } from "../ipc/methods.ts";
 import type { Sync, Synced } from "../ipc/workflow.ts";
+import type { Terms } from "../message/envelopes/envelope.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Content, Received } from "../message/message.ts";
 import type { Outcome } from "../message/outcome.ts";
@@ -49,8 +50,12 @@ export interface LocalCaller {
 /** The state of one unacked message, from its arrival until it is settled. */
 export interface MessageContext extends Original {
   inbound: Inbound;
-  /** Whether the message needs a reply. */
+  /** Whether the message needs a reply, or with `terms` a report. */
   request: boolean;
+  /** Set if the function's envelope makes the message an event that also reports. */
+  terms?: Terms;
+  /** Names a final failure in its report, its dead letter and the log. */
+  errorId?: string;
   /** When the caller stops waiting, in milliseconds since 1970. */
   deadline?: number;
   /** The version that the latest attempt began under. */

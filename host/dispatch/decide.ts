@@ -4,12 +4,14 @@
 import { waitBeforeAttempt } from "../config/retry_policy.ts";
 import { MAX_ORDERED_WAIT, type RetryPolicy, type Settings } from "../config/settings.ts";
 import type { Content, Publication } from "../message/message.ts";
-import type { Failure, Outcome } from "../message/outcome.ts";
+import { type Failure, isDropped, type Outcome } from "../message/outcome.ts";
 
 /** What `decide` needs to know about a message, besides its outcome. Times are in milliseconds. */
 export interface Facts {
   attempt: number;
   request: boolean;
+  /** The request is an event that also reports: it is retried and dead-lettered as an event is. */
+  reports: boolean;
   persistent: boolean;
   /** This host has claimed the message's idempotency key, so a result must be saved. */
   claimed: boolean;
@@ -25,7 +27,7 @@ export interface Facts {
   failingFor: number;
   /** The function's breaker is tripped, so the failure says nothing about this message. */
   tripped: boolean;
-  /** Until the caller stops waiting. `Infinity` if there is no deadline. */
+  /** Until the caller stops waiting, or the message expires. `Infinity` if neither will. */
   msUntilDeadline: number;
   /**
    * Until the message must be settled to beat the broker's `consumer_timeout`, if that is known.
@@ -52,10 +54,14 @@ export type Effect =
   | Retry & { kind: "retry"; otherwise: Effect[] }
   /** Keeps the message unacked in this host until its next attempt. */
   | Retry & { kind: "retry_here" }
+  /** Publishes a copy to a delay queue, for the same attempt. */
+  | { kind: "postpone"; wait: number }
   | { kind: "on_failure"; failure: Failure }
   /** Keeps a committed message's row in the inbox for as long as its dead letter may be. */
   | { kind: "pin" }
   | { kind: "error_reply"; failure: Failure; mustArrive: boolean; otherwise: Effect[] }
+  /** As `error_reply`, for a failure that the dead letter after it logs and counts. */
+  | { kind: "report"; failure: Failure }
   | { kind: "dead_letter"; failure: Failure }
   | { kind: "requeue" };
 
@@ -71,6 +77,8 @@ const GIVEN_UP: Failure = {
 /** The effects in their order. Unless the last is `retry_here` or `requeue`, an ack follows them. */
 export function decide(outcome: Outcome, facts: Facts, policy: Policy): Effect[] {
   if (outcome.kind === "withdrawn") {
+    // A local call that is requeued goes through the broker, and is postponed when it arrives.
+    if (outcome.wait && !facts.local) return [{ kind: "postpone", wait: outcome.wait }];
     return facts.streaming
       ? [{ kind: "error_reply", failure: GIVEN_UP, mustArrive: false, otherwise: [] }]
       : [{ kind: "requeue" }];
@@ -116,7 +124,7 @@ function afterFailure(failure: Failure, facts: Facts, policy: Policy): Effect[] 
 
 /** Undefined if there is to be no retry. */
 function waitBeforeRetry(failure: Failure, facts: Facts, policy: RetryPolicy): number | undefined {
-  if (failure.permanent || (facts.request && !policy.requests)) return undefined;
+  if (failure.permanent || (facts.request && !facts.reports && !policy.requests)) return undefined;
   // No backoff and no limit on attempts: a tripped breaker already spaces the attempts out.
   if (facts.tripped) return failure.after ?? 0;
   return waitBeforeAttempt(policy, failure, facts.attempt, facts.failingFor, facts.chance);
@@ -126,6 +134,14 @@ function giveUp(failure: Failure, facts: Facts, { hooks }: Policy): Effect[] {
   const { request, persistent, committed } = facts;
   const deadLetter: Effect = { kind: "dead_letter", failure };
   const effects: Effect[] = hooks.onFailure ? [{ kind: "on_failure", failure }] : [];
+  if (facts.reports) {
+    if (isDropped(failure) && !committed) {
+      return [...effects, { kind: "error_reply", failure, mustArrive: false, otherwise: [] }];
+    }
+    if (committed) effects.push({ kind: "pin" });
+    // The report needs a worker and may be withdrawn, which after the dead letter would make two.
+    return [...effects, { kind: "report", failure }, deadLetter];
+  }
   // Only a replay of the dead letter can still send what a committed message has published.
   if (committed) effects.push({ kind: "pin" }, deadLetter);
   else if (!request) effects.push(deadLetter);

@@ -8,7 +8,7 @@ import { free } from "../message/bytes.ts";
 import { isRequest } from "../message/message.ts";
 import type { Outcome } from "../message/outcome.ts";
 import { deadlineIn, type Inbound, type MessageContext, type Next, type Stage } from "./context.ts";
-import { failureBeforeRun } from "./precheck.ts";
+import { failureBeforeRun, waitBeforeRun } from "./precheck.ts";
 import { hostFailure, logAttempt } from "./report.ts";
 import { alreadyRanLocally } from "./served.ts";
 import { settle } from "./settle.ts";
@@ -21,6 +21,7 @@ import { Ordering } from "./stages/order.ts";
 import { Transactions } from "./stages/transaction.ts";
 import { workflow } from "./stages/workflow.ts";
 import { acquireBehindStreams, type OpenStreams } from "./streams/open_streams.ts";
+import { withTerms } from "./terms.ts";
 import { startTrace } from "./trace.ts";
 import type { Version } from "./version.ts";
 
@@ -141,6 +142,8 @@ export class Dispatcher {
     context.tripped = false;
     if (context.inbound.stopping.aborted) return { kind: "withdrawn" };
     context.version = context.current();
+    const wait = waitBeforeRun(context);
+    if (wait > 0) return { kind: "withdrawn", wait };
     context.trace = startTrace(context, context.version.settings);
     return this.#stages(context);
   }
@@ -153,10 +156,9 @@ function contextOf(
 ): MessageContext {
   const version = current();
   const { queue, reply } = version.settings;
-  const { message, fields, attempt, failingSince, traceId } = asFirstPublished(
-    inbound.message,
-    queue.name,
-    inbound.session,
+  const { message, fields, attempt, failingSince, traceId, terms } = withTerms(
+    asFirstPublished(inbound.message, queue.name, inbound.session),
+    version.settings,
   );
   const request = isRequest(message, reply);
   // An event has no caller, whatever headers were copied onto it.
@@ -168,7 +170,9 @@ function contextOf(
     failingSince,
     traceId,
     inbound,
-    request,
+    // Even a message that wants no report may ask for something to follow its failure.
+    request: request || !!terms,
+    terms,
     deadline,
     version,
     current,

@@ -23,13 +23,14 @@ const SERVICES: { [Name in HostMethod]: Service<Name> } = {
 };
 
 export function jobOf(context: MessageContext): Job<"invoke"> {
-  const { message, fields, attempt, deadline, trace, inbound: { signal, caller } } = context;
+  const { message, fields, attempt, deadline, terms, trace, inbound: { signal, caller } } = context;
   const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
   return {
     method: "invoke",
     message,
     attempt,
     deadline,
+    timeout: terms?.timeout && Math.min(terms.timeout, context.current().settings.timeout),
     wantsJson,
     trace,
     signal,

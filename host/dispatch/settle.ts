@@ -14,8 +14,8 @@ import { deadLetter } from "./effects/dead_letter.ts";
 import { runOnFailure } from "./effects/on_failure.ts";
 import { pinInboxRow } from "./effects/pin.ts";
 import { publishAll } from "./effects/publish.ts";
-import { replyWith, replyWithError } from "./effects/reply.ts";
-import { retryHere, retryInBroker } from "./effects/retry.ts";
+import { replyWith, replyWithError, reportFailure } from "./effects/reply.ts";
+import { postpone, retryHere, retryInBroker } from "./effects/retry.ts";
 import { save } from "./effects/save.ts";
 import { hostFailure } from "./report.ts";
 
@@ -46,8 +46,8 @@ export async function settle(
     if (effect.kind === "retry_here") {
       return retryHere(context, effect);
     }
-    // Wait for a timed-out call to end, so that it overlaps neither the next attempt nor a hook.
-    if (stopped && (effect.kind === "retry" || effect.kind === "on_failure")) {
+    // Wait for a timed-out call to end, so that it overlaps nothing that follows its failure.
+    if (stopped && ["retry", "on_failure", "report"].includes(effect.kind)) {
       await untilStopped(context, stopped);
     }
     let failure: Applied;
@@ -59,8 +59,8 @@ export async function settle(
     }
     if (!failure) continue;
     if (failure === "withdrawn") return await settle(context, { kind: "withdrawn" });
-    // The dead letter or error reply that follows matters more than either.
-    if (effect.kind === "on_failure" || effect.kind === "pin") continue;
+    // The dead letter or error reply that follows matters more than these.
+    if (effect.kind === "on_failure" || effect.kind === "pin" || effect.kind === "report") continue;
     if (!("otherwise" in effect)) return await settle(context, { kind: "failed", failure });
     effects.push(...effect.otherwise);
   }
@@ -93,12 +93,16 @@ function apply(
       return replyWith(context, effect.reply);
     case "retry":
       return retryInBroker(context, effect);
+    case "postpone":
+      return postpone(context, effect.wait);
     case "on_failure":
       return runOnFailure(context, effect.failure);
     case "pin":
       return pinInboxRow(context);
     case "error_reply":
       return replyWithError(context, effect.failure, effect.mustArrive);
+    case "report":
+      return reportFailure(context, effect.failure);
     case "dead_letter":
       return deadLetter(context, effect.failure);
   }
@@ -149,13 +153,15 @@ function factsOf(context: MessageContext): Facts {
     attempt,
     request,
     waited,
-    deadline,
+    deadline = Infinity,
+    terms,
     orderLockAcquiredAt,
     inbound: { caller, ackWindow },
   } = context;
   return {
     attempt,
     request,
+    reports: !!terms,
     waited,
     failingFor: context.failingSince ? Math.max(0, Date.now() - context.failingSince) : 0,
     tripped: context.tripped,
@@ -164,7 +170,9 @@ function factsOf(context: MessageContext): Facts {
     committed: !!context.committed,
     local: !!caller,
     streaming: !!context.stream,
-    msUntilDeadline: deadline === undefined ? Infinity : deadline - Date.now(),
+    msUntilDeadline: deadline === Infinity && !terms
+      ? Infinity
+      : Math.min(deadline, terms?.expires ?? Infinity) - Date.now(),
     msUntilAckTimeout: ackWindow ? ackWindow.to - Date.now() : Infinity,
     startedLate: !!ackWindow && (orderLockAcquiredAt ?? 0) > (ackWindow.from + ackWindow.to) / 2,
     chance: Math.random(),

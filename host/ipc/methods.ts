@@ -1,6 +1,7 @@
 // What the host and a worker can ask of each other, and the bytes of each request and result.
 
 import { readable, Reader, type Writer } from "../message/bytes.ts";
+import type { FollowUp } from "../message/envelopes/envelope.ts";
 import type { Content, Publication } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
 import {
@@ -33,6 +34,8 @@ interface Methods {
   batch: { params: Task; result: { outcomes: ItemOutcome[] } };
   /** Runs the `onFailure` hooks for the task's `failure`. */
   fail: { params: Task; result: Result };
+  /** Reads what the message's envelope asks to have sent after the task's `error`. */
+  follow_up: { params: Task; result: FollowUp };
   /** As `invoke`, in a transaction, unless the message has a row in the inbox. */
   transact: { params: Task; result: Result };
   /** Looks for the message's row in the inbox. */
@@ -68,6 +71,7 @@ export const WORKER_METHODS = [
   "keys",
   "batch",
   "fail",
+  "follow_up",
   "transact",
   "recover",
   "pin",
@@ -92,6 +96,14 @@ export type TaskMethod = Exclude<typeof WORKER_METHODS[number], "load">;
 export type HostMethod = typeof HOST_METHODS[number];
 export type ParamsOf<Name extends Method> = Methods[Name]["params"];
 export type ResultOf<Name extends Method> = Methods[Name]["result"];
+
+/**
+ * The milliseconds that a task may take, where `usual` is the function's timeout. A message can
+ * shorten only a call that runs the function for that message alone, from start to end.
+ */
+export function timeoutOf(method: TaskMethod, { timeout }: Task, usual: number): number {
+  return timeout && (method === "invoke" || method === "transact") ? timeout : usual;
+}
 
 /** What `orderBy` and `idempotency.key` make of a message. */
 export interface Keys {
@@ -123,15 +135,31 @@ export const FAILURE: Codec<Failure> = json();
 
 const TASK: Codec<Task> = { write: writeTask, read: readTask };
 
-const FAILED_TASK: Codec<Task> = {
-  write(writer, task) {
-    writeTask(writer, task);
-    FAILURE.write(writer, task.failure!);
-  },
-  read: (reader) => ({ ...readTask(reader), failure: FAILURE.read(reader) }),
-};
+function taskWith(member: "failure" | "error"): Codec<Task> {
+  const codec = json();
+  return {
+    write(writer, task) {
+      writeTask(writer, task);
+      codec.write(writer, task[member]);
+    },
+    read: (reader) => ({ ...readTask(reader), [member]: codec.read(reader) }),
+  };
+}
 
 const RESULT: Codec<Result> = { write: writeResult, read: readResult };
+
+const FOLLOW_UP: Codec<FollowUp> = {
+  write(writer, { reports, publications }) {
+    writer.u32(reports.length);
+    for (const one of [...reports, ...publications]) writePublication(writer, one);
+  },
+  read(reader) {
+    const count = reader.u32();
+    const all: Publication[] = [];
+    while (!reader.done) all.push(readPublication(reader));
+    return { reports: all.slice(0, count), publications: all.slice(count) };
+  },
+};
 
 const RECOVERED: Codec<ResultOf<"recover">> = {
   write: (writer, { committed }) => committed && writeResult(writer, committed),
@@ -187,7 +215,8 @@ export const CODECS: {
   invoke: { params: TASK, result: RESULT },
   keys: { params: TASK, result: json() },
   batch: { params: TASK, result: OUTCOMES },
-  fail: { params: FAILED_TASK, result: RESULT },
+  fail: { params: taskWith("failure"), result: RESULT },
+  follow_up: { params: taskWith("error"), result: FOLLOW_UP },
   transact: { params: TASK, result: RESULT },
   recover: { params: TASK, result: RECOVERED },
   pin: { params: TASK, result: json() },

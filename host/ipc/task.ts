@@ -1,5 +1,6 @@
 import type { Text } from "../api/message.ts";
 import type { Reader, Writer } from "../message/bytes.ts";
+import type { ShownError } from "../message/envelopes/envelope.ts";
 import type { Received } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
 import { readContent, writeContent } from "../message/result.ts";
@@ -10,6 +11,8 @@ export interface Task {
   attempt: number;
   /** When the caller stops waiting, in milliseconds since 1970. */
   deadline?: number;
+  /** The milliseconds that the message allows its function: see `timeoutOf`. */
+  timeout?: number;
   /** The caller reads JSON, whatever the request's content type. */
   wantsJson: boolean;
   /** `cause` names the span that the call runs in, in the form of a `traceparent`. */
@@ -18,16 +21,18 @@ export interface Task {
   items?: Task[];
   /** For `onFailure`: why the message has failed. */
   failure?: Failure;
+  /** For `follow_up`: the failure as others may see it. */
+  error?: ShownError;
 }
 
 export function writeTask(writer: Writer, task: Task): void {
-  const { message, attempt, deadline, wantsJson, trace, items } = task;
+  const { message, attempt, deadline, timeout, wantsJson, trace, items } = task;
   writer.u16(items?.length ?? 0);
   items?.forEach((item) => writeTask(writer, item));
   writer.u8(Number(message.redelivered)).u8(Number(wantsJson)).u32(attempt);
   writer.u8(Number(deadline !== undefined));
   if (deadline !== undefined) writer.view(8).setFloat64(0, deadline);
-  writer.long(trace?.cause ?? "");
+  writer.u32(timeout ?? 0).long(trace?.cause ?? "");
   writeContent(writer.long(message.exchange).long(message.routingKey), message);
 }
 
@@ -38,10 +43,11 @@ export function readTask(reader: Reader): Task {
   const wantsJson = reader.u8() === 1;
   const attempt = reader.u32();
   const deadline = reader.u8() === 1 ? reader.view(8).getFloat64(0) : undefined;
+  const timeout = reader.u32() || undefined;
   const parent = reader.long();
   const trace = parent.length > 0 ? { cause: parent } : undefined;
   const [exchange, routingKey] = [reader.long(), reader.long()];
   const { properties, body } = readContent(reader);
   const message = { exchange, routingKey, redelivered, properties, body };
-  return { message, attempt, deadline, wantsJson, trace, items };
+  return { message, attempt, deadline, timeout, wantsJson, trace, items };
 }

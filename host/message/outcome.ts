@@ -41,9 +41,10 @@ export type Outcome =
   }
   /**
    * The host gave the call up through no fault of the message, as at a pause, a shutdown or a
-   * closed channel. The message is requeued, and spends no attempt.
+   * closed channel. The message is requeued, and spends no attempt. With `wait`, it has come that
+   * many milliseconds before its time, and waits them out in the broker.
    */
-  | { kind: "withdrawn" };
+  | { kind: "withdrawn"; wait?: number };
 
 /** A failure that the same message would meet again. */
 export function finalFailure(code: ErrorCode, message: string): Failure {
@@ -68,4 +69,15 @@ export function expiredFailure(deadline: number): Failure {
     "expired",
     `The caller's deadline had passed ${ago} before, by the host's clock`,
   );
+}
+
+/** For a message whose sender has asked for it to be dropped unless it starts before `expires`. */
+export function droppedFailure(expires: number): Failure {
+  const ago = formatDuration(Math.max(0, Date.now() - expires));
+  const text = `The message had expired ${ago} before, by the host's clock`;
+  return { ...finalFailure("expired", text), source: "input" };
+}
+
+export function isDropped({ code, source }: Failure): boolean {
+  return code === "expired" && source === "input";
 }

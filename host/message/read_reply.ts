@@ -3,7 +3,6 @@ import { isStatus, messageOf } from "../api/errors.ts";
 import type { BodyMode } from "../api/message.ts";
 import { decodeBody } from "./body/decode.ts";
 import { readable } from "./bytes.ts";
-import { ENVELOPES } from "./envelopes/mod.ts";
 import { HEADER } from "./header_names.ts";
 import type { Content } from "./message.ts";
 import { scalarIn, splitTable } from "./table.ts";
@@ -16,9 +15,8 @@ export function errorIn(reply: Content): CallError | undefined {
   const code = scalarIn(splitTable(reply.properties.headers), HEADER.error);
   if (typeof code !== "string") return undefined;
   const body = Object(valueOf(reply, MAX_ERROR_BODY));
-  const error = body.error ??
-    Object.values(ENVELOPES).map((envelope) => envelope.unwrapError(body)).find(Boolean);
-  const { message = code, id, issues } = Object(error);
+  // NestJS's envelope has its own name for the error.
+  const { message = code, id, issues } = Object(body.error ?? body.err);
   return new CallError(code, String(message), { id, issues, status: statusIn(reply) });
 }
 

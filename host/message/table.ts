@@ -34,10 +34,7 @@ const scratch = new Writer();
 export function splitTable(table: Uint8Array | undefined): Field[] {
   const fields: Field[] = [];
   for (const reader = table && new Reader(table); reader && !reader.done;) {
-    const name = exact(reader.short());
-    const start = reader.offset;
-    reader.skip(WIDTHS[String.fromCharCode(reader.u8())] ?? reader.u32());
-    fields.push({ name, value: reader.source.subarray(start, reader.offset) });
+    fields.push({ name: exact(reader.short()), value: takeValue(reader) });
   }
   return fields;
 }
@@ -51,8 +48,32 @@ export function joinTable(fields: readonly Field[]): Uint8Array {
 /** The value of one header, without decoding the others. A nested value reads as undefined. */
 export function scalarIn(fields: readonly Field[], name: string): HeaderValue | undefined {
   const value = fields.find((field) => field.name === name)?.value;
-  if (!value || "AF".includes(String.fromCharCode(value[0]))) return undefined;
-  return readValue(new Reader(value), 0);
+  return value && scalarOf(value);
+}
+
+/** The items of a header that is a list. An item that is itself nested reads as undefined. */
+export function listIn(
+  fields: readonly Field[],
+  name: string,
+): (HeaderValue | undefined)[] | undefined {
+  const value = fields.find((field) => field.name === name)?.value;
+  if (!value || String.fromCharCode(value[0]) !== "A") return undefined;
+  const items: (HeaderValue | undefined)[] = [];
+  for (const reader = new Reader(new Reader(value.subarray(1)).long()); !reader.done;) {
+    items.push(scalarOf(takeValue(reader)));
+  }
+  return items;
+}
+
+function scalarOf(value: Uint8Array): HeaderValue | undefined {
+  return "AF".includes(String.fromCharCode(value[0])) ? undefined : readValue(new Reader(value), 0);
+}
+
+/** The type tag and payload of the next value. */
+function takeValue(reader: Reader): Uint8Array {
+  const start = reader.offset;
+  reader.skip(WIDTHS[String.fromCharCode(reader.u8())] ?? reader.u32());
+  return reader.source.subarray(start, reader.offset);
 }
 
 /** A header that holds a whole number of any width, or undefined for anything else. */

@@ -97,8 +97,10 @@ export class CallContext implements Omit<Context, keyof WorkflowMembers | "tx"> 
     return viewOf<CallContext>(this, members, { ...this.extras }) as CallContext & Context;
   }
 
+  /** Whether anyone reads the result. */
   isRequest(): boolean {
-    return this.#environment.isRequest(this.#task.message);
+    const isRequest = this.#environment.isRequest(this.#task.message);
+    return this.envelope?.isRead?.(isRequest) ?? isRequest;
   }
 
   abort(reason: Error): void {
@@ -129,6 +131,12 @@ export class CallContext implements Omit<Context, keyof WorkflowMembers | "tx"> 
   /** The call's result. What it publishes from now until `close` is still added. */
   resultWith(reply: Content): Result {
     return { reply, publications: this.#publications };
+  }
+
+  /** Adds what the message's envelope sends after a success to the call's publications. */
+  passOn(reply: Content): Content {
+    this.#publications.push(...this.envelope?.afterSuccess?.(reply) ?? []);
+    return reply;
   }
 
   /** Ends the call, which can then neither publish nor call. */

@@ -1,16 +1,16 @@
 // One call: decode, validate, run, validate, encode.
 
 import { Refusal } from "../api/errors.ts";
-import { isReply, reply } from "../api/reply.ts";
+import { isReply, type Reply, reply } from "../api/reply.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
-import { decodeBody, isJsonType } from "../message/body/mod.ts";
+import { isJsonType } from "../message/body/mod.ts";
 import { readable } from "../message/bytes.ts";
-import { ENVELOPES } from "../message/envelopes/mod.ts";
 import type { Content } from "../message/message.ts";
 import { toReply } from "../message/outgoing.ts";
 import type { Result } from "../message/result.ts";
 import type { CallContext } from "./context.ts";
+import { decodeMessage } from "./decode.ts";
 import type { FunctionModule } from "./exports.ts";
 import { handlerFor, throughMiddleware } from "./handlers.ts";
 import { andThen, type MaybePromise } from "./maybe_promise.ts";
@@ -18,6 +18,8 @@ import { outputSchema, validate } from "./schemas.ts";
 import { discard, isSuccess, needsReading } from "./unread_result.ts";
 
 export const NO_REPLY: Content = { properties: {}, body: new Uint8Array(0) };
+
+let envelopes: typeof import("./envelope.ts") | undefined;
 
 export function invoke(
   module: FunctionModule,
@@ -60,29 +62,20 @@ export function inputOf(
 
 /** The input before its schema has seen it. */
 export function decodeInput(
-  { config }: FunctionModule,
-  { message }: Task,
+  module: FunctionModule,
+  task: Task,
   context: CallContext,
   limits: Limits,
 ): MaybePromise<unknown> {
-  const contentType = readable(message.properties.contentType);
-  const contentEncoding = readable(message.properties.contentEncoding);
-  let value: unknown;
-  try {
-    value = decodeBody(message.body, { contentType, contentEncoding }, limits);
-  } catch (error) {
-    // The code alone does not say which body was too large.
-    throw error instanceof Refusal ? Object.assign(error, { source: "input" }) : error;
+  if (module.config?.envelope) {
+    const loaded = envelopes ?? import("./envelope.ts").then((loaded) => envelopes = loaded);
+    return andThen(loaded, ({ openEnvelope }) => openEnvelope(module, task, context, limits));
   }
-  if (limits.body === "form") {
-    const form = import("../message/body/form.ts");
-    return form.then(({ decodeForm }) => decodeForm(value as Uint8Array, contentType));
-  }
-  if (config?.envelope) {
-    context.envelope = ENVELOPES[config.envelope].open(value, message);
-    value = context.envelope.input;
-  }
-  return value;
+  const value = decodeMessage(task.message, limits);
+  if (limits.body !== "form") return value;
+  const contentType = readable(task.message.properties.contentType);
+  const form = import("../message/body/form.ts");
+  return form.then(({ decodeForm }) => decodeForm(value as Uint8Array, contentType));
 }
 
 /** Nobody reads an event's result, unless there is a schema to check it. */
@@ -97,18 +90,32 @@ export function replyOf(
   limits: Limits,
   result: unknown,
 ): MaybePromise<Content> {
+  const content = encodeResult(module, task, context, limits, result);
+  return context.envelope ? andThen(content, (reply) => context.passOn(reply)) : content;
+}
+
+function encodeResult(
+  module: FunctionModule,
+  task: Task,
+  context: CallContext,
+  limits: Limits,
+  result: unknown,
+): MaybePromise<Content> {
   const [{ config }, { message, wantsJson }, { maxBody }] = [module, task, limits];
   if (needsReading(isReply(result) ? result.value : result, context.isRequest())) {
     const call = { config: config ?? {}, message, context, limits };
     const whole = isReply(result) ? result : reply(result);
     return import("./streams/mod.ts").then(({ readResult }) => readResult(call, whole));
   }
-  const json = wantsJson || isJsonType(readable(message.properties.contentType));
+  const json = wantsJson || !!context.envelope ||
+    isJsonType(readable(message.properties.contentType));
+  const encode = (whole: Reply): Content =>
+    toReply(context.envelope?.wrapReply(whole) ?? whole, json, maxBody);
   if (!needsResult(module, context) && isSuccess(result)) {
     try {
       // It is stored, for a later request with the same key.
       if (config?.idempotency || config?.transaction || config?.workflow) {
-        return toReply(result, json, maxBody);
+        return encode(isReply(result) ? result : reply(result));
       }
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
@@ -119,8 +126,8 @@ export function replyOf(
   if (!config?.output && !config?.envelope) return toReply(result, json, maxBody);
 
   const { value, options } = isReply(result) ? result : reply(result);
-  return andThen(validate(outputSchema(config, options), value, "result"), (checked) => {
-    const plain = reply(checked, options);
-    return toReply(context.envelope?.wrapReply(plain) ?? plain, json, maxBody);
-  });
+  return andThen(
+    validate(outputSchema(config, options), value, "result"),
+    (checked) => encode(reply(checked, options)),
+  );
 }

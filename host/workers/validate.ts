@@ -119,6 +119,15 @@ export function readReturned(
     case "fail":
     case "transact":
       return validResult(CODECS[method].result.read(payload), maxBody);
+    case "follow_up": {
+      const { reports, publications } = CODECS.follow_up.result.read(payload);
+      const valid = (one: Publication): Publication => validPublication(one, maxBody);
+      return {
+        kind: "returned",
+        reports: reports.map(valid),
+        publications: publications.map(valid),
+      };
+    }
     case "recover": {
       const { committed } = CODECS.recover.result.read(payload);
       return { kind: "returned", committed: committed && validResult(committed, maxBody) };

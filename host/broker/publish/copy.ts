@@ -30,6 +30,8 @@ export interface Original extends Progress {
   message: Received;
   /** `message`'s headers. */
   fields: Field[];
+  /** It was a dead letter, and has been sent to its queue again. */
+  replayed?: boolean;
 }
 
 /** Who makes or reads a copy. */
@@ -116,6 +118,8 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
     message: withHeaders(restored, fields),
     fields,
     attempt: countIn(all, HEADER.nextAttempt) || 1,
+    // Every copy that is still on its way to an outcome says which attempt is next.
+    replayed: countIn(all, HEADER.nextAttempt) === undefined,
     failingSince: countIn(all, HEADER.failingSince) || undefined,
     traceId: /^(?!0+$)[\da-f]{32}$/.exec(header(HEADER.traceId) ?? "")?.[0],
   };

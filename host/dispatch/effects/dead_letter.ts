@@ -9,7 +9,7 @@ import { fieldsFor } from "../report.ts";
 export async function deadLetter(context: MessageContext, failure: Failure): Promise<undefined> {
   const { inbound: { session, signal }, version: { host, settings, topology, log, stats } } =
     context;
-  const id = newId();
+  const id = context.errorId ?? newId();
   const verdict = {
     id,
     code: failure.code,

@@ -1,25 +1,27 @@
 import { newId } from "../../broker/dead/dead_letter.ts";
 import { sendReply } from "../../broker/publish/send.ts";
 import { utf8 } from "../../message/bytes.ts";
-import { ENVELOPES } from "../../message/envelopes/mod.ts";
+import type { ShownError } from "../../message/envelopes/envelope.ts";
+import { ENVELOPES, reportingOf } from "../../message/envelopes/mod.ts";
 import { HEADER } from "../../message/header_names.ts";
-import type { Content } from "../../message/message.ts";
-import type { Failure } from "../../message/outcome.ts";
+import { type Content, isRequest } from "../../message/message.ts";
+import { type Failure, isDropped } from "../../message/outcome.ts";
 import { errorIn } from "../../message/read_reply.ts";
 import { encodeTable } from "../../message/table.ts";
 import type { MessageContext } from "../context.ts";
 import { fieldsFor, publishFailure } from "../report.ts";
+import { termsOf } from "../terms.ts";
+import { followUp } from "./follow_up.ts";
+
+// A workflow answers each caller of a run with the context of whichever message ended the run, and
+// only `message` replaced. So these read the terms from that message, and not from the context.
 
 /** Resolves with a failure if the broker refuses the reply. */
-export async function replyWith(
-  { inbound, message, stream }: MessageContext,
-  reply: Content,
-  mustArrive: boolean = false,
-): Promise<Failure | undefined> {
-  if (stream) return void await stream.end(errorIn(reply) && reply);
-  if (inbound.caller) return void inbound.caller.reply(reply);
-  const problem = await sendReply(inbound.session, message, reply, inbound.signal, mustArrive);
-  return problem && publishFailure(problem);
+export function replyWith(context: MessageContext, reply: Content): Promise<Failure | undefined> {
+  const { message, version: { settings } } = context;
+  if (!termsOf(message, settings)) return send(context, reply, false);
+  if (!wantsReport(context)) return Promise.resolve(undefined);
+  return send(context, reportingOf(settings)!.wrapSuccess(reply, message), false);
 }
 
 export async function replyWithError(
@@ -27,25 +29,40 @@ export async function replyWithError(
   failure: Failure,
   mustArrive: boolean,
 ): Promise<Failure | undefined> {
-  const { host, log, settings } = context.version;
-  const { code } = failure;
+  const { log, stats } = context.version;
   const id = newId();
-  // The output schema's issues can quote the values that the schema is there to keep from callers.
-  const shown = host.showErrors || (failure.public && !(code === "bad_output" && failure.issues));
-  const message = shown
-    ? failure.message
-    : `The function failed. The host's log has the cause under the id ${id}`;
   log[failure.permanent ? "warn" : "error"]("A request failed ({code}): {cause}", {
     event: "error_reply",
     id,
     ...fieldsFor(context, failure),
   });
-  const error = { code, message, id, issues: shown ? failure.issues : undefined };
+  const trouble = await sendError(context, failure, id, mustArrive);
+  if (trouble === "withdrawn") throw new Error("No worker could read what is to follow a failure");
+  if (!trouble) stats.failed(context, failure, "error_reply", id);
+  return trouble;
+}
+
+/** Tells of a failure under the id that its dead letter is about to get. */
+export function reportFailure(
+  context: MessageContext,
+  failure: Failure,
+): Promise<Failure | "withdrawn" | undefined> {
+  return sendError(context, failure, context.errorId ??= newId(), false);
+}
+
+async function sendError(
+  context: MessageContext,
+  failure: Failure,
+  id: string,
+  mustArrive: boolean,
+): Promise<Failure | "withdrawn" | undefined> {
+  const { message, version: { host, settings } } = context;
+  const error = shownError(failure, id, host.showErrors);
   const body = settings.envelope
-    ? ENVELOPES[settings.envelope].wrapError(error, context.message)
+    ? ENVELOPES[settings.envelope].wrapError(error, message)
     : { error };
   const headers = encodeTable({
-    [HEADER.error]: code,
+    [HEADER.error]: failure.code,
     [HEADER.status]: failure.status,
     [HEADER.errorSource]: failure.source,
     [HEADER.retryAfter]: failure.after,
@@ -53,7 +70,36 @@ export async function replyWithError(
   });
   const properties = { contentType: "application/json", headers };
   const reply = { properties, body: utf8(JSON.stringify(body)) };
-  const replyFailure = await replyWith(context, reply, mustArrive);
-  if (!replyFailure) context.version.stats.failed(context, failure, "error_reply", id);
-  return replyFailure;
+  if (!termsOf(message, settings)) return await send(context, reply, mustArrive);
+  // The report goes first, so that its reader does not depend on a worker that may not start.
+  const trouble = wantsReport(context) ? await send(context, reply, false) : undefined;
+  return await followUp(context, error) ?? trouble;
+}
+
+function shownError(failure: Failure, id: string, showErrors: boolean): ShownError {
+  const { code, message, issues } = failure;
+  // The output schema's issues can quote the values that the schema is there to keep from callers.
+  if (showErrors || (failure.public && !(code === "bad_output" && issues))) {
+    return { code, message, id, issues, dropped: isDropped(failure) || undefined };
+  }
+  return {
+    code,
+    message: `The function failed. The host's log has the cause under the id ${id}`,
+    id,
+  };
+}
+
+function wantsReport({ message, version: { settings } }: MessageContext): boolean {
+  return isRequest(message, settings.reply) && !termsOf(message, settings)!.silent;
+}
+
+async function send(
+  { inbound, message, stream }: MessageContext,
+  reply: Content,
+  mustArrive: boolean,
+): Promise<Failure | undefined> {
+  if (stream) return void await stream.end(errorIn(reply) && reply);
+  if (inbound.caller) return void inbound.caller.reply(reply);
+  const problem = await sendReply(inbound.session, message, reply, inbound.signal, mustArrive);
+  return problem && publishFailure(problem);
 }

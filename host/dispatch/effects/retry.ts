@@ -12,18 +12,27 @@ export async function retryInBroker(
   context: MessageContext,
   retry: Retry,
 ): Promise<Failure | undefined> {
-  const { inbound: { session, signal }, version: { settings, topology } } = context;
-  const copy = copyOf(
-    context,
-    settings.queue.name,
-    progressHeaders(progressAfter(context, retry)),
-    session,
-  );
-  // Address the queue directly: through the original exchange, other queues would get the copy too.
-  const publication = { ...copy, target: topology.queue.name, delay: Math.max(1, retry.wait) };
-  const problem = await publish(session, publication, signal);
-  if (problem) return publishFailure(problem);
+  const failure = await sendCopy(context, progressAfter(context, retry), retry.wait);
+  if (failure) return failure;
   announce(context, retry);
+}
+
+/** Has a message that came before its time wait in a delay queue. It spends no attempt. */
+export function postpone(context: MessageContext, wait: number): Promise<Failure | undefined> {
+  return sendCopy(context, context, wait);
+}
+
+async function sendCopy(
+  context: MessageContext,
+  progress: Progress,
+  wait: number,
+): Promise<Failure | undefined> {
+  const { inbound: { session, signal }, version: { settings, topology } } = context;
+  const copy = copyOf(context, settings.queue.name, progressHeaders(progress), session);
+  // Address the queue directly: through the original exchange, other queues would get the copy too.
+  const publication = { ...copy, target: topology.queue.name, delay: Math.max(1, wait) };
+  const problem = await publish(session, publication, signal);
+  return problem && publishFailure(problem);
 }
 
 /**

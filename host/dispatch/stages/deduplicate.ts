@@ -63,7 +63,7 @@ async function once(context: MessageContext, next: Next): Promise<Outcome> {
 }
 
 function entryFor(
-  { message, inbound, version }: MessageContext,
+  { message, inbound, terms, version }: MessageContext,
   key: Text,
   http: HttpRequest | undefined,
   ttl: number,
@@ -71,7 +71,10 @@ function entryFor(
   const scope = scopeOf(inbound.session, version.topology.queue.name);
   return {
     ...namesOf(key, scope, version.settings),
-    digest: digestOf(message, http, version.settings),
+    // An envelope's id says that two messages are the same, though their bodies may differ.
+    digest: terms?.id && !version.settings.idempotency!.computed
+      ? "by id"
+      : digestOf(message, http, version.settings),
     ttl,
   };
 }

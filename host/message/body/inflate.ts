@@ -8,12 +8,29 @@ interface Inflated {
   engine: { bytesWritten: number };
 }
 
-/** Stops as soon as the output passes `maxBody`, so a bomb is never inflated whole. */
-export function inflate(bytes: Uint8Array, compression: Compression, maxBody: number): Uint8Array {
+const METHODS = {
+  gzip: "gunzipSync",
+  deflate: "inflateSync",
+  brotli: "brotliDecompressSync",
+  zstd: "zstdDecompressSync",
+} as const;
+
+const AS_BYTES = 'To take it as it is, send it without that contentEncoding and set body: "bytes".';
+
+/**
+ * Stops as soon as the output passes `maxBody`, so a bomb is never inflated whole. `fix` ends the
+ * error for a corrupt body.
+ */
+export function inflate(
+  bytes: Uint8Array,
+  compression: Compression,
+  maxBody: number,
+  fix: string = AS_BYTES,
+): Uint8Array {
   // Loaded here because most workers never see a compressed body.
   // deno-lint-ignore no-process-global
   const zlib = process.getBuiltinModule("node:zlib");
-  const run = compression === "gzip" ? zlib.gunzipSync : zlib.inflateSync;
+  const run = zlib[METHODS[compression]];
   const maxOutputLength = Math.min(Math.floor(maxBody), 2 ** 31 - 1);
   let inflated: Inflated;
   try {
@@ -21,18 +38,16 @@ export function inflate(bytes: Uint8Array, compression: Compression, maxBody: nu
   } catch (error) {
     const { code, message } = error as Error & { code?: string };
     if (code === "ERR_BUFFER_TOO_LARGE") throw tooLarge("The inflated body", maxBody);
-    throw corrupt(compression, message);
+    throw corrupt(compression, message, fix);
   }
   // zlib ignores whatever follows the end of the stream.
-  if (inflated.engine.bytesWritten < bytes.length) throw corrupt(compression, "data after its end");
+  if (inflated.engine.bytesWritten < bytes.length) {
+    throw corrupt(compression, "data after its end", fix);
+  }
   return inflated.buffer;
 }
 
-function corrupt(compression: Compression, cause: string): Refusal {
-  const format = compression === "gzip" ? "gzip" : "deflate in the zlib format";
-  return new Refusal(
-    "bad_input",
-    `The body is not valid ${format}: ${cause}. ` +
-      'To take it as it is, send it without that contentEncoding and set body: "bytes".',
-  );
+function corrupt(compression: Compression, cause: string, fix: string): Refusal {
+  const format = compression === "deflate" ? "deflate in the zlib format" : compression;
+  return new Refusal("bad_input", `The body is not valid ${format}: ${cause}. ${fix}`);
 }

@@ -4,7 +4,7 @@ export interface Labels {
   contentEncoding?: string;
 }
 
-export type Compression = "gzip" | "deflate";
+export type Compression = "gzip" | "deflate" | "brotli" | "zstd";
 
 /** `contentEncoding` taken apart. Clients use it for compression, for a charset, or for both. */
 export interface Encodings {

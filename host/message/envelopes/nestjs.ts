@@ -29,7 +29,6 @@ export const nestjs: Envelope = {
     };
   },
   wrapError: (err, request) => ({ id: idOf(request), err, isDisposed: true }),
-  unwrapError: (body) => body.err,
   example: (pattern, data) => ({ pattern, data: data ?? {}, id: "1" }),
   pointer: (part) => `/properties/${FIELDS[part]}`,
   schema(part, value) {

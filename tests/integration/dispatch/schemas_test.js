@@ -156,6 +156,13 @@ Deno.test("warren asyncapi prints what @asyncapi/parser accepts", async () => {
       tree,
     ),
     "functions/nest.js": file("z", `envelope: "nestjs", input: Tree`, undefined, tree),
+    "functions/tasks.js": file(
+      "z",
+      `envelope: "celery", input: z.object({ args: z.array(Tree) }), output: Tree`,
+      undefined,
+      tree,
+    ),
+    "functions/any_task.js": plain({ envelope: "celery" }),
     "functions/bare.js": file("v", "input: v.string()"),
     "functions/wrapped.js": file(
       "v",
@@ -178,6 +185,12 @@ Deno.test("warren asyncapi prints what @asyncapi/parser accepts", async () => {
   assert.equal(channels["all--1"].bindings.amqp.exchange.type, "fanout");
   assert.deepEqual(messages["nest--input"].payload.required, ["pattern"]);
   assert.match(channels["nest--reply"].messages.error.$ref, /enveloped-error$/);
+  assert.match(channels["tasks--reply"].messages.error.$ref, /celery-enveloped-error$/);
+  assert.deepEqual(messages["tasks--input"].payload.items.map(({ type }) => type), [
+    "array",
+    "object",
+    ["object", "null"],
+  ]);
   assert.deepEqual(messages["wrapped--input"].payload.properties, { n: { type: "number" } });
 
   const cwd = await nodeProject(files, "parser");

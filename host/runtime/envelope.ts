@@ -1,0 +1,57 @@
+// A function with `config.envelope`. A worker loads this file, and the envelopes, only for one.
+
+import { Refusal } from "../api/errors.ts";
+import type { Limits } from "../ipc/load.ts";
+import type { Task } from "../ipc/task.ts";
+import type { FollowUp, Sender } from "../message/envelopes/envelope.ts";
+import { ENVELOPES } from "../message/envelopes/mod.ts";
+import type { CallContext } from "./context.ts";
+import { decodeMessage } from "./decode.ts";
+import type { FunctionModule } from "./exports.ts";
+
+type Arguments = [module: FunctionModule, task: Task, context: CallContext, limits: Limits];
+
+/** Sets `context.envelope`, and gives the input. */
+export function openEnvelope(...[module, { message }, context, limits]: Arguments): unknown {
+  const { decode, open } = ENVELOPES[module.config!.envelope!];
+  const body = decodeMessage(message, limits, decode);
+  context.envelope = open(body, message, senderOf(module, context, limits));
+  return context.envelope.input;
+}
+
+/** What a message asks to have sent now that it has failed. The function's code does not run. */
+export function followUp(...[module, { message, error }, context, limits]: Arguments): FollowUp {
+  const { decode, reporting } = ENVELOPES[module.config!.envelope!];
+  try {
+    const body = decodeMessage(message, limits, decode);
+    return reporting!.afterFailure(error!, body, message, senderOf(module, context, limits));
+  } catch (thrown) {
+    if (!(thrown instanceof Refusal)) throw thrown;
+    // A body that cannot be read is usually the failure itself, which has its own record.
+    if (thrown.message !== error!.message) {
+      context.log.warn(`Cannot send what is to follow the message's failure: ${thrown.message}`);
+    }
+    return { reports: [], publications: [] };
+  }
+}
+
+function senderOf(
+  { config = {}, default: handlers }: FunctionModule,
+  { name }: CallContext,
+  { maxBody }: Limits,
+): Sender {
+  const { queue, taskRoutes = {} } = config;
+  return {
+    maxBody,
+    queueFor(type) {
+      if (Object.hasOwn(taskRoutes, type)) return taskRoutes[type];
+      if (typeof handlers !== "function" && Object.hasOwn(handlers, type)) {
+        return (typeof queue === "string" ? queue : queue?.name) ?? name;
+      }
+      const matches = (key: string): boolean =>
+        key.endsWith("*") && type.startsWith(key.slice(0, -1));
+      const [longest] = Object.keys(taskRoutes).filter(matches).sort((a, b) => b.length - a.length);
+      return longest && taskRoutes[longest];
+    },
+  };
+}
