@@ -1,10 +1,13 @@
 // A function with `config.envelope`. A worker loads this file, and the envelopes, only for one.
 
+import type { Config } from "../api/config.ts";
 import { Refusal } from "../api/errors.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
 import type { FollowUp, Sender } from "../message/envelopes/envelope.ts";
-import { ENVELOPES } from "../message/envelopes/mod.ts";
+import { ENVELOPES, reportingOf } from "../message/envelopes/mod.ts";
+import type { Content } from "../message/message.ts";
+import { splitTable } from "../message/table.ts";
 import type { CallContext } from "./context.ts";
 import { decodeMessage } from "./decode.ts";
 import type { FunctionModule } from "./exports.ts";
@@ -17,6 +20,10 @@ export function openEnvelope(...[module, { message }, context, limits]: Argument
   const body = decodeMessage(message, limits, decode);
   context.envelope = open(body, message, senderOf(module, context, limits));
   return context.envelope.input;
+}
+
+export function hasId(config: Config, { properties }: Content): boolean {
+  return !!reportingOf(config)?.termsOf(splitTable(properties.headers)).id;
 }
 
 /** What a message asks to have sent now that it has failed. The function's code does not run. */

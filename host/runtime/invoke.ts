@@ -19,7 +19,12 @@ import { discard, isSuccess, needsReading } from "./unread_result.ts";
 
 export const NO_REPLY: Content = { properties: {}, body: new Uint8Array(0) };
 
-let envelopes: typeof import("./envelope.ts") | undefined;
+type Envelopes = typeof import("./envelope.ts");
+let envelopes: Envelopes | undefined;
+
+function loadEnvelopes(): MaybePromise<Envelopes> {
+  return envelopes ?? import("./envelope.ts").then((loaded) => envelopes = loaded);
+}
 
 export function invoke(
   module: FunctionModule,
@@ -68,14 +73,21 @@ export function decodeInput(
   limits: Limits,
 ): MaybePromise<unknown> {
   if (module.config?.envelope) {
-    const loaded = envelopes ?? import("./envelope.ts").then((loaded) => envelopes = loaded);
-    return andThen(loaded, ({ openEnvelope }) => openEnvelope(module, task, context, limits));
+    return andThen(
+      loadEnvelopes(),
+      ({ openEnvelope }) => openEnvelope(module, task, context, limits),
+    );
   }
   const value = decodeMessage(task.message, limits);
   if (limits.body !== "form") return value;
   const contentType = readable(task.message.properties.contentType);
   const form = import("../message/body/form.ts");
   return form.then(({ decodeForm }) => decodeForm(value as Uint8Array, contentType));
+}
+
+/** Whether its envelope gives a message an id, which then marks a duplicate whatever its body. */
+export function isKnownById({ config }: FunctionModule, { message }: Task): MaybePromise<boolean> {
+  return !!config?.envelope && andThen(loadEnvelopes(), ({ hasId }) => hasId(config, message));
 }
 
 /** Nobody reads an event's result, unless there is a schema to check it. */

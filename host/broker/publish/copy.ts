@@ -23,6 +23,8 @@ export interface Progress {
   failingSince?: number;
   /** The trace of its earlier attempts. */
   traceId?: string;
+  /** It was a dead letter, and has had no attempt since it was sent to its queue again. */
+  replayed?: boolean;
 }
 
 /** A message as it was first published, and what has become of it since. */
@@ -30,8 +32,6 @@ export interface Original extends Progress {
   message: Received;
   /** `message`'s headers. */
   fields: Field[];
-  /** It was a dead letter, and has been sent to its queue again. */
-  replayed?: boolean;
 }
 
 /** Who makes or reads a copy. */
@@ -118,16 +118,16 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
     message: withHeaders(restored, fields),
     fields,
     attempt: countIn(all, HEADER.nextAttempt) || 1,
-    // Every copy that is still on its way to an outcome says which attempt is next.
+    // A copy that has been through an attempt, or has waited for one, says which is next.
     replayed: countIn(all, HEADER.nextAttempt) === undefined,
     failingSince: countIn(all, HEADER.failingSince) || undefined,
     traceId: /^(?!0+$)[\da-f]{32}$/.exec(header(HEADER.traceId) ?? "")?.[0],
   };
 }
 
-export function progressHeaders({ attempt, failingSince, traceId }: Progress): Headers {
+export function progressHeaders({ attempt, failingSince, traceId, replayed }: Progress): Headers {
   return {
-    [HEADER.nextAttempt]: attempt,
+    [HEADER.nextAttempt]: replayed ? undefined : attempt,
     [HEADER.failingSince]: failingSince,
     [HEADER.traceId]: traceId,
   };
