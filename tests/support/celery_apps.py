@@ -10,8 +10,9 @@ import time
 import traceback
 from datetime import datetime, timedelta, timezone
 
-from celery import Celery, chain, group
+from celery import Celery, group
 from celery.contrib.testing.worker import start_worker
+from celery.result import GroupResult
 
 WAIT_LIMIT = 45
 
@@ -58,7 +59,9 @@ def task(name, *args, **kwargs):
 
 
 def get(result):
-    return result.get(timeout=WAIT_LIMIT, disable_sync_subtasks=False)
+    """Waits for this very result. Celery would also raise the failure of an earlier step."""
+    alone = {} if isinstance(result, GroupResult) else {"follow_parents": False}
+    return result.get(timeout=WAIT_LIMIT, disable_sync_subtasks=False, **alone)
 
 
 def failure(result):
