@@ -1,7 +1,7 @@
 // The calls in one worker: starting them, timing them and reporting how they end.
 
 import type { Link } from "../ipc/link.ts";
-import type { ResultOf, TaskMethod } from "../ipc/methods.ts";
+import { type ResultOf, type TaskMethod, timeoutOf } from "../ipc/methods.ts";
 import { FRAME, sendFailure, sendResult } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
 import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome.ts";
@@ -53,9 +53,11 @@ export class Calls {
     if (task.deadline !== undefined && task.deadline <= Date.now()) {
       return sendFailure(this.#link, id, expiredFailure(task.deadline));
     }
-    const { module, environment } = this.functions[place];
+    const { module, environment: usual } = this.functions[place];
+    const timeout = timeoutOf(method, task, usual.timeout);
+    const environment = timeout === usual.timeout ? usual : { ...usual, timeout };
     const context = new CallContext(id, task, environment);
-    const [started, { timeout }] = [performance.now(), environment];
+    const started = performance.now();
     const call: Call = { id, method, task, context, started, timeout, due: Infinity };
     this.#running.set(id, call);
     let result: MaybePromise<ResultOf<TaskMethod>> | undefined;

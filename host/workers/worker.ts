@@ -11,6 +11,7 @@ import {
   type ParamsOf,
   type ResultOf,
   type TaskMethod,
+  timeoutOf,
 } from "../ipc/methods.ts";
 import { FRAME, readMethod, sendFailure, sendResult, sendTask } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
@@ -178,7 +179,8 @@ export class Worker {
   run(member: Loadable, job: Job, settle: (result: WorkerOutcome) => void): void {
     if (this.size === 0) this.#sinceProgress = 0;
     const [id, of] = [this.#sentCount++ >>> 0, this.#loaded.get(member)!];
-    const { timeout, http } = member.settings;
+    const { timeout: usual, http } = member.settings;
+    const timeout = timeoutOf(job.method, job, usual);
     const unsubscribe = onAbort(job.signal, () => this.#link.send(FRAME.abort, id));
     const sharedAtStart = this.size > 0 || this.#isShared;
     this.#calls.set(id, { of, job, timeout, settle, unsubscribe, sharedAtStart });

@@ -13,7 +13,7 @@ import { conflictReply, OTHER_BODY, senderOf, withoutBoundary } from "../../mess
 import type { Result } from "../../message/result.ts";
 import type { CallContext } from "../context.ts";
 import type { FunctionModule } from "../exports.ts";
-import { inputOf, runWith } from "../invoke.ts";
+import { inputOf, isKnownById, runWith } from "../invoke.ts";
 import { keyOfMessage } from "../keys.ts";
 import type { Client } from "./client.ts";
 import { type Committed, lookUp, runOnce } from "./inbox.ts";
@@ -53,17 +53,19 @@ function poolOf({ config }: FunctionModule): Pool {
 }
 
 async function inboxKeyOf(
-  { config = {} }: FunctionModule,
+  module: FunctionModule,
   task: Task,
   context: CallContext,
   input: () => unknown,
 ): Promise<sql.InboxKey> {
+  const { config = {} } = module;
   const { key: keyOf, ttl } = Object(config.idempotency);
   const id = await keyOfMessage("transaction", "idempotency.key", keyOf, input, task, context);
   const { queue } = config;
   const scope = (typeof queue === "string" ? queue : queue?.name) ?? context.name;
   const http = httpOf(task.message);
-  const body = hash("sha256", withoutBoundary(task.message));
+  const anyBody = !keyOf && await isKnownById(module, task);
+  const body = hash("sha256", anyBody ? "" : withoutBoundary(task.message));
   return {
     key: hash("sha256", JSON.stringify([scope, id])).slice(0, 40),
     // An HTTP request's path and query are part of its input.
