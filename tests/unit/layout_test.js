@@ -22,7 +22,7 @@ const ALLOWED = {
   "store": SHARED,
   "workflow": ["store", ...SHARED],
   "client": ["broker", ...SHARED],
-  "testing": ["runtime", ...SHARED],
+  "testing": ["runtime", "web", "client", "registry", "endpoint", "dispatch", ...BELOW_DISPATCH],
   "dispatch": BELOW_DISPATCH,
   "endpoint": ["dispatch", ...BELOW_DISPATCH],
   "registry": ["endpoint", "dispatch", ...BELOW_DISPATCH],
@@ -41,10 +41,10 @@ const sources = new Map(
     const code = Deno.readTextFileSync(join(HOST, file)).replace(/^\s*(\/\/|\/?\*).*$/gm, "");
     const pattern =
       /^(?:import|export)( type)?\b[^;"]*?\bfrom "(.+?)"|(?:^import |\bimport\()"(.+?)"/gm;
-    const imports = [...code.matchAll(pattern)].map(([, typeOnly, from, bare]) => {
+    const imports = [...code.matchAll(pattern)].map(([whole, typeOnly, from, bare]) => {
       const name = from ?? bare;
       const local = name.startsWith(".") && relative(HOST, join(HOST, dirname(file), name));
-      return { name, local, typeOnly };
+      return { name, local, typeOnly, isDynamic: whole.startsWith("import(") };
     });
     return [file, { code, imports }];
   }),
@@ -85,13 +85,28 @@ Deno.test("only broker/ imports amqplib", () => {
   assert.deepEqual([...new Set(users.map(({ file }) => partOf(file)))], ["broker"]);
 });
 
-Deno.test("a worker and the module warren load no package", () => {
-  const loaded = new Set(["runtime/main.ts", "mod.ts"]);
-  const from = (file) => edges.filter((edge) => edge.file === file && !edge.typeOnly);
+/** The files that `entries` load through the imports that `isFollowed`, and their packages. */
+function reachedFrom(entries, isFollowed = () => true) {
+  const loaded = new Set(entries);
+  const from = (file) =>
+    edges.filter((edge) => edge.file === file && !edge.typeOnly && isFollowed(edge));
   for (const file of loaded) for (const { local } of from(file)) if (local) loaded.add(local);
-  assert.ok(loaded.has("message/body/decode.ts"));
   const outside = [...loaded].flatMap(from).filter(({ local }) => !local);
-  assert.deepEqual(show(outside.filter(({ name }) => !name.startsWith("node:"))), []);
+  return { loaded, packages: outside.filter(({ name }) => !name.startsWith("node:")) };
+}
+
+Deno.test("a worker and the module warren load no package", () => {
+  const { loaded, packages } = reachedFrom(["runtime/main.ts", "mod.ts"]);
+  assert.ok(loaded.has("message/body/decode.ts"));
+  assert.deepEqual(show(packages), []);
+});
+
+Deno.test("warren/testing loads no driver of a broker or a store, and a host only on demand", () => {
+  const atOnce = ({ isDynamic }) => !isDynamic;
+  assert.ok(!reachedFrom(["testing/mod.ts"], atOnce).loaded.has("dispatch/dispatch.ts"));
+  const { loaded, packages } = reachedFrom(["testing/mod.ts", "testing/host.ts"], atOnce);
+  assert.ok(loaded.has("dispatch/dispatch.ts"));
+  assert.deepEqual(show(packages.filter(({ name }) => /^(amqplib|pg|@redis)/.test(name))), []);
 });
 
 Deno.test("what warren/client needs runs on Node, so it uses no Deno global", () => {
