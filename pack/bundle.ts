@@ -9,7 +9,7 @@ import * as esbuild from "npm:esbuild@0.28.2";
 export const PUBLIC = { mod: "mod.ts", client: "client/mod.ts", testing: "testing/mod.ts" };
 
 /** These share their chunks, so that a function and its worker agree on `instanceof CallError`. */
-const SHARED = { ...PUBLIC, runtime: "runtime/main.ts" };
+const SHARED = { ...PUBLIC, runtime: "runtime/main.ts", test_host: "testing/host.ts" };
 
 /** Writes every bundle straight into `lib`, and returns the paths of all that went into them. */
 export async function bundle(stage: string, lib: string): Promise<string[]> {
