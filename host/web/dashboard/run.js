@@ -43,7 +43,7 @@ export function Run({ name, filter, id, now }) {
     ${error && html`<p class="notice" role="alert">${error.message}. This may be out of date.</p>`}
     <section class="card" aria-label="Run">
       <div class="form">
-        <div class="bar">
+        <div class="bar run-head">
           <h2 class="run-id">${id}</h2><${RunState} state=${run.state} />
           <span class="grow" />
           ${thousands > 0 && html`<button onClick=${refresh}>Refresh</button>`}

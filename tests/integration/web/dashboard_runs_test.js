@@ -132,6 +132,10 @@ Deno.test("a workflow's page counts its runs, and leads to their pages", inChrom
   await tab.link(second[0]).click();
   await tab.link("← Back to the list").click();
   await tab.sees("Page 2");
+  for (const width of [390, 700, 820]) {
+    await tab.page.setViewportSize({ width, height: 700 });
+    assert.equal(await tab.page.evaluate("document.documentElement.scrollWidth"), width);
+  }
   await tab.link("failed 0").click();
   await tab.sees("No run matches");
 });

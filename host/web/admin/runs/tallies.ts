@@ -16,6 +16,8 @@ const TIMEOUT = 700;
 interface Cached {
   tally?: Tally;
   staleAt: number;
+  /** How long the last count took. */
+  took: number;
   pending?: Promise<void>;
 }
 
@@ -33,7 +35,7 @@ export class Tallies {
     const { broker: { current: session }, store: { state } } = this.#host;
     const { workflow, queue } = serving?.definition.settings ?? {};
     if (!workflow || !queue || !session || state.kind !== "up") return undefined;
-    const cached = this.#cache.get(queue) ?? { staleAt: 0 };
+    const cached = this.#cache.get(queue) ?? { staleAt: 0, took: 0 };
     this.#cache.set(queue, cached);
     const started = performance.now();
     if (cached.staleAt > started) return cached.tally;
@@ -41,8 +43,10 @@ export class Tallies {
       .then(({ tallyRuns }) => tallyRuns(state.store.journal!, scopeOf(session, queue.name)))
       .catch(() => undefined).then((tally) => {
         const now = performance.now();
-        const rest = Math.max(MAX_AGE, tally ? REST_FACTOR * (now - started) : 0);
-        Object.assign(cached, { tally, staleAt: now + rest, pending: undefined });
+        const took = tally ? now - started : 0;
+        // One slow count may only have waited for a busy host, so the faster of two decides.
+        const rest = Math.max(MAX_AGE, REST_FACTOR * Math.min(took, cached.took));
+        Object.assign(cached, { tally, took, staleAt: now + rest, pending: undefined });
       });
     await unlessAborted(cached.pending, AbortSignal.timeout(TIMEOUT)).catch(() => {});
     return cached.tally;
