@@ -135,7 +135,7 @@ export class CallContext implements Omit<Context, keyof WorkflowMembers | "tx"> 
 
   /** Adds what the message's envelope sends after a success to the call's publications. */
   passOn(reply: Content): Content {
-    this.#publications.push(...this.envelope?.afterSuccess?.(reply) ?? []);
+    for (const next of this.envelope?.afterSuccess?.(reply) ?? []) this.#publications.push(next);
     return reply;
   }
 

@@ -29,17 +29,19 @@ export function hasId(config: Config, { properties }: Content): boolean {
 /** What a message asks to have sent now that it has failed. The function's code does not run. */
 export function followUp(...[module, { message, error }, context, limits]: Arguments): FollowUp {
   const { decode, reporting } = ENVELOPES[module.config!.envelope!];
+  let follows: FollowUp;
   try {
     const body = decodeMessage(message, limits, decode);
-    return reporting!.afterFailure(error!, body, message, senderOf(module, context, limits));
+    follows = reporting!.afterFailure(error!, body, message, senderOf(module, context, limits));
   } catch (thrown) {
     if (!(thrown instanceof Refusal)) throw thrown;
-    // A body that cannot be read is usually the failure itself, which has its own record.
-    if (thrown.message !== error!.message) {
-      context.log.warn(`Cannot send what is to follow the message's failure: ${thrown.message}`);
-    }
-    return { reports: [], publications: [] };
+    follows = { reports: [], publications: [], problem: thrown.message };
   }
+  // A body that cannot be read is usually the failure itself, which has its own record.
+  if (follows.problem && follows.problem !== error!.message) {
+    context.log.warn(`Cannot send all that is to follow the failure: ${follows.problem}`);
+  }
+  return follows;
 }
 
 function senderOf(

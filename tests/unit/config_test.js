@@ -139,6 +139,19 @@ Deno.test("any two features go together, or are refused with a reason", () => {
   ]);
 });
 
+Deno.test("with Celery's envelope, idempotency is allowed and the queue's own exchange is direct", () => {
+  const celery = (config) => settingsOf({ envelope: "celery", queue: "celery", ...config });
+  assert.equal(celery({ idempotency: true }).idempotency.computed, false);
+  const typeOf = (exchange) => celery({ exchange }).bindings[0].exchange.type;
+  assert.deepEqual(["celery", "other", { name: "celery", type: "topic" }].map(typeOf), [
+    "direct",
+    undefined,
+    "topic",
+  ]);
+  assert.throws(() => celery({ taskRoutes: { a: "" } }), /config\.taskRoutes\.a must be a name/);
+  assert.throws(() => settingsOf({ taskRoutes: {} }), /taskRoutes needs envelope: "celery"/);
+});
+
 Deno.test("a function is named by its path, and helpers and tests are not functions", async () => {
   const found = ["a.ts", "b.js", "c.mts", "d.mjs", "deep/er/e.ts", "latest.ts", "é f.ts"];
   const skipped = [

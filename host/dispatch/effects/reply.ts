@@ -89,7 +89,9 @@ function shownError(failure: Failure, id: string, showErrors: boolean): ShownErr
   };
 }
 
-function wantsReport({ message, version: { settings } }: MessageContext): boolean {
+function wantsReport({ inbound, message, version: { settings } }: MessageContext): boolean {
+  // A local call that gets no reply is sent again through the broker, and would run twice.
+  if (inbound.caller) return true;
   return isRequest(message, settings.reply) && !termsOf(message, settings)!.silent;
 }
 

@@ -8,6 +8,7 @@ import type { Bucket } from "../../config/settings.ts";
 import { formatDuration } from "../../api/units.ts";
 import { finalFailure, type Outcome } from "../../message/outcome.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
+import { failureBeforeRun } from "../precheck.ts";
 import type { Reasons } from "../reasons.ts";
 import { hostFailure } from "../report.ts";
 import { scopeOf } from "../scope.ts";
@@ -66,7 +67,8 @@ export class RateLimiter {
       );
       await host.store.use((store) => store.take(...mark, 1), inbound.signal);
     }
-    return await next(context);
+    // The message may have expired while it waited for its token.
+    return (context.terms && failureBeforeRun(context)) ?? await next(context);
   }
 
   async #serve(): Promise<void> {

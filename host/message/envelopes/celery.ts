@@ -22,6 +22,8 @@ const DEFAULT_QUEUE = "celery";
 
 const PICKLE = "application/x-python-serialize";
 
+const CHORD = "The task is part of a chord, which needs a result backend that stores its results";
+
 const JSON_LABELS = { contentType: "application/json", contentEncoding: "utf-8" };
 
 /** By the header `compression`. What kombu calls gzip is in the zlib format. */
@@ -56,9 +58,9 @@ export const celery: Envelope = {
     const { args, kwargs, embed } = partsOf(body);
     const fields = splitTable(message.properties.headers);
     for (const name of ["eta", "expires"]) requireTime(name, scalarIn(fields, name));
-    if (embed.chord || [...within(embed.chain), ...within(embed.callbacks)].some(isChord)) {
-      throw refusal("The task is part of a chord, which needs a result backend that stores");
-    }
+    if (embed.chord) throw refusal(CHORD);
+    refuseChords(embed.chain);
+    refuseChords(embed.callbacks);
     const next = (result: unknown): Publication[] => {
       const canvas = new Canvas(message, sender, "success");
       for (const callback of listOf(embed.callbacks)) canvas.send(callback, [result]);
@@ -109,18 +111,31 @@ export const celery: Envelope = {
 
     afterFailure(error, body, message, sender) {
       const { embed } = partsOf(body);
+      const [reports, problems]: [Publication[], string[]] = [[], []];
+      const attempt = (send: () => void): void => {
+        try {
+          send();
+        } catch (thrown) {
+          problems.push(messageOf(thrown));
+        }
+      };
       // The caller of a chain waits for its last task, and would otherwise wait for ever.
-      const reports = [...within(embed.chain), ...within(embed.chord)].flatMap(({ options }) => {
+      for (const { options } of [...within(embed.chain), ...within(embed.chord)]) {
         const { task_id: id, reply_to: queue, ignore_result: silent } = Object(options);
-        if (!isName(id) || !isName(queue) || silent) return [];
+        if (!isName(id) || !isName(queue) || silent) continue;
         const labels = { correlationId: id, persistent: false };
-        return [toPublication(queue, failureOf(id, error), labels, sender.maxBody)];
-      });
+        attempt(() =>
+          reports.push(toPublication(queue, failureOf(id, error), labels, sender.maxBody))
+        );
+      }
       const canvas = new Canvas(message, sender, "failure");
       for (const errback of error.dropped ? [] : listOf(embed.errbacks)) {
-        if (![...within(errback)].some(isChord)) canvas.send(errback, [idOf(message)]);
+        attempt(() => {
+          refuseChords(errback);
+          canvas.send(errback, [idOf(message)]);
+        });
       }
-      return { reports, publications: canvas.publications };
+      return { reports, publications: canvas.publications, problem: problems[0] };
     },
   },
 
@@ -289,8 +304,10 @@ function* within(value: unknown): Generator<Json> {
   }
 }
 
-function isChord({ subtask_type, options }: Json): boolean {
-  return subtask_type === "chord" || !!Object(options).chord;
+function refuseChords(signatures: unknown): void {
+  for (const { subtask_type, options } of within(signatures)) {
+    if (subtask_type === "chord" || Object(options).chord) throw refusal(CHORD);
+  }
 }
 
 function listOf(value: unknown): unknown[] {

@@ -73,6 +73,8 @@ export interface FollowUp {
   /** For those who wait for work that will now never start. Their queues may be gone. */
   reports: Publication[];
   publications: Publication[];
+  /** Why some of it is left out. The worker logs this. */
+  problem?: string;
 }
 
 /** The function that publishes what a message asks for. */

@@ -1,6 +1,7 @@
 // Real Celery calls Warren, and a real Celery worker takes turns with it.
 
 import assert from "node:assert/strict";
+import { ENVELOPES } from "../../../host/message/envelopes/mod.ts";
 import { celery, taskMessage } from "../../support/celery.js";
 import { checkoutImports } from "../../support/checkout_imports.js";
 import { concurrentTests } from "../../support/concurrent_tests.js";
@@ -47,6 +48,7 @@ const celeryScene = shared(async (use) => {
       "functions/tasks.js": file(`queue: "celery", exchange: "celery"`, TASKS),
       "functions/billing.ts": /```ts\n(.*?)```/s.exec(PAGE)[1],
       "functions/single.js": file(`concurrency: 1, group: "g"`, SEEN),
+      "functions/limited.js": file(`rateLimit: { limit: 1, per: "3s" }, group: "g"`, SEEN),
       "functions/once.js": file(`idempotency: true, group: "g"`, SEEN),
       "functions/keyed.js": file(`idempotency: { key: ({ args }) => args[0] }, group: "g"`, SEEN),
       "functions/dies.js": file(
@@ -57,6 +59,7 @@ const celeryScene = shared(async (use) => {
         `workflow: true, group: "g"`,
         `async ({ args: [number], kwargs }, ctx) => {
           await ctx.sleep("a while", 50);
+          if (kwargs.waits) return (await ctx.waitFor("more")).value;
           if (kwargs.code) (${REFUSE})(kwargs.code);
           return await ctx.step("add", () => number + 1);
         }`,
@@ -343,6 +346,41 @@ concurrentTests({
       return [get(good.parent), get(good)], failure(bad), quiet.id, wait_to_hear("flow")`);
       assert.deepEqual([result, failed.args, heard.value], [[2, 4], ["No stock", "gone"], id]);
     },
+
+  "celery: a workflow still takes events, which are in no envelope": async () => {
+    const { python, peer } = await celeryScene();
+    await peer.send("flow", { n: 5 }, {
+      headers: { "warren-run": "waits", "warren-event": "more" },
+    });
+    const code =
+      `return get(app.send_task("flow", [1], {"waits": True}, queue="flow", task_id="waits"))`;
+    assert.deepEqual(await python(code), { n: 5 });
+  },
+
+  "celery: a next step whose queue is missing fails the chain, with the cause": async () => {
+    const { python, deadLetter } = await celeryScene();
+    const [first, last] = await python(`
+      last = (task("add", 1, 2) | task("next").set(queue="nowhere")).delay()
+      return failure(last.parent), failure(last)`);
+    assert.deepEqual(last.args, ['The queue "nowhere" does not exist', "unroutable"]);
+    assert.equal((await deadLetter(first.id))["warren-error"], "unroutable");
+  },
+
+  "celery: a task that expires while it waits for a rate limit does not start": async () => {
+    const { python, seen } = await celeryScene();
+    const { state } = await python(`
+      send = lambda id, **options: app.send_task("seen", [id], queue="limited", **options)
+      get(send("in time"))
+      return failure(send("too late", headers={"expires": (datetime.utcnow() + timedelta(seconds=0.5)).isoformat()}))`);
+    assert.deepEqual([state, seen.of("too late")], ["REVOKED", []]);
+  },
+
+  "celery: the dashboard's example, with no headers, runs": async () => {
+    const { peer } = await celeryScene();
+    const body = ENVELOPES.celery.example("billing", { args: [[1, 2]] });
+    const { json } = await peer.call("billing", body, { correlationId: "plain" });
+    assert.deepEqual([json.task_id, json.status, json.result], ["plain", "SUCCESS", 3]);
+  },
 
   "celery: Warren starts on what Celery has declared": async () => {
     const { python, project, host } = await celeryScene();
