@@ -400,8 +400,10 @@ concurrentTests({
     await python(`app.send_task("add", [1], {}, queue="captured", task_id="id", reply_to="inbox")`);
     const captured = await peer.take("captured");
     const { body, properties } = taskMessage("add", [1], {}, { id: "id", replyTo: "inbox" });
-    properties.headers.origin = captured.headers.origin;
-    assert.deepEqual(JSON.parse(JSON.stringify(captured.properties)), properties);
+    // Later releases add headers, such as `stamps`.
+    const sent = JSON.parse(JSON.stringify(captured.properties));
+    const headers = { ...sent.headers, ...properties.headers, origin: sent.headers.origin };
+    assert.deepEqual(sent, { ...properties, headers });
     assert.deepEqual(captured.json, JSON.parse(body));
   },
 }, onlyWith("celery", "postgresql"));
