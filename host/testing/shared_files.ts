@@ -35,9 +35,8 @@ export function callerOf(callee: (...args: never[]) => unknown): string | undefi
  */
 export async function sharedFilesFor(module: object, test?: string): Promise<SharedFile[]> {
   // A test that may not read files could not import the shared ones either.
-  if (!test || globalThis.Deno?.permissions.querySync({ name: "read" }).state === "prompt") {
-    return [];
-  }
+  const { state = "granted" } = globalThis.Deno?.permissions.querySync({ name: "read" }) ?? {};
+  if (state !== "granted" || !test || !existsSync(test)) return [];
   const handler = Reflect.get(module, "default");
   for (const [, specifier] of readFileSync(test, "utf8").matchAll(IMPORT)) {
     // The test has loaded each of these already.

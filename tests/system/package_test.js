@@ -26,7 +26,7 @@ await client.close();`;
 const TYPED_CALLER = `
 import type { Config } from "warren";
 import { connect } from "warren/client";
-import { run } from "warren/testing";
+import { run, testHost } from "warren/testing";
 const file = { default: (n: number) => String(n) };
 const client = await connect();
 export const text: string = await client.call<typeof file>("f", 1);
@@ -34,8 +34,25 @@ export const text: string = await client.call<typeof file>("f", 1);
 await client.call<typeof file>("f", "1");
 // @ts-expect-error: the result is a string.
 export const number: number | undefined = (await run(file, 1)).result;
+// @ts-expect-error: a run's state is a string.
+export const state: number | undefined = (await (await testHost()).run("f", 1))?.state;
 // @ts-expect-error: it is not a schema.
 export const config: Config = { input: 1 };`;
+
+const FLOW = `import { PermanentError } from "warren";
+export const config = { workflow: true };
+export default async (_, { sleep, invoke }) => {
+  await sleep("a week", "7d");
+  throw new PermanentError(await invoke("ask", "bank"), { code: "mine" });
+};`;
+
+const FLOW_TESTER = `
+import { testHost } from "warren/testing";
+await using host = await testHost("flows", { calls: { bank: () => "refused" } });
+await host.send("flow", 1, { messageId: "a" });
+await host.advance("7d");
+const { error } = await host.run("flow", "a");
+console.log(error.code, error.message);`;
 
 /** Ends only once the test has seen the host begin to stop, and has written the file "go". */
 const HELD = `export default async () => {
@@ -105,6 +122,14 @@ Deno.test("from the tarball, plain Node calls a function", async () => {
   await using _host = await dev();
   place.write("caller.mjs", NODE_CALLER);
   assert.equal(await place.sh("node caller.mjs"), "Hello, Node! true PermanentError\n");
+});
+
+Deno.test("from the tarball, testHost runs a workflow", async () => {
+  const { place } = await installedTarball();
+  await place.sh("mkdir -p flows");
+  place.write("flows/flow.js", FLOW);
+  place.write("tester.js", FLOW_TESTER);
+  assert.equal(await place.sh("npx --no -- deno run -A tester.js"), "mine refused\n");
 });
 
 Deno.test("from the tarball, the types hold in Deno and in tsc", async () => {

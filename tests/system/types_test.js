@@ -29,7 +29,7 @@ const FILES = {
   "functions/response.ts": `export default () => new Response();`,
   "functions/any.ts": `export default (text: string) => JSON.parse(text);`,
   "main.ts": `import { connect } from "warren/client";
-    import { run } from "warren/testing";
+    import { run, testHost } from "warren/testing";
     import type * as plain from "./functions/plain.ts";
     import type * as optional from "./functions/optional.ts";
     import type * as json from "./functions/json.ts";
@@ -51,6 +51,10 @@ const FILES = {
     is<{ product: number }>()(await client.call<typeof zod>("q", { n: "1" }, { timeout: "1s" }));
     is<number>()(await client.call<typeof valibot>("q", { tags: [] }));
     is<number | undefined>()((await run(valibot, {})).result);
+    is<unknown>()((await run({ default: { sum: (all: number[]) => all.length } }, [])).result);
+    const host = await testHost();
+    is<number>()(await host.call<typeof valibot>("q", { tags: [] }));
+    is<string | undefined>()((await host.run("q", 1))?.steps[0].name);
     is<unknown>()(await client.call("q"));
     is<{ to: number; at: string }[]>()(await client.call<typeof count>("q", 1));
     for await (const one of client.stream<typeof count>("q", 1)) is<{ to: number; at: string }>()(one);

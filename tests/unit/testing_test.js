@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { CallError, PermanentError, reply, RetryError } from "warren";
 import { run, runBatch } from "warren/testing";
 import { z } from "zod";
+import { project } from "../support/project.js";
 
 const file = (handler, config) => ({ default: handler, config });
 
@@ -114,4 +115,56 @@ Deno.test("run collects a stream, stands in for ctx.stream, and shows what was s
   assert.deepEqual([good.result, good.called[0].target], [["a", { n: 1 }], "words"]);
   assert.deepEqual([bad.error.message, bad.sent[0].value], ["Late", { done: 1 }]);
   assert.match((await run(relay, false)).error.message, /Nothing stands in for "words"/);
+});
+
+Deno.test("run applies middleware, picks a handler, and runs onFailure at a final failure", async () => {
+  const module = {
+    default: { add: (n, { state }) => n + state.more, "*": () => Promise.reject(new Error("no")) },
+    middleware: (_, { state }, next) => (state.more *= 2, next()),
+    onFailure: ({ message }, input, { publish }) => publish("failures", [message, input]),
+  };
+  const outer = {
+    config: { retry: { attempts: 2 } },
+    middleware: (_, { state }, next) => (state.more = 5, next()),
+  };
+  assert.equal((await run(module, 1, { type: "add", shared: [outer] })).result, 11);
+  const hooked = async (options) =>
+    (await run(module, 1, options)).published.map(({ value }) => value);
+  assert.deepEqual(await hooked({}), [["no", 1]]);
+  assert.deepEqual(await hooked({ event: true, attempt: 2 }), []);
+  assert.deepEqual(await hooked({ event: true, attempt: 2, shared: [outer] }), [["no", 1]]);
+  await assert.rejects(run(file(() => 1, { workflow: true })), /use testHost/);
+});
+
+Deno.test("run finds a function's _warren.ts, or says that it cannot", async () => {
+  await using files = await project({
+    "functions/_warren.js": `import { PermanentError } from "warren";
+      export const middleware = (_, { http }, next) => {
+        if (!http?.headers.authorization) throw new PermanentError("Who?", { status: 401 });
+        return next();
+      };`,
+    "functions/shop/secret.js": `export default () => "secret";`,
+    "functions/shop/other.js": `export default () => "other";`,
+    "tests/apart.js": `import { run } from "warren/testing";
+      import * as secret
+        from "../functions/shop/secret.js";
+      export const runs = async () => [
+        await run(secret),
+        await run({ ...secret, config: { timeout: "1s" } }),
+        await run(secret, 1, { http: { headers: { authorization: "ada" } } }),
+        await run(secret, 1, { shared: [] }),
+      ];`,
+    "functions/shop/beside_test.js": `import { run } from "warren/testing";
+      export const runLoaded = async (options) => await run(await import("./other.js"), 1, options);
+      export const runOwn = () => run({ default: () => "own" });`,
+  });
+  const { runs } = await import(files.path("tests/apart.js"));
+  const seen = (await runs()).map(({ status, result }) => status ?? result);
+  assert.deepEqual(seen, [401, 401, "secret", "secret"]);
+  const { runLoaded, runOwn } = await import(files.path("functions/shop/beside_test.js"));
+  await assert.rejects(runLoaded(), /_warren\.js may apply to this module/);
+  assert.deepEqual([(await runLoaded({ shared: [] })).result, (await runOwn()).result], [
+    "other",
+    "own",
+  ]);
 });

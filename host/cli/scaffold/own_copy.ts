@@ -13,6 +13,9 @@ const MODULES = {
   "warren/testing": import.meta.resolve("../../testing/mod.ts"),
 };
 
+/** `warren/testing` loads this only when it is used, in a way that `deno info` does not follow. */
+const TEST_HOST = import.meta.resolve("../../testing/host.ts");
+
 /** host/ in a checkout, and lib/ in the package. */
 const FOLDER = dirname(fileURLToPath(MODULES.warren));
 const IS_SOURCE = MODULES.warren.endsWith(".ts");
@@ -51,7 +54,9 @@ export async function importSettings(root: string): Promise<Record<string, unkno
 
 /** The packages that the three modules reach. The bundles have them inside. */
 async function packagesOfSource(): Promise<Record<string, string>> {
-  const entry = Object.values(MODULES).map((url) => `import ${JSON.stringify(url)};`).join("");
+  const entry = [...Object.values(MODULES), TEST_HOST].map((url) =>
+    `import ${JSON.stringify(url)};`
+  ).join("");
   const { success, stdout, stderr } = await new Deno.Command(Deno.execPath(), {
     args: [
       "info",
