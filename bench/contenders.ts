@@ -9,6 +9,10 @@ export interface Task {
   queue: string;
   prefetch: number;
   work: "echo" | "compute";
+  /** For the peers that need them: a queue to call, a PostgreSQL URL, and the number of cores. */
+  next?: string;
+  database?: string;
+  cores?: number;
 }
 
 export interface Contender {
@@ -38,7 +42,7 @@ export async function installPeers(): Promise<void> {
   if (!(await npm.spawn().status).success) throw new Error("npm could not install the peers");
 }
 
-function peer(name: string, file: string, runtime: string[] = ["node"]): Contender {
+export function peer(name: string, file: string, runtime: string[] = ["node"]): Contender {
   return {
     name,
     start: (task) => startProcess([...runtime, file, JSON.stringify(task)], { cwd: PEERS }),

@@ -7,6 +7,8 @@ import amqp, { type Channel, type ChannelModel, type ConfirmChannel } from "amqp
 export interface Traffic {
   contentType: string;
   request(serial: number): Buffer;
+  /** More properties, for the request with this `correlationId`. */
+  properties?(id: string): object;
   accepts(serial: number, reply: Buffer): boolean;
 }
 
@@ -87,8 +89,10 @@ export class Driver {
   }
 
   /** A new durable queue. Disposal checks that nothing is left in it or has failed, and deletes it. */
-  async queue(mayKeep: boolean = false): Promise<{ name: string } & AsyncDisposable> {
-    const name = `bench-${crypto.randomUUID()}`;
+  async queue(
+    mayKeep: boolean = false,
+    name: string = `bench-${crypto.randomUUID()}`,
+  ): Promise<{ name: string } & AsyncDisposable> {
     await this.#channel.assertQueue(name);
     return {
       name,
@@ -102,17 +106,26 @@ export class Driver {
     };
   }
 
-  /** Keeps `inFlight` requests under way for `duration` ms. Throws at any wrong or missing reply. */
-  call(queue: string, traffic: Traffic, inFlight: number, duration: number): Promise<Run> {
+  /**
+   * Keeps `inFlight` requests under way for `duration` ms. Several queues get them in turn.
+   * Throws at any wrong or missing reply.
+   */
+  call(
+    queue: string | string[],
+    traffic: Traffic,
+    inFlight: number,
+    duration: number,
+  ): Promise<Run> {
     const { promise, resolve, reject } = Promise.withResolvers<Run>();
     const sentAt = new Map<number, number>();
     const latencies: number[] = [];
-    const start = performance.now();
+    const [start, queues] = [performance.now(), [queue].flat()];
     const send = (now: number): void => {
       const serial = this.#serial++;
       const id = String(serial);
       sentAt.set(serial, now);
-      this.#channel.sendToQueue(queue, traffic.request(serial), {
+      this.#channel.sendToQueue(queues[serial % queues.length], traffic.request(serial), {
+        ...traffic.properties?.(id),
         contentType: traffic.contentType,
         correlationId: id,
         messageId: id,

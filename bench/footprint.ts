@@ -101,7 +101,10 @@ export const FOOTPRINT_ROWS: Row[] = [{
   key: "start",
   title: "Start-up, until all serve",
   unit: "s",
-  entries: [20, 200].map((count) => [`${count} functions`, (driver) => startUp(driver, count)]),
+  entries: [
+    ["200 starts of an empty `deno run`, in turn", async () => await emptyDenoRun() / 5],
+    ["200 functions", (driver) => startUp(driver, 200)],
+  ],
   maxRounds: 2,
 }, {
   key: "backlog",

@@ -6,9 +6,10 @@
 import { once } from "node:events";
 import { get, request } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { freePort, localBroker, systemInstallation } from "../host/cli/local_broker/mod.ts";
+import { freePort } from "../host/cli/local_broker/mod.ts";
+import { startBroker } from "./broker.ts";
 import { startHost } from "./contenders.ts";
-import { childrenOf, pssOf, workersOf } from "./processes.ts";
+import { brokerPids, pssOf, workersOf } from "./processes.ts";
 
 const MB = 2 ** 20;
 /** The slow reader's pace, in bytes a millisecond. */
@@ -22,10 +23,6 @@ const FILES = {
   "upload.js": `export const config = { http: "POST /upload", body: "bytes" };
     export default (bytes) => bytes.length;`,
 };
-
-function descendantsOf(pid: number): number[] {
-  return childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child)]);
-}
 
 async function stream(origin: string, host: number, broker: number[]): Promise<void> {
   console.log("| MB read | s | host, MB PSS | worker | broker |\n| --- | --- | --- | --- | --- |");
@@ -59,18 +56,7 @@ async function burst(origin: string, host: number): Promise<void> {
   console.log(`The host's peak was ${Math.round(peak / 1024)} MB RSS, with ${counts.join(", ")}.`);
 }
 
-await using cleanup = new AsyncDisposableStack();
-const folder = await Deno.makeTempDir({ prefix: "warren-bench-" });
-cleanup.defer(() => Deno.remove(folder, { recursive: true }));
-const broker = await localBroker({
-  folder,
-  port: await freePort(),
-  distributionPort: await freePort(),
-  say: () => {},
-  installation: await systemInstallation(console.error),
-});
-cleanup.defer(() => broker.stop());
-const brokerPids = descendantsOf(Deno.pid);
+await using broker = await startBroker();
 
 for (const [name, measure] of Object.entries({ stream, burst })) {
   if (Deno.args.length > 0 && !Deno.args.includes(name)) continue;
@@ -78,5 +64,5 @@ for (const [name, measure] of Object.entries({ stream, burst })) {
   await using host = await startHost(broker.url, FILES, {
     env: { WARREN_HTTP_PORT: String(port) },
   });
-  await measure(`http://127.0.0.1:${port}`, host.pid, brokerPids);
+  await measure(`http://127.0.0.1:${port}`, host.pid, brokerPids());
 }

@@ -4,12 +4,13 @@
 import { cpus, machine } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { freePort, localBroker, systemInstallation } from "../host/cli/local_broker/mod.ts";
+import { startBroker } from "./broker.ts";
 import { installPeers } from "./contenders.ts";
 import { Driver } from "./driver.ts";
 import { FEATURE_ROWS } from "./features.ts";
 import { FOOTPRINT_ROWS } from "./footprint.ts";
 import { watchSteal } from "./processes.ts";
+import { SERVICE_ROWS } from "./services.ts";
 import { speedRows } from "./speed.ts";
 import { against, measure } from "./table.ts";
 
@@ -21,7 +22,7 @@ const { values } = parseArgs({
     against: { type: "string" },
   },
 });
-const all = [...speedRows(), ...FEATURE_ROWS, ...FOOTPRINT_ROWS];
+const all = [...speedRows(), ...SERVICE_ROWS, ...FEATURE_ROWS, ...FOOTPRINT_ROWS];
 const rows = values.only?.split(",").map((key) => all.find((row) => row.key === key)) ?? all;
 const rounds = Number(values.rounds);
 if (!(rounds >= 1) || !rows.every((row) => row !== undefined)) {
@@ -34,22 +35,12 @@ if (!(rounds >= 1) || !rows.every((row) => row !== undefined)) {
 }
 
 await installPeers();
-await using cleanup = new AsyncDisposableStack();
-const folder = await Deno.makeTempDir({ prefix: "warren-bench-" });
-cleanup.defer(() => Deno.remove(folder, { recursive: true }));
-const broker = await localBroker({
-  folder,
-  port: await freePort(),
-  distributionPort: await freePort(),
-  say: () => {},
-  installation: await systemInstallation(console.error),
-});
-cleanup.defer(() => broker.stop());
-const driver = cleanup.use(await Driver.open(broker.url.replace("://", "://guest:guest@")));
+await using broker = await startBroker();
+await using driver = await Driver.open(broker.url.replace("://", "://guest:guest@"));
 
 console.log(`${cpus().length} ${machine()} cores, Deno ${Deno.version.deno}, ${rounds} rounds\n`);
 console.log(
-  "| Work | Contender | Median | Ratio to the first (least to most) |\n| --- | --- | --- | --- |",
+  "| Work | Contender | Median | Ratio to the first (least to most) | µs of processor a message: it + broker |\n| --- | --- | --- | --- | --- |",
 );
 const stolen = watchSteal();
 for (const row of rows) {

@@ -1,8 +1,11 @@
+import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** A contender's process. */
 export interface Running extends AsyncDisposable {
   pid: number;
+  /** Its other processes, if they are not children of that one. */
+  others?: number[];
 }
 
 const READY_WITHIN = 120_000;
@@ -34,8 +37,36 @@ export async function startProcess(
   };
 }
 
+/** One contender of the processes that `start` gives. All that it puts in `parts` ends with it. */
+export async function together(
+  start: (parts: AsyncDisposableStack) => Promise<Running[]>,
+): Promise<Running> {
+  await using parts = new AsyncDisposableStack();
+  const [pid, ...others] = (await start(parts)).map(({ pid }) => pid);
+  const owned = parts.move();
+  return { pid, others, [Symbol.asyncDispose]: () => owned.disposeAsync() };
+}
+
+export function descendantsOf(pid: number): number[] {
+  return childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+/** The benchmark's own RabbitMQ. */
+export function brokerPids(): number[] {
+  return descendantsOf(Deno.pid).filter((pid) => readProc(`${pid}/comm`).startsWith("beam"));
+}
+
+/** The microseconds of processor time that these processes have used, with children that ended. */
+export function processorTimeOf(pids: number[]): number {
+  const ticks = pids.flatMap((pid) =>
+    readProc(`${pid}/stat`).replace(/^.*\) /s, "").split(" ").slice(11, 15).map(Number)
+  );
+  // Linux reports them in hundredths of a second.
+  return ticks.reduce((sum, count) => sum + count, 0) * 10_000;
+}
+
 export function childrenOf(pid: number): number[] {
-  return [...Deno.readDirSync(`/proc/${pid}/task`)]
+  return (existsSync(`/proc/${pid}`) ? [...Deno.readDirSync(`/proc/${pid}/task`)] : [])
     .flatMap(({ name }) => readProc(`${pid}/task/${name}/children`).match(/\d+/g) ?? []).map(
       Number,
     );

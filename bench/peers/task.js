@@ -1,7 +1,7 @@
 import process from "node:process";
 import { WORK } from "./work.js";
 
-const task = JSON.parse(process.argv[2]);
+export const task = JSON.parse(process.argv[2]);
 
 export const { url, queue, prefetch } = task;
 export const work = WORK[task.work];
