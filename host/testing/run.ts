@@ -11,6 +11,7 @@ import { toSettings } from "../config/to_settings.ts";
 import type { HostMethod, ItemOutcome, NestedCall, ParamsOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import type { LogRecord } from "../log/record.ts";
+import { reportingOf } from "../message/envelopes/mod.ts";
 import { toAmqpHeaders } from "../message/http.ts";
 import type { Content, Publication } from "../message/message.ts";
 import { type Failure, timeoutFailure } from "../message/outcome.ts";
@@ -183,7 +184,9 @@ async function runAll(
     runs.push(run);
     if (outcome.kind === "returned" || module.onFailure.length === 0) continue;
     const { failure } = outcome;
-    const isRetried = (settings.retry.requests || !environment.isRequest(item.message)) &&
+    // An envelope that reports, as Celery's does, is retried like an event.
+    const isEvent = !environment.isRequest(item.message) || !!reportingOf(settings);
+    const isRetried = (isEvent || settings.retry.requests) &&
       waitBeforeAttempt(settings.retry, failure, item.attempt, 0) !== undefined;
     if (isRetried) continue;
     const failed = { ...item, failure };

@@ -180,6 +180,39 @@ const SCENARIOS = {
     ],
     expected: [{ id: "7", response: 3, isDisposed: true }, "bad_input"],
   },
+  "a Celery task is retried, though it has a caller": {
+    files: {
+      celery: file(
+        `{ envelope: "celery" }`,
+        `({ args: [a, b] }, { attempt }) => {
+          if (attempt === 1) throw new RetryError("not yet", { after: 10 });
+          return a + b;
+        }`,
+        `import { RetryError } from "warren";`,
+      ),
+    },
+    async act(host) {
+      const headers = { task: "tasks.add", id: "7" };
+      const { status, result } = await host.call("celery", [[2, 3], {}, {}], { headers });
+      return [status, result];
+    },
+    expected: ["SUCCESS", 5],
+  },
+  "concurrency": {
+    files: {
+      narrow: file(
+        "{ concurrency: 1 }",
+        `async () => {
+          const seen = ++running;
+          await new Promise((resolve) => setTimeout(resolve, 10));
+          return running--, seen;
+        }`,
+        "let running = 0;",
+      ),
+    },
+    act: (host) => Promise.all([1, 2, 3].map(() => host.call("narrow"))),
+    expected: [1, 1, 1],
+  },
   "a stream through another function, which then fails": {
     files: {
       count: file("{}", "async function* (to) { for (let n = 1; n <= to; n++) yield n; }"),

@@ -133,6 +133,9 @@ Deno.test("run applies middleware, picks a handler, and runs onFailure at a fina
   assert.deepEqual(await hooked({}), [["no", 1]]);
   assert.deepEqual(await hooked({ event: true, attempt: 2 }), []);
   assert.deepEqual(await hooked({ event: true, attempt: 2, shared: [outer] }), [["no", 1]]);
+  const task = { ...module, config: { envelope: "celery" } };
+  assert.deepEqual((await run(task, [[], {}])).published, []);
+  assert.equal((await run(task, [[], {}], { attempt: 5 })).published.length, 1);
   await assert.rejects(run(file(() => 1, { workflow: true })), /use testHost/);
 });
 
