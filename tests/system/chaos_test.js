@@ -6,11 +6,15 @@ import { peer } from "../support/peer.js";
 import { project } from "../support/project.js";
 import { proxy } from "../support/proxy.js";
 import { until } from "../support/wait.js";
-import { Ledger, TRACES } from "./chaos/ledger.js";
-import { functionOf, KEY_SPAN, kindOf, messageOf } from "./chaos/messages.js";
+import { MixedLedger, TRACES } from "./chaos/mixed/ledger.js";
+import { functionOf, KEY_SPAN, kindOf, messageOf } from "./chaos/mixed/messages.js";
+import { mixed } from "./chaos/mixed/scenario.js";
+import { faultsOf } from "./chaos/orders/audit.js";
+import { orders } from "./chaos/orders/scenario.js";
 import { reader } from "./chaos/reader.js";
-import { ACKS_EARLY, chaos, CLUSTER } from "./chaos/run.js";
+import { chaos, CLUSTER } from "./chaos/run.js";
 import { sender } from "./chaos/sender.js";
+import { transfers } from "./chaos/transfers/scenario.js";
 import { shared } from "../support/shared.js";
 
 const threeNodes = shared(async (use) => {
@@ -20,7 +24,7 @@ const threeNodes = shared(async (use) => {
 
 Deno.test("a cluster loses no message to killed workers, hosts and nodes, cuts, an alarm, pauses or an edit", async () => {
   const { brokers } = await threeNodes();
-  const report = await chaos(brokers.nodes, { messages: 3000, seed: 1, rounds: 1 });
+  const report = await chaos(brokers.nodes, mixed({ count: 3000 }), { seed: 1, rounds: 1 });
   if (report.held) {
     console.log("Missing until an election:", report.held.count, report.held.evidence);
   }
@@ -28,6 +32,40 @@ Deno.test("a cluster loses no message to killed workers, hosts and nodes, cuts, 
   assert.deepEqual([report.confirmed, report.lost, report.wrong], [3000, [], []]);
   assert.deepEqual(report.outOfOrder, []);
   assert.ok(report.sequenced > 100);
+});
+
+Deno.test("transfers that are sent twice are booked once, under kills of workers, a host, a node and PostgreSQL", async () => {
+  const { brokers } = await threeNodes();
+  const report = await chaos(brokers.nodes, transfers({ count: 1200 }), {
+    ...{ seed: 1, rounds: 1, faults: ["worker", "host", "node", "database"] },
+  });
+  assert.ifError(report.trouble);
+  assert.deepEqual([report.confirmed, report.lost, report.wrong], [1200, [], []]);
+  assert.ok(report.reruns > 0, "No fault cut a transaction short");
+});
+
+Deno.test("order workflows end rightly, under kills of workers, a host and PostgreSQL, a purge and an edit", async () => {
+  const { brokers } = await threeNodes();
+  const report = await chaos(brokers.nodes, orders({ count: 200 }), {
+    ...{ seed: 1, rounds: 1, faults: ["worker", "host", "database", "purge", "edit"] },
+  });
+  assert.ifError(report.trouble);
+  assert.deepEqual([report.lost, report.wrong], [[], []]);
+  assert.deepEqual(report.states, { done: 120, failed: 40, cancelled: 40 });
+  assert.ok(report.reruns > 0, "No fault cut a step short");
+});
+
+Deno.test("the checker catches transfers without a transaction, and hosts that misread a journal", async () => {
+  const [{ wrongBalances }, { wrong }] = await Promise.all(
+    [transfers, orders].map(async (scenario) => {
+      await using vhost = await freshVhost();
+      const options = { seed: 1, rounds: 1, faults: ["worker"] };
+      return await chaos([vhost], scenario({ count: 20, broken: true }), options);
+    }),
+  );
+  assert.ok(wrongBalances > 0);
+  assert.match(wrong.join("\n"), /ran its step reserve again/);
+  assert.match(wrong.join("\n"), /has not undone its step charge/);
 });
 
 Deno.test("a cluster is failed over, and a queue whose node is down is waited for", async () => {
@@ -53,9 +91,8 @@ Deno.test("a cluster is failed over, and a queue whose node is down is waited fo
 
 Deno.test("the checker catches a host that acks early", async () => {
   await using vhost = await freshVhost();
-  const { lost } = await chaos([vhost], {
-    ...{ messages: 1000, seed: 1, rounds: 2, faults: ["host"] },
-    ...{ warren: ACKS_EARLY, patience: 2000 },
+  const { lost } = await chaos([vhost], mixed({ count: 1000, broken: true }), {
+    ...{ seed: 1, rounds: 2, faults: ["host"], patience: 2000 },
   });
   assert.ok(lost.length > 0 && lost.length < 1000, `${lost.length} lost`);
   // With so little patience, a message that waits for the dead host's claim looks lost too.
@@ -71,9 +108,10 @@ Deno.test("the sender and the reader leave a node that has dropped a confirm or 
   await using network = await proxy(vhost, {
     intercept: () => ({ payload }) => toDrop.delete(payload.readUInt32BE(0)) ? null : undefined,
   });
-  const [ledger, ended] = [new Ledger(), new AbortController()];
-  using publisher = sender([network], ledger, ended.signal, 500);
-  using _traces = reader([network], ledger, ended.signal, 500);
+  const [scenario, ended] = [mixed({ count: 1 }), new AbortController()];
+  const { ledger } = scenario;
+  using publisher = sender([network], scenario, ended.signal, 500);
+  using _traces = reader([network], scenario, ended.signal, 500);
   using _ended = { [Symbol.dispose]: () => ended.abort() };
   await publisher.send([0]);
   assert.ok(publisher.repeated > 0 && publisher.silences > 0);
@@ -83,7 +121,7 @@ Deno.test("the sender and the reader leave a node that has dropped a confirm or 
 });
 
 Deno.test("the checker tells right traces from wrong, repeated and missing ones", () => {
-  const ledger = new Ledger();
+  const ledger = new MixedLedger();
   // Message 0 is an event, and 2 a request.
   for (const n of [0, 2]) ledger.confirm(n);
   const trace = (queue, n, value, properties = {}) =>
@@ -98,7 +136,7 @@ Deno.test("the checker tells right traces from wrong, repeated and missing ones"
 
 /** The first `count` numbers of a kind, and a ledger in which they are confirmed. */
 function confirmed(kind, count, step = 1, from = 0) {
-  const [ledger, numbers] = [new Ledger(), []];
+  const [ledger, numbers] = [new MixedLedger(), []];
   for (let n = from; numbers.length < count; n += step) if (kindOf(n) === kind) numbers.push(n);
   for (const n of numbers) ledger.confirm(n);
   return { ledger, numbers };
@@ -110,7 +148,7 @@ const result = (n, properties = {}) => ({
 });
 
 Deno.test("the checker takes a trace before its confirm, but not for what was never sent", () => {
-  const ledger = new Ledger();
+  const ledger = new MixedLedger();
   ledger.send(0);
   ledger.trace("results", result(0));
   ledger.confirm(0);
@@ -124,7 +162,7 @@ Deno.test("the checker finds a first result out of order, and allows repeats and
   const [first, other] = confirmed("ordered", 2).numbers;
   const [a, b, c, d] = confirmed("ordered", 4, KEY_SPAN, first).numbers;
   const disorderIn = (...numbers) => {
-    const ledger = new Ledger();
+    const ledger = new MixedLedger();
     for (const n of numbers) ledger.sequence(n);
     return ledger.report().outOfOrder;
   };
@@ -167,4 +205,37 @@ Deno.test("the checker finds runs that outpace their rate limit", () => {
     }
     assert.equal(ledger.report().wrong.length, faults);
   }
+});
+
+Deno.test("the audit of an order allows a rerun before the record, and finds each kind of fault", () => {
+  const execution = (name, at, more) => ({ name, at, key: name, token: name, ...more });
+  const executions = [
+    execution("step reserve", 1, { token: "cut short" }),
+    execution("step reserve", 2),
+    execution("step charge", 4),
+    execution("undo charge", 6, { undoes: "step charge" }),
+    execution("undo reserve", 8, { undoes: "step reserve" }),
+  ];
+  const recorded = executions.slice(1).map(({ name, at, token }) => ({ name, at: at + 1, token }));
+  const right = {
+    state: "failed",
+    recorded,
+    executions,
+    charges: [102, -102],
+    reserved: true,
+    surveyed: false,
+  };
+  // Order 2 is unshippable.
+  const faultsWith = (change) => [...faultsOf(2, { ...right, ...change })].join();
+  const changing = (index, change) => ({
+    executions: executions.with(index, { ...executions[index], ...change }),
+  });
+  assert.equal(faultsWith({}), "");
+  assert.match(faultsWith({ state: "waiting" }), /is waiting/);
+  assert.match(faultsWith({ surveyed: true }), /has sent a survey/);
+  assert.match(faultsWith({ charges: [102, 102, -102] }), /has the charges/);
+  assert.match(faultsWith(changing(0, { at: 4 })), /ran its step reserve again/);
+  assert.match(faultsWith(changing(0, { key: "other" })), /changed the key/);
+  assert.match(faultsWith(changing(4, { undoes: "cut short" })), /has not undone its step reserve/);
+  assert.match(faultsWith(changing(4, { at: 5 })), /out of turn/);
 });

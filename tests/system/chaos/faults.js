@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { tell } from "../../support/controls.js";
+import { peer } from "../../support/peer.js";
 import { until } from "../../support/wait.js";
-import { FUNCTIONS } from "./messages.js";
+
+/** Delay queues that are too long for any scenario's retries, so that they hold only wakes. */
+const WAKE_QUEUES = [256, 512, 1024, 2048].map((ms) => `warren.delay.${ms}`);
 
 /** Each does its harm and then mends it. `pick` chooses from a list, by the seed. */
 export const FAULTS = {
@@ -30,6 +33,29 @@ export const FAULTS = {
     // The broker itself can reorder a backlog at the moment that a dead node returns.
     await withOrderedIdle(node.start);
   },
+  async database({ database }, pick) {
+    await database.stop();
+    // The longest outlasts the hosts' leases in the store.
+    await sleep(pick([200, 1000, 7000]));
+    await database.start();
+  },
+  async purge(world, pick) {
+    await using client = await peer(pick(world.nodes).url);
+    const purge = async (queue) => {
+      const channel = (await client.connection.createChannel()).on("error", () => {});
+      // A delay queue is made when it is first needed.
+      const purged = await channel.purgeQueue(queue).catch((error) => {
+        if (error.code !== 404) throw error;
+      });
+      if (purged) await channel.close();
+      world.purged += purged?.messageCount ?? 0;
+    };
+    const before = world.purged;
+    await until("a wake to purge", async () => {
+      for (const queue of WAKE_QUEUES) await purge(queue);
+      return world.purged > before;
+    });
+  },
   async cut({ proxies }, pick) {
     // What the freeze holds back is destroyed: publishes and acks, or deliveries and confirms.
     const direction = pick(["toBroker", "toClient"]);
@@ -46,10 +72,10 @@ export const FAULTS = {
     await sleep(pick([500, 1500]));
     await node.alarm(false);
   },
-  async pause({ hosts }, pick) {
+  async pause({ hosts, functions }, pick) {
     const paused = pick([[hosts[0]], [hosts[1]], hosts]);
     const all = (action) =>
-      Promise.all(paused.flatMap((host) => FUNCTIONS.map((name) => tell(host, action, name))));
+      Promise.all(paused.flatMap((host) => functions.map((name) => tell(host, action, name))));
     // More often than the delivery limit allows a message to go back.
     for (let count = 0; count < 5; count++) {
       await all("pause");
@@ -59,7 +85,7 @@ export const FAULTS = {
     }
   },
   async edit(world) {
-    const reloads = (host) => host.find({ function: "job", event: "reloaded" }).length;
+    const reloads = (host) => host.find({ function: world.functions[0], event: "reloaded" }).length;
     const before = world.hosts.map(reloads);
     world.files.write("functions/_edition.js", `export const edition = ${++world.edition};`);
     await until("the edit", () => world.hosts.every((host, n) => reloads(host) > before[n]));

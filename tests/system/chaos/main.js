@@ -1,47 +1,55 @@
-// deno task chaos [--seed N] [--messages N] [--rounds N] [--ack-early]
+// deno task chaos [mixed | transfers | orders] [--seed N] [--messages N] [--rounds N] [--broken]
 
 import { parseArgs } from "node:util";
 import { cluster } from "../../support/cluster.js";
-import { functionOf } from "./messages.js";
-import { ACKS_EARLY, chaos, CLUSTER } from "./run.js";
+import { mixed } from "./mixed/scenario.js";
+import { orders } from "./orders/scenario.js";
+import { chaos, CLUSTER } from "./run.js";
+import { transfers } from "./transfers/scenario.js";
 
-const { values } = parseArgs({
+/** Each scenario, and its size unless `--messages` gives one. */
+const SCENARIOS = { mixed: [mixed, 1e6], transfers: [transfers, 1e5], orders: [orders, 1e4] };
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
   options: {
-    "seed": { type: "string", default: `${Date.now() % 1e6}` },
-    "messages": { type: "string", default: "1000000" },
-    "rounds": { type: "string", default: "4" },
-    "ack-early": { type: "boolean" },
+    seed: { type: "string", default: `${Date.now() % 1e6}` },
+    messages: { type: "string" },
+    rounds: { type: "string", default: "4" },
+    broken: { type: "boolean" },
   },
 });
-const [seed, messages, rounds] = ["seed", "messages", "rounds"].map((name) => {
+const name = positionals.join(" ") || "mixed";
+if (!Object.hasOwn(SCENARIOS, name)) {
+  throw new RangeError(`The scenario must be one of ${Object.keys(SCENARIOS)}; got "${name}"`);
+}
+const [scenario, size] = SCENARIOS[name];
+values.messages ??= `${size}`;
+const [seed, count, rounds] = ["seed", "messages", "rounds"].map((name) => {
   if (/^[1-9]\d*$/.test(values[name])) return Number(values[name]);
   throw new RangeError(`--${name} must be a whole number above 0; got "${values[name]}"`);
 });
 
 console.log(`Seed ${seed}`);
-const report = await run();
-const { confirmed, lost, wrong, sequenced, outOfOrder, duplicates, repeated, faults } = report;
-console.log(
-  `${confirmed} confirmed, ${lost.length} lost, ${wrong.length} wrong, ` +
-    `${outOfOrder.length} of ${sequenced} out of order, ${duplicates} duplicates ` +
-    `(the sender repeated ${repeated}), ${faults.length} faults, ${report.seconds} s`,
-);
-if (lost.length > 0) console.log("Lost:", Object.groupBy(lost, functionOf));
-if (wrong.length > 0) console.log("Wrong:", wrong);
-if (outOfOrder.length > 0) console.log("Out of order:", outOfOrder);
-if (report.held) {
-  console.log(`${report.held.count} were missing until an election:\n${report.held.evidence}`);
-}
-if (report.trouble) console.log(report.trouble);
+const { lost, wrong, outOfOrder, faults, held, trouble, ...figures } = await run();
+const failures = Object.entries({ lost, wrong, ...outOfOrder && { outOfOrder } });
+for (const [what, list] of failures) if (list.length > 0) console.log(`${what}:`, list);
+if (held) console.log(`${held.count} were missing until an election:\n${held.evidence}`);
+if (trouble) console.log(trouble);
+console.log({
+  ...Object.fromEntries(failures.map(([what, list]) => [what, list.length])),
+  ...figures,
+  faults: faults.length,
+  leastInFlight: Math.min(...faults.map(({ inFlight }) => inFlight)),
+});
 // After a stall, something may still be waiting for the broker.
-Deno.exit(report.trouble || lost.length + wrong.length + outOfOrder.length > 0 ? 1 : 0);
+Deno.exit(trouble || failures.some(([, list]) => list.length > 0) ? 1 : 0);
 
 async function run() {
   await using brokers = await cluster(CLUSTER);
   const started = performance.now();
-  const report = await chaos(brokers.nodes, {
-    ...{ seed, messages, rounds, say: console.log },
-    ...values["ack-early"] && { warren: ACKS_EARLY },
+  const report = await chaos(brokers.nodes, scenario({ count, broken: values.broken }), {
+    ...{ seed, rounds, say: console.log },
   });
   return { ...report, seconds: Math.round((performance.now() - started) / 1000) };
 }

@@ -1,20 +1,11 @@
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { CONTROLLED } from "../../support/controls.js";
-import { startHost } from "../../support/host.js";
-import { peer } from "../../support/peer.js";
-import { project, WARREN } from "../../support/project.js";
-import { proxy } from "../../support/proxy.js";
-import { until, WAIT_LIMIT } from "../../support/wait.js";
+import { WAIT_LIMIT } from "../../support/wait.js";
 import { FAULTS, picker } from "./faults.js";
-import { Ledger, TRACES } from "./ledger.js";
-import { FUNCTIONS, KEY_SPAN } from "./messages.js";
+import { feeder } from "./feeder.js";
 import { electNewLeaders, queueStates } from "./quorum_queues.js";
-import { reader, readSequence } from "./reader.js";
+import { reader } from "./reader.js";
 import { sender } from "./sender.js";
-
-/** The sender waits while more messages than this are ready in the broker. */
-const MAX_BACKLOG = 5000;
+import { buildWorld } from "./world.js";
 
 /** The run is given up after this many milliseconds with no new trace and no new step. */
 const STALL = 2 * WAIT_LIMIT;
@@ -22,34 +13,48 @@ const STALL = 2 * WAIT_LIMIT;
 /** Else the broker waits three to six minutes to repeat a failed move out of a delay queue. */
 export const CLUSTER = { advanced: { dead_letter_worker_publisher_confirm_timeout: 3000 } };
 
-/** The arguments for a host that acks too early. */
-export const ACKS_EARLY = WARREN.toSpliced(
-  1,
-  0,
-  `--preload=${join(import.meta.dirname, "ack_early.js")}`,
-);
+/**
+ * @typedef {object} Scenario
+ * @property {number} count How many numbers are sent.
+ * @property {(n: number) => object[]} messagesOf What is sent for a number.
+ * @property {import("./ledger.js").Ledger} ledger
+ * @property {string} folder Where its functions/ is.
+ * @property {string[]} functions Their names.
+ * @property {string[]} queues Queues to declare for them to publish to.
+ * @property {string[]} traces The queues that the reader follows.
+ * @property {string[]} faults
+ * @property {(world: object, signal: AbortSignal) => Promise<object | void>} audit Runs once the hosts
+ *   have stopped. It tells the ledger what else is wrong, and gives more figures for the report.
+ * @property {string} [schema] With this SQL, the run has a PostgreSQL, which is also the hosts' store.
+ * @property {object} [env] Variables for the functions.
+ * @property {string[]} [warren] The arguments after `deno` that run a host.
+ * @property {object[]} [followUps] Messages that the ledger adds in answer to traces, to be sent.
+ * @property {string[]} [ordered] Functions whose messages must keep their order.
+ * @property {number} [largestBatch] The most numbers that may be unconfirmed at once.
+ */
 
 /**
- * Sends `messages` through two hosts, while each of `faults` strikes once a round. A message is lost
+ * Plays a scenario on two hosts, while each of `faults` strikes once a round. A message is lost
  * if it has left no trace when none has come for `patience` milliseconds. If the run cannot go on or
  * a host ends badly, the report says why in `trouble`. `held` tells of messages that were still
  * missing before every queue was given a new leader.
  */
-export async function chaos(nodes, options) {
-  const { messages, seed, rounds, faults = Object.keys(FAULTS), warren } = options;
+export async function chaos(nodes, scenario, options) {
+  const { count, ledger, followUps = [] } = scenario;
+  const { seed, rounds, faults = scenario.faults } = options;
   const { patience = WAIT_LIMIT, say = () => {} } = options;
   await using cleanup = new AsyncDisposableStack();
-  const world = await buildWorld(nodes, warren, cleanup);
+  const world = await buildWorld(nodes, scenario, cleanup);
   const ended = new AbortController();
   const { signal } = ended;
-  const ledger = new Ledger();
-  const traces = cleanup.use(reader(nodes, ledger, signal));
-  const publisher = cleanup.use(sender(nodes, ledger, signal));
+  const traces = cleanup.use(reader(nodes, scenario, signal));
+  const publisher = cleanup.use(sender(nodes, scenario, signal));
+  const follower = cleanup.use(sender(nodes, scenario, signal));
   cleanup.defer(() => ended.abort());
 
   const pick = picker(seed);
   const schedule = Array.from({ length: rounds }, () => shuffled(faults, pick)).flat();
-  const feed = feeder(publisher, ledger, messages / schedule.length, signal);
+  const feed = feeder(publisher, scenario, count / schedule.length, signal);
   world.withOrderedIdle = feed.withOrderedIdle;
 
   const struck = [];
@@ -67,15 +72,29 @@ export async function chaos(nodes, options) {
       `Silent nodes left by the sender: ${publisher.silences}, by the reader: ${traces.silences}`,
       ...world.hosts.map(lastWords),
     ].join("\n\n");
+  /** Waits for a sign of work, since hosts that are idle or still stalled have nothing to lose. */
+  const strike = async (fault) => {
+    const sign = () => world.database ? world.witnessedBytes() : ledger.progressed;
+    const [before, since] = [sign(), Date.now()];
+    while (sign() <= before && Date.now() - since < patience) await sleep(2, undefined, { signal });
+    const inFlight = ledger.outstanding();
+    say(`${feed.sent} sent, ${inFlight} in flight: ${fault}`);
+    begin(`the fault "${fault}"`);
+    struck.push({ fault, inFlight });
+    await FAULTS[fault](world, pick);
+  };
+  const followUp = async () => {
+    while (true) {
+      await sleep(20, undefined, { signal });
+      if (followUps.length > 0) await follower.publish(followUps.splice(0));
+    }
+  };
   const play = async () => {
     for (const [index, fault] of schedule.entries()) {
-      const end = Math.round(messages * (index + 1) / schedule.length);
+      const end = Math.round(count * (index + 1) / schedule.length);
       begin(`sending, after ${struck.length} faults`);
       await feed.upTo(Math.round(feed.sent + (end - feed.sent) * pick([0.3, 0.5, 0.7])));
-      say(`${feed.sent} sent: ${fault}`);
-      begin(`the fault "${fault}"`);
-      struck.push(fault);
-      await Promise.all([FAULTS[fault](world, pick), feed.upTo(end)]);
+      await Promise.all([feed.upTo(end), strike(fault)]);
     }
     await awaitTraces();
     if (ledger.outstanding() > 0 && nodes.length > 1) {
@@ -83,7 +102,9 @@ export async function chaos(nodes, options) {
       await electNewLeaders(nodes);
       await awaitTraces();
     }
-    // Duplicates may still be on their way.
+    begin("the wait for the last duplicates");
+    const queues = [...scenario.functions, ...scenario.traces];
+    while (await publisher.backlog(queues) > 0) await sleep(100, undefined, { signal });
     await sleep(2000, undefined, { signal });
     begin("the hosts' shutdown");
     await Promise.all(world.hosts.map(async (host) => {
@@ -103,69 +124,24 @@ export async function chaos(nodes, options) {
       async ({ message }) => `In ${step.name}: ${message}\n\n${await evidence()}`,
     );
 
-  const inPlay = await troubleIn(play());
-  begin("reading the ordered results");
-  const inReading = await troubleIn(readSequence(nodes, ledger, signal));
-  const trouble = inPlay ?? inReading;
-  return { ...ledger.report(), repeated: publisher.repeated, faults: struck, held, trouble };
-}
-
-/** Two hosts, each of which reaches every node through a proxy. */
-async function buildWorld(nodes, warren, cleanup) {
-  const files = cleanup.use(await project());
-  const folder = join(import.meta.dirname, "functions");
-  for (const { name } of Deno.readDirSync(folder)) {
-    files.write(`functions/${name}`, Deno.readFileSync(join(folder, name)));
-  }
-  const proxies = [];
-  for (const node of nodes) proxies.push(cleanup.use(await proxy(node)));
-  const start = async (index) => {
-    const urls = proxies.map((_, n) => proxies[(n + index) % proxies.length].url);
-    return cleanup.use(await startHost(files, urls.join(","), { warren, env: CONTROLLED }));
+  const inPlay = await troubleIn(Promise.race([play(), followUp()]));
+  begin("the audit");
+  let figures;
+  const inAudit = await troubleIn(scenario.audit(world, signal).then((found) => figures = found));
+  const repeated = publisher.repeated + follower.repeated;
+  return {
+    ...ledger.report(),
+    ...figures,
+    repeated,
+    faults: struck,
+    held,
+    trouble: inPlay ?? inAudit,
   };
-  await using setup = await peer(nodes.at(-1).url);
-  for (const queue of ["results", "replies", "sequence"]) {
-    await setup.channel.assertQueue(queue, { arguments: { "x-queue-type": "quorum" } });
-  }
-  return { nodes, proxies, files, edition: 0, start, hosts: [await start(0), await start(1)] };
-}
-
-/** Sends the messages in order, one batch at a time. `stretch` of them are sent for each fault. */
-function feeder(publisher, ledger, stretch, signal) {
-  const batch = Math.min(KEY_SPAN, Math.max(100, Math.round(stretch / 10)));
-  // Or the faults would all be over before the hosts had reached most messages.
-  const most = Math.min(MAX_BACKLOG, stretch / 2);
-  const isAhead = async () =>
-    ledger.outstanding() > most && await publisher.backlog([...FUNCTIONS, ...TRACES]) > most;
-  let [held, sending] = [false, false];
-
-  const fixture = {
-    sent: 0,
-    async upTo(end) {
-      while (fixture.sent < end) {
-        while (await isAhead() || held) await sleep(100, undefined, { signal });
-        sending = true;
-        const length = Math.min(batch, end - fixture.sent);
-        await publisher.send(Array.from({ length }, () => fixture.sent++));
-        sending = false;
-      }
-    },
-    /** Sends nothing until the ordered function has caught up and `work` has then been done. */
-    async withOrderedIdle(work) {
-      held = true;
-      // What never catches up is reported as lost.
-      await until("no backlog", () => !sending && ledger.outstanding(["ordered"]) === 0)
-        .catch(() => {});
-      await work();
-      held = false;
-    },
-  };
-  return fixture;
 }
 
 /** The end of a host's log, without the failures that are meant. */
 function lastWords(host) {
-  const unusual = host.records.filter(({ message }) => !/Not yet|doomed/.test(message));
+  const unusual = host.records.filter(({ message }) => !/Not yet|doomed|Not paid/.test(message));
   const lines = unusual.slice(-15).map((record) => `  ${record.function ?? ""} ${record.message}`);
   return [`Host ${host.pid}:`, ...lines].join("\n");
 }

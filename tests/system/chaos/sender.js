@@ -1,26 +1,28 @@
 import { Buffer } from "node:buffer";
 import { link } from "./link.js";
-import { messageOf } from "./messages.js";
 
 /** A publisher that repeats whatever the broker has not confirmed. */
-export function sender(nodes, ledger, signal, silence) {
+export function sender(nodes, { ledger, messagesOf }, signal, silence) {
   const broker = link(nodes, signal, silence);
   const fixture = {
     /** How many publishes were repeated for want of a confirm. Each may cause a duplicate. */
     repeated: 0,
-    /** Resolves when the broker has confirmed each of `numbers`. */
+    /** Resolves when the broker has confirmed the messages of each of `numbers`. */
     async send(numbers) {
-      const unconfirmed = new Set(numbers);
+      for (const n of numbers) ledger.send(n);
+      await fixture.publish(numbers.flatMap(messagesOf));
+      for (const n of numbers) ledger.confirm(n);
+    },
+    /** The same for messages that the ledger does not count. */
+    async publish(messages) {
+      const unconfirmed = new Set(messages);
       let tries = 0;
       await broker.retry((channel, heard) => {
         if (tries++ > 0) fixture.repeated += unconfirmed.size;
-        for (const n of unconfirmed) {
-          const { queue, text, properties } = messageOf(n);
-          ledger.send(n);
+        for (const message of unconfirmed) {
+          const { queue, text, properties } = message;
           channel.sendToQueue(queue, Buffer.from(text), properties, (error) => {
-            if (error || !unconfirmed.delete(n)) return;
-            heard();
-            ledger.confirm(n);
+            if (!error && unconfirmed.delete(message)) heard();
           });
         }
         return channel.waitForConfirms();

@@ -1,4 +1,4 @@
-// The functions under test. Each kind of message leaves one trace: see ../ledger.js.
+// A run copies this folder and its scenario's functions into one project.
 
 import { edition } from "./_edition.js";
 

@@ -1,7 +1,7 @@
 // Preloaded into a host, this makes it ack each message on arrival: the fault that the checker
 // must catch.
 
-import { Consumer } from "../../../host/broker/consume/consumer.ts";
+import { Consumer } from "../../../../host/broker/consume/consumer.ts";
 
 const { consume } = Consumer.prototype;
 
