@@ -13,6 +13,7 @@ import { watchSteal } from "./processes.ts";
 import { SERVICE_ROWS } from "./services.ts";
 import { speedRows } from "./speed.ts";
 import { against, measure } from "./table.ts";
+import { WORKFLOW_ROWS } from "./workflows.ts";
 
 const { values } = parseArgs({
   args: Deno.args,
@@ -22,7 +23,7 @@ const { values } = parseArgs({
     against: { type: "string" },
   },
 });
-const all = [...speedRows(), ...SERVICE_ROWS, ...FEATURE_ROWS, ...FOOTPRINT_ROWS];
+const all = [...speedRows(), ...SERVICE_ROWS, ...FEATURE_ROWS, ...FOOTPRINT_ROWS, ...WORKFLOW_ROWS];
 const rows = values.only?.split(",").map((key) => all.find((row) => row.key === key)) ?? all;
 const rounds = Number(values.rounds);
 if (!(rounds >= 1) || !rows.every((row) => row !== undefined)) {
