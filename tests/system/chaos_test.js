@@ -17,6 +17,9 @@ import { sender } from "./chaos/sender.js";
 import { transfers } from "./chaos/transfers/scenario.js";
 import { shared } from "../support/shared.js";
 
+/** A short run has few faults, so its work must be slow enough for them to land in it. */
+const PAUSE = 600;
+
 const threeNodes = shared(async (use) => {
   const brokers = use(await cluster(CLUSTER));
   return { brokers };
@@ -36,17 +39,17 @@ Deno.test("a cluster loses no message to killed workers, hosts and nodes, cuts, 
 
 Deno.test("transfers that are sent twice are booked once, under kills of workers, a host, a node and PostgreSQL", async () => {
   const { brokers } = await threeNodes();
-  const report = await chaos(brokers.nodes, transfers({ count: 1200 }), {
+  const report = await chaos(brokers.nodes, transfers({ count: 600, pause: PAUSE }), {
     ...{ seed: 1, rounds: 1, faults: ["worker", "host", "node", "database"] },
   });
   assert.ifError(report.trouble);
-  assert.deepEqual([report.confirmed, report.lost, report.wrong], [1200, [], []]);
+  assert.deepEqual([report.confirmed, report.lost, report.wrong], [600, [], []]);
   assert.ok(report.reruns > 0, "No fault cut a transaction short");
 });
 
 Deno.test("order workflows end rightly, under kills of workers, a host and PostgreSQL, a purge and an edit", async () => {
   const { brokers } = await threeNodes();
-  const report = await chaos(brokers.nodes, orders({ count: 200 }), {
+  const report = await chaos(brokers.nodes, orders({ count: 200, pause: PAUSE }), {
     ...{ seed: 1, rounds: 1, faults: ["worker", "host", "database", "purge", "edit"] },
   });
   assert.ifError(report.trouble);

@@ -11,8 +11,8 @@ import { messagesAt, orderOf } from "./messages.js";
 
 const QUEUES = ["order.replies", "order.reserved", "order.surveys"];
 
-/** `broken`: the hosts forget some of what a journal holds. */
-export function orders({ count, broken }) {
+/** `broken`: the hosts forget some of what a journal holds. The slowest steps take `pause` ms. */
+export function orders({ count, broken, pause = 40 }) {
   const ledger = new OrderLedger();
   return {
     count,
@@ -23,6 +23,7 @@ export function orders({ count, broken }) {
     traces: [...QUEUES, "order.dead", "label.dead"],
     faults: ["worker", "host", "node", "database", "cut", "purge", "edit"],
     schema: "CREATE TABLE charges (n int, cents int)",
+    env: { PAUSE: pause },
     warren: broken ? preloading(join(import.meta.dirname, "forget.js")) : undefined,
     messagesOf: (n) => messagesAt("first", n),
     followUps: ledger.followUps,

@@ -2,8 +2,11 @@
 
 import { ACCOUNTS, TransferLedger, transferOf } from "./ledger.js";
 
-/** `broken`: the function begins and commits by hand, without `transaction`. */
-export function transfers({ count, broken = false }) {
+/**
+ * `broken`: the function begins and commits by hand, without `transaction`. One transfer in ten
+ * waits for `pause` ms between its two writes.
+ */
+export function transfers({ count, broken = false, pause = 30 }) {
   const ledger = new TransferLedger();
   // An even transfer is repeated at once, so that its two copies race. An odd one is repeated this
   // many numbers later, when it has probably committed.
@@ -19,7 +22,7 @@ export function transfers({ count, broken = false }) {
     faults: ["worker", "host", "node", "database", "cut"],
     schema: `CREATE TABLE accounts (id int PRIMARY KEY, cents int, moves int);
       INSERT INTO accounts SELECT id, 0, 0 FROM generate_series(0, ${ACCOUNTS - 1}) AS id`,
-    env: { BY_HAND: broken },
+    env: { BY_HAND: broken, PAUSE: pause },
     messagesOf: (n) =>
       [n, ...[n, n - lag].filter((other) => other >= 0 && repeatedAt(other) === n)].map(messageOf),
     async audit({ database, witnessed }) {

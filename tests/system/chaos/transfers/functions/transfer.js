@@ -26,8 +26,8 @@ async function transfer({ n, kind, from, to, cents }, { attempt, publish }, tx) 
   publish("receipts", { n, token: crypto.randomUUID() });
   if (kind === "doomed") throw new PermanentError(`No ${n}`, { code: "doomed" });
   if (fails) throw new Error("Not yet");
-  // Some take a while, so that a fault is sure to find one half done.
-  if (n % 10 === 0) await sleep(30);
+  // Some take a while, so that a fault can find one half done.
+  if (n % 10 === 0) await sleep(Number(Deno.env.get("PAUSE")));
   await move(...second);
 }
 
