@@ -11,7 +11,7 @@ export class Ledger {
   #functionOf;
   /** For each function, how many confirmed messages have left no trace yet. */
   #outstanding = new Map();
-  /** When a message last left its first trace. */
+  /** When a message last left its first trace, or an audit got further. */
   progressed = Date.now();
 
   /** `functionOf` names the function that a number is sent to. */

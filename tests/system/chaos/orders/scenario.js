@@ -10,6 +10,7 @@ import { OrderLedger } from "./ledger.js";
 import { messagesAt, orderOf } from "./messages.js";
 
 const QUEUES = ["order.replies", "order.reserved", "order.surveys"];
+const READ_TOGETHER = 250;
 
 /** `broken`: the hosts forget some of what a journal holds. The slowest steps take `pause` ms. */
 export function orders({ count, broken, pause = 40 }) {
@@ -39,10 +40,8 @@ async function audit({ database, witnessed, purged }, ledger, count) {
   await using store = await open(database.url);
   const figures = { states: {}, recorded: 0, reruns: 0, lateAdditions: 0, purged };
 
-  for (let n = 0; n < count; n++) {
-    const { row } = await store.journal.read({ scope, id: `${n}` }, []) ?? {};
-    const entries = (await store.journal.items({ scope, id: `${n}` }, 0))
-      .map(({ data }) => decodeEntry(data));
+  for await (const { n, row, entries } of runsIn(store, scope, count)) {
+    ledger.progressed = Date.now();
     const run = {
       state: row?.state,
       failedUndos: parse(row?.details)?.failedUndos,
@@ -69,6 +68,19 @@ async function audit({ database, witnessed, purged }, ledger, count) {
     }
   }
   return figures;
+}
+
+/** Reads many runs at a time, since the store answers those with one query. */
+async function* runsIn({ journal }, scope, count) {
+  const read = async (n) => {
+    const run = { scope, id: `${n}` };
+    const [found, items] = await Promise.all([journal.read(run, []), journal.items(run, 0)]);
+    return { n, row: found?.row, entries: items.map(({ data }) => decodeEntry(data)) };
+  };
+  for (let from = 0; from < count; from += READ_TOGETHER) {
+    const length = Math.min(READ_TOGETHER, count - from);
+    yield* await Promise.all(Array.from({ length }, (_, at) => read(from + at)));
+  }
 }
 
 function endedStepIn({ kind, operation, at, content }) {
