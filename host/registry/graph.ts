@@ -1,10 +1,16 @@
-// What a function imports, as `deno info` sees it. That runs none of its code, and downloads any
-// packages with the host's own network settings, so that workers find them in the cache.
+// What a function imports, as `deno info` sees it.
 
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type { Overlay } from "../ipc/load.ts";
 import { isCommonJs, resolveRequire } from "./commonjs.ts";
-import { runDeno } from "./run_deno.ts";
+import {
+  type Info,
+  infoOf,
+  type ModuleInfo,
+  type PackageInfo,
+  reachedFrom,
+  sharedInfoOf,
+} from "./module_info.ts";
 import { realOf, stampOf } from "./scan.ts";
 
 export interface Graph {
@@ -16,6 +22,8 @@ export interface Graph {
   assets: string[];
   /** The folders of Deno's cache that hold npm packages. */
   packageFolders: string[];
+  /** The packages that Deno installs for its `npm:` imports, with all that those depend on. */
+  packages: { name: string; folder: string }[];
   /** Why a module does not parse. If it is imported only in mid-call, loading would not show that. */
   flaw?: string;
   resolutions: Overlay["resolutions"];
@@ -30,34 +38,30 @@ export interface Graph {
   unresolved: string[];
 }
 
-interface ModuleInfo {
-  specifier: string;
-  kind?: string;
-  error?: string;
-  dependencies?: { specifier: string; code?: { specifier?: string } }[];
-}
-
-interface Info {
-  modules: ModuleInfo[];
-  npmPackages?: Record<string, { name: string; version: string; localPath?: string }>;
-}
-
 const OWN_MODULES: Record<string, string | undefined> = {
   "warren": import.meta.resolve("../mod.ts"),
 };
 
 export async function graphOf(entries: string[], root: string, flags: string[]): Promise<Graph> {
   const known = new Map<string, ModuleInfo>();
-  const packageFolders = new Set<string>();
-  const inspect = async (url: string): Promise<void> => {
-    if (known.has(url)) return;
-    const args = ["info", "--json", "--quiet", ...flags, url];
-    const info: Info = JSON.parse(await runDeno(args, root, "Its imports cannot be resolved"));
-    for (const module of info.modules) known.set(module.specifier, module);
-    for (const folder of packageFoldersOf(info)) packageFolders.add(folder);
+  const packages = new Map<string, PackageInfo>();
+  const learn = (urls: string[], info: Info): void => {
+    const ids = new Set<string>();
+    for (const url of reachedFrom(urls, info)) {
+      const module = info.modules.get(url);
+      if (module) known.set(url, module);
+      if (module?.npmPackage) ids.add(module.npmPackage);
+    }
+    for (const id of ids) {
+      const one = info.packages[id];
+      if (one) packages.set(id, one);
+      for (const dependency of one?.dependencies ?? []) ids.add(dependency);
+    }
   };
+  const shared = await sharedInfoOf(entries, root, flags);
+  if (shared) learn(entries, shared);
 
-  const graph: Omit<Graph, "packageFolders"> = {
+  const graph: Omit<Graph, "packageFolders" | "packages"> = {
     ...{ entries, modules: [], assets: [], unresolved: [] },
     ...{ resolutions: {}, pinned: {}, commonJs: {} },
   };
@@ -66,7 +70,7 @@ export async function graphOf(entries: string[], root: string, flags: string[]):
   const required = new Set(entries);
   for (const url of reached) {
     // Deno does not follow a `require` that leaves out the extension.
-    if (required.has(url)) await inspect(url);
+    if (required.has(url) && !known.has(url)) learn([url], await infoOf(url, root, flags));
     const module = known.get(url);
     if (!module || !isLocal(url)) continue;
     const path = fileURLToPath(url);
@@ -96,15 +100,17 @@ export async function graphOf(entries: string[], root: string, flags: string[]):
       if (!own && requires && isLocal(to)) required.add(to);
     }
   }
-  return { ...graph, packageFolders: [...packageFolders].sort() };
+  const used = [...packages.keys()].sort().map((id) => packages.get(id)!);
+  return {
+    ...graph,
+    packageFolders: [...new Set(used.flatMap(cacheFolderOf))].sort(),
+    packages: used.flatMap(({ name, localPath }) => localPath ? { name, folder: localPath } : []),
+  };
 }
 
-function packageFoldersOf({ npmPackages = {} }: Info): string[] {
-  return Object.values(npmPackages).flatMap(({ name, version, localPath = "" }) =>
-    localPath.endsWith(`/${name}/${version}`)
-      ? localPath.slice(0, -`/${name}/${version}`.length)
-      : []
-  );
+function cacheFolderOf({ name, version, localPath = "" }: PackageInfo): string[] {
+  const own = `/${name}/${version}`;
+  return localPath.endsWith(own) ? [localPath.slice(0, -own.length)] : [];
 }
 
 /** A project may name Warren by a path that only its author's machine has. */

@@ -1,11 +1,11 @@
 // The project's functions as they are on disk, for the commands that do not serve them.
 
 import { relative } from "node:path";
-import { nearest } from "../config/explain.ts";
 import { Launcher } from "../workers/launcher.ts";
 import { conflictsAmong } from "./conflicts.ts";
 import { define, type Definition, onlyFile, type Problem, problemOf } from "./definition.ts";
 import { groupConflictsAmong } from "./group_conflicts.ts";
+import { strayKey } from "./permission_keys.ts";
 import type { Project } from "./project.ts";
 import { scan } from "./scan.ts";
 import { readSource } from "./source.ts";
@@ -62,11 +62,6 @@ export function exchangeConflicts(findings: readonly Finding[]): string[] {
 
 /** A mistyped name in `permissions` would leave its function with the default ones. */
 export function strayPermissions(project: Project, names: readonly string[]): string[] {
-  const strays = Object.keys(project.permissions).filter((key) =>
-    key !== "*" && !names.includes(key)
-  );
-  return strays.map((key) =>
-    `${project.configFile}: warren.permissions names "${key}", which is no function` +
-    (names.length > 0 ? `. Did you mean "${nearest(key, names)}"?` : "")
-  );
+  return Object.keys(project.permissions).flatMap((key) => strayKey(key, names) ?? [])
+    .map((fault) => `${project.configFile}: warren.permissions ${fault}`);
 }

@@ -4,6 +4,7 @@ import { messageOf } from "../api/errors.ts";
 import { parseOrExplain } from "../config/explain.ts";
 import { type PermissionSet, permissionSetSchema } from "../workers/permissions.ts";
 import type { Assignment, Variables } from "../workers/variables.ts";
+import { keysFor } from "./permission_keys.ts";
 import { readIfThere, stampOf } from "./scan.ts";
 import { readAssignments, readEnvFile, readJsonFile, startsWithBom } from "./text_files.ts";
 
@@ -21,8 +22,8 @@ export interface Project extends Place {
   /** The files that decide where an import leads. */
   importFiles: string[];
   /**
-   * Permissions by function name, or "*". `permissionsOf` checks them, so that one mistake stops
-   * one function.
+   * Permissions by function name or pattern. `permissionsOf` checks them, so that one mistake stops
+   * only the functions that it is about.
    */
   permissions: Record<string, unknown>;
   functionVariables: Assignment[];
@@ -84,13 +85,15 @@ export function readProject(place: Place): Project {
   return result;
 }
 
-export function permissionsOf({ permissions, configFile }: Project, name: string): PermissionSet {
-  const stated = Object.hasOwn(permissions, name) ? permissions[name] : {};
-  return explained(
-    configFile,
-    permissionSetSchema,
-    stated,
-    `warren.permissions[${JSON.stringify(name)}]`,
+/** The sets that apply to a function, from the widest to its own. */
+export function permissionsOf({ permissions, configFile }: Project, name: string): PermissionSet[] {
+  return keysFor(name, Object.keys(permissions)).map((key) =>
+    explained(
+      configFile,
+      permissionSetSchema,
+      permissions[key],
+      `warren.permissions[${JSON.stringify(key)}]`,
+    )
   );
 }
 

@@ -12,6 +12,7 @@ import type { Location, Program } from "../workers/program.ts";
 import { exportNamesOf } from "./commonjs.ts";
 import { type Graph, graphOf } from "./graph.ts";
 import { type KeptCode, overlayOf } from "./overlay.ts";
+import { foldersOfPackage, packageOf } from "./packages.ts";
 import { aliasAdviceOf } from "./path_aliases.ts";
 import { permissionsOf, type Project } from "./project.ts";
 import { changedSince, readIfThere, stampOf } from "./scan.ts";
@@ -42,7 +43,7 @@ export async function readSource(
 ): Promise<Source> {
   const { root, configFile } = project;
   const url = pathToFileURL(path).href;
-  const grants = [permissionsOf(project, "*"), permissionsOf(project, name)] as const;
+  const grants = permissionsOf(project, name);
   const flags = configFile ? ["--config", configFile] : [];
 
   willRead([...project.importFiles, ...foldersAbove(project.folder, path).map((one) => `${one}/`)]);
@@ -53,9 +54,8 @@ export async function readSource(
   ));
   const entries = [url, ...shared.map(({ url }) => url)];
   const settings = contentsOf(project.importFiles);
-  const place = { ...project, code: [], secrets: secretsOf(project) };
-  const granted = sandboxOf(...grants, place);
-  const mayImport = importFlags(granted);
+  const place = { ...project, code: [], secrets: secretsOf(project), foldersOfPackage: () => [] };
+  const mayImport = importFlags(sandboxOf(grants, place));
   let graph: Graph;
   // A helper that is edited before it is watched may have imports that Deno did not see.
   for (let tries = 3;; tries--) {
@@ -77,7 +77,13 @@ export async function readSource(
   const usesOwn = imported.some((to) => to.startsWith(OWN_CODE.href));
   const own = usesOwn ? [fileURLToPath(OWN_CODE)] : [];
   const code = [...graph.modules, ...graph.packageFolders, ...nodeModulesOf(root), ...own];
-  const sandbox = sandboxOf(...grants, { ...place, code });
+  const sandbox = sandboxOf(grants, {
+    ...place,
+    code,
+    foldersOfPackage: (name) => foldersOfPackage(name, graph, root),
+  });
+  // Members of a group must have equal grants, whichever of them imports a package.
+  const granted = sandboxOf(grants, { ...place, foldersOfPackage: (name) => [`npm:${name}`] });
 
   const helpers = Object.keys(graph.commonJs).filter((module) => module !== url);
   const compiled = new Map<string, string>();
@@ -117,6 +123,7 @@ export async function readSource(
         return [path, hashOf(imports, bytes)];
       })),
       spawns: imported.includes("node:child_process"),
+      packageOf: (path) => packageOf(path, graph),
       aliasAdvice: aliasAdviceOf(root, graph.unresolved),
     },
     fingerprint: hash.digest("hex"),

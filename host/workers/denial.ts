@@ -64,13 +64,17 @@ export function explainWithheld(variable: string, { name, sandbox }: Program): s
 }
 
 /** `what` is a name in quotes, or a placeholder such as <TMP>. */
-function explain(kind: Kind | "all", what: string, { name, root, sandbox }: Program): string {
+function explain(kind: Kind | "all", what: string, program: Program): string {
+  const { name, root, sandbox } = program;
   const denied = `The function "${name}" has no ${kind} access${what && ` to ${what}`}`;
   const target = what.startsWith('"') ? what.slice(1, -1) : undefined;
   const path = target && /^(read|write|ffi)$/.test(kind) && resolve(root, target);
   if (kind === "all" || (path && isSecret(path, sandbox.secrets))) {
     return `${denied}, which is out of every function's reach`;
   }
+  // A library's path has its package's version in it, and would change at each upgrade.
+  const owner = kind === "ffi" && path && program.packageOf(path);
+  if (owner) return `${denied}. ${grantFor(name, sandbox, kind, [`npm:${owner}`])}`;
   const listable = target !== undefined && (kind !== "sys" || LISTABLE_SYS.has(target));
   // Deno cannot be given a name with a comma, so the grant is for the folder above.
   const entry = target?.replace(`${root}/`, "./").replace(/[^/]*,.*/, "") || ".";

@@ -4,7 +4,7 @@ import type { Kind, Sandbox } from "./permissions.ts";
 
 /** `entries` are the names or paths to add. Without any, the grant is for all of that kind. */
 export function grantFor(name: string, sandbox: Sandbox, kind: Kind, entries?: string[]): string {
-  // A function's own key replaces that of "*", so the line repeats what it has already.
+  // A function's own key replaces that of a pattern, so the line repeats what it has already.
   const { allow, ...limits } = sandbox.stated[kind] ?? {};
   const wider = !entries || allow === true ||
     [...new Set([...Array.isArray(allow) ? allow : [], ...entries])];

@@ -38,13 +38,17 @@ export function logFieldsOf([first, ...others]: readonly Loadable[]): Record<str
   return others.length > 0 ? { group: first.settings.group } : { function: first.program.name };
 }
 
-/** The members' sandboxes differ only in the code that each may read. */
+/** The members' sandboxes differ only in the code that each may read, and the packages it reaches. */
 export function sandboxFor(lineup: readonly Loadable[]): Sandbox {
   const { sandbox } = lineup[0].program;
-  const lists = lineup.map(({ program }) => program.sandbox.rules.read.allow);
-  const allow: List = lists.includes(true) ||
-    [...new Set(lists.flatMap((list) => Array.isArray(list) ? list : []))];
-  return { ...sandbox, rules: { ...sandbox.rules, read: { ...sandbox.rules.read, allow } } };
+  const union = (kind: "read" | "ffi", part: "allow" | "deny"): List => {
+    const lists = lineup.map(({ program }) => program.sandbox.rules[kind][part]);
+    return lists.includes(true) ||
+      [...new Set(lists.flatMap((list) => Array.isArray(list) ? list : []))];
+  };
+  const read = { ...sandbox.rules.read, allow: union("read", "allow") };
+  const ffi = { ...sandbox.rules.ffi, allow: union("ffi", "allow"), deny: union("ffi", "deny") };
+  return { ...sandbox, rules: { ...sandbox.rules, read, ffi } };
 }
 
 export interface LineupLocation {

@@ -13,6 +13,10 @@ const grant = z.union([
   z.strictObject({ allow: list.optional(), deny: list.optional(), ignore: list.optional() }),
 ], "true, false, a list, or { allow, deny }").optional();
 
+/** In `ffi`, an entry that starts with this names a package. */
+const NPM = "npm:";
+const PACKAGE = /^npm:(@[\w.~-]+\/)?\w[\w.~-]*$/;
+
 /** The shape of one of Deno's permission sets. */
 export const permissionSetSchema = z.strictObject({
   all: z.boolean("true or false").optional(),
@@ -21,7 +25,12 @@ export const permissionSetSchema = z.strictObject({
   net: grant,
   env: grant,
   run: grant,
-  ffi: grant,
+  ffi: grant.refine(
+    (given) =>
+      (Array.isArray(given) ? given : Object.values(given ?? {}).flat())
+        .every((entry) => !`${entry}`.startsWith(NPM) || PACKAGE.test(`${entry}`)),
+    'paths, or packages without a version, such as "npm:sharp"',
+  ),
   sys: grant,
   import: grant,
 }, "an object");
@@ -53,6 +62,8 @@ export interface FunctionLocation {
   folder: string;
   /** The local code that the function imports. */
   code: string[];
+  /** Where an npm package and its platform packages are installed. */
+  foldersOfPackage(name: string): string[];
   /** Never readable or writable, whatever is granted. */
   secrets: string[];
   /** From `functions/.env`. */
@@ -67,25 +78,37 @@ const SHELL_VARIABLES =
 const DENO_VARIABLES =
   /^(HOME|XDG_CACHE_HOME|DENO_DIR|DENO_CERT|DENO_TLS_CA_STORE|JSR_URL|NPM_CONFIG_REGISTRY)$/i;
 
-/** A function's own set overrides the default one, `"*"`, key by key. */
-export function sandboxOf(
-  defaults: PermissionSet = {},
-  own: PermissionSet = {},
-  location: FunctionLocation,
-): Sandbox {
+/**
+ * Facts about the machine that common packages read as they load. Left out are its addresses, the
+ * user's account, its disks, and all that changes anything.
+ */
+const HARMLESS_SYS = [
+  ...["hostname", "osRelease", "osUptime", "cpus", "loadavg", "systemMemoryInfo"],
+  ...["uid", "gid", "homedir"],
+];
+
+/** Each of `sets` overrides those before it, key by key. */
+export function sandboxOf(sets: readonly PermissionSet[], location: FunctionLocation): Sandbox {
   const stated: Sandbox["stated"] = {};
   const rule = (kind: Kind, fallback: List = false): Rule => {
-    const given = own[kind] ?? own.all ?? defaults[kind] ?? defaults.all ?? fallback;
+    const given = sets.reduce<NonNullable<PermissionSet[Kind]>>(
+      (wider, set) => set[kind] ?? set.all ?? wider,
+      fallback,
+    );
     const parts = typeof given === "object" && !Array.isArray(given) ? given : { allow: given };
     stated[kind] = parts;
     return { allow: fallback, deny: false, ignore: false, ...parts };
   };
-  const paths = (entries: List): List =>
-    Array.isArray(entries) ? entries.map((path) => resolve(location.root, path)) : entries;
   // In Deno, the longer of an allowed and a denied path wins.
   const open = (entries: List): List =>
     Array.isArray(entries) ? entries.filter((path) => !isSecret(path, location.secrets)) : entries;
   const files = (kind: Kind, fallback?: List): Rule => {
+    const pathsOf = (entry: string): string[] =>
+      kind === "ffi" && entry.startsWith(NPM)
+        ? location.foldersOfPackage(entry.slice(NPM.length))
+        : [resolve(location.root, entry)];
+    const paths = (entries: List): List =>
+      Array.isArray(entries) ? entries.flatMap(pathsOf) : entries;
     const { allow, deny, ignore } = rule(kind, fallback);
     const denied = plus(paths(deny), location.secrets);
     return { allow: open(paths(allow)), deny: denied, ignore: paths(ignore) };
@@ -95,6 +118,12 @@ export function sandboxOf(
   read.allow = open(plus(read.allow, [...read.allow ? [location.folder] : [], ...location.code]));
   const write = withoutBlanketDenial(files("write"));
   const net = withoutBlanketDenial(rule("net", true));
+  const ffi = files("ffi");
+  const sys = rule("sys", []);
+  // A native package picks its binary by `process.report`, which lists the machine's addresses.
+  // Its library could read those anyway.
+  const forLibraries = Array.isArray(stated.ffi?.allow) ? stated.ffi.allow[0] : stated.ffi?.allow;
+  sys.allow &&= plus(sys.allow, [...HARMLESS_SYS, ...forLibraries ? ["networkInterfaces"] : []]);
 
   return {
     secrets: location.secrets,
@@ -103,8 +132,8 @@ export function sandboxOf(
       write,
       net,
       run: rule("run"),
-      ffi: files("ffi"),
-      sys: rule("sys"),
+      ffi,
+      sys,
       import: rule("import"),
     },
     stated,

@@ -20,6 +20,8 @@ export interface Program {
   spawns: boolean;
   /** What to say when the import of one of these tsconfig.json aliases fails. */
   aliasAdvice: ReadonlyMap<string, string>;
+  /** The npm package that a native library belongs to, if any. */
+  packageOf(path: string): string | undefined;
   /** Asked at each start, since the files may have changed since this version was read. */
   locate(): Promise<Location>;
 }

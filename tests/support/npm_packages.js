@@ -10,9 +10,20 @@ import { CHECKOUT } from "./project.js";
 const { imports } = JSON.parse(Deno.readTextFileSync(join(CHECKOUT, "deno.json")));
 const shared = (name) => [name, imports[name].split("@").at(-1)];
 
+/** Packages that functions commonly use, and that each need something of the sandbox. */
+export const COMMON_PACKAGES = {
+  "@aws-sdk/client-s3": "3.1199.0",
+  "fast-glob": "3.3.3",
+  "pino": "10.4.0",
+  "sharp": "0.35.6",
+};
+
 const MANIFEST = JSON.stringify({
   private: true,
   dependencies: {
+    ...COMMON_PACKAGES,
+    "@jridgewell/trace-mapping": "0.3.31",
+    "chrome-remote-interface": "0.34.0",
     "@asyncapi/parser": "3.6.6",
     "@nestjs/common": "12.7.2",
     "@nestjs/core": "12.7.0",

@@ -11,7 +11,7 @@ const denialScene = shared(async (use) => {
   const uses = (call) =>
     source(`() => ${call}`, {}, `import { execSync, spawnSync } from "node:child_process";`);
   const permissions = {
-    "*": { sys: ["hostname"] },
+    "*": { sys: ["statfs"] },
     second: { run: ["echo"] },
     shell: { run: ["echo"] },
     absent: { run: true },
@@ -26,7 +26,7 @@ const denialScene = shared(async (use) => {
       "functions/absent.js": uses(`spawnSync("./no such program").error.code`),
       "functions/inspects.js":
         `import { url } from "node:inspector"; export default () => url() ?? 0;`,
-      "functions/asks.js": source("() => Deno.hostname() && Deno.osRelease() && 0"),
+      "functions/asks.js": source("() => Deno.hostname() && Deno.networkInterfaces() && 0"),
     }),
   );
   return { ...fixture, permissions };

@@ -33,10 +33,10 @@ const probeScene = shared(async (use) => {
   const first = use(server());
   const second = use(server());
   const permissions = {
-    offline: { net: false, env: false, read: false },
+    offline: { net: false, env: false, read: false, sys: false },
     narrow: {
       ...{ net: [`127.0.0.1:${first.port}`], read: ["./da ta"], write: ["./out"] },
-      ...{ run: ["true"], sys: ["hostname"], env: ["APP_*", "AMQP_URL", "WARREN_*"], ffi: ["./x"] },
+      ...{ run: ["true"], sys: ["statfs"], env: ["APP_*", "AMQP_URL", "WARREN_*"], ffi: ["./x"] },
     },
     pointed: { read: ["./.env", "./.warren/kept.json"], write: ["./.warren/kept.json"] },
     wide: { read: true, write: ["."], env: true },
@@ -84,11 +84,23 @@ concurrentTests({
     await expect("plain", "process.env.OTHER ?? process.env.HOME ?? 0", { value: 0 });
     const others = [
       RUN.replace("true", "/bin/true"),
-      "Deno.hostname()",
+      "Deno.networkInterfaces()",
       "Deno.dlopen('./x', {})",
       read("deno.json"),
     ];
     for (const code of [...others, write("functions/_x")]) await expect("plain", code, DENIED);
+  },
+  "by default a function reads harmless facts of the machine, and no others": async () => {
+    const { expect } = await probeScene();
+    const os = (call) => `import("node:os").then((os) => (os.${call}, "read"))`;
+    for (
+      const fact of ["hostname", "release", "uptime", "cpus", "loadavg", "totalmem", "homedir"]
+    ) {
+      await expect("plain", os(`${fact}()`), { value: "read" });
+    }
+    for (const call of ["networkInterfaces()", "userInfo()", "setPriority(5)"]) {
+      await expect("plain", os(call), DENIED);
+    }
   },
   "no storage outlasts a worker, or is shared": async () => {
     const { expect } = await probeScene();
@@ -101,6 +113,7 @@ concurrentTests({
     const { ENV, expect, first } = await probeScene();
     await expect("offline", first.dial, DENIED);
     await expect("offline", read("functions/_note.txt"), DENIED);
+    await expect("offline", "Deno.hostname()", DENIED);
     await expect("offline", ENV, { value: {} });
   },
   "a permission that is a list grants what it names, and no more": async () => {
@@ -168,7 +181,7 @@ const denialsWith = (database) => ({
   looks: `import("node:dns/promises").then(({ lookup }) => lookup("localhost"))`,
   runs: RUN,
   shells: `import("node:child_process").then(({ execSync }) => void execSync("true"))`,
-  asks: "Deno.hostname()",
+  asks: "Deno.networkInterfaces()",
   temp: "Deno.removeSync(Deno.makeTempFileSync())",
 });
 
