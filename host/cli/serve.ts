@@ -18,6 +18,7 @@ import type { Phase } from "../web/admin/host_state.ts";
 import { LogBuffer } from "../web/admin/log_buffer.ts";
 import { startAdmin } from "../web/admin/server.ts";
 import { Gateway } from "../web/gateway.ts";
+import type { Inspector } from "../workers/inspector.ts";
 import { Launcher } from "../workers/launcher.ts";
 import { Runs } from "../workflow/runs.ts";
 import type { Invocation, Options } from "./command.ts";
@@ -46,6 +47,7 @@ export interface HostSettings extends HostOptions {
   watch: boolean;
   dev: boolean;
   logBuffer: LogBuffer;
+  inspector?: Inspector;
 }
 
 /** Reads what `dev` and `start` share, and starts the log. Throws if anything is not valid. */
@@ -83,7 +85,7 @@ export async function serve(
   const { project, watch, dev, token, logBuffer } = settings;
   const name = `${Deno.hostname()}.${newId()}`;
   const broker = new Broker(url, `warren ${name}`);
-  const launcher = new Launcher();
+  const launcher = new Launcher(settings.inspector);
   const store = new StoreSession(settings.store, name);
   const host = {
     name,
@@ -134,6 +136,8 @@ export async function serve(
     log.info("Stopping. Signal again to end at once", { event: "stopping" });
   } finally {
     phase = "draining";
+    // A call that is at a breakpoint could not finish.
+    settings.inspector?.close();
     drained = await drain(gateway, registry, relay, settings.shutdownTimeout);
     await fleet.leave();
     // Requeue before ending the workers, or the messages in them would each spend an attempt.

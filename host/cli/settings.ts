@@ -131,9 +131,13 @@ function whole(
   most: number,
 ): number | undefined {
   const text = setting(invocation, name);
-  if (text === undefined) return undefined;
+  return text === undefined
+    ? undefined
+    : wholeNumber(sourceOf(invocation, name), text, least, most);
+}
+
+export function wholeNumber(source: string, text: string, least: number, most: number): number {
   if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-  const source = sourceOf(invocation, name);
   throw new UsageError(`${source} must be a whole number from ${least} to ${most}; got "${text}"`);
 }
 

@@ -51,6 +51,8 @@ export interface Load {
   overlay?: Overlay;
   /** Report the `JsonSchemas` too. */
   describe?: boolean;
+  /** A debugger may pause the worker. */
+  inspected?: boolean;
 }
 
 /** A function's `input` and `output` in JSON Schema, where their library can convert them. */

@@ -37,7 +37,7 @@ const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31 };
 export async function define(launcher: Launcher, source: Source): Promise<Definition> {
   const load = async (settings: typeof FIRST_LOAD): Promise<Exports & { size: number }> => {
     const alone = { program: source.program, settings };
-    const { process, failures } = await launcher.launch([alone], true);
+    const { process, failures } = await launcher.launch([alone], "describe");
     if (!process) throw failures.get(alone);
     const size = await residentBytes(process.pid);
     process.kill(retryableFailure("crashed", "Its config has been read"));
@@ -46,6 +46,8 @@ export async function define(launcher: Launcher, source: Source): Promise<Defini
   const { config, schemas, hooks, size } = await load(FIRST_LOAD);
   if (source.flaw) throw new SyntaxError(source.flaw);
   const settings = toSettings(source.program.name, config, hooks);
+  // A debugger needs a worker to attach to, before the first call and between calls.
+  if (settings.name === launcher.inspector?.name) settings.idle = false;
   const { memory } = settings;
   // Load it again under its own memory limit, since some of the first size may have been garbage.
   if (size > memory && (await load({ ...FIRST_LOAD, memory })).size > memory) {

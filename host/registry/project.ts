@@ -87,14 +87,10 @@ export function readProject(place: Place): Project {
 
 /** The sets that apply to a function, from the widest to its own. */
 export function permissionsOf({ permissions, configFile }: Project, name: string): PermissionSet[] {
-  return keysFor(name, Object.keys(permissions)).map((key) =>
-    explained(
-      configFile,
-      permissionSetSchema,
-      permissions[key],
-      `warren.permissions[${JSON.stringify(key)}]`,
-    )
-  );
+  return keysFor(name, Object.keys(permissions)).map((key) => {
+    const schema = z.object({ permissions: z.object({ [key]: permissionSetSchema }) });
+    return explained(configFile, schema, { permissions }, "warren").permissions[key];
+  });
 }
 
 function explained<Schema extends z.ZodType>(

@@ -12,8 +12,10 @@ export interface Call {
   method: TaskMethod;
   task: Task;
   context: CallContext;
-  /** When the call started or was last extended, by `performance.now()`. */
+  /** When the call started or was last extended, by `Time.now`. */
   started: number;
+  /** `Time.paused` as it was then. */
+  paused: number;
   /** The milliseconds that it has from then. */
   timeout: number;
   /** When the call times out, by the `Clock`. */

@@ -6,7 +6,7 @@ import { FRAME, sendFailure, sendResult } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
 import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome.ts";
 import { type Call, runAsCall } from "./async_context.ts";
-import { Clock, TICK } from "./clock.ts";
+import { Clock, REAL_TIME, TICK, type Time } from "./clock.ts";
 import { CallContext, type CallEnvironment } from "./context.ts";
 import type { FunctionModule } from "./exports.ts";
 import { failureOf } from "./failure.ts";
@@ -22,6 +22,8 @@ export interface Served {
 export class Calls {
   /** By their places in the `Load`. One that did not load leaves a gap. */
   readonly functions: Served[] = [];
+  /** Set it before the first call. */
+  time: Time = REAL_TIME;
   readonly #link: Link;
   readonly #running = new Map<number, Call>();
   readonly #clock = new Clock();
@@ -57,8 +59,9 @@ export class Calls {
     const timeout = timeoutOf(method, task, usual.timeout);
     const environment = timeout === usual.timeout ? usual : { ...usual, timeout };
     const context = new CallContext(id, task, environment);
-    const started = performance.now();
-    const call: Call = { id, method, task, context, started, timeout, due: Infinity };
+    const started = this.time.now();
+    const { paused } = this.time;
+    const call: Call = { id, method, task, context, started, timeout, paused, due: Infinity };
     this.#running.set(id, call);
     let result: MaybePromise<ResultOf<TaskMethod>> | undefined;
     let failure: Failure | undefined;
@@ -71,14 +74,14 @@ export class Calls {
       failure = failureOf(thrown);
     }
     // No other call has run since this one started, so all of that time counts as its own.
-    const now = performance.now();
+    const now = this.time.now();
     call.due = this.#readClock(now) + call.timeout - (now - call.started);
     if (!(result instanceof Promise)) return this.#end(call, now, result, failure);
 
     call.stalled = this.#clock.stalled;
     result.then(
-      (result) => this.#end(call, performance.now(), result),
-      (thrown) => this.#end(call, performance.now(), undefined, failureOf(thrown)),
+      (result) => this.#end(call, this.time.now(), result),
+      (thrown) => this.#end(call, this.time.now(), undefined, failureOf(thrown)),
     );
     if (this.#ticker !== undefined) return;
     this.#clock.tick(now);
@@ -121,7 +124,8 @@ export class Calls {
   #extend(id: number, timeout: number): void {
     const call = this.#running.get(id);
     if (!call) return;
-    call.started = performance.now();
+    call.started = this.time.now();
+    call.paused = this.time.paused;
     call.timeout = timeout;
     call.due = this.#readClock(call.started) + timeout;
     call.stalled = this.#clock.stalled;
@@ -129,7 +133,7 @@ export class Calls {
   }
 
   #tick(): void {
-    const now = performance.now();
+    const now = this.time.now();
     const elapsed = this.#readClock(now);
     this.#readSinceTick = false;
     this.#clock.tick(now);
@@ -148,12 +152,15 @@ export class Calls {
   }
 
   #stalledFor(id: number): number {
-    const before = this.#running.get(id)?.stalled;
-    if (before === undefined) return 0;
+    const call = this.#running.get(id);
+    if (!call) return 0;
+    const now = this.time.now();
+    const paused = this.time.paused - call.paused;
+    if (call.stalled === undefined) return Math.round(paused);
     // Read at most once a tick. Otherwise a loop that polls `ctx.deadline` would keep moving it.
-    if (!this.#readSinceTick) this.#readClock(performance.now());
+    if (!this.#readSinceTick) this.#readClock(now);
     this.#readSinceTick = true;
-    return Math.round(this.#clock.stalled - before);
+    return Math.round(paused + this.#clock.stalled - call.stalled);
   }
 
   #readClock(now: number): number {

@@ -33,3 +33,36 @@ export class Clock {
     this.#nextTickBy = Infinity;
   }
 }
+
+/** The processor time of this process, in microseconds. */
+export function processorTime(): number {
+  // What `process.cpuUsage` calls, without the 3 MB that loading `process` costs.
+  const { user, system } = (Deno as unknown as Pick<NodeJS.Process, "cpuUsage">).cpuUsage();
+  return user + system;
+}
+
+/** The time in a worker, in milliseconds. */
+export interface Time {
+  now(): number;
+  /** How much `now` has left out so far, for breakpoints. */
+  readonly paused: number;
+}
+
+export const REAL_TIME: Time = { now: () => performance.now(), paused: 0 };
+
+/**
+ * Time that stands still at a breakpoint. No message could tell a worker of a pause before its code
+ * goes on. But it reads the time at every tick, so a pause is a long gap that used no processor.
+ */
+export class DebuggedTime implements Time {
+  paused = 0;
+  #last = { wall: performance.now(), processor: processorTime() };
+
+  now(): number {
+    const [wall, processor] = [performance.now(), processorTime()];
+    const worked = (processor - this.#last.processor) / 1000;
+    this.paused += Math.max(0, wall - this.#last.wall - worked - 2 * TICK);
+    this.#last = { wall, processor };
+    return wall - this.paused;
+  }
+}

@@ -11,6 +11,7 @@ import type { Reader } from "../message/bytes.ts";
 import { isRequest } from "../message/message.ts";
 import { currentCall, loadAsFunction } from "./async_context.ts";
 import { Calls } from "./calls.ts";
+import { DebuggedTime, processorTime } from "./clock.ts";
 import { hooksOf } from "./exports.ts";
 import { failureOf } from "./failure.ts";
 import { collectAfterLargeFrames } from "./garbage.ts";
@@ -61,6 +62,7 @@ function onFrame(kind: number, id: number, payload: Reader): void {
 
 async function loadAll(params: Load): Promise<void> {
   memory = params.memory;
+  if (params.inspected) calls.time = new DebuggedTime();
   const prepared = prepare(params);
   for (const [place, one] of params.functions.entries()) {
     try {
@@ -115,10 +117,9 @@ async function startQueued(): Promise<void> {
 
 /** In microseconds. Processor time alone would understate it on a machine that is overloaded. */
 function workSinceLastPong(): number {
-  // What `process.cpuUsage` calls, without the 3 MB that loading `process` costs.
-  const { user, system } = (Deno as unknown as Pick<NodeJS.Process, "cpuUsage">).cpuUsage();
-  const done = Math.max(work.thread, user + system - work.processor);
+  const used = processorTime();
+  const done = Math.max(work.thread, used - work.processor);
   work.thread = 0;
-  work.processor = user + system;
+  work.processor = used;
   return done;
 }

@@ -88,7 +88,8 @@ export class Generation {
     if (!couldShrink(loads)) this.#last.needed = now;
 
     const calls = members.reduce((sum, { active }) => sum + active, 0);
-    if (shouldGrow(loads, calls, this.#budget.cores)) {
+    // A second worker would take calls past the debugger's breakpoints.
+    if (shouldGrow(loads, calls, this.#workers[0].inspected ? 1 : this.#budget.cores)) {
       if (this.#growing || now - this.#last.failedGrowth < GROWTH_BACKOFF) return;
       if (this.#budget.hasSpare) this.#grow(members);
     } else if (now - this.#last.needed > SHRINK_AFTER) {

@@ -8,7 +8,7 @@ import { sleep } from "../async/sleep.ts";
 import type { Failure } from "../message/outcome.ts";
 import { Generation } from "./generation.ts";
 import { Isolation } from "./isolation.ts";
-import { CORES, type Launcher, type LoadedProcess } from "./launcher.ts";
+import { CORES, type Launcher, type LoadedProcess, type Purpose } from "./launcher.ts";
 import { lineupsOf, logFieldsOf } from "./lineup.ts";
 import type { LoadError } from "./load_error.ts";
 import type { Member } from "./member.ts";
@@ -137,7 +137,7 @@ export class Group {
   }
 
   async #startGeneration(lineup: Member[]): Promise<void> {
-    const { process, failures } = await this.#launch(lineup);
+    const { process, failures } = await this.#launch(lineup, "first");
     const loaded = lineup.filter((one) => !failures.has(one) && this.#members.includes(one));
     const asking = loaded.filter((member) => this.#requests.has(member));
     const worker = process && this.#adopt(process, asking);
@@ -166,15 +166,15 @@ export class Group {
 
   /** Rejects with a `LoadError` unless all of `lineup` loads. */
   async #startWhole(lineup: Member[], asking: Member[] = []): Promise<Worker> {
-    const { process, failures: [failure] } = await this.#launch(lineup);
+    const { process, failures: [failure] } = await this.#launch(lineup, "extra");
     const worker = process && this.#adopt(process, asking);
     if (!failure) return worker!;
     worker?.retire();
     throw failure[1];
   }
 
-  async #launch(lineup: Member[]): ReturnType<Launcher["launch"]> {
-    const start = await this.#launcher.launch(lineup);
+  async #launch(lineup: Member[], purpose: Purpose): ReturnType<Launcher["launch"]> {
+    const start = await this.#launcher.launch(lineup, purpose);
     for (const member of lineup) this.#failures.delete(member);
     for (const failure of start.failures) this.#failures.set(...failure);
     return start;

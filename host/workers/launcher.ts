@@ -11,7 +11,9 @@ import { FRAME, sendRequest } from "../ipc/protocol.ts";
 import type { Credentials } from "../log/credentials.ts";
 import type { Reader } from "../message/bytes.ts";
 import { type Failure, retryableFailure } from "../message/outcome.ts";
+import { Debuggee } from "./debuggee.ts";
 import { explainDenial } from "./denial.ts";
+import type { Inspector } from "./inspector.ts";
 import { type LineupLocation, locationFor, logFieldsOf } from "./lineup.ts";
 import { LoadError } from "./load_error.ts";
 import { residentBytes } from "./memory.ts";
@@ -42,6 +44,12 @@ const log = getLogger(["warren", "workers"]);
 
 type OnFrame = (kind: number, id: number, payload: Reader) => void;
 
+/**
+ * Why a worker starts. To `describe` a function is to read its exports, with its JSON Schemas. The
+ * `first` worker of a generation is the one that a debugger gets. Any other is an `extra` one.
+ */
+export type Purpose = "describe" | "first" | "extra";
+
 /** A running process with functions loaded in it. */
 export interface LoadedProcess {
   /** All that it was told to load, each at its place in the `Load`. */
@@ -51,6 +59,8 @@ export interface LoadedProcess {
   pid: number;
   link: Link;
   credentials: Credentials;
+  /** Set if a debugger can attach to it. */
+  debuggee?: Debuggee;
   /** If `onFrame` throws, the process is killed. */
   listen(onFrame: OnFrame, afterBurst: () => void): void;
   checkMemory(): void;
@@ -73,15 +83,14 @@ export class Launcher {
   readonly #running = new Set<WorkerProcess>();
   #closed = false;
 
-  /**
-   * Starts one worker with as much of `lineup` as loads, and says why the rest did not. With
-   * `describe`, the exports include JSON Schemas. Never rejects.
-   */
-  async launch(lineup: readonly Loadable[], describe: boolean = false): Promise<Start> {
+  constructor(readonly inspector?: Inspector) {}
+
+  /** Starts a worker with as much of `lineup` as loads, and says why the rest did not. Never rejects. */
+  async launch(lineup: readonly Loadable[], purpose: Purpose): Promise<Start> {
     const failures: Start["failures"] = new Map();
     // A function that ends the worker as it loads is left out of the next try.
     for (let rest = lineup; rest.length > 0; rest = rest.filter((one) => !failures.has(one))) {
-      const start = await this.#inSlot(() => this.#launchCurrent(rest, describe))
+      const start = await this.#inSlot(() => this.#launchCurrent(rest, purpose))
         .catch((error): Start => ({
           failures: new Map(rest.map((one) => [one, asLoadError(error)])),
         }));
@@ -110,7 +119,7 @@ export class Launcher {
   }
 
   /** If the files change while Deno reads them, it may have loaded a mix of two versions. */
-  async #launchCurrent(lineup: readonly Loadable[], describe: boolean): Promise<Start> {
+  async #launchCurrent(lineup: readonly Loadable[], purpose: Purpose): Promise<Start> {
     const failures: Start["failures"] = new Map();
     const locate = (): Promise<(Location | void)[]> =>
       Promise.all(
@@ -121,24 +130,26 @@ export class Launcher {
     const locations = await locate();
     if (failures.size > 0) return { failures };
     const before = locationFor(locations as Location[]);
-    let start = await this.#launchOnce(lineup, before, describe);
+    let start = await this.#launchOnce(lineup, before, purpose);
     if (!start.process && before.fallback) {
-      start = await this.#launchOnce(lineup, { ...before, flags: before.fallback }, describe);
+      start = await this.#launchOnce(lineup, { ...before, flags: before.fallback }, purpose);
     }
     // If `locate` fails here, this worker is killed, and the retry below reports the error.
     if (JSON.stringify(locations) === JSON.stringify(await locate())) return start;
     start.process?.kill(retryableFailure("crashed", "Outdated"));
-    return await this.#launchCurrent(lineup, describe);
+    return await this.#launchCurrent(lineup, purpose);
   }
 
   async #launchOnce(
     lineup: readonly Loadable[],
     { flags, overlay }: LineupLocation,
-    describe: boolean,
+    purpose: Purpose,
   ): Promise<Start> {
     if (this.#closed) throw new LoadError("The host is stopping");
     const [{ program, settings: { memory } }] = lineup;
-    const process = new WorkerProcess(lineup, flags, this.#reaper);
+    const inspected = lineup.find(({ program }) => program.name === this.inspector?.name);
+    const debuggee = inspected && purpose === "first" ? new Debuggee() : undefined;
+    const process = new WorkerProcess(lineup, flags, this.#reaper, debuggee);
     this.#running.add(process);
     process.exit.then(() => this.#running.delete(process));
 
@@ -176,7 +187,8 @@ export class Launcher {
       else answered.resolve(undefined);
     };
     const link = await process.link;
-    if (link) sendRequest(link, 0, "load", { ...loadOf(lineup), overlay, describe });
+    const modes = { describe: purpose === "describe", inspected: !!debuggee };
+    if (link) sendRequest(link, 0, "load", { ...loadOf(lineup), overlay, ...modes });
 
     const exited = (async (): Promise<Failure> => {
       await link?.receive(memory, (...frame) => onFrame(...frame), () => afterBurst()).catch((
@@ -214,15 +226,18 @@ export class Launcher {
       const traced = program.sandbox.denoVariables.OTEL_DENO;
       if (!hooked && !traced) return kill(STOPPED);
       link!.send(FRAME.exit, 0);
-      const overdue = setTimeout(() => {
+      const allowed = hooked ? STOP_TIMEOUT : EXPORT_GRACE;
+      const overdue = setInterval(() => {
+        if (debuggee && debuggee.runningFor < allowed) return;
         const late = `onStop did not finish within ${formatDuration(STOP_TIMEOUT)}`;
         if (hooked) log.error(late, { ...logFieldsOf(lineup), event: "hook_failed" });
         kill(STOPPED);
-      }, hooked ? STOP_TIMEOUT : EXPORT_GRACE);
-      exited.then(() => clearTimeout(overdue));
+      }, allowed);
+      exited.then(() => clearInterval(overdue));
     };
+    if (debuggee && exports.has(inspected!)) this.inspector!.offer(debuggee, exited);
     const { pid, credentials } = process;
-    const controls = { listen, stop, checkMemory, kill, exited };
+    const controls = { listen, stop, checkMemory, kill, exited, debuggee };
     return { process: { lineup, exports, pid, link: link!, credentials, ...controls }, failures };
   }
 }

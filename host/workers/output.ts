@@ -9,6 +9,7 @@ import { readLibraryLine } from "../log/library_line.ts";
 import { maskRecord } from "../log/mask.ts";
 import { LOG_LEVELS, type LogRecord } from "../log/record.ts";
 import { readable } from "../message/bytes.ts";
+import type { Debuggee } from "./debuggee.ts";
 import { explainWithheld } from "./denial.ts";
 import { logFieldsOf } from "./lineup.ts";
 import type { Loadable, Program } from "./program.ts";
@@ -42,11 +43,13 @@ export class Output {
   stderr = "";
   readonly credentials: Credentials = new Credentials();
   readonly #lineup: readonly Loadable[];
+  readonly #debuggee?: Debuggee;
   #budget = { since: 0, lines: 0, bytes: 0 };
   #dropped = 0;
 
-  constructor(lineup: readonly Loadable[]) {
+  constructor(lineup: readonly Loadable[], debuggee?: Debuggee) {
     this.#lineup = lineup;
+    this.#debuggee = debuggee;
   }
 
   async read(stream: ReadableStream<Uint8Array>, level: "info" | "warn"): Promise<void> {
@@ -84,6 +87,7 @@ export class Output {
   #record(line: string, level: "info" | "warn"): void {
     // Out of memory, V8 prints a native stack trace. The `out_of_memory` failure says more.
     if (!line.trim() || (this.outOfMemory && level === "warn")) return;
+    if (level === "warn" && this.#debuggee?.takeLine(line)) return;
     if (!this.#spendBudget(1, 0)) return void (this.#dropped += line.length);
     const [plain, marked] = line.slice(0, MAX_LOG_LINE).split(LOG_MARK, 2);
     if (plain) this.#writeText(plain.trimEnd(), level);

@@ -2,6 +2,7 @@ import { sleep } from "../async/sleep.ts";
 import { Link } from "../ipc/link.ts";
 import type { Credentials } from "../log/credentials.ts";
 import { utf8 } from "../message/bytes.ts";
+import { type Debuggee, INSPECT_FLAGS } from "./debuggee.ts";
 import { sandboxFor } from "./lineup.ts";
 import { heapFlags } from "./memory.ts";
 import { Output } from "./output.ts";
@@ -37,7 +38,7 @@ export class WorkerProcess {
   #socket?: Deno.Conn;
   #running = true;
 
-  constructor(lineup: readonly Loadable[], flags: string[], reaper: Reaper) {
+  constructor(lineup: readonly Loadable[], flags: string[], reaper: Reaper, debuggee?: Debuggee) {
     const [{ program: { root }, settings: { memory } }] = lineup;
     const sandbox = sandboxFor(lineup);
     const path = reaper.socketPath();
@@ -51,7 +52,8 @@ export class WorkerProcess {
       child = new Deno.Command(Deno.execPath(), {
         args: [
           "run",
-          "--quiet",
+          // With --quiet, Deno would not say where its inspector listens.
+          ...debuggee ? INSPECT_FLAGS : ["--quiet"],
           "--no-prompt",
           heapFlags(memory),
           ...flags,
@@ -87,7 +89,7 @@ export class WorkerProcess {
       .catch(() => undefined)
       .finally(stopListening);
 
-    const output = new Output(lineup);
+    const output = new Output(lineup, debuggee);
     this.credentials = output.credentials;
     const printed = Promise.allSettled([
       output.read(child.stdout, "info"),
@@ -102,7 +104,9 @@ export class WorkerProcess {
       await Promise.race([printed, sleep(500, waited.signal)]);
       waited.abort();
       const how = signal ? `was ended by ${signal}` : `exited with code ${code}`;
-      const stderr = this.credentials.mask(output.stderr.trim());
+      const stderr = this.credentials.mask(
+        (debuggee?.withoutOwnLines(output.stderr) ?? output.stderr).trim(),
+      );
       return { how, outOfMemory: output.outOfMemory, stderr };
     });
   }

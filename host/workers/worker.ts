@@ -109,10 +109,6 @@ function canRerun({ job }: Call): boolean {
   return job.canRerun?.() ?? true;
 }
 
-function isOverdue(abandonedAt: number): boolean {
-  return performance.now() - abandonedAt > GRACE;
-}
-
 export class Worker {
   readonly load: WorkerLoad = new WorkerLoad();
   readonly ended: Promise<void>;
@@ -159,6 +155,10 @@ export class Worker {
     return this.#state === "serving";
   }
 
+  get inspected(): boolean {
+    return this.#process.debuggee !== undefined;
+  }
+
   /** How many calls are in it. */
   get size(): number {
     return this.#calls.size;
@@ -195,7 +195,7 @@ export class Worker {
   /** Takes no more calls, and ends when those in it have. */
   retire(): void {
     if (this.serving) this.#state = "retiring";
-    const inGrace = [...this.#abandoned.values()].some(({ since }) => !isOverdue(since));
+    const inGrace = [...this.#abandoned.values()].some(({ since }) => !this.#isOverdue(since));
     if (this.#state !== "retiring" || this.size > 0 || inGrace) return;
     this.#state = "stopping";
     const [runaway] = this.#abandoned.values();
@@ -206,6 +206,11 @@ export class Worker {
   /** Whether the code of several functions has run in it. */
   get #isShared(): boolean {
     return this.#process.lineup.length > 1;
+  }
+
+  #isOverdue(abandonedAt: number): boolean {
+    const runningFor = this.#process.debuggee?.runningFor ?? Infinity;
+    return Math.min(performance.now() - abandonedAt, runningFor) > GRACE;
   }
 
   #onFrame(kind: number, id: number, payload: Reader): void {
@@ -289,6 +294,7 @@ export class Worker {
   }
 
   #sample(): void {
+    if (this.#process.debuggee?.paused) return void (this.#lastSample = performance.now());
     // Its `onStop` has a limit of its own, and may hold the thread until then.
     if (this.#state === "stopping") return void this.#process.checkMemory();
     const idle = this.size === 0 && this.load.utilization < 0.05 && this.load.silentSamples === 0;
@@ -296,7 +302,7 @@ export class Worker {
       if (this.load.sample(this.#processorTime.share())) this.#link.send(FRAME.ping, 0);
       this.#process.checkMemory();
     }
-    const runaway = [...this.#abandoned.values()].some(({ since }) => isOverdue(since));
+    const runaway = [...this.#abandoned.values()].some(({ since }) => this.#isOverdue(since));
     if (runaway || !this.serving) this.retire();
 
     const now = performance.now();

@@ -79,7 +79,7 @@ concurrentTests({
   },
   "the S3 client puts and gets with no grant but the network": async () => {
     const { peer, host, s3 } = await installedScene();
-    assert.equal((await peer.call("stores", { text: "paid" })).text, "paid", host.output());
+    assert.equal((await peer.call("stores", { text: "paid" })).json, "paid", host.output());
     assert.match(s3.objects.get("/invoices/1.txt").signature, /Credential=local\//);
   },
   "npm:sharp grants sharp in node_modules": async () => {
