@@ -30,11 +30,27 @@ export interface Problem {
 /** The limits of the first load, which is how the host learns the function's own. */
 const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31 };
 
-/**
- * Loads a function in a throwaway worker, to learn its `config`. That worker runs no `onStop`: it
- * has served no call, and a hook that saved its empty state could overwrite a real worker's.
- */
+/** For each `startKey`, whether a worker has been seen to start. */
+const trials = new Map<string, Promise<boolean>>();
+
+/** Learns a function's `config`: from its source if that proves it, and else by loading it. */
 export async function define(launcher: Launcher, source: Source): Promise<Definition> {
+  const inert = await source.inertExports();
+  if (!inert) return await defineByLoading(launcher, source);
+  const definition = definitionOf(launcher, source, inert);
+  // Only Deno can tell whether it takes these grants. One worker answers that for all who have them.
+  const trial = trials.get(source.startKey);
+  if (trial && await trial) return definition;
+  const loaded = defineByLoading(launcher, source);
+  trials.set(source.startKey, loaded.then(() => true, () => false));
+  return await loaded;
+}
+
+/**
+ * The throwaway worker runs no `onStop`: it has served no call, and a hook that saved its empty
+ * state could overwrite a real worker's.
+ */
+async function defineByLoading(launcher: Launcher, source: Source): Promise<Definition> {
   const load = async (settings: typeof FIRST_LOAD): Promise<Exports & { size: number }> => {
     const alone = { program: source.program, settings };
     const { process, failures } = await launcher.launch([alone], "describe");
@@ -43,17 +59,22 @@ export async function define(launcher: Launcher, source: Source): Promise<Defini
     process.kill(retryableFailure("crashed", "Its config has been read"));
     return { ...process.exports.get(alone)!, size };
   };
-  const { config, schemas, hooks, size } = await load(FIRST_LOAD);
-  if (source.flaw) throw new SyntaxError(source.flaw);
-  const settings = toSettings(source.program.name, config, hooks);
-  // A debugger needs a worker to attach to, before the first call and between calls.
-  if (settings.name === launcher.inspector?.name) settings.idle = false;
-  const { memory } = settings;
+  const { size, ...exports } = await load(FIRST_LOAD);
+  const definition = definitionOf(launcher, source, exports);
+  const { memory } = definition.settings;
   // Load it again under its own memory limit, since some of the first size may have been garbage.
   if (size > memory && (await load({ ...FIRST_LOAD, memory })).size > memory) {
     throw new RangeError(`Its top-level code uses more than its memory of ${formatSize(memory)}`);
   }
-  return { ...source, settings, schemas };
+  return definition;
+}
+
+function definitionOf({ inspector }: Launcher, source: Source, exports: Exports): Definition {
+  if (source.flaw) throw new SyntaxError(source.flaw);
+  const settings = toSettings(source.program.name, exports.config, exports.hooks);
+  // A debugger needs a worker to attach to, before the first call and between calls.
+  if (settings.name === inspector?.name) settings.idle = false;
+  return { ...source, settings, schemas: exports.schemas };
 }
 
 /** The one file of a function. Throws if two files give the same name. */

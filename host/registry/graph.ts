@@ -38,9 +38,8 @@ export interface Graph {
   unresolved: string[];
 }
 
-const OWN_MODULES: Record<string, string | undefined> = {
-  "warren": import.meta.resolve("../mod.ts"),
-};
+/** The URL of the host's own copy of the module "warren". */
+export const WARREN: string = import.meta.resolve("../mod.ts");
 
 export async function graphOf(entries: string[], root: string, flags: string[]): Promise<Graph> {
   const known = new Map<string, ModuleInfo>();
@@ -87,7 +86,7 @@ export async function graphOf(entries: string[], root: string, flags: string[]):
     }
     for (const { specifier: name, code } of module.dependencies ?? []) {
       if (!code) continue;
-      const own = leadsNowhere(code.specifier) ? OWN_MODULES[name] : undefined;
+      const own = name === "warren" && leadsNowhere(code.specifier) ? WARREN : undefined;
       const isPath = /^(\.\.?(\/|$)|\/)/.test(name);
       const to = own ?? (requires && isPath ? resolveRequire(name, url) : code.specifier);
       if (!to) {

@@ -6,11 +6,13 @@ import { createHash } from "node:crypto";
 import { dirname, join, relative } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { foldersAbove, sharedFilesOf } from "../config/shared_files.ts";
+import type { Exports } from "../ipc/load.ts";
 import { importFlags } from "../workers/permission_flags.ts";
 import { isSecret, type Sandbox, sandboxOf } from "../workers/permissions.ts";
 import type { Location, Program } from "../workers/program.ts";
 import { exportNamesOf } from "./commonjs.ts";
 import { type Graph, graphOf } from "./graph.ts";
+import { inertExportsOf } from "./inert_exports.ts";
 import { type KeptCode, overlayOf } from "./overlay.ts";
 import { foldersOfPackage, packageOf } from "./packages.ts";
 import { aliasAdviceOf } from "./path_aliases.ts";
@@ -28,6 +30,10 @@ export interface Source {
   flaw: Graph["flaw"];
   /** The paths of its `_warren.ts` files that are not empty. */
   filled: string[];
+  /** Its exports, if its source alone proves them. */
+  inertExports(): Promise<Exports | undefined>;
+  /** Equal for functions whose workers start with the same grants and project files. */
+  startKey: string;
 }
 
 type Contents = Map<string, Uint8Array | undefined>;
@@ -114,18 +120,21 @@ export async function readSource(
   for (const bytes of [...modules.values(), ...others.map(readIfThere)]) {
     hash.update(`${bytes?.length}:`).update(bytes ?? "");
   }
+  const program: Program = {
+    ...{ name, file: relative(root, path), url, shared, root, sandbox, locate },
+    grants: grantHashesOf(granted),
+    modules: new Map([...modules].map(([path, bytes]) => {
+      const imports = graph.resolutions[pathToFileURL(path).href] ?? {};
+      return [path, hashOf(imports, bytes)];
+    })),
+    spawns: imported.includes("node:child_process"),
+    packageOf: (path) => packageOf(path, graph),
+    aliasAdvice: aliasAdviceOf(root, graph.unresolved),
+  };
   return {
-    program: {
-      ...{ name, file: relative(root, path), url, shared, root, sandbox, locate },
-      grants: grantHashesOf(granted),
-      modules: new Map([...modules].map(([path, bytes]) => {
-        const imports = graph.resolutions[pathToFileURL(path).href] ?? {};
-        return [path, hashOf(imports, bytes)];
-      })),
-      spawns: imported.includes("node:child_process"),
-      packageOf: (path) => packageOf(path, graph),
-      aliasAdvice: aliasAdviceOf(root, graph.unresolved),
-    },
+    program,
+    inertExports: () => inertExportsOf(program, graph, modules),
+    startKey: hashOf([project.stamp, program.grants]),
     fingerprint: hash.digest("hex"),
     codeHash: codeHashOf(
       [...modules, ...contentsOf(graph.assets.filter((path) => !isSecret(path, place.secrets)))],

@@ -1,5 +1,5 @@
+import { type FunctionModule, functionOf, type SharedFile } from "../config/exports.ts";
 import type { FunctionLoad, Load } from "../ipc/load.ts";
-import { type FunctionModule, functionOf, type SharedFile } from "./exports.ts";
 import { applyOverlay } from "./overlay.ts";
 import { exposeSpawnDenials } from "./sync_spawn.ts";
 import { reportWithheld } from "./withheld.ts";

@@ -1,6 +1,7 @@
 // A worker: it loads one function or one group, and runs the calls that the host sends over a Unix
 // socket.
 
+import { hooksOf } from "../config/exports.ts";
 import { toPortable } from "../config/portable.ts";
 import { Link } from "../ipc/link.ts";
 import type { Exports, FunctionLoad, Load } from "../ipc/load.ts";
@@ -12,7 +13,6 @@ import { isRequest } from "../message/message.ts";
 import { currentCall, loadAsFunction } from "./async_context.ts";
 import { Calls } from "./calls.ts";
 import { DebuggedTime, processorTime } from "./clock.ts";
-import { hooksOf } from "./exports.ts";
 import { failureOf } from "./failure.ts";
 import { collectAfterLargeFrames } from "./garbage.ts";
 import { HostRequests } from "./host_requests.ts";
