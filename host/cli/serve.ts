@@ -22,6 +22,7 @@ import type { Inspector } from "../workers/inspector.ts";
 import { Launcher } from "../workers/launcher.ts";
 import { Runs } from "../workflow/runs.ts";
 import type { Invocation, Options } from "./command.ts";
+import { shrinkHeapWhenIdle } from "./idle_heap.ts";
 import { flushLog, startLogging } from "./logging.ts";
 import {
   FUNCTIONS_OPTION,
@@ -132,6 +133,7 @@ export async function serve(
       if (onReady) await flushLog();
       onReady?.(registry, admin.link);
     }
+    using _ = shrinkHeapWhenIdle(() => registry.lastBusy);
     await whenAborted(stop);
     log.info("Stopping. Signal again to end at once", { event: "stopping" });
   } finally {

@@ -14,6 +14,7 @@ import type { Claimant } from "./conflicts.ts";
 import { define, type Definition, onlyFile, type Problem, problemOf } from "./definition.ts";
 import type { GroupClaim } from "./group_conflicts.ts";
 import { SAVING } from "./live_project.ts";
+import { perTurn } from "./per_turn.ts";
 import type { Project } from "./project.ts";
 import { stampOf, watchedStampOf } from "./scan.ts";
 import { readSource, type Source } from "./source.ts";
@@ -26,6 +27,9 @@ type Latest =
   | { kind: "deploying"; definition: Definition }
   | { kind: "deployed" }
   | { kind: "failed"; retryAt: number };
+
+/** A stamp from earlier in the turn is safe: it is still taken before the file is read. */
+const stampNow = perTurn(watchedStampOf);
 
 export class Deployment implements Claimant {
   readonly name: string;
@@ -103,7 +107,7 @@ export class Deployment implements Claimant {
     [this.#project, this.paths] = [project, paths];
     const stamps = this.#stamps = new Map(paths.map((path) => [path, stampOf(path)]));
     const watch = (paths: string[]): void => {
-      for (const path of paths) stamps.set(path, stamps.get(path) ?? watchedStampOf(path));
+      for (const path of paths) stamps.set(path, stamps.get(path) ?? stampNow(path));
     };
     const readFiles = (): Promise<Source> =>
       readSource(project, this.name, onlyFile(project, this.name, paths), watch);

@@ -2,6 +2,7 @@
 // from the very bytes that its workers will run, so they cannot be stale.
 
 import { stripTypeScriptTypes } from "node:module";
+import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { functionOf, hooksOf } from "../config/exports.ts";
 import { fromPortable, toPortable } from "../config/portable.ts";
@@ -13,12 +14,15 @@ import { packageTypeOf } from "./commonjs.ts";
 import { type Graph, WARREN } from "./graph.ts";
 import type { Namespace } from "./inert_module.ts";
 import type { KeptCode } from "./overlay.ts";
+import { perTurn } from "./per_turn.ts";
 
 /** Past this many bytes of source, a worker is the quicker way, and keeps the host's thread free. */
 const MAX_SOURCE = 128 * 1024;
 
 /** A few constants that name each other can make a `config` of any size. */
 const MAX_CONFIG = 100_000;
+
+const packageTypeNow = perTurn(packageTypeOf, dirname);
 
 /** Undefined if only a worker can tell. That goes for every mistake too, which a worker then names. */
 export async function inertExportsOf(
@@ -44,7 +48,7 @@ export async function inertExportsOf(
     if (!content || (sourceLeft -= content.length) < 0) throw new RangeError("No source to read");
     const text = readable(content);
     if (type === "json" && path.endsWith(".json")) return { default: JSON.parse(text) };
-    const isEsModule = !(url in graph.commonJs) && packageTypeOf(path) !== "commonjs";
+    const isEsModule = !(url in graph.commonJs) && packageTypeNow(path) !== "commonjs";
     if (type || !isEsModule || !/(?<!\.d)\.m?[jt]s$/.test(path)) {
       throw new TypeError("No ES module");
     }

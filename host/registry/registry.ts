@@ -88,6 +88,13 @@ export class Registry {
     );
   }
 
+  /** When a function last had a call, by `performance.now()`. */
+  get lastBusy(): number {
+    const pools = this.#endpoints.map(({ version }) => version.pool);
+    if (pools.some(({ active }) => active > 0)) return performance.now();
+    return Math.max(0, ...pools.map(({ lastBusy }) => lastBusy));
+  }
+
   /** Resolves when each function serves or has said why not, except any that are slow to load. */
   async start(watch: boolean): Promise<void> {
     const files = scan(this.#project.folder);

@@ -16,6 +16,7 @@ import { inertExportsOf } from "./inert_exports.ts";
 import { type KeptCode, overlayOf } from "./overlay.ts";
 import { foldersOfPackage, packageOf } from "./packages.ts";
 import { aliasAdviceOf } from "./path_aliases.ts";
+import { perTurn } from "./per_turn.ts";
 import { permissionsOf, type Project } from "./project.ts";
 import { changedSince, readIfThere, stampOf } from "./scan.ts";
 import { secretsOf } from "./secrets.ts";
@@ -40,6 +41,12 @@ type Contents = Map<string, Uint8Array | undefined>;
 
 const OWN_CODE = new URL("..", import.meta.url);
 
+/** The same for all functions of a project, or of a folder. */
+const secretsNow = perTurn(secretsOf);
+const settingsNow = perTurn(({ importFiles }: Project) => contentsOf(importFiles));
+const nodeModulesNow = perTurn(nodeModulesOf);
+const sharedFilesNow = perTurn(sharedFilesOf, (folder, path) => `${folder}\0${dirname(path)}`);
+
 /** `willRead` is told of each file before it is read, so that no later change is missed. */
 export async function readSource(
   project: Project,
@@ -53,14 +60,14 @@ export async function readSource(
   const flags = configFile ? ["--config", configFile] : [];
 
   willRead([...project.importFiles, ...foldersAbove(project.folder, path).map((one) => `${one}/`)]);
-  const sharedPaths = sharedFilesOf(project.folder, path);
+  const sharedPaths = sharedFilesNow(project.folder, path);
   willRead(sharedPaths);
   const shared = sharedPaths.map((one) => (
     { file: relative(root, one), url: pathToFileURL(one).href }
   ));
   const entries = [url, ...shared.map(({ url }) => url)];
-  const settings = contentsOf(project.importFiles);
-  const place = { ...project, code: [], secrets: secretsOf(project), foldersOfPackage: () => [] };
+  const settings = settingsNow(project);
+  const place = { ...project, code: [], secrets: secretsNow(project), foldersOfPackage: () => [] };
   const mayImport = importFlags(sandboxOf(grants, place));
   let graph: Graph;
   // A helper that is edited before it is watched may have imports that Deno did not see.
@@ -82,7 +89,7 @@ export async function readSource(
   const imported: string[] = Object.values(graph.resolutions).flatMap(Object.values);
   const usesOwn = imported.some((to) => to.startsWith(OWN_CODE.href));
   const own = usesOwn ? [fileURLToPath(OWN_CODE)] : [];
-  const code = [...graph.modules, ...graph.packageFolders, ...nodeModulesOf(root), ...own];
+  const code = [...graph.modules, ...graph.packageFolders, ...nodeModulesNow(root), ...own];
   const sandbox = sandboxOf(grants, {
     ...place,
     code,
