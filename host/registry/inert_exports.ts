@@ -22,6 +22,9 @@ const MAX_SOURCE = 128 * 1024;
 /** A few constants that name each other can make a `config` of any size. */
 const MAX_CONFIG = 100_000;
 
+/** Its parser is loaded only for a project that has a use for it. */
+let evaluator: Promise<typeof import("./inert_module.ts")> | undefined;
+
 const packageTypeNow = perTurn(packageTypeOf, dirname);
 
 /** Undefined if only a worker can tell. That goes for every mistake too, which a worker then names. */
@@ -34,7 +37,7 @@ export async function inertExportsOf(
   if (imported.some((to) => !to.startsWith("file:"))) return undefined;
   // These could keep a worker from reading the function's own code.
   if (sandbox.stated.read?.deny || sandbox.stated.read?.ignore) return undefined;
-  const { exportsOfInert } = await import("./inert_module.ts");
+  const { exportsOfInert } = await (evaluator ??= import("./inert_module.ts"));
   const namespaces = new Map<string, Namespace | undefined>();
   if (imported.includes(WARREN)) namespaces.set(WARREN, await import(WARREN));
 

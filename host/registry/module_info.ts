@@ -57,17 +57,25 @@ export async function sharedInfoOf(
 ): Promise<Info | void> {
   const local = await inBatch(urls, root, [...flags, ...LOCAL_ONLY]);
   if (!local) return;
-  const external: string[] = [];
+  const external = new Set<string>();
+  let byPathAlone = true;
   for (const url of reachedFrom(urls, local)) {
+    if (!url.startsWith("file:")) continue;
     const module = local.modules.get(url);
-    if (!/^(file|node):/.test(url)) external.push(url);
     // Deno has one entry for a file, however many modules import it, and in whichever way.
-    else if (!module || module.error || module.dependencies?.some(isAsset)) return;
+    if (!module || module.error || module.dependencies?.some(isAsset)) return;
+    for (const { specifier, code } of module.dependencies ?? []) {
+      if (!code) continue;
+      // Where a bare name leads can depend on node_modules, at which this run has not looked.
+      byPathAlone &&= /^(\.*\/|node:)/.test(specifier);
+      const to = code.specifier ?? specifier;
+      if (!/^(file|node):/.test(to)) external.add(to);
+    }
   }
-  if (external.length === 0) return local;
+  if (byPathAlone && external.size === 0) return local;
   // Deno picks versions that suit the whole graph, and one missing package fails all of it. So only
   // functions that import the very same packages share the run that resolves them.
-  return await inBatch(urls, root, flags, external.sort());
+  return await inBatch(urls, root, flags, [...external].sort());
 }
 
 /** The URLs of all that `urls` import, with what only types come from left out. */

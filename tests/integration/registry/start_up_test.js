@@ -80,13 +80,24 @@ concurrentTests({
       "functions/broken.js": imports(`"./_broken.ts"`),
       "functions/missing.js": imports(`"./_missing.js"`),
       "functions/old.cjs": `require("./_inner"); module.exports = () => 1;`,
+      "functions/own.js": imports(`"warren"`),
       "functions/limit1.js": imports(`"npm:p-limit@7.3.3"`),
       "functions/limit2.js": imports(`"npm:p-limit@7.3.3"`),
     });
-    const readers = readersOf(files);
-    for (const [index, together] of (await Promise.all(readers.map((read) => read()))).entries()) {
-      const alone = await readers[index]();
-      assert.equal(together.fingerprint, alone.fingerprint, alone.program.name);
+    await using installed = await project({
+      "package.json": { dependencies: { outer: "1" } },
+      "node_modules/outer/package.json": { name: "outer", version: "1.0.0" },
+      "node_modules/outer/index.js": "",
+      "functions/plain.js": HANDLER,
+      "functions/outer1.js": imports(`"outer"`),
+      "functions/outer2.js": imports(`"outer"`),
+    });
+    for (const readers of [readersOf(files), readersOf(installed)]) {
+      const together = await Promise.all(readers.map((read) => read()));
+      for (const [index, read] of readers.entries()) {
+        const alone = await read();
+        assert.equal(together[index].fingerprint, alone.fingerprint, alone.program.name);
+      }
     }
   },
 
