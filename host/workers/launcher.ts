@@ -21,6 +21,7 @@ import { hiddenVariables, lateVariables } from "./permissions.ts";
 import { WorkerProcess } from "./process.ts";
 import type { Loadable, Location } from "./program.ts";
 import { Reaper } from "./reaper.ts";
+import { runtime } from "./runtime_copy.ts";
 import { readExports, readFailure } from "./validate.ts";
 import { SAMPLE_INTERVAL } from "./worker_load.ts";
 
@@ -145,11 +146,12 @@ export class Launcher {
     { flags, overlay }: LineupLocation,
     purpose: Purpose,
   ): Promise<Start> {
+    const code = await runtime();
     if (this.#closed) throw new LoadError("The host is stopping");
     const [{ program, settings: { memory } }] = lineup;
     const inspected = lineup.find(({ program }) => program.name === this.inspector?.name);
     const debuggee = inspected && purpose === "first" ? new Debuggee() : undefined;
-    const process = new WorkerProcess(lineup, flags, this.#reaper, debuggee);
+    const process = new WorkerProcess(lineup, this.#reaper, { runtime: code, flags, debuggee });
     this.#running.add(process);
     process.exit.then(() => this.#running.delete(process));
 

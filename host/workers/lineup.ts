@@ -3,7 +3,7 @@
 
 import { Buffer } from "node:buffer";
 import type { Overlay } from "../ipc/load.ts";
-import type { List, Sandbox } from "./permissions.ts";
+import { type List, plus, type Sandbox } from "./permissions.ts";
 import type { Loadable, Location } from "./program.ts";
 
 /** What two functions differ in, of all that holds for a whole process. */
@@ -38,15 +38,18 @@ export function logFieldsOf([first, ...others]: readonly Loadable[]): Record<str
   return others.length > 0 ? { group: first.settings.group } : { function: first.program.name };
 }
 
-/** The members' sandboxes differ only in the code that each may read, and the packages it reaches. */
-export function sandboxFor(lineup: readonly Loadable[]): Sandbox {
+/**
+ * The members' sandboxes differ only in the code that each may read, and the packages that each
+ * reaches. `runtime` has the folders of the worker's own code.
+ */
+export function sandboxFor(lineup: readonly Loadable[], runtime: string[]): Sandbox {
   const { sandbox } = lineup[0].program;
   const union = (kind: "read" | "ffi", part: "allow" | "deny"): List => {
     const lists = lineup.map(({ program }) => program.sandbox.rules[kind][part]);
     return lists.includes(true) ||
       [...new Set(lists.flatMap((list) => Array.isArray(list) ? list : []))];
   };
-  const read = { ...sandbox.rules.read, allow: union("read", "allow") };
+  const read = { ...sandbox.rules.read, allow: plus(union("read", "allow"), runtime) };
   const ffi = { ...sandbox.rules.ffi, allow: union("ffi", "allow"), deny: union("ffi", "deny") };
   return { ...sandbox, rules: { ...sandbox.rules, read, ffi } };
 }

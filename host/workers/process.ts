@@ -10,6 +10,7 @@ import { permissionFlags } from "./permission_flags.ts";
 import { startingVariables } from "./permissions.ts";
 import type { Loadable } from "./program.ts";
 import type { Reaper } from "./reaper.ts";
+import { RUNTIME, type Runtime } from "./runtime_copy.ts";
 
 export interface Exit {
   /** Such as "exited with code 3". */
@@ -19,13 +20,12 @@ export interface Exit {
   stderr: string;
 }
 
-const RUNTIME = import.meta.resolve("../runtime/main.ts");
-
-/**
- * Deno looks for deno.json and package.json beside its entry file, and would find Warren's own.
- * For a program on stdin it looks in the working directory, as `deno info` does.
- */
-const ENTRY = utf8(`import ${JSON.stringify(RUNTIME)};`);
+/** How to start a worker, besides what its functions say. */
+export interface ProcessOptions {
+  runtime: Runtime;
+  flags: string[];
+  debuggee?: Debuggee;
+}
 
 /** A `deno run` child, its socket and its output. */
 export class WorkerProcess {
@@ -38,9 +38,10 @@ export class WorkerProcess {
   #socket?: Deno.Conn;
   #running = true;
 
-  constructor(lineup: readonly Loadable[], flags: string[], reaper: Reaper, debuggee?: Debuggee) {
+  constructor(lineup: readonly Loadable[], reaper: Reaper, options: ProcessOptions) {
+    const { runtime, flags, debuggee } = options;
     const [{ program: { root }, settings: { memory } }] = lineup;
-    const sandbox = sandboxFor(lineup);
+    const sandbox = sandboxFor(lineup, runtime.folders);
     const path = reaper.socketPath();
     const listener = Deno.listen({ transport: "unix", path });
     const stopListening = (): void => {
@@ -80,8 +81,11 @@ export class WorkerProcess {
     }
     this.pid = child.pid;
     reaper.add(child.pid);
+    // Deno looks for deno.json and package.json beside its entry file, and would find Warren's own.
+    // For a program on stdin it looks in the working directory, as `deno info` does.
+    const entry = utf8(`import ${JSON.stringify(runtime.url)};`);
     // The write fails if the child has ended already, and then `exit` says why.
-    ReadableStream.from([ENTRY]).pipeTo(child.stdin).catch(() => {});
+    ReadableStream.from([entry]).pipeTo(child.stdin).catch(() => {});
 
     this.link = Promise.race([listener.accept(), child.status.then(() => undefined)])
       .then((socket) => socket && new Link(this.#socket = socket))
