@@ -1,7 +1,5 @@
 import { type FunctionModule, functionOf, type SharedFile } from "../config/exports.ts";
 import type { FunctionLoad, Load } from "../ipc/load.ts";
-import { applyOverlay } from "./overlay.ts";
-import { exposeSpawnDenials } from "./sync_spawn.ts";
 import { reportWithheld } from "./withheld.ts";
 
 /** Call once, before any function loads. */
@@ -11,8 +9,8 @@ export async function prepare(params: Load): Promise<void> {
   // Deno keeps both on disk without asking for a permission, so all functions would share them.
   Reflect.deleteProperty(globalThis, "caches");
   Object.defineProperty(globalThis, "localStorage", { get: () => sessionStorage });
-  if (params.overlay) await applyOverlay(params.overlay);
-  if (params.spawns) exposeSpawnDenials();
+  if (params.spawns) (await import("./sync_spawn.ts")).exposeSpawnDenials();
+  if (params.overlay) await (await import("./overlay.ts")).applyOverlay(params.overlay);
   reportWithheld(params.withheld);
 }
 

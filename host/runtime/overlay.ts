@@ -1,3 +1,6 @@
+// Imported only by a worker that needs it, since node:module costs 3 MB.
+
+import { registerHooks } from "node:module";
 import type { Overlay } from "../ipc/load.ts";
 
 /** Makes Deno resolve and load modules as the host says, in place of what it would find on disk. */
@@ -7,8 +10,6 @@ export async function applyOverlay(overlay: Overlay): Promise<void> {
   // a module that names them all, and runs none.
   const mentions = external.map((url) => `() => import(${JSON.stringify(url)});`);
   await import(`data:text/javascript,${encodeURIComponent(mentions.join("\n"))}`);
-  // Imported only here, since node:module costs a worker 3 MB.
-  const { registerHooks } = await import("node:module");
   registerHooks({
     resolve(specifier, context, next) {
       const pinned = resolutions[context.parentURL ?? ""]?.[specifier];
