@@ -11,6 +11,8 @@ import { errorBody } from "./responses.ts";
 export interface StreamFormat {
   contentType: string;
   value(value: Content, isFirst: boolean): Uint8Array;
+  /** The body of a stream that has no values. */
+  empty?: Uint8Array;
   error?(error: CallError): Uint8Array;
   /** The error is plain to every reader, so the response can end as usual after it. */
   endsCleanly?: boolean;
@@ -25,6 +27,7 @@ export const EVENT_ID = "warren";
 export const EVENTS: StreamFormat = {
   contentType: "text/event-stream",
   value: (value, isFirst) => utf8(`${isFirst ? `id: ${EVENT_ID}\n` : ""}${dataOf(textOf(value))}`),
+  empty: utf8(`id: ${EVENT_ID}\n\n`),
   error: (error) => utf8(`event: error\n${dataOf(JSON.stringify(errorBody(error)))}`),
   endsCleanly: true,
 };

@@ -45,7 +45,7 @@ export async function streamResponse(
   }
 
   const owned = cleanup.move();
-  const pieces = piecesOf(stream, format, first, owned);
+  const pieces = piecesOf(stream, format, first, signal, owned);
   const body = new ReadableStream<Uint8Array>({
     async pull(controller): Promise<void> {
       const { done, value } = await pieces.next();
@@ -70,15 +70,19 @@ async function* piecesOf(
   stream: Stream,
   format: StreamFormat,
   value: Content | undefined,
+  stopped: AbortSignal,
   cleanup: DisposableStack,
 ): AsyncGenerator<Uint8Array, void> {
   using _cleanup = cleanup;
+  if (!value && format.empty) yield format.empty;
   try {
     for (let isFirst = true; value; value = await stream.next(), isFirst = false) {
       const error = errorIn(value);
       if (error) throw error;
       yield format.value(value, isFirst);
     }
+    // A stream that has been closed drops the values that it holds, and may then seem to have ended.
+    stopped.throwIfAborted();
   } catch (error) {
     if (format.error) yield format.error(error as CallError);
     if (!format.endsCleanly) throw error;

@@ -36,7 +36,7 @@ export async function replyFromResponse(
     status: response.status,
     contentType: response.headers.get("content-type") ?? undefined,
     ...chosen,
-    headers: { ...headersOf(response), ...chosen.headers },
+    headers: { ...headersOf(response, Object.keys(chosen.headers ?? {})), ...chosen.headers },
   };
   const schema = outputSchema(config, options);
   const complete = new AbortController();
@@ -83,12 +83,14 @@ function asBytes(chunk: unknown, output: TransformStreamDefaultController<Uint8A
   if (chunk.length > 0) output.enqueue(chunk);
 }
 
-function headersOf({ headers }: Response): Headers {
-  const hopByHop = headers.get("connection")?.toLowerCase().split(/\s*,\s*/) ?? [];
+/** `replaced` are the names of headers to leave out, in any letter case. */
+function headersOf({ headers }: Response, replaced: string[]): Headers {
+  const hopByHop = headers.get("connection")?.split(/\s*,\s*/) ?? [];
+  const leftOut = [...hopByHop, ...replaced, "content-encoding", "alt-svc"]
+    .map((name) => name.toLowerCase());
   const kept: Headers = Object.fromEntries(
     [...headers]
-      .filter(([name]) => isForwardable(name) && !hopByHop.includes(name))
-      .filter(([name]) => name !== "content-encoding" && name !== "alt-svc")
+      .filter(([name]) => isForwardable(name) && !leftOut.includes(name))
       .map(([name, value]) => [name, textOf(value)]),
   );
   if (kept["set-cookie"]) kept["set-cookie"] = headers.getSetCookie().map(textOf);

@@ -223,6 +223,12 @@ concurrentTests({
       );
     }
   },
+  "headers: those of a reply replace those of its Response, in any case": async () => {
+    const { ask } = await webScene();
+    const response = `new Response("", { headers: { "cache-control": "public" } })`;
+    const code = `return reply(${response}, { headers: { "Cache-Control": "private" } })`;
+    assert.equal((await ask("/do", code)).headers.get("cache-control"), "private");
+  },
   "headers: a user's value cannot add one": async () => {
     const { ask } = await webScene();
     const evil = JSON.stringify("a\r\nset-cookie: evil=1");

@@ -82,6 +82,11 @@ concurrentTests({
       'data: {"n":"\\n"}\n\ndata: \n\ndata: Cgo=\n\n',
     ]);
   },
+  "HTTP stream: events have their id even if there are none, so that a page does not ask again":
+    async () => {
+      const { get } = await webScene();
+      assert.equal(await (await get(";", EVENTS)).text(), "id: warren\n\n");
+    },
   "HTTP stream: reply gives it a status, headers and a type": async () => {
     const { get } = await webScene();
     const code = (type) =>
