@@ -1,16 +1,19 @@
 import { CallError } from "../../api/call_error.ts";
+import { sleep } from "../../async/sleep.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
-import { readable, recycle, Writer } from "../../message/bytes.ts";
+import { NO_BYTES, readable, recycle, Writer } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
 import { writeContent } from "../../message/result.ts";
+import { sendTo } from "../publish/send.ts";
 import type { Address, ReplyQueue } from "./reply_queue.ts";
 import { costOf, cut, type Kind, StreamLink } from "./stream_link.ts";
 
-/** How long a reader has to accept a stream, in milliseconds. It does so as soon as it hears. */
-const ACCEPT_WITHIN = 15_000;
+/** How long a reader has to accept a stream, in seconds. It does so as soon as it hears. */
+const ACCEPT_WITHIN = 15;
 
 /** The writing end of a stream. Values that are written during one publish share the next. */
 export class StreamWriter {
+  readonly #replies: ReplyQueue;
   readonly #link: StreamLink;
   readonly #credited = new WaitQueue<void, void>();
   readonly #unsent = new Writer();
@@ -18,6 +21,7 @@ export class StreamWriter {
   #flushing?: Promise<void>;
 
   constructor(replies: ReplyQueue) {
+    this.#replies = replies;
     this.#link = new StreamLink(replies, {
       receive: (kind, body) => {
         if (kind !== "credit") return;
@@ -42,9 +46,10 @@ export class StreamWriter {
     writeContent(this.#unsent, head);
     if (typeof to === "function") to(this.#link.message("open", this.#unsent.take()));
     else this.#link.send("open", this.#unsent.take(), to);
-    const timer = setTimeout(() => this.#link.close(readerLeft()), ACCEPT_WITHIN);
+    const answered = new AbortController();
+    this.#closeUnlessAnswered(answered.signal);
     await this.#hasCredit();
-    clearTimeout(timer);
+    answered.abort();
   }
 
   /** Resolves when the reader has room for another value. Rejects with `signal`'s reason. */
@@ -68,6 +73,21 @@ export class StreamWriter {
   /** Unless the stream has ended, the reader learns that it was cut. */
   close(): void {
     this.#link.close(cut("its host gave it up"));
+  }
+
+  /**
+   * An alarm holds up the reader's answer, and the broker tells only those who publish of one. So a
+   * second counts once the broker has confirmed an empty message, which the reply queue ignores.
+   */
+  async #closeUnlessAnswered(answered: AbortSignal): Promise<void> {
+    const { session, queue } = this.#replies;
+    for (let seconds = 0; seconds < ACCEPT_WITHIN; seconds++) {
+      await sleep(1000, answered);
+      if (answered.aborted) return;
+      // It rejects if the connection is lost, which closes the link too.
+      await sendTo(session, queue, { properties: {}, body: NO_BYTES }).catch(() => {});
+    }
+    if (!answered.aborted) this.#link.close(readerLeft());
   }
 
   async #hasCredit(): Promise<void> {

@@ -1,11 +1,15 @@
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "warren/client";
 import { checkoutImports } from "../../support/checkout_imports.js";
 import { concurrentTests } from "../../support/concurrent_tests.js";
+import { proxy } from "../../support/proxy.js";
 import { scene } from "../../support/scene.js";
 import { drain, generatorFile, untilAborted } from "../../support/streams.js";
+import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 
+const DELIVER = 0x003c_003c;
 const RETRY = { retry: { attempts: 3, delay: 1 } };
 
 async function faultScene(config, options) {
@@ -32,6 +36,27 @@ async function faultScene(config, options) {
 }
 
 concurrentTests({
+  "stream: a broker that reads nothing as it begins, as in an alarm, only delays it": async () => {
+    const files = { "functions/gen.js": "export default async function* () { yield 1; yield 2; }" };
+    await using fixture = await scene(files, { start: false });
+    let begun = false;
+    await using network = await proxy(fixture.vhost, {
+      intercept: () => ({ payload }) => {
+        if (begun) return;
+        begun = payload.readUInt32BE(0) === DELIVER && payload.includes("warren.reply.");
+        if (begun) network.freeze("toBroker");
+      },
+    });
+    const url = `${network.url}?heartbeat=60`;
+    await using _host = await fixture.startHost({ url });
+    await using client = await connect(url);
+    const read = drain(client.stream("gen"));
+    await until("the stream's first message", () => begun);
+    // This outlasts the time that a reader has to accept a stream.
+    await sleep(15_500);
+    network.thaw();
+    assert.deepEqual(await read, { values: [1, 2] });
+  },
   "stream: a killed worker or host ends it with an error, and it never runs again": async () => {
     await using fixture = await faultScene({ queue: { type: "quorum" }, http: "POST /gen" });
     const { host, seen, client, begin } = fixture;
