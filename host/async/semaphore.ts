@@ -10,9 +10,14 @@ export class Semaphore {
     this.#limit = limit;
   }
 
+  /** Whether `acquire` would not have to wait. */
+  get hasRoom(): boolean {
+    return this.#waiting.size === 0 && this.#held < this.#limit();
+  }
+
   /** Resolves with nothing if `signal` aborts before there is room. */
   acquire(signal: AbortSignal): Promise<true | undefined> {
-    if (this.#waiting.size === 0 && this.#held < this.#limit() && !signal.aborted) {
+    if (this.hasRoom && !signal.aborted) {
       this.#held++;
       return Promise.resolve(true);
     }
