@@ -46,7 +46,8 @@ async function probe(model: ChannelModel, suspect: ConfirmChannel, packet: Packe
     target: describeTarget(exchange === "" ? routingKey : { exchange, routingKey }),
   });
   const channel = new ConfirmChannel(model);
-  const receipt = await channel.send(packet);
+  // The confirm may yet come while this channel opens, and the body's owner then frees or reuses it.
+  const receipt = await channel.send({ ...packet, body: new Uint8Array(packet.body) });
   channel.close();
   if (receipt.status !== "nacked" && suspect.oldest === packet) suspect.startOver(receipt);
 }
