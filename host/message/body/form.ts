@@ -7,18 +7,24 @@ import { boundaryOf, quoteLabel } from "./labels.ts";
 /** Each field costs many times its few bytes. */
 const MAX_FIELDS = 1000;
 
+/** The most bytes that the headers of one part may have. */
+const MAX_HEAD = 8 * 1024;
+
+/** Some clients put a backslash before a quote. A browser leaves one as it is, even at the end. */
+const PARAMETER = /;\s*(\w+)=(?:"((?:\\"(?!;|$)|[^"])*)"|([^;\s]*))/g;
+
 const URL_ENCODED = /^\s*(application\/x-www-form-urlencoded\s*(;|$)|$)/i;
 
 type Field = string | File;
 
 /** A name that is given more than once has a list. Throws a `Refusal`. */
-export async function decodeForm(
+export function decodeForm(
   bytes: Uint8Array,
   contentType: string = "",
-): Promise<Record<string, Field | Field[]>> {
+): Record<string, Field | Field[]> {
   const boundary = boundaryOf(contentType);
   if (bytes.length === 0) return {};
-  if (boundary !== undefined) return byName(await partsOf(bytes, boundary));
+  if (boundary !== undefined) return byName(partsOf(bytes, boundary));
   if (!URL_ENCODED.test(contentType)) {
     throw new Refusal(
       "bad_input",
@@ -38,19 +44,44 @@ export function byName<Value>(pairs: Iterable<[string, Value]>): Record<string, 
   );
 }
 
-async function partsOf(bytes: Uint8Array, boundary: string): Promise<[string, Field][]> {
-  const malformed = (cause: string): Refusal =>
-    new Refusal("bad_input", `The multipart body cannot be read: ${cause}`);
-  const end = positionsOf(`--${boundary}`, bytes, MAX_FIELDS + 1).at(-1);
-  // Deno's parser would take a body that was cut short, and leave out its last part.
-  if (end === undefined || readable(bytes.subarray(end, end + 2)) !== "--") {
-    throw malformed("it lacks its closing boundary");
-  }
-  const headers = { "content-type": `multipart/form-data; boundary="${boundary}"` };
-  const form = await new Response(bytes as Uint8Array<ArrayBuffer>, { headers }).formData()
-    .catch(() => Promise.reject(malformed("a part is malformed")));
-  // A browser sends a file input that was left empty as a file with no name.
-  return [...form].filter(([, value]) => typeof value === "string" || value.name || value.size);
+/**
+ * Deno's `formData()` cuts a name or a file's name at a ";" or "=", and skips a part that it cannot
+ * read.
+ */
+function partsOf(bytes: Uint8Array, boundary: string): [string, Field][] {
+  const { length } = utf8(`--${boundary}`);
+  const pairAt = (at: number): string => readable(bytes.subarray(at, at + 2));
+  const delimiters = positionsOf(`--${boundary}`, bytes, MAX_FIELDS + 1).filter((end) =>
+    (end === length || pairAt(end - length - 2) === "\r\n") && /^(--|[ \t\r])/.test(pairAt(end))
+  );
+  const closing = delimiters.findIndex((end) => pairAt(end) === "--");
+  if (closing < 0) throw malformed("it lacks its closing boundary");
+  return delimiters.slice(0, closing)
+    .map((end, index) => fieldIn(bytes.subarray(end, delimiters[index + 1] - length - 2)))
+    // A browser sends a file input that was left empty as a file with no name.
+    .filter(([, value]) => typeof value === "string" || value.name || value.size);
+}
+
+function fieldIn(part: Uint8Array): [string, Field] {
+  const headLength = new TextDecoder("latin1").decode(part.subarray(0, MAX_HEAD))
+    .indexOf("\r\n\r\n");
+  if (headLength < 0) throw malformed("a part's headers are too long, or do not end");
+  const lines = readable(part.subarray(0, headLength)).split("\r\n");
+  const header = (start: string): string | undefined =>
+    lines.find((line) => line.toLowerCase().startsWith(start))?.slice(start.length).trim();
+  const { name, filename }: Partial<Record<string, string>> = Object.fromEntries(
+    [...header("content-disposition:")?.matchAll(PARAMETER) ?? []]
+      .map(([, key, quoted, bare]) => [key.toLowerCase(), quoted?.replaceAll('\\"', '"') ?? bare]),
+  );
+  if (name === undefined) throw malformed("a part has no name");
+  const body = part.subarray(headLength + 4) as Uint8Array<ArrayBuffer>;
+  if (filename === undefined) return [name, readable(body)];
+  const type = header("content-type:") || "application/octet-stream";
+  return [name, new File([body], filename, { type })];
+}
+
+function malformed(cause: string): Refusal {
+  return new Refusal("bad_input", `The multipart body cannot be read: ${cause}`);
 }
 
 /** Where each `separator` ends. Throws if there are more than `most`. */
