@@ -11,7 +11,6 @@ import type { Outcome } from "../message/outcome.ts";
 import { type Field, scalarIn } from "../message/table.ts";
 import type { OwnedClaim } from "./idempotency/claims.ts";
 import type { NestedStreams } from "./streams/nested_streams.ts";
-import type { OpenStreams } from "./streams/open_streams.ts";
 import type { ReplyStream } from "./streams/reply_stream.ts";
 import type { Trace } from "./trace.ts";
 import type { Version } from "./version.ts";
@@ -47,6 +46,11 @@ export interface LocalCaller {
   reply(content: Content): void;
 }
 
+/** How many of one function's calls are streaming in this host. */
+export interface OpenStreams {
+  count: number;
+}
+
 /** The state of one unacked message, from its arrival until it is settled. */
 export interface MessageContext extends Original {
   inbound: Inbound;
@@ -62,6 +66,8 @@ export interface MessageContext extends Original {
   version: Version;
   /** The version that serves now, which after any wait may be a newer one. */
   current(): Version;
+  /** As `current`, but also after an edit that replaced the consumer, and so ended its workers. */
+  latest(): Version;
   /** The latest attempt's ids, once it has begun. */
   trace?: Trace;
   /** The latest attempt failed while the breaker was tripped. */
@@ -83,6 +89,8 @@ export interface MessageContext extends Original {
   claim?: OwnedClaim;
   /** Set once the function's result has begun to stream. There is then no further attempt. */
   stream?: ReplyStream;
+  /** For `whenStreaming`. */
+  streamBegun?: PromiseWithResolvers<void>;
   openStreams: OpenStreams;
   /** What the latest attempt has opened with `ctx.stream`. */
   nestedStreams?: NestedStreams;

@@ -7,7 +7,14 @@ import { asFirstPublished } from "../broker/publish/copy.ts";
 import { free } from "../message/bytes.ts";
 import { isRequest } from "../message/message.ts";
 import type { Outcome } from "../message/outcome.ts";
-import { deadlineIn, type Inbound, type MessageContext, type Next, type Stage } from "./context.ts";
+import {
+  deadlineIn,
+  type Inbound,
+  type MessageContext,
+  type Next,
+  type OpenStreams,
+  type Stage,
+} from "./context.ts";
 import { failureBeforeRun, waitBeforeRun } from "./precheck.ts";
 import { hostFailure, logAttempt } from "./report.ts";
 import { alreadyRanLocally } from "./served.ts";
@@ -20,7 +27,7 @@ import type { RateLimiter } from "./stages/limit.ts";
 import { Ordering } from "./stages/order.ts";
 import { Transactions } from "./stages/transaction.ts";
 import { workflow } from "./stages/workflow.ts";
-import { acquireBehindStreams, type OpenStreams } from "./streams/open_streams.ts";
+import { acquireUnlessBehindStreams } from "./streams/open_streams.ts";
 import { withTerms } from "./terms.ts";
 import { startTrace } from "./trace.ts";
 import type { Version } from "./version.ts";
@@ -32,6 +39,7 @@ export class Dispatcher {
    * edit or a lost connection an earlier consumer's calls may still be running.
    */
   readonly #slots: Semaphore;
+  readonly #latest: () => Version;
   readonly #stages: Next;
   readonly #idle = new WaitQueue<void, void>();
   readonly #streams: OpenStreams = { count: 0 };
@@ -39,12 +47,13 @@ export class Dispatcher {
 
   /** `draining` aborts when the host has begun to stop. */
   constructor(
-    concurrency: () => number,
+    latest: () => Version,
     breaker: Breaker,
     limiter: RateLimiter,
     draining: AbortSignal,
   ) {
-    this.#slots = new Semaphore(concurrency);
+    this.#latest = latest;
+    this.#slots = new Semaphore(() => latest().settings.concurrency);
     const transactions = new Transactions();
     const stages: Stage[] = [
       workflow,
@@ -73,7 +82,7 @@ export class Dispatcher {
 
   /** Never rejects. */
   async dispatch(inbound: Inbound, current: () => Version): Promise<void> {
-    const context = contextOf(inbound, current, this.#streams);
+    const context = contextOf(inbound, current, this.#latest, this.#streams);
     if (!inbound.caller && alreadyRanLocally(context, context.version.topology)) {
       return inbound.ack();
     }
@@ -84,13 +93,13 @@ export class Dispatcher {
     try {
       while (true) {
         // An ordered message keeps its place, and a local call has no queue to go back to.
-        const brief = this.#streams.count > 0 && !ordered && !inbound.caller;
-        holdsSlot ||= !!await (brief
-          ? acquireBehindStreams(this.#slots, inbound.stopping, context.deadline)
+        const mayGiveUp = !this.#slots.hasRoom && !ordered && !inbound.caller;
+        holdsSlot ||= !!await (mayGiveUp
+          ? acquireUnlessBehindStreams(this.#slots, context)
           : this.#slots.acquire(inbound.caller?.stopWaiting ?? inbound.stopping));
         let outcome: Outcome;
         try {
-          outcome = brief && !holdsSlot
+          outcome = mayGiveUp && !holdsSlot && !inbound.stopping.aborted
             ? failureBeforeRun(context) ?? { kind: "withdrawn" }
             : await this.#attempt(context);
         } catch (error) {
@@ -152,6 +161,7 @@ export class Dispatcher {
 function contextOf(
   inbound: Inbound,
   current: () => Version,
+  latest: () => Version,
   openStreams: OpenStreams,
 ): MessageContext {
   const version = current();
@@ -176,6 +186,7 @@ function contextOf(
     deadline,
     version,
     current,
+    latest,
     openStreams,
     duration: 0,
     waited: 0,

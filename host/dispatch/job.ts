@@ -6,6 +6,7 @@ import { scalarIn } from "../message/table.ts";
 import type { Job } from "../workers/worker.ts";
 import type { MessageContext } from "./context.ts";
 import { nestedCall, nestedSend } from "./nested_call.ts";
+import { whenStreaming } from "./streams/open_streams.ts";
 import { STREAM_SERVICES } from "./streams/services.ts";
 
 /** For a batch, `job` is the whole batch and `context` is that of one of its messages. */
@@ -36,6 +37,7 @@ export function jobOf(context: MessageContext): Job<"invoke"> {
     signal,
     nested: !!caller,
     canRerun: () => !context.stream,
+    whenStreaming: () => whenStreaming(context),
     serve: (job, method, params) => SERVICES[method](context, job, params),
   };
 }

@@ -61,9 +61,8 @@ export class Intake {
     this.#learnPause = learnPause;
     this.#current = current;
     this.#duties = duties;
-    const concurrency = (): number => current().settings.concurrency;
     this.#dispatcher = new Dispatcher(
-      concurrency,
+      current,
       this.#breaker,
       this.#limiter,
       this.#draining.signal,

@@ -51,7 +51,7 @@ export function deploy(
   // There is no consumer to cancel, so a message that a stage holds back waits in that stage.
   const reasons = new Reasons(() => {});
   const [breaker, limiter] = [new Breaker(reasons, current), new RateLimiter(reasons)];
-  const dispatcher = new Dispatcher(() => settings.concurrency, breaker, limiter, signal);
+  const dispatcher = new Dispatcher(current, breaker, limiter, signal);
   const dispatch = (inbound: Inbound): Promise<void> => dispatcher.dispatch(inbound, current);
 
   const deliver = (message: Received): void => {

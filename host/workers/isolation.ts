@@ -1,7 +1,7 @@
 import { type Waiter, WaitQueue } from "../async/wait_queue.ts";
 import type { LoadError } from "./load_error.ts";
 import type { Member } from "./member.ts";
-import type { Job, JobOutcome, Worker, WorkerOutcome } from "./worker.ts";
+import type { Job, JobOutcome, Worker } from "./worker.ts";
 
 /** A job that has no outcome yet. */
 export interface Pending {
@@ -78,21 +78,35 @@ export class Isolation {
     let worker: Worker | void = undefined;
     for (const { item: suspect, resolve } of waiting) {
       resolve("taken");
-      let result: WorkerOutcome = { kind: "suspect" };
       // This loops twice at most, since a call that kills a fresh worker fails for certain.
-      while (result.kind === "suspect") {
+      for (let isSuspect = true; isSuspect;) {
         if (!worker?.serving) worker = await this.#start(member).catch(onStartFailed);
-        const usable: Worker | void = suspect.job.signal.aborted ? undefined : worker;
-        result = usable
-          ? await new Promise((settle) => usable.run(member, suspect.job, settle))
-          : { kind: "withdrawn" };
+        if (!worker || suspect.job.signal.aborted) {
+          suspect.settle({ kind: "withdrawn" });
+          break;
+        }
+        isSuspect = await runAgain(worker, member, suspect);
       }
-      suspect.settle(result);
-      if (result.kind === "failed") await result.stopped;
       // A function whose calls keep failing must not keep the runners from its neighbours.
       const hasHadShare = --turn <= 0 || suspects.runners > 1;
       if (hasHadShare && this.#leastServed()?.runners === 0) break;
     }
     worker?.retire();
   }
+}
+
+/**
+ * Resolves when the worker is free for the next suspect, with true if this one has no outcome yet.
+ * A stream may never end, so one that has begun is left to run beside the next.
+ */
+function runAgain(worker: Worker, member: Member, { job, settle }: Pending): Promise<boolean> {
+  return new Promise((resolve) => {
+    job.whenStreaming?.().then(() => resolve(false));
+    worker.run(member, job, async (result) => {
+      if (result.kind === "suspect") worker.retire();
+      else settle(result);
+      if ("stopped" in result) await result.stopped;
+      resolve(result.kind === "suspect");
+    });
+  });
 }

@@ -49,6 +49,8 @@ export interface Job<Name extends TaskMethod = TaskMethod> extends Task {
   ): Promise<ResultOf<Asked>>;
   /** False once the job has done something that must not happen twice. Default: true. */
   canRerun?(): boolean;
+  /** Resolves if the job's result begins to stream. It may then never end. */
+  whenStreaming?(): Promise<void>;
 }
 
 /** As an `Outcome`, but with the result of the job's own method. */
@@ -196,9 +198,15 @@ export class Worker {
   retire(): void {
     if (this.serving) this.#state = "retiring";
     const inGrace = [...this.#abandoned.values()].some(({ since }) => !this.#isOverdue(since));
-    if (this.#state !== "retiring" || this.size > 0 || inGrace) return;
-    this.#state = "stopping";
+    if (this.#state !== "retiring" || inGrace) return;
     const [runaway] = this.#abandoned.values();
+    const overrun = runaway ? performance.now() - runaway.since : 0;
+    // A runaway call keeps its slot and delays its retry until the worker ends. A stream may never
+    // end, so it is waited for only as long as another call of its function could take.
+    for (const call of this.#calls.values()) {
+      if (canRerun(call) || overrun <= call.of.member.settings.timeout) return;
+    }
+    this.#state = "stopping";
     if (runaway) this.#process.kill(timeoutFailure(runaway.call.timeout));
     else this.#process.stop();
   }

@@ -14,11 +14,11 @@ export async function runOnFailure(
   context: MessageContext,
   failure: Failure,
 ): Promise<"withdrawn" | undefined> {
-  const { pool, settings, log } = context.current();
+  const { settings, log } = context.current();
   // The hooks would take a refused event or cancel for an input that has failed.
   if (isSignal(context.message, context.fields, settings.queue.name)) return;
   const fits = context.message.body.length <= settings.maxBody;
-  const outcome = await pool.run({
+  const outcome = await context.latest().pool.run({
     ...jobOf(context),
     method: "fail",
     failure,
@@ -27,7 +27,12 @@ export async function runOnFailure(
     // A stopping host finishes what it has started, and this is the end of a call that had.
     nested: true,
   });
-  if (outcome.kind === "withdrawn") return "withdrawn";
+  if (outcome.kind === "withdrawn") {
+    if (!context.stream) return "withdrawn";
+    return void log.error("onFailure could not start, and a stream cannot go back to its queue", {
+      event: "hook_failed",
+    });
+  }
   const trouble = outcome.kind === "failed"
     ? outcome.failure
     : await publishAll(context, outcome.publications);

@@ -9,6 +9,7 @@ import { type Failure, finalFailure, type Outcome } from "../../message/outcome.
 import type { MessageContext, Next, Stage } from "../context.ts";
 import { failureBeforeRun } from "../precheck.ts";
 import type { Reasons } from "../reasons.ts";
+import { whenStreaming } from "../streams/open_streams.ts";
 import type { Version } from "../version.ts";
 
 type State =
@@ -85,6 +86,11 @@ export class Breaker {
       if (!this.isTripped) release?.();
       // Count the wait at the breaker as a wait for the lock: see `startedLate` in decide.ts.
       context.orderLockAcquiredAt &&= Date.now();
+      // A stream may never end, so its first value is the probe's success.
+      whenStreaming(context).then(() => {
+        this.#succeeded();
+        release?.();
+      });
       return failureBeforeRun(context) ?? await this.#run(context, next);
     } finally {
       release?.();

@@ -18,7 +18,9 @@ export const STREAM_SERVICES = {
       throw new Error("Only Warren's own clients can read a stream. Leave out warren-stream");
     }
     context.openStreams.count++;
-    await (context.stream = new ReplyStream(inbound, message, head)).opened();
+    context.stream = new ReplyStream(inbound, message, head);
+    context.streamBegun?.resolve();
+    await context.stream.opened();
     return null;
   },
   async write_stream(context: MessageContext, _: Job, value: Content): Promise<null> {
