@@ -2,6 +2,7 @@
 
 import { Buffer } from "node:buffer";
 import { setTimeout as sleep } from "node:timers/promises";
+import { taskMessage } from "../tests/support/celery.js";
 import { postgres } from "../tests/support/postgres.js";
 import { need, PYTHON } from "../tests/support/programs.js";
 import { BASELINE, type Contender, peer, startHost, type Task } from "./contenders.ts";
@@ -96,25 +97,15 @@ const AS_CELERY: Contender = {
     }),
 };
 
-/** The message of `send_task("work", [order])` in Celery 5.2, with the serial number as its id. */
+/** The message of `send_task("work", [order])`, with the serial number as the task's id. */
 function celeryTasks(): Traffic {
   const { request, contentType } = orders();
-  const embed = '{"callbacks": null, "errbacks": null, "chain": null, "chord": null}';
-  const unset = ["shadow", "eta", "expires", "group", "group_index", "parent_id"];
-  const constant = {
-    ...Object.fromEntries(unset.map((name) => [name, null])),
-    ...{ lang: "py", task: "work", retries: 0, timelimit: [null, null], kwargsrepr: "{}" },
-    ...{ origin: "gen1@bench", ignore_result: false },
-  };
+  const { body, properties } = taskMessage("work", ["ORDER"] as never[]);
+  const [before, after] = body.toString().split('"ORDER"');
   return {
     contentType,
-    request: (serial) => Buffer.from(`[[${request(serial)}], {}, ${embed}]`),
-    properties: (id) => ({
-      contentEncoding: "utf-8",
-      deliveryMode: 2,
-      priority: 0,
-      headers: { ...constant, id, root_id: id, argsrepr: `[${request(Number(id))}]` },
-    }),
+    request: (serial) => Buffer.from(`${before}${request(serial)}${after}`),
+    properties: (id) => ({ ...properties, headers: { ...properties.headers, id, root_id: id } }),
     accepts(serial, reply) {
       const { status, result } = JSON.parse(reply.toString());
       return status === "SUCCESS" && JSON.stringify(result) === request(serial).toString();
