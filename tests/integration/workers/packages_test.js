@@ -1,6 +1,7 @@
 // Packages that services commonly use, each at its real work, with no grant but the documented one.
 
 import assert from "node:assert/strict";
+import { cpSync } from "node:fs";
 import { concurrentTests } from "../../support/concurrent_tests.js";
 import { COMMON_PACKAGES, npmPackages } from "../../support/npm_packages.js";
 import { project } from "../../support/project.js";
@@ -111,4 +112,23 @@ concurrentTests({
       assert.equal(stdout.trim(), "2 functions, 1 problem", stderr);
       assert.match(stderr, /"other": \{ "ffi": \["npm:semver","npm:sharp"\] \}/);
     },
+  "npm:sharp grants a sharp that only another package has": async () => {
+    await using files = await project({
+      "package.json": { dependencies: { thumbs: "1" } },
+      "deno.json": { warren: { permissions: { resize: { ffi: ["npm:sharp"] } } } },
+      "node_modules/thumbs/package.json": {
+        name: "thumbs",
+        version: "1.0.0",
+        dependencies: { sharp: "*" },
+      },
+      "node_modules/thumbs/index.js": `module.exports = require("sharp");`,
+      "functions/resize.js": resize("thumbs"),
+    });
+    for (const name of ["sharp", "@img", "detect-libc", "semver"]) {
+      const to = files.path(`node_modules/thumbs/node_modules/${name}`);
+      cpSync(`${await npmPackages()}/${name}`, to, { recursive: true });
+    }
+    const { stdout, stderr } = await files.run(["check"]);
+    assert.equal(stdout.trim(), "1 function, 0 problems", stderr);
+  },
 });

@@ -7,6 +7,7 @@ import { scene } from "../../support/scene.js";
 const FILES = {
   "deno.json": { warren: { permissions: { "*": { read: false } } } },
   "functions/plain.js": "export default () => new Error().stack;",
+  "functions/throws.js": "export default () => { throw new Error('no'); };",
   "functions/streams.js": "export default async function* () { yield 1; }",
   "functions/calls.js": `import { CallError } from "warren";
     export default (_, { call }) => call("absent").catch((error) => error instanceof CallError);`,
@@ -34,6 +35,9 @@ concurrentTests({
 
     assert.match((await peer.call("plain")).text, new RegExp(copy), host.output());
     assert.equal((await peer.call("calls")).json, true);
+    await peer.call("throws");
+    const { stack } = await host.logged({ function: "throws", event: "error_reply" });
+    assert.match(stack, /^Error: no\n +at .*throws\.js:1:\d+\)?$/);
     project.remove("cache");
     assert.deepEqual((await peer.call("streams")).json, [1], host.output());
   },
