@@ -1,6 +1,9 @@
 import { Refusal } from "../../api/errors.ts";
 import { Writer } from "../bytes.ts";
 import { quoteLabel } from "./labels.ts";
+import { UnreadableBody } from "./unreadable.ts";
+
+const OR_AS_BYTES = 'Or set body: "bytes" to take it as it is.';
 
 const utf8Decoder = new TextDecoder("utf-8", { fatal: true });
 const utf8Encoder = new TextEncoder();
@@ -72,17 +75,15 @@ export function encodeText(text: string, label: string | undefined): Uint8Array 
 function byteOrderOf(bytes: Uint8Array): string {
   if (bytes[0] === 0xfe && bytes[1] === 0xff) return "utf-16be";
   if (bytes[0] === 0xff && bytes[1] === 0xfe) return "utf-16le";
-  throw new Refusal(
-    "bad_input",
-    "The body is labelled utf-16 but has no byte order mark. " +
-      'Label it utf-16le or utf-16be, or set body: "bytes" to take it as it is.',
+  throw new UnreadableBody(
+    "The body is labelled utf-16 but has no byte order mark. Label it utf-16le or utf-16be.",
+    OR_AS_BYTES,
   );
 }
 
-function notText(charset: string): Refusal {
-  return new Refusal(
-    "bad_input",
-    `The body is not valid ${charset} text. ` +
-      'Name its charset in the content type, or set body: "bytes" to take it as it is.',
+function notText(charset: string): UnreadableBody {
+  return new UnreadableBody(
+    `The body is not valid ${charset} text. Name its charset in the content type.`,
+    OR_AS_BYTES,
   );
 }

@@ -1,10 +1,10 @@
-import { Refusal } from "../../api/errors.ts";
 import type { BodyMode } from "../../api/message.ts";
 import { decodeText, resolveCharset } from "./charset.ts";
 import { inflate } from "./inflate.ts";
 import { charsetOf, encodingsOf, formatOf, type Labels, quoteLabel } from "./labels.ts";
 import { tooLarge } from "./limits.ts";
 import { parseIfJson, parseJson } from "./parse_json.ts";
+import { UnreadableBody } from "./unreadable.ts";
 
 /** The value that a body stands for. Throws a `Refusal`: `bad_input` or `too_large`. */
 export function decodeBody(
@@ -58,11 +58,9 @@ function charsetAmong(encodings: string[]): string | undefined {
   return found;
 }
 
-function unreadable(cause: string): Refusal {
-  return new Refusal(
-    "bad_input",
-    `The body cannot be read: ${cause}. Set body: "bytes" to take it as it is.`,
-  );
+function unreadable(cause: string): UnreadableBody {
+  const advice = 'Set body: "bytes" to take it as it is.';
+  return new UnreadableBody(`The body cannot be read: ${cause}.`, advice);
 }
 
 /** A view's `.buffer` would show other messages, and a Buffer's `slice` does not copy. */

@@ -1,6 +1,6 @@
-import { Refusal } from "../../api/errors.ts";
 import type { Compression } from "./labels.ts";
 import { tooLarge } from "./limits.ts";
+import { UnreadableBody } from "./unreadable.ts";
 
 /** What zlib returns under `info: true`, which its type declarations leave out. */
 interface Inflated {
@@ -17,16 +17,8 @@ const METHODS = {
 
 const AS_BYTES = 'To take it as it is, send it without that contentEncoding and set body: "bytes".';
 
-/**
- * Stops as soon as the output passes `maxBody`, so a bomb is never inflated whole. `fix` ends the
- * error for a corrupt body.
- */
-export function inflate(
-  bytes: Uint8Array,
-  compression: Compression,
-  maxBody: number,
-  fix: string = AS_BYTES,
-): Uint8Array {
+/** Stops as soon as the output passes `maxBody`, so a bomb is never inflated whole. */
+export function inflate(bytes: Uint8Array, compression: Compression, maxBody: number): Uint8Array {
   // Loaded here because most workers never see a compressed body.
   // deno-lint-ignore no-process-global
   const zlib = process.getBuiltinModule("node:zlib");
@@ -38,16 +30,16 @@ export function inflate(
   } catch (error) {
     const { code, message } = error as Error & { code?: string };
     if (code === "ERR_BUFFER_TOO_LARGE") throw tooLarge("The inflated body", maxBody);
-    throw corrupt(compression, message, fix);
+    throw corrupt(compression, message);
   }
   // zlib ignores whatever follows the end of the stream.
   if (inflated.engine.bytesWritten < bytes.length) {
-    throw corrupt(compression, "data after its end", fix);
+    throw corrupt(compression, "data after its end");
   }
   return inflated.buffer;
 }
 
-function corrupt(compression: Compression, cause: string, fix: string): Refusal {
+function corrupt(compression: Compression, cause: string): UnreadableBody {
   const format = compression === "deflate" ? "deflate in the zlib format" : compression;
-  return new Refusal("bad_input", `The body is not valid ${format}: ${cause}. ${fix}`);
+  return new UnreadableBody(`The body is not valid ${format}: ${cause}.`, AS_BYTES);
 }

@@ -1,9 +1,9 @@
-import { Refusal } from "../../api/errors.ts";
 import { MAX_DEPTH, MAX_DIGITS } from "./limits.ts";
 import { scanJson, type Span } from "./scan_json.ts";
+import { UnreadableBody } from "./unreadable.ts";
 
 const OPENS_LIKE_JSON = /^[ \t\r\n]*[[{]/;
-const NUMBER_HINT = "Send it as a string, or";
+const NUMBER_HINT = "Send it as a string";
 
 /** `JSON.parse`, but an unsafe integer is a bigint. Throws a `Refusal`: `bad_input`. */
 export function parseJson(text: string): unknown {
@@ -11,7 +11,7 @@ export function parseJson(text: string): unknown {
     return parseExactly(text);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
-    throw refusal(`is not valid JSON: ${causeOf(error, text)}`, "Send JSON, or");
+    throw refusal(`is not valid JSON: ${causeOf(error, text)}`, "Send JSON");
   }
 }
 
@@ -29,7 +29,7 @@ export function parseIfJson(text: string): unknown {
 function parseExactly(text: string): unknown {
   const suspects = scanJson(text);
   if (suspects === "too deep") {
-    throw refusal(`is JSON nested more than ${MAX_DEPTH} levels deep`, "Flatten it, or");
+    throw refusal(`is JSON nested more than ${MAX_DEPTH} levels deep`, "Flatten it");
   }
   const rounded: unknown = JSON.parse(text);
   if (suspects.length === 0) return rounded;
@@ -84,9 +84,7 @@ function causeOf({ message }: SyntaxError, text: string): string {
   return `unexpected character${position?.[1] ?? ""}${hint}`;
 }
 
-function refusal(problem: string, fix: string): Refusal {
-  return new Refusal(
-    "bad_input",
-    `The body ${problem}. ${fix} set body: "text" to take it unparsed.`,
-  );
+function refusal(problem: string, fix: string): UnreadableBody {
+  const advice = 'Or set body: "text" to take it unparsed.';
+  return new UnreadableBody(`The body ${problem}. ${fix}.`, advice);
 }

@@ -2,6 +2,7 @@
 // only with a migration.
 
 import { decodeBody } from "../body/mod.ts";
+import { UnreadableBody } from "../body/unreadable.ts";
 import { NO_BYTES, readable, Reader, Writer } from "../bytes.ts";
 import type { Content, Publication } from "../message.ts";
 import type { Failure } from "../outcome.ts";
@@ -93,7 +94,12 @@ export function replyKey(token: string): string {
 export function valueIn({ body, properties }: Content): unknown {
   const contentType = readable(properties.contentType);
   const contentEncoding = readable(properties.contentEncoding);
-  return decodeBody(body, { contentType, contentEncoding }, { maxBody: MAX_VALUE });
+  try {
+    return decodeBody(body, { contentType, contentEncoding }, { maxBody: MAX_VALUE });
+  } catch (error) {
+    // `config.body` applies only to a run's input.
+    throw UnreadableBody.withoutAdvice(error);
+  }
 }
 
 /** The bytes that count towards `MAX_HISTORY`. */
