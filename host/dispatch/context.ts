@@ -54,12 +54,14 @@ export interface OpenStreams {
 /** The state of one unacked message, from its arrival until it is settled. */
 export interface MessageContext extends Original {
   inbound: Inbound;
-  /** Whether the message needs a reply, or with `terms` a report. */
+  /** Whether the message needs a reply. Always true with `terms`: see `wantsReport`. */
   request: boolean;
   /** Set if the function's envelope makes the message an event that also reports. */
   terms?: Terms;
-  /** Names a final failure in its report, its dead letter and the log. */
+  /** See `errorIdOf`. */
   errorId?: string;
+  /** Set once the broker has confirmed the message's dead letter. */
+  deadLettered?: boolean;
   /** When the caller stops waiting, in milliseconds since 1970. */
   deadline?: number;
   /** The version that the latest attempt began under. */

@@ -9,8 +9,9 @@ import { type Failure, isDropped, type Outcome } from "../message/outcome.ts";
 /** What `decide` needs to know about a message, besides its outcome. Times are in milliseconds. */
 export interface Facts {
   attempt: number;
+  /** Someone may be waiting for a reply. */
   request: boolean;
-  /** The request is an event that also reports: it is retried and dead-lettered as an event is. */
+  /** The message is an event that also reports: it gets a reply, and fails as an event does. */
   reports: boolean;
   persistent: boolean;
   /** This host has claimed the message's idempotency key, so a result must be saved. */
@@ -45,7 +46,10 @@ export interface Retry {
   spendsAttempt: boolean;
 }
 
-/** One step of settling a message. `otherwise` is the fallback if the broker refuses the step. */
+/**
+ * One step of settling a message. If a step is refused, its `otherwise` takes its place. A step with
+ * no `otherwise` fails the message instead, and that failure is decided in turn.
+ */
 export type Effect =
   | { kind: "save"; reply: Content; publications: Publication[] }
   | { kind: "publish"; publications: Publication[] }
@@ -56,13 +60,13 @@ export type Effect =
   | Retry & { kind: "retry_here" }
   /** Publishes a copy to a delay queue, for the same attempt. */
   | { kind: "postpone"; wait: number }
-  | { kind: "on_failure"; failure: Failure }
   /** Keeps a committed message's row in the inbox for as long as its dead letter may be. */
-  | { kind: "pin" }
-  | { kind: "error_reply"; failure: Failure; mustArrive: boolean; otherwise: Effect[] }
-  /** As `error_reply`, for a failure that the dead letter after it logs and counts. */
-  | { kind: "report"; failure: Failure }
+  | { kind: "pin"; otherwise: Effect[] }
+  | { kind: "on_failure"; failure: Failure; otherwise: Effect[] }
+  /** Sends what the message's envelope asks for after a failure. */
+  | { kind: "follow_up"; failure: Failure; otherwise: Effect[] }
   | { kind: "dead_letter"; failure: Failure }
+  | { kind: "error_reply"; failure: Failure; mustArrive: boolean; otherwise: Effect[] }
   | { kind: "requeue" };
 
 type Policy = Pick<Settings, "retry" | "ordered" | "hooks">;
@@ -131,23 +135,23 @@ function waitBeforeRetry(failure: Failure, facts: Facts, policy: RetryPolicy): n
 }
 
 function giveUp(failure: Failure, facts: Facts, { hooks }: Policy): Effect[] {
-  const { request, persistent, committed } = facts;
+  const { request, reports, persistent, committed } = facts;
+  const effects: Effect[] = [];
+  // These three need a worker. If none can start, the message is requeued and may yet succeed, so
+  // they come before anything that tells of the failure.
+  if (committed) effects.push({ kind: "pin", otherwise: [] });
+  if (hooks.onFailure) effects.push({ kind: "on_failure", failure, otherwise: [] });
+  if (reports) effects.push({ kind: "follow_up", failure, otherwise: [] });
+
   const deadLetter: Effect = { kind: "dead_letter", failure };
-  const effects: Effect[] = hooks.onFailure ? [{ kind: "on_failure", failure }] : [];
-  if (facts.reports) {
-    if (isDropped(failure) && !committed) {
-      return [...effects, { kind: "error_reply", failure, mustArrive: false, otherwise: [] }];
-    }
-    if (committed) effects.push({ kind: "pin" });
-    // The report needs a worker and may be withdrawn, which after the dead letter would make two.
-    return [...effects, { kind: "report", failure }, deadLetter];
-  }
   // Only a replay of the dead letter can still send what a committed message has published.
-  if (committed) effects.push({ kind: "pin" }, deadLetter);
-  else if (!request) effects.push(deadLetter);
-  // Some publishers set `replyTo` and never listen there. A persistent message should not vanish,
+  const isKept = committed || !request || (reports && !isDropped(failure));
+  if (isKept) effects.push(deadLetter);
+  if (!request) return effects;
+  // Some publishers set `replyTo` and never listen there. A persistent request should not vanish,
   // so it is dead-lettered if its error reply is unroutable.
-  const otherwise = committed ? [] : [deadLetter];
-  if (request) effects.push({ kind: "error_reply", failure, mustArrive: persistent, otherwise });
-  return effects;
+  const isOnlyTrace = !isKept && !reports;
+  const mustArrive = isOnlyTrace && persistent;
+  const otherwise = isOnlyTrace ? [deadLetter] : [];
+  return [...effects, { kind: "error_reply", failure, mustArrive, otherwise }];
 }

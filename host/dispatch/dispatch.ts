@@ -15,7 +15,7 @@ import {
   type OpenStreams,
   type Stage,
 } from "./context.ts";
-import { failureBeforeRun, waitBeforeRun } from "./precheck.ts";
+import { dropIfExpired, failureBeforeRun, waitBeforeRun } from "./precheck.ts";
 import { hostFailure, logAttempt } from "./report.ts";
 import { alreadyRanLocally } from "./served.ts";
 import { settle } from "./settle.ts";
@@ -63,6 +63,7 @@ export class Dispatcher {
       deduplicate,
       breaker.stage,
       limiter.stage,
+      (context, next) => dropIfExpired(context) ?? next(context),
       new Batcher(draining).stage,
       transactions.stage,
     ];
@@ -180,7 +181,7 @@ function contextOf(
     failingSince,
     traceId,
     inbound,
-    // Even a message that wants no report may ask for something to follow its failure.
+    // A workflow keeps only a request's message, and needs this one for its follow-up, reply or not.
     request: request || !!terms,
     terms,
     deadline,

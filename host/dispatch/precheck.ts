@@ -8,20 +8,27 @@ export function waitBeforeRun({ terms }: MessageContext): number {
   return Math.min(terms.notBefore, terms.expires ?? Infinity) - Date.now();
 }
 
+/** When it becomes too late to start an attempt, in milliseconds since 1970, or `Infinity`. */
+export function lastStartOf({ deadline = Infinity, terms }: MessageContext): number {
+  return Math.min(deadline, terms?.expires ?? Infinity);
+}
+
 /**
  * Fails a message whose body is too large or whose time has passed. Undefined if it may run.
  */
-export function failureBeforeRun(
-  { message, deadline, terms, version }: MessageContext,
-): Outcome | undefined {
-  const [{ length }, { maxBody }] = [message.body, version.settings];
+export function failureBeforeRun(context: MessageContext): Outcome | undefined {
+  const { message: { body: { length } }, deadline, version: { settings: { maxBody } } } = context;
   if (length > maxBody) {
     const text = `The body has ${length} bytes, and maxBody is ${formatSize(maxBody)}`;
     return { kind: "failed", failure: { ...finalFailure("too_large", text), source: "input" } };
   }
-  if (terms?.expires !== undefined && terms.expires <= Date.now()) {
-    return { kind: "failed", failure: droppedFailure(terms.expires) };
-  }
-  if (deadline === undefined || deadline > Date.now()) return undefined;
+  const dropped = dropIfExpired(context);
+  if (dropped || deadline === undefined || deadline > Date.now()) return dropped;
   return { kind: "failed", failure: expiredFailure(deadline) };
+}
+
+/** A worker checks a caller's deadline but not `terms.expires`, so call this after any long wait. */
+export function dropIfExpired({ terms }: MessageContext): Outcome | undefined {
+  if (terms?.expires === undefined || terms.expires > Date.now()) return undefined;
+  return { kind: "failed", failure: droppedFailure(terms.expires) };
 }

@@ -1,9 +1,11 @@
 // What failures and logs say about an attempt.
 
 import { messageOf } from "../api/errors.ts";
+import { newId } from "../broker/dead/dead_letter.ts";
 import type { PublishProblem } from "../broker/publish/send.ts";
 import { readable } from "../message/bytes.ts";
-import { type Failure, finalFailure, type Outcome } from "../message/outcome.ts";
+import type { ShownError } from "../message/envelopes/envelope.ts";
+import { type Failure, finalFailure, isDropped, type Outcome } from "../message/outcome.ts";
 import type { MessageContext } from "./context.ts";
 import { idsIn } from "./trace.ts";
 
@@ -19,6 +21,25 @@ export function publishFailure({ kind, message }: PublishProblem): Failure {
 export function hostFailure(error: unknown): Failure {
   const stack = error instanceof Error ? error.stack : undefined;
   return { code: "failed", message: messageOf(error), stack, permanent: false, public: false };
+}
+
+/** One id names a message's final failure in its dead letter, its error reply and the log. */
+export function errorIdOf(context: MessageContext): string {
+  return context.errorId ??= newId();
+}
+
+/** A final failure as anyone outside the host may see it. */
+export function shownError(context: MessageContext, failure: Failure): ShownError {
+  const [{ code, message, issues }, id] = [failure, errorIdOf(context)];
+  // The output schema's issues can quote the values that the schema is there to keep from callers.
+  if (context.version.host.showErrors || (failure.public && !(code === "bad_output" && issues))) {
+    return { code, message, id, issues, dropped: isDropped(failure) || undefined };
+  }
+  return {
+    code,
+    message: `The function failed. The host's log has the cause under the id ${id}`,
+    id,
+  };
 }
 
 /** The fields of a log record about a failed attempt. */

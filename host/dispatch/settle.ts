@@ -11,16 +11,21 @@ import { PERSISTENT } from "../message/properties.ts";
 import type { MessageContext } from "./context.ts";
 import { decide, type Effect, type Facts } from "./decide.ts";
 import { deadLetter } from "./effects/dead_letter.ts";
+import { followUp } from "./effects/follow_up.ts";
 import { runOnFailure } from "./effects/on_failure.ts";
 import { pinInboxRow } from "./effects/pin.ts";
 import { publishAll } from "./effects/publish.ts";
-import { replyWith, replyWithError, reportFailure } from "./effects/reply.ts";
+import { replyWith, replyWithError } from "./effects/reply.ts";
 import { postpone, retryHere, retryInBroker } from "./effects/retry.ts";
 import { save } from "./effects/save.ts";
+import { lastStartOf } from "./precheck.ts";
 import { hostFailure } from "./report.ts";
 
 /** An effect that has thrown this often, which takes about half a minute, counts as refused. */
 const TRIES = 10;
+
+/** These set more work going, which must not overlap a timed-out call that is still running. */
+const STARTS_WORK = new Set<Effect["kind"]>(["retry", "on_failure", "follow_up"]);
 
 /**
  * Resolves with a number if the message stays unacked for a retry in this host: the milliseconds to
@@ -46,10 +51,7 @@ export async function settle(
     if (effect.kind === "retry_here") {
       return retryHere(context, effect);
     }
-    // Wait for a timed-out call to end, so that it overlaps nothing that follows its failure.
-    if (stopped && ["retry", "on_failure", "report"].includes(effect.kind)) {
-      await untilStopped(context, stopped);
-    }
+    if (stopped && STARTS_WORK.has(effect.kind)) await untilStopped(context, stopped);
     let failure: Applied;
     try {
       failure = await apply(context, effect);
@@ -59,8 +61,6 @@ export async function settle(
     }
     if (!failure) continue;
     if (failure === "withdrawn") return await settle(context, { kind: "withdrawn" });
-    // The dead letter or error reply that follows matters more than these.
-    if (effect.kind === "on_failure" || effect.kind === "pin" || effect.kind === "report") continue;
     if (!("otherwise" in effect)) return await settle(context, { kind: "failed", failure });
     effects.push(...effect.otherwise);
   }
@@ -97,12 +97,12 @@ function apply(
       return postpone(context, effect.wait);
     case "on_failure":
       return runOnFailure(context, effect.failure);
+    case "follow_up":
+      return followUp(context, effect.failure);
     case "pin":
       return pinInboxRow(context);
     case "error_reply":
       return replyWithError(context, effect.failure, effect.mustArrive);
-    case "report":
-      return reportFailure(context, effect.failure);
     case "dead_letter":
       return deadLetter(context, effect.failure);
   }
@@ -153,11 +153,11 @@ function factsOf(context: MessageContext): Facts {
     attempt,
     request,
     waited,
-    deadline = Infinity,
     terms,
     orderLockAcquiredAt,
     inbound: { caller, ackWindow },
   } = context;
+  const end = lastStartOf(context);
   return {
     attempt,
     request,
@@ -170,9 +170,7 @@ function factsOf(context: MessageContext): Facts {
     committed: !!context.committed,
     local: !!caller,
     streaming: !!context.stream,
-    msUntilDeadline: deadline === Infinity && !terms
-      ? Infinity
-      : Math.min(deadline, terms?.expires ?? Infinity) - Date.now(),
+    msUntilDeadline: end === Infinity ? end : end - Date.now(),
     msUntilAckTimeout: ackWindow ? ackWindow.to - Date.now() : Infinity,
     startedLate: !!ackWindow && (orderLockAcquiredAt ?? 0) > (ackWindow.from + ackWindow.to) / 2,
     chance: Math.random(),

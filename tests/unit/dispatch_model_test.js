@@ -31,7 +31,7 @@ const action = fc.oneof(
 const scenarios = fc.record({
   seed: fc.integer(),
   type: fc.constantFrom("quorum", "quorum", "classic"),
-  features: fc.subarray(["orderBy", "idempotency", "rateLimit", "batch"]),
+  features: fc.subarray(["orderBy", "idempotency", "rateLimit", "batch", "onFailure", "envelope"]),
   script: fc.array(fc.tuple(action, fc.constantFrom(0, 5, 30, 150, 400, 3000)), {
     maxLength: 30,
     size: "max",
@@ -43,6 +43,8 @@ const FEATURES = {
   idempotency: true,
   rateLimit: { limit: 1, per: "3s", burst: 5 },
   batch: { size: 2, wait: 50 },
+  onFailure: true,
+  envelope: "celery",
 };
 
 async function play({ seed, type, features, script }) {
@@ -54,16 +56,20 @@ async function play({ seed, type, features, script }) {
   using _random = { [Symbol.dispose]: () => Math.random = realRandom };
 
   const queues = new Queues();
-  for (const name of ["f", "results", "replies"]) queues.declare(name, type);
+  for (const name of ["f", "results", "replies", "hooked", "followed"]) queues.declare(name, type);
+  const [hasHook, areTasks] = [features.includes("onFailure"), features.includes("envelope")];
   const numbersIn = (name) => queues.get(name)?.fresh.map((one) => inputOf(one).n) ?? [];
   const errorReplies = () => queues.get("replies").fresh.filter((reply) => inputOf(reply).error);
   const idOf = ({ properties }) => Number(new TextDecoder().decode(properties.correlationId));
   const isAnswered = (n) => queues.get("replies").fresh.some((reply) => idOf(reply) === n);
-  const isDone = ({ n, request }) => {
-    if (!request) return numbersIn("results").includes(n) || numbersIn("f.dead").includes(n);
-    return errorReplies().some((reply) => idOf(reply) === n) ||
-      (isAnswered(n) && numbersIn("results").includes(n));
-  };
+  const hasFailed = ({ n, request }) =>
+    (!request || errorReplies().some((reply) => idOf(reply) === n)) &&
+    ((request && !areTasks) || numbersIn("f.dead").includes(n)) &&
+    (!hasHook || numbersIn("hooked").includes(n)) &&
+    (!areTasks || numbersIn("followed").includes(n));
+  const isDone = (input) =>
+    hasFailed(input) ||
+    (numbersIn("results").includes(input.n) && (!input.request || isAnswered(input.n)));
   const waiting = () => queues.contentsOf("f", "warren.held.f").map((one) => inputOf(one).n);
   const onAck = (acked) => {
     const input = inputOf(acked);
@@ -135,8 +141,15 @@ async function play({ seed, type, features, script }) {
   assert.deepEqual(queues.dropped.map(inputOf), [], "Dropped at the delivery limit");
   assert.deepEqual(faults, []);
   assert.deepEqual(sent.filter((input) => !isDone(input)), [], "Left no trace");
-  const traces = [...numbersIn("results"), ...numbersIn("f.dead"), ...errorReplies().map(idOf)];
-  if (cuts === 0) assert.equal(traces.length, sent.length, "Settled more than once");
+  if (cuts > 0) return;
+  // A task that fails has a dead letter as well as its error reply.
+  const failed = [...numbersIn("f.dead"), ...areTasks ? [] : errorReplies().map(idOf)];
+  assert.equal(numbersIn("results").length + failed.length, sent.length, "Settled more than once");
+  const requests = sent.filter(({ request }) => request);
+  assert.equal(queues.get("replies").fresh.length, requests.length, "Answered more than once");
+  if (areTasks) assert.equal(numbersIn("followed").length, failed.length, "Followed up twice");
+  // A task whose follow-up is withdrawn starts again, though its hook has run.
+  else if (hasHook) assert.equal(numbersIn("hooked").length, failed.length, "A hook ran twice");
 }
 
 const RUNS = Number(Deno.env.get("WARREN_TEST_MODEL_RUNS") ?? 60);
@@ -146,6 +159,15 @@ const check = () =>
   fc.assert(fc.asyncProperty(scenarios, play), { seed: 12, numRuns: RUNS, endOnFailure: true });
 
 Deno.test("each message is settled once, never early, and in its key's order", check);
+
+Deno.test("a failure's hook and report each happen once, though workers are lost midway", async () => {
+  const messages = ["doomed", "hopeless", "flaky"].flatMap((kind) =>
+    [true, true, true, true, false].map((request) => ({ kind, key: "a", request }))
+  );
+  for (const features of [["onFailure"], ["onFailure", "orderBy"], ["onFailure", "envelope"]]) {
+    await play({ seed: 1, type: "quorum", features, script: [[["send", messages], 0]] });
+  }
+});
 
 Deno.test("the model catches a host that requeues without heeding delivery counts", async () => {
   const { consume } = Consumer.prototype;

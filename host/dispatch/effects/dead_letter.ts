@@ -1,15 +1,15 @@
-import { deadLetterOf, newId } from "../../broker/dead/dead_letter.ts";
+import { deadLetterOf } from "../../broker/dead/dead_letter.ts";
 import { publishUntilConfirmed } from "../../broker/publish/own_queue.ts";
 import { declareDeadQueue } from "../../broker/topology/topology.ts";
 import { redact } from "../../log/mask.ts";
 import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
-import { fieldsFor } from "../report.ts";
+import { errorIdOf, fieldsFor } from "../report.ts";
 
 export async function deadLetter(context: MessageContext, failure: Failure): Promise<undefined> {
   const { inbound: { session, signal }, version: { host, settings, topology, log, stats } } =
     context;
-  const id = context.errorId ?? newId();
+  const id = errorIdOf(context);
   const verdict = {
     id,
     code: failure.code,
@@ -26,6 +26,7 @@ export async function deadLetter(context: MessageContext, failure: Failure): Pro
     () => declareDeadQueue(session, topology),
     signal,
   );
+  context.deadLettered = true;
   stats.failed(context, failure, "dead_letter", id);
   log.error("Moved a message to {dead} ({code}): {cause}", {
     event: "dead_letter",

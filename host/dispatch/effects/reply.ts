@@ -1,20 +1,18 @@
-import { newId } from "../../broker/dead/dead_letter.ts";
 import { sendReply } from "../../broker/publish/send.ts";
 import { utf8 } from "../../message/bytes.ts";
-import type { ShownError } from "../../message/envelopes/envelope.ts";
 import { ENVELOPES, reportingOf } from "../../message/envelopes/mod.ts";
 import { HEADER } from "../../message/header_names.ts";
 import { type Content, isRequest } from "../../message/message.ts";
-import { type Failure, isDropped } from "../../message/outcome.ts";
+import type { Failure } from "../../message/outcome.ts";
 import { errorIn } from "../../message/read_reply.ts";
 import { encodeTable } from "../../message/table.ts";
 import type { MessageContext } from "../context.ts";
-import { fieldsFor, publishFailure } from "../report.ts";
+import { errorIdOf, fieldsFor, publishFailure, shownError } from "../report.ts";
 import { termsOf } from "../terms.ts";
-import { followUp } from "./follow_up.ts";
 
-// A workflow answers each caller of a run with the context of whichever message ended the run, and
-// only `message` replaced. So these read the terms from that message, and not from the context.
+// These functions read the terms from `context.message`, and never use `context.terms`. A workflow
+// answers a run's callers with the context of the message that ended the run, in which it replaces
+// only `message`.
 
 /** Resolves with a failure if the broker refuses the reply. */
 export function replyWith(context: MessageContext, reply: Content): Promise<Failure | undefined> {
@@ -29,35 +27,28 @@ export async function replyWithError(
   failure: Failure,
   mustArrive: boolean,
 ): Promise<Failure | undefined> {
+  // The dead letter has logged and counted the failure.
+  if (context.deadLettered) return await sendError(context, failure, mustArrive);
   const { log, stats } = context.version;
-  const id = newId();
+  const id = errorIdOf(context);
   log[failure.permanent ? "warn" : "error"]("A request failed ({code}): {cause}", {
     event: "error_reply",
     id,
     ...fieldsFor(context, failure),
   });
-  const trouble = await sendError(context, failure, id, mustArrive);
-  if (trouble === "withdrawn") throw new Error("No worker could read what is to follow a failure");
+  const trouble = await sendError(context, failure, mustArrive);
   if (!trouble) stats.failed(context, failure, "error_reply", id);
   return trouble;
-}
-
-/** Tells of a failure under the id that its dead letter is about to get. */
-export function reportFailure(
-  context: MessageContext,
-  failure: Failure,
-): Promise<Failure | "withdrawn" | undefined> {
-  return sendError(context, failure, context.errorId ??= newId(), false);
 }
 
 async function sendError(
   context: MessageContext,
   failure: Failure,
-  id: string,
   mustArrive: boolean,
-): Promise<Failure | "withdrawn" | undefined> {
-  const { message, version: { host, settings } } = context;
-  const error = shownError(failure, id, host.showErrors);
+): Promise<Failure | undefined> {
+  const { message, version: { settings } } = context;
+  if (termsOf(message, settings) && !wantsReport(context)) return;
+  const error = shownError(context, failure);
   const body = settings.envelope
     ? ENVELOPES[settings.envelope].wrapError(error, message)
     : { error };
@@ -70,23 +61,7 @@ async function sendError(
   });
   const properties = { contentType: "application/json", headers };
   const reply = { properties, body: utf8(JSON.stringify(body)) };
-  if (!termsOf(message, settings)) return await send(context, reply, mustArrive);
-  // The report goes first, so that its reader does not depend on a worker that may not start.
-  const trouble = wantsReport(context) ? await send(context, reply, false) : undefined;
-  return await followUp(context, error) ?? trouble;
-}
-
-function shownError(failure: Failure, id: string, showErrors: boolean): ShownError {
-  const { code, message, issues } = failure;
-  // The output schema's issues can quote the values that the schema is there to keep from callers.
-  if (showErrors || (failure.public && !(code === "bad_output" && issues))) {
-    return { code, message, id, issues, dropped: isDropped(failure) || undefined };
-  }
-  return {
-    code,
-    message: `The function failed. The host's log has the cause under the id ${id}`,
-    id,
-  };
+  return await send(context, reply, mustArrive);
 }
 
 function wantsReport({ inbound, message, version: { settings } }: MessageContext): boolean {

@@ -4,6 +4,7 @@ import { NO_BYTES } from "../../message/bytes.ts";
 import type { Outcome } from "../../message/outcome.ts";
 import type { MessageContext, Stage } from "../context.ts";
 import { jobOf } from "../job.ts";
+import { lastStartOf } from "../precheck.ts";
 import { invoke, runUntil } from "./invoke.ts";
 
 /** Where one message finds its outcome among those of its batch. */
@@ -39,11 +40,11 @@ export class Batcher {
     context: MessageContext,
     { size, wait }: { size: number; wait: number },
   ): Promise<Outcome> {
-    const { deadline = Infinity, inbound: { signal, stopping, ackWindow } } = context;
+    const { signal, stopping, ackWindow } = context.inbound;
     const share = this.#gathered.wait(context, signal);
-    // Gather for at most half of the time until the deadline or the ack timeout, so that the call
-    // has the other half.
-    const end = Math.min(deadline, ackWindow?.to ?? Infinity);
+    // Gather for at most half of the time until the deadline, the expiry or the ack timeout, so that
+    // the call has the other half.
+    const end = Math.min(lastStartOf(context), ackWindow?.to ?? Infinity);
     const longest = Math.min(wait, (end - Date.now()) / 2);
     if (this.#gathered.size >= size || stopping.aborted || this.#draining.aborted) this.#flush();
     else if (performance.now() + longest < this.#due) {

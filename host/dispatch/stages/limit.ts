@@ -8,7 +8,6 @@ import type { Bucket } from "../../config/settings.ts";
 import { formatDuration } from "../../api/units.ts";
 import { finalFailure, type Outcome } from "../../message/outcome.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
-import { failureBeforeRun } from "../precheck.ts";
 import type { Reasons } from "../reasons.ts";
 import { hostFailure } from "../report.ts";
 import { scopeOf } from "../scope.ts";
@@ -67,8 +66,7 @@ export class RateLimiter {
       );
       await host.store.use((store) => store.take(...mark, 1), inbound.signal);
     }
-    // The message may have expired while it waited for its token.
-    return (context.terms && failureBeforeRun(context)) ?? await next(context);
+    return await next(context);
   }
 
   async #serve(): Promise<void> {

@@ -5,6 +5,7 @@ import type { Failure, Outcome } from "../../message/outcome.ts";
 import type { JobOutcome } from "../../workers/worker.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import { jobOf } from "../job.ts";
+import { dropIfExpired } from "../precheck.ts";
 import { runUntil } from "./invoke.ts";
 
 /** A function can break its own connection, so only this many losses in a row spend no attempt. */
@@ -57,6 +58,8 @@ export class Transactions {
       const { pool, log, settings } = context.current();
       // An edit has taken the database away, so the message starts again as a plain one.
       if (!settings.transaction) return { kind: "withdrawn" };
+      const dropped = method === "transact" && dropIfExpired(context);
+      if (dropped) return dropped as JobOutcome<Name>;
       const job = { ...jobOf(context), method, deadline };
       const outcome = await runUntil(pool, job, ackWindow?.to) as JobOutcome;
       if (outcome.kind !== "failed" || !outcome.failure.outage) return outcome as JobOutcome<Name>;

@@ -18,6 +18,7 @@ import { handle } from "../../workflow/handle.ts";
 import { isSignal, replyIn } from "../../workflow/signal.ts";
 import type { Workflow } from "../../workflow/workflow.ts";
 import type { MessageContext, Stage } from "../context.ts";
+import { followUp } from "../effects/follow_up.ts";
 import { publishAll } from "../effects/publish.ts";
 import { replyWith, replyWithError } from "../effects/reply.ts";
 import { jobOf } from "../job.ts";
@@ -90,10 +91,15 @@ function workflowFor(context: MessageContext): Workflow {
       );
       return problem && { ...publishFailure(problem), permanent: problem.kind !== "full" };
     },
-    answer(request, result) {
+    async answer(request, result) {
       const caller = { ...context, message: { ...context.message, ...request } };
-      if ("failure" in result) return replyWithError(caller, result.failure, false);
-      return replyWith(caller, { ...result.reply, properties: { ...result.reply.properties } });
+      if ("reply" in result) {
+        return replyWith(caller, { ...result.reply, properties: { ...result.reply.properties } });
+      }
+      if (await followUp(caller, result.failure) === "withdrawn") {
+        throw new Error("No worker could read what is to follow the failure");
+      }
+      return replyWithError(caller, result.failure, false);
     },
     async calleeOf(request) {
       const callees = (await calleesOf(request)).map(({ version }) => version.settings);

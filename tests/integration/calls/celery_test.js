@@ -40,6 +40,8 @@ const celeryScene = shared(async (use) => {
   const seen = use(witness());
   const database = use(await postgres());
   await database.query("CREATE TABLE bookings (id text)");
+  await database.query("CREATE ROLE locked_out SUPERUSER NOLOGIN");
+  const lockedOut = Object.assign(new URL(database.url), { username: "locked_out" });
   const file = (config, handler) => seen.source(`{ ${CONFIG}, ${config} }`, handler);
   const SEEN = "({ args: [id] }, ctx) => report(id, ctx)";
   const fixture = use(
@@ -51,6 +53,10 @@ const celeryScene = shared(async (use) => {
       "functions/limited.js": file(`rateLimit: { limit: 1, per: "3s" }, group: "g"`, SEEN),
       "functions/once.js": file(`idempotency: true, group: "g"`, SEEN),
       "functions/keyed.js": file(`idempotency: { key: ({ args }) => args[0] }, group: "g"`, SEEN),
+      "functions/batched.js": file(
+        `batch: { size: 9, wait: "8s" }, group: "g"`,
+        "(tasks) => tasks.map(() => Date.now())",
+      ),
       "functions/dies.js": file(
         `retry: false, timeout: "10m"`,
         "{ crash: () => Deno.exit(1), spin() { while (true); } }",
@@ -64,6 +70,9 @@ const celeryScene = shared(async (use) => {
           return await ctx.step("add", () => number + 1);
         }`,
       ),
+      "functions/outage.js": `import pg from "pg";
+        const pool = new pg.Pool({ connectionString: "${lockedOut}" });` +
+        file("transaction: pool", SEEN),
       "functions/booked.js": `import pg from "pg";
         const pool = new pg.Pool({ connectionString: "${database.url}" });` +
         file(
@@ -135,6 +144,7 @@ concurrentTests({
       ]);
       assert.match(args[0], new RegExp(`^The function failed.* ${letter["warren-error-id"]}$`));
       await host.logged({ id: letter["warren-error-id"], messageId: id, message: /hunter2/ });
+      assert.deepEqual(host.find({ messageId: id, event: "error_reply" }), []);
     },
 
   "celery: a PermanentError reaches the caller and onFailure, even with the code expired":
@@ -373,6 +383,49 @@ concurrentTests({
       get(send("in time"))
       return failure(send("too late", headers={"expires": (datetime.utcnow() + timedelta(seconds=0.5)).isoformat()}))`);
     assert.deepEqual([state, seen.of("too late")], ["REVOKED", []]);
+  },
+
+  "celery: a task that expires while a duplicate has its key does not start": async () => {
+    const { peer, seen } = await celeryScene();
+    const reports = await peer.collect("behind");
+    const send = (headers) => {
+      const options = { id: "behind", replyTo: "behind", headers };
+      const { body, properties } = taskMessage("seen", ["behind"], {}, options);
+      return peer.send("once", body, properties);
+    };
+    const release = seen.hold("behind");
+    await send();
+    await seen.saw("behind");
+    const expires = Date.now() + 1000;
+    await send({ expires: new Date(expires).toISOString() });
+    await until("the expiry", () => Date.now() > expires);
+    // The failure frees the key. Only the first task's retry may then run.
+    release("throw");
+    await until("both reports", () => reports.length === 2);
+    assert.deepEqual(seen.of("behind").map(({ attempt }) => attempt), [1, 2]);
+  },
+
+  "celery: a task that expires during an outage of its database does not start": async () => {
+    const { peer, seen, database } = await celeryScene();
+    const reports = await peer.collect("after outage");
+    const expires = Date.now() + 2000;
+    const { body, properties } = taskMessage("seen", ["outage"], {}, {
+      replyTo: "after outage",
+      headers: { expires: new Date(expires).toISOString() },
+    });
+    await peer.send("outage", body, properties);
+    await until("the expiry", () => Date.now() > expires);
+    await database.query("ALTER ROLE locked_out LOGIN");
+    await until("the report", () => reports.length === 1);
+    assert.deepEqual([reports[0].json.status, seen.of("outage")], ["REVOKED", []]);
+  },
+
+  "celery: a batch does not wait to fill until its task has expired": async () => {
+    const { python } = await celeryScene();
+    const [ran, expires] = await python(`
+      expires = (time.time() + 6) * 1000
+      return get(app.send_task("any", queue="batched", expires=6)), expires`);
+    assert.ok(ran < expires);
   },
 
   "celery: the dashboard's example, with no headers, runs": async () => {

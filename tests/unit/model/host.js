@@ -28,12 +28,24 @@ function outcomeOf({ message, attempt }, random) {
   return { kind: "returned", reply: content(), publications: [{ ...content(), target, delay: 0 }] };
 }
 
+/**
+ * What follows a final failure: the hook publishes the input to "hooked", and a task's follow-up to
+ * "followed". The follow-up is often withdrawn, since the failure may have taken the last worker.
+ */
+function afterFailure({ method, message: { body } }, random) {
+  const to = (target) => [{ properties: {}, body, target, delay: 0 }];
+  if (method === "fail") return { kind: "returned", publications: to("hooked") };
+  if (random() < 0.3) return { kind: "withdrawn" };
+  return { kind: "returned", reports: [], publications: to("followed") };
+}
+
 /** A slow call ignores its signal. Now and then a call is withdrawn, as when no worker can start. */
 function pool({ ordered }, random, onRun) {
   return {
     warm: () => Promise.resolve(),
     async run(job) {
       if (job.signal.aborted || random() < 0.01) return { kind: "withdrawn" };
+      if (job.method === "fail" || job.method === "follow_up") return afterFailure(job, random);
       const tasks = job.items ?? [job];
       const inputs = tasks.map(({ message }) => inputOf(message));
       if (job.method === "keys") {
@@ -51,7 +63,8 @@ function pool({ ordered }, random, onRun) {
   };
 }
 
-export function startHost({ name, config, connect, store: location, random, onRun }) {
+export function startHost({ name, config: all, connect, store: location, random, onRun }) {
+  const { onFailure = false, ...config } = all;
   let [session, stopped] = [undefined, false];
   const broker = {
     async session(signal) {
@@ -74,7 +87,7 @@ export function startHost({ name, config, connect, store: location, random, onRu
   };
   const [stats, log] = [new Stats(), getLogger("model")];
   const versionOf = (concurrency) => {
-    const settings = toSettings("f", { ...config, concurrency });
+    const settings = toSettings("f", { ...config, concurrency }, { onFailure, onStop: false });
     const topology = topologyOf(settings, name);
     return { host, settings, topology, stats, log, file: "f", pool: pool(settings, random, onRun) };
   };
