@@ -110,7 +110,7 @@ export interface Config {
   envelope?: "nestjs" | "celery";
   /**
    * With `envelope: "celery"`, the queue of each task that may follow this one, by its name or by a
-   * prefix and `*`. Default: the function's own queue if it has a handler of that name, or "celery".
+   * prefix and `*`. Default: the function's own queue if it serves that name, or "celery".
    */
   taskRoutes?: Record<string, string>;
 }

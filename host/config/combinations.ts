@@ -46,6 +46,13 @@ export function refuseCombinations(config: ParsedConfig): void {
   if (config.taskRoutes && !reportingOf(config)) {
     refuse('config.taskRoutes needs envelope: "celery"', "only a task names others to follow it");
   }
+  const glob = Object.keys(config.taskRoutes ?? {}).find((key) => key.slice(0, -1).includes("*"));
+  if (glob) {
+    refuse(
+      `config.taskRoutes cannot have the key ${JSON.stringify(glob)}`,
+      "only its end may be *",
+    );
+  }
   if (envelope && body !== "json") {
     refuse(`config.envelope cannot go with body: "${body}"`, "an envelope is JSON");
   }

@@ -4,6 +4,7 @@ import type { Config } from "../api/config.ts";
 import { Refusal } from "../api/errors.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
+import { UnreadableBody } from "../message/body/unreadable.ts";
 import type { FollowUp, Sender } from "../message/envelopes/envelope.ts";
 import { ENVELOPES, reportingOf } from "../message/envelopes/mod.ts";
 import type { Content } from "../message/message.ts";
@@ -17,7 +18,7 @@ type Arguments = [module: FunctionModule, task: Task, context: CallContext, limi
 /** Sets `context.envelope`, and gives the input. */
 export function openEnvelope(...[module, { message }, context, limits]: Arguments): unknown {
   const { decode, open } = ENVELOPES[module.config!.envelope!];
-  const body = decodeMessage(message, limits, decode);
+  const body = bodyOf(message, limits, decode);
   context.envelope = open(body, message, senderOf(module, context, limits));
   return context.envelope.input;
 }
@@ -31,7 +32,7 @@ export function followUp(...[module, { message, error }, context, limits]: Argum
   const { decode, reporting } = ENVELOPES[module.config!.envelope!];
   let follows: FollowUp;
   try {
-    const body = decodeMessage(message, limits, decode);
+    const body = bodyOf(message, limits, decode);
     follows = reporting!.afterFailure(error!, body, message, senderOf(module, context, limits));
   } catch (thrown) {
     if (!(thrown instanceof Refusal)) throw thrown;
@@ -44,6 +45,15 @@ export function followUp(...[module, { message, error }, context, limits]: Argum
   return follows;
 }
 
+/** An envelope refuses `config.body`, so its errors must not advise that. */
+function bodyOf(...args: Parameters<typeof decodeMessage>): unknown {
+  try {
+    return decodeMessage(...args);
+  } catch (error) {
+    throw UnreadableBody.withoutAdvice(error);
+  }
+}
+
 function senderOf(
   { config = {}, default: handlers }: FunctionModule,
   { name }: CallContext,
@@ -52,11 +62,12 @@ function senderOf(
   const { queue, taskRoutes = {} } = config;
   return {
     maxBody,
-    queueFor(type) {
+    queueFor(type, currentType) {
       if (Object.hasOwn(taskRoutes, type)) return taskRoutes[type];
-      if (typeof handlers !== "function" && Object.hasOwn(handlers, type)) {
-        return (typeof queue === "string" ? queue : queue?.name) ?? name;
-      }
+      const isOwn = typeof handlers === "function"
+        ? type === currentType
+        : Object.hasOwn(handlers, type);
+      if (isOwn) return (typeof queue === "string" ? queue : queue?.name) ?? name;
       const matches = (key: string): boolean =>
         key.endsWith("*") && type.startsWith(key.slice(0, -1));
       const [longest] = Object.keys(taskRoutes).filter(matches).sort((a, b) => b.length - a.length);

@@ -196,3 +196,54 @@ Deno.test("Celery: a link_error that cannot be sent keeps no one else from being
     "parent",
   ]]);
 });
+
+Deno.test("Celery: a next task of the same name stays with a function that has one handler", async () => {
+  const callbacks = [{ task: "add" }, { task: "other" }];
+  const { published } = await runTask(() => 1, [[], {}, { callbacks }], {
+    config: { queue: "own" },
+  });
+  assert.deepEqual(published.map(({ target }) => target.routingKey), ["own", "celery"]);
+});
+
+Deno.test("Celery: a pattern in taskRoutes that could never match is refused", async () => {
+  await assert.rejects(
+    runTask(() => 1, [[], {}], { config: { taskRoutes: { "*.email": "mail" } } }),
+    /taskRoutes cannot have the key "\*\.email"/,
+  );
+});
+
+Deno.test("Celery: a small body cannot make a worker build messages without bound", async () => {
+  const many = (options) => Array(400).fill({ task: "next", options });
+  const big = "x".repeat(100_000);
+  // Each member of the group gets its own copy of the argument.
+  const group = { task: "group", subtask_type: "group", args: [big], kwargs: { tasks: many() } };
+  const refused = await inputOf([[], {}, { chain: [group] }], { config: { maxBody: "1MB" } });
+  assert.equal(refused.code, "too_large");
+
+  const { reports, problem } = celery.reporting.afterFailure(
+    { code: "failed", message: big, id: "1" },
+    [[], {}, { chain: many({ task_id: "step", reply_to: "inbox" }) }],
+    { properties: {} },
+    { maxBody: 1e6, queueFor() {} },
+  );
+  assert.ok(reports.length > 0 && reports.length < 400);
+  assert.match(problem, /more than maxBody and 32MB/);
+});
+
+Deno.test("an envelope's error does not advise a body setting, which it would refuse", async () => {
+  const json = "application/json";
+  const unreadable = [
+    [utf8("[[NaN], {}]"), { contentType: json }, /no NaN/],
+    [utf8("[".repeat(1001)), { contentType: json }, /Flatten it\.$/],
+    [Uint8Array.of(0xff), { contentType: json }, /not valid utf-8/],
+    [utf8("[]"), { contentType: `${json}; charset=klingon` }, /not supported\.$/],
+    [utf8("[]"), { contentType: `${json}; charset=utf-16` }, /no byte order mark/],
+  ];
+  for (const envelope of ["celery", "nestjs"]) {
+    for (const [body, labels, cause] of unreadable) {
+      const { message } = await inputOf(body, { ...labels, config: { envelope } });
+      assert.match(message, cause);
+      assert.doesNotMatch(message, /body: "/);
+    }
+  }
+});

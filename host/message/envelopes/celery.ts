@@ -7,6 +7,7 @@ import { hash } from "node:crypto";
 import { messageOf, Refusal } from "../../api/errors.ts";
 import type { Headers, Target } from "../../api/message.ts";
 import { reply } from "../../api/reply.ts";
+import { formatSize } from "../../api/units.ts";
 import { inflate } from "../body/inflate.ts";
 import { type Compression, formatOf, quoteLabel } from "../body/labels.ts";
 import { decodeBody, isJsonType, parseJson } from "../body/mod.ts";
@@ -23,6 +24,12 @@ const DEFAULT_QUEUE = "celery";
 const PICKLE = "application/x-python-serialize";
 
 const CHORD = "The task is part of a chord, which needs a result backend that stores its results";
+
+/**
+ * What follows one task may come to this many bytes more than `maxBody`. Each member of a group has
+ * its own copy of the arguments, so a small body could otherwise ask for gigabytes.
+ */
+const ROOM_FOR_COPIES = 32 * 2 ** 20;
 
 const JSON_LABELS = { contentType: "application/json", contentEncoding: "utf-8" };
 
@@ -48,7 +55,7 @@ export const celery: Envelope = {
       );
     }
     return decodeBody(
-      compression ? inflate(body, compression, maxBody, "Check its header compression.") : body,
+      compression ? inflate(body, compression, maxBody) : body,
       { contentType, contentEncoding: readable(properties.contentEncoding) },
       { body: "json", maxBody },
     );
@@ -111,31 +118,27 @@ export const celery: Envelope = {
 
     afterFailure(error, body, message, sender) {
       const { embed } = partsOf(body);
-      const [reports, problems]: [Publication[], string[]] = [[], []];
+      let problem: string | undefined;
+      const canvas = new Canvas(message, sender, "failure");
       const attempt = (send: () => void): void => {
         try {
           send();
         } catch (thrown) {
-          problems.push(messageOf(thrown));
+          problem ??= messageOf(thrown);
         }
       };
       // The caller of a chain waits for its last task, and would otherwise wait for ever.
       for (const { options } of [...within(embed.chain), ...within(embed.chord)]) {
         const { task_id: id, reply_to: queue, ignore_result: silent } = Object(options);
-        if (!isName(id) || !isName(queue) || silent) continue;
-        const labels = { correlationId: id, persistent: false };
-        attempt(() =>
-          reports.push(toPublication(queue, failureOf(id, error), labels, sender.maxBody))
-        );
+        if (isName(id) && isName(queue) && !silent) attempt(() => canvas.report(id, queue, error));
       }
-      const canvas = new Canvas(message, sender, "failure");
       for (const errback of error.dropped ? [] : listOf(embed.errbacks)) {
         attempt(() => {
           refuseChords(errback);
           canvas.send(errback, [idOf(message)]);
         });
       }
-      return { reports, publications: canvas.publications, problem: problems[0] };
+      return { reports: canvas.reports, publications: canvas.publications, problem };
     },
   },
 
@@ -318,18 +321,28 @@ function isName(value: unknown): value is string {
   return typeof value === "string" && value !== "";
 }
 
-/** Turns signatures into messages, as `apply_async` does in a Python worker. */
+/**
+ * The messages that follow one task. "Canvas" is Celery's word for its chains, groups and links. A
+ * signature becomes what `apply_async` would send in a Python worker.
+ */
 class Canvas {
   readonly publications: Publication[] = [];
+  readonly reports: Publication[] = [];
   readonly #parent: string;
+  readonly #parentName?: string;
   readonly #root: string;
   readonly #sender: Sender;
   readonly #occasion: string;
   #ids = 0;
+  /** The bytes that further messages may still have. */
+  #room: number;
 
   constructor(parent: Content, sender: Sender, occasion: "success" | "failure") {
+    const fields = splitTable(parent.properties.headers);
     this.#parent = idOf(parent);
-    this.#root = textIn(splitTable(parent.properties.headers), "root_id") ?? this.#parent;
+    this.#parentName = textIn(fields, "task");
+    this.#root = textIn(fields, "root_id") ?? this.#parent;
+    this.#room = sender.maxBody + ROOM_FOR_COPIES;
     this.#sender = sender;
     this.#occasion = occasion;
   }
@@ -347,12 +360,29 @@ class Canvas {
         throw refusal("The task is followed by chunks. Use its group() in their place");
     }
     try {
-      this.publications.push(this.#message(signature, args, chain));
+      this.#add(this.publications, () => this.#message(signature, args, chain));
     } catch (error) {
       const code = error instanceof Refusal && error.code === "too_large" ? error.code : undefined;
       const text = `Cannot send the task ${quoteLabel(signature.task)}. ${messageOf(error)}`;
       throw new Refusal(code ?? "bad_input", text);
     }
+  }
+
+  /** Tells the caller who waits on `queue` that the task `id` will never run. */
+  report(id: string, queue: string, error: ShownError): void {
+    const labels = { correlationId: id, persistent: false };
+    const { maxBody } = this.#sender;
+    this.#add(this.reports, () => toPublication(queue, failureOf(id, error), labels, maxBody));
+  }
+
+  #add(list: Publication[], build: () => Publication): void {
+    if (this.#room > 0) {
+      const message = build();
+      this.#room -= message.body.length + (message.properties.headers?.length ?? 0);
+      if (this.#room >= 0) return void list.push(message);
+    }
+    const most = `maxBody and ${formatSize(ROOM_FOR_COPIES)}`;
+    throw new Refusal("too_large", `The messages that follow the task come to more than ${most}`);
   }
 
   #sendGroup({ kwargs, options }: Signature, args: unknown[], chain: unknown[]): void {
@@ -423,8 +453,8 @@ class Canvas {
   #targetOf(task: string, { queue, exchange, routing_key: routingKey }: Json): Target {
     if (isName(exchange) && isName(routingKey)) return { exchange, routingKey };
     // Through the default exchange, since a bare name could be taken for a function's.
-    const name = isName(queue) ? queue : this.#sender.queueFor(task) ?? DEFAULT_QUEUE;
-    return { exchange: "", routingKey: name };
+    const name = isName(queue) ? queue : this.#sender.queueFor(task, this.#parentName);
+    return { exchange: "", routingKey: name ?? DEFAULT_QUEUE };
   }
 
   /** For a signature that has no id. A redelivery makes the same, so a receiver can tell it by that. */

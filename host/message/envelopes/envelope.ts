@@ -80,8 +80,8 @@ export interface FollowUp {
 /** The function that publishes what a message asks for. */
 export interface Sender {
   maxBody: number;
-  /** The queue for a message of this type, if the function knows of one. */
-  queueFor(type: string): string | undefined;
+  /** The queue for a `type` of message that follows one of `currentType`, if the function knows. */
+  queueFor(type: string, currentType: string | undefined): string | undefined;
 }
 
 /** A failure, as its caller may see it. */
