@@ -36,6 +36,8 @@ interface Methods {
   fail: { params: Task; result: Result };
   /** Reads what the message's envelope asks to have sent after the task's `error`. */
   follow_up: { params: Task; result: FollowUp };
+  /** Reads what the message's envelope asks to have sent after the task's `reply`. */
+  pass_on: { params: Task; result: Result };
   /** As `invoke`, in a transaction, unless the message has a row in the inbox. */
   transact: { params: Task; result: Result };
   /** Looks for the message's row in the inbox. */
@@ -72,6 +74,7 @@ export const WORKER_METHODS = [
   "batch",
   "fail",
   "follow_up",
+  "pass_on",
   "transact",
   "recover",
   "pin",
@@ -146,6 +149,14 @@ function taskWith(member: "failure" | "error"): Codec<Task> {
   };
 }
 
+const TASK_WITH_REPLY: Codec<Task> = {
+  write(writer, task) {
+    writeTask(writer, task);
+    writeContent(writer, task.reply!);
+  },
+  read: (reader) => ({ ...readTask(reader), reply: readContent(reader) }),
+};
+
 const RESULT: Codec<Result> = { write: writeResult, read: readResult };
 
 const FOLLOW_UP: Codec<FollowUp> = {
@@ -217,6 +228,7 @@ export const CODECS: {
   batch: { params: TASK, result: OUTCOMES },
   fail: { params: taskWith("failure"), result: RESULT },
   follow_up: { params: taskWith("error"), result: FOLLOW_UP },
+  pass_on: { params: TASK_WITH_REPLY, result: RESULT },
   transact: { params: TASK, result: RESULT },
   recover: { params: TASK, result: RECOVERED },
   pin: { params: TASK, result: json() },

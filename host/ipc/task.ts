@@ -1,7 +1,7 @@
 import type { Text } from "../api/message.ts";
 import type { Reader, Writer } from "../message/bytes.ts";
 import type { ShownError } from "../message/envelopes/envelope.ts";
-import type { Received } from "../message/message.ts";
+import type { Content, Received } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
 import { readContent, writeContent } from "../message/result.ts";
 
@@ -23,6 +23,8 @@ export interface Task {
   failure?: Failure;
   /** For `follow_up`: the failure as others may see it. */
   error?: ShownError;
+  /** For `pass_on`: the result of the run that the message has joined. */
+  reply?: Content;
 }
 
 export function writeTask(writer: Writer, task: Task): void {

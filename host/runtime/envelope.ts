@@ -5,9 +5,11 @@ import { Refusal } from "../api/errors.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
 import { UnreadableBody } from "../message/body/unreadable.ts";
+import { NO_BYTES } from "../message/bytes.ts";
 import type { FollowUp, Sender } from "../message/envelopes/envelope.ts";
 import { ENVELOPES, reportingOf } from "../message/envelopes/mod.ts";
 import type { Content } from "../message/message.ts";
+import type { Result } from "../message/result.ts";
 import { splitTable } from "../message/table.ts";
 import type { CallContext } from "./context.ts";
 import { decodeMessage } from "./decode.ts";
@@ -25,6 +27,14 @@ export function openEnvelope(...[module, { message }, context, limits]: Argument
 
 export function hasId(config: Config, { properties }: Content): boolean {
   return !!reportingOf(config)?.termsOf(splitTable(properties.headers)).id;
+}
+
+/** What a message asks to have sent after a success, for a result that another message's call made. */
+export function passOn(...args: Arguments): Result {
+  const [, task, context] = args;
+  openEnvelope(...args);
+  context.passOn(task.reply!);
+  return context.resultWith({ properties: {}, body: NO_BYTES });
 }
 
 /** What a message asks to have sent now that it has failed. The function's code does not run. */

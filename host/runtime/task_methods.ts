@@ -27,6 +27,7 @@ export const TASK_METHODS: { [Name in TaskMethod]: Run<Name> } = {
   batch: invokeBatch,
   fail: runOnFailure,
   follow_up: async (...args) => (await import("./envelope.ts")).followUp(...args),
+  pass_on: async (...args) => (await import("./envelope.ts")).passOn(...args),
   transact: async (...args) => (await transactions()).transact(...args),
   recover: async (...args) => (await transactions()).recover(...args),
   pin: async (...args) => (await transactions()).pin(...args),

@@ -117,6 +117,7 @@ export function readReturned(
   switch (method) {
     case "invoke":
     case "fail":
+    case "pass_on":
     case "transact":
       return validResult(CODECS[method].result.read(payload), maxBody);
     case "follow_up": {

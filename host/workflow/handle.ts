@@ -79,10 +79,10 @@ async function begin(workflow: Workflow, message: Received, request: boolean): P
   if (result === "conflict") return { ...returned, reply: conflictReply() };
   if (!request) return returned;
   if (result === "under way") return { ...returned, deferred: true };
-  const { end } = new History(await workflow.runs.entries({ scope: workflow.scope, id }));
+  const history = new History(await workflow.runs.entries({ scope: workflow.scope, id }));
   // It has been retried, or has expired, since this message's write.
-  if (!end) return await begin(workflow, message, request);
-  await workflow.answer(content, end.failure ? { failure: end.failure } : { reply: end.content });
+  if (!history.end) return await begin(workflow, message, request);
+  await workflow.answer(content, history);
   return { ...returned, deferred: true };
 }
 

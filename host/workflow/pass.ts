@@ -195,10 +195,10 @@ export class Pass {
     await outbox.flush();
     const { callers, answered }: Details = JSON.parse(this.#row!.details);
     if (callers === 0 || !hasEnded(this.#row!.state)) return;
-    const { failure, content } = new History(this.#entries).end!;
+    const history = new History(this.#entries);
     await Promise.all(
       this.#entries.slice(answered).filter(({ kind }) => kind === "caller").map((caller) =>
-        this.#workflow.answer(caller.content, failure ? { failure } : { reply: content })
+        this.#workflow.answer(caller.content, history)
       ),
     );
     await this.#update(undefined, ({ details }) => {

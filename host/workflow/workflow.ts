@@ -6,6 +6,7 @@ import type { Settings } from "../config/settings.ts";
 import type { Admission, Sync, Synced } from "../ipc/workflow.ts";
 import type { Content, Publication, Received } from "../message/message.ts";
 import type { Failure, Outcome } from "../message/outcome.ts";
+import type { History } from "../message/workflow/history.ts";
 import type { Runs } from "./runs.ts";
 
 export type Unreturned = Exclude<Outcome, { kind: "returned" }>;
@@ -29,7 +30,8 @@ export interface Workflow {
   /** These three resolve with a failure if the broker refuses, and reject if it is gone. */
   publish(publications: Publication[]): Promise<Failure | undefined>;
   request(request: Publication): Promise<Failure | undefined>;
-  answer(request: Content, result: { reply: Content } | { failure: Failure }): Promise<unknown>;
+  /** Tells `request` how the run with this history has ended. */
+  answer(request: Content, history: History): Promise<unknown>;
   /** The settings of the function that `request` goes to, if it is one of this host's. */
   calleeOf(request: Publication): Promise<Settings | undefined>;
   /** Whether messages are waiting in the queue that `request` goes to, as far as can be told. */

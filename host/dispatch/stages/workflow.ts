@@ -6,7 +6,7 @@ import { sendInSpan } from "../../broker/publish/tracing.ts";
 import { depthOf } from "../../broker/topology/inspect.ts";
 import { NO_BYTES } from "../../message/bytes.ts";
 import { HEADER } from "../../message/header_names.ts";
-import type { Publication } from "../../message/message.ts";
+import type { Content, Publication } from "../../message/message.ts";
 import {
   type Failure,
   finalFailure,
@@ -14,6 +14,7 @@ import {
   retryableFailure,
 } from "../../message/outcome.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
+import type { History } from "../../message/workflow/history.ts";
 import { handle } from "../../workflow/handle.ts";
 import { isSignal, replyIn } from "../../workflow/signal.ts";
 import type { Workflow } from "../../workflow/workflow.ts";
@@ -25,12 +26,16 @@ import { jobOf } from "../job.ts";
 import { failureBeforeRun } from "../precheck.ts";
 import { publishFailure } from "../report.ts";
 import { scopeOf } from "../scope.ts";
+import { termsOf } from "../terms.ts";
 import type { Callee } from "../version.ts";
 
 const NO_WORKFLOW = finalFailure(
   "bad_input",
   "The message is for a workflow's run, and this function has no config.workflow",
 );
+
+/** A throw leaves the run's callers to be answered later. */
+const NO_WORKER = "No worker could read what is to follow the run's end";
 
 export const workflow: Stage = (context, next) => {
   const { message, fields, request, version: { settings } } = context;
@@ -91,16 +96,8 @@ function workflowFor(context: MessageContext): Workflow {
       );
       return problem && { ...publishFailure(problem), permanent: problem.kind !== "full" };
     },
-    async answer(request, result) {
-      const caller = { ...context, message: { ...context.message, ...request } };
-      if ("reply" in result) {
-        return replyWith(caller, { ...result.reply, properties: { ...result.reply.properties } });
-      }
-      if (await followUp(caller, result.failure) === "withdrawn") {
-        throw new Error("No worker could read what is to follow the failure");
-      }
-      return replyWithError(caller, result.failure, false);
-    },
+    answer: (request, history) =>
+      answer({ ...context, message: { ...context.message, ...request } }, history),
     async calleeOf(request) {
       const callees = (await calleesOf(request)).map(({ version }) => version.settings);
       return callees.find(({ reply }) => reply) ?? callees[0];
@@ -112,4 +109,26 @@ function workflowFor(context: MessageContext): Workflow {
       return (await Promise.all(depths)).some((depth) => depth?.messageCount);
     },
   };
+}
+
+/** `caller.message` is a request that started or joined the run, which has ended. */
+async function answer(caller: MessageContext, { start, end }: History): Promise<unknown> {
+  const { content: reply } = end!;
+  const { settings } = caller.version;
+  const idOf = (message: Content): string | undefined => termsOf(message, settings)?.id;
+  // The run itself has published what was to follow the message that started it.
+  const hasJoined = idOf(caller.message) !== idOf(start!.content);
+  const failure = end!.failure ?? (hasJoined ? await passOn(caller, reply) : undefined);
+  if (!failure) return await replyWith(caller, { ...reply, properties: { ...reply.properties } });
+  if (await followUp(caller, failure) === "withdrawn") throw new Error(NO_WORKER);
+  return await replyWithError(caller, failure, false);
+}
+
+/** Sends what a message's envelope asks for after a success, such as the next step of its chain. */
+async function passOn(context: MessageContext, reply: Content): Promise<Failure | undefined> {
+  const job = { ...jobOf(context), reply, deadline: undefined, nested: true };
+  const outcome = await context.current().pool.run({ ...job, method: "pass_on" });
+  if (outcome.kind === "withdrawn") throw new Error(NO_WORKER);
+  if (outcome.kind === "failed") return outcome.failure;
+  return await publishAll(context, outcome.publications);
 }

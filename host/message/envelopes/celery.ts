@@ -86,7 +86,7 @@ export const celery: Envelope = {
           ...options,
           contentType: undefined,
         }),
-      afterSuccess: ({ body }) => passesOn ? next(parseJson(readable(body))) : [],
+      afterSuccess: (reply) => passesOn ? next(parseJson(readable(jsonIn(reply)))) : [],
     };
   },
 
@@ -107,13 +107,13 @@ export const celery: Envelope = {
     expiryHeader: "expires",
 
     // The result is already JSON, and may be large, so it is not parsed again.
-    wrapSuccess({ properties, body }, request) {
-      const isJson = body.length > 0 && isJsonType(readable(properties.contentType));
+    wrapSuccess(reply, request) {
       const id = JSON.stringify(idOf(request));
       const report = new Writer()
         .bytes(`{"task_id":${id},"status":"SUCCESS","traceback":null,"children":[],"result":`)
-        .bytes(isJson ? body : "null").bytes("}");
-      return { properties: { ...JSON_LABELS, headers: properties.headers }, body: report.take() };
+        .bytes(jsonIn(reply)).bytes("}");
+      const { headers } = reply.properties;
+      return { properties: { ...JSON_LABELS, headers }, body: report.take() };
     },
 
     afterFailure(error, body, message, sender) {
@@ -255,7 +255,12 @@ function refusal(text: string): Refusal {
   return new Refusal("bad_input", text);
 }
 
-// Reporting a failure
+// Reporting an outcome
+
+/** A result that was saved for a task whose caller ignored it may be missing. */
+function jsonIn({ properties, body }: Content): Uint8Array {
+  return body.length > 0 && isJsonType(readable(properties.contentType)) ? body : utf8("null");
+}
 
 /** The classes of `celery.exceptions` that a Python worker would have reported. */
 const EXCEPTIONS = new Map([

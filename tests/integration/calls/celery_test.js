@@ -70,6 +70,10 @@ const celeryScene = shared(async (use) => {
           return await ctx.step("add", () => number + 1);
         }`,
       ),
+      "functions/joined.js": file(
+        `workflow: { id: ({ args }) => args[0] }, group: "g"`,
+        `async (_, ctx) => (await ctx.waitFor("go")).value`,
+      ),
       "functions/outage.js": `import pg from "pg";
         const pool = new pg.Pool({ connectionString: "${lockedOut}" });` +
         file("transaction: pool", SEEN),
@@ -355,6 +359,35 @@ concurrentTests({
       quiet = flow(code="gone").apply_async(ignore_result=True, link_error=task("py.hear", "flow"))
       return [get(good.parent), get(good)], failure(bad), quiet.id, wait_to_hear("flow")`);
       assert.deepEqual([result, failed.args, heard.value], [[2, 4], ["No stock", "gone"], id]);
+    },
+
+  "celery: each task that joins a run, before or after its end, has its own chain sent once":
+    async () => {
+      const { peer } = await celeryScene();
+      const [reports, next] = [await peer.collect("joiners"), await peer.collect("joined.next")];
+      const join = (id, queue = "joined.next") => {
+        const { body, properties } = taskMessage("any", ["run"], {}, {
+          ...{ id, replyTo: "joiners" },
+          embed: { chain: [{ task: "next", options: { queue } }] },
+        });
+        return peer.send("joined", body, properties);
+      };
+      for (const id of ["first", "second"]) await join(id);
+      const headers = { "warren-run": "run", "warren-event": "go" };
+      await peer.send("joined", { n: 1 }, { headers });
+      await until("two reports", () => reports.length === 2);
+      await join("late");
+      await join("lost", "nowhere");
+      await until("all reports", () => reports.length === 4);
+      assert.deepEqual(
+        reports.map(({ json }) => `${json.task_id} ${json.status}`).sort(),
+        ["first SUCCESS", "late SUCCESS", "lost FAILURE", "second SUCCESS"],
+      );
+      await until("the next steps", () => next.length >= 3);
+      assert.deepEqual(
+        next.map(({ headers, json }) => `${headers.parent_id} ${json[0][0].n}`).sort(),
+        ["first 1", "late 1", "second 1"],
+      );
     },
 
   "celery: a workflow still takes events, which are in no envelope": async () => {
