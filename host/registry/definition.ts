@@ -30,7 +30,7 @@ export interface Problem {
 /** The limits of the first load, which is how the host learns the function's own. */
 const FIRST_LOAD = { timeout: 1, maxBody: 1, memory: 2 ** 31 };
 
-/** For each `startKey`, whether a worker has been seen to start. */
+/** For each `startKey`, whether a worker has been seen to start with those grants. */
 const trials = new Map<string, Promise<boolean>>();
 
 /** Learns a function's `config`: from its source if that proves it, and else by loading it. */

@@ -22,6 +22,9 @@ const MAX_SOURCE = 128 * 1024;
 /** A few constants that name each other can make a `config` of any size. */
 const MAX_CONFIG = 100_000;
 
+/** Deno loads a declaration file, such as "a.d.ts" or "a.d.css.ts", as an empty module. */
+const DECLARATION_FILE = /\.d\.([^/]*\.)?m?ts$/i;
+
 /** Its parser is loaded only for a project that has a use for it. */
 let evaluator: Promise<typeof import("./inert_module.ts")> | undefined;
 
@@ -52,7 +55,7 @@ export async function inertExportsOf(
     const text = readable(content);
     if (type === "json" && path.endsWith(".json")) return { default: JSON.parse(text) };
     const isEsModule = !(url in graph.commonJs) && packageTypeNow(path) !== "commonjs";
-    if (type || !isEsModule || !/(?<!\.d)\.m?[jt]s$/.test(path)) {
+    if (type || !isEsModule || !/\.m?[jt]s$/.test(path) || DECLARATION_FILE.test(path)) {
       throw new TypeError("No ES module");
     }
     namespaces.set(url, undefined);

@@ -16,6 +16,12 @@ const NOT_YET = Symbol("not yet");
 /** Spreads can make a short text do much work, which the host must not be the one to do. */
 const MAX_COPIED_KEYS = 10_000;
 
+/**
+ * Stripping a type leaves spaces in its place. Before an operator that changes the meaning:
+ * `1 + 2 as number * 3` is 9, and 7 once it is stripped.
+ */
+const BLANKED_TYPE = /\s{4}/;
+
 const GLOBALS = new Map<string, unknown>([["undefined", undefined], ["Infinity", Infinity]]);
 const COLLECTIONS = new Map<string, new () => object>(Object.entries({ Map, Set, WeakMap }));
 const ARITHMETIC = new Map<string, (left: number, right: number) => number>([
@@ -28,16 +34,18 @@ const ARITHMETIC = new Map<string, (left: number, right: number) => number>([
 
 export function exportsOfInert(javascript: string, importer: Importer): Namespace {
   const program = parse(javascript, { ecmaVersion: 2025, sourceType: "module" });
-  return new Evaluation(importer).run(program);
+  return new Evaluation(javascript, importer).run(program);
 }
 
 class Evaluation {
+  readonly #text: string;
   readonly #importer: Importer;
   readonly #scope = new Map<string, unknown>();
   readonly #exports: Namespace = Object.create(null);
   #copiedKeys = 0;
 
-  constructor(importer: Importer) {
+  constructor(text: string, importer: Importer) {
+    this.#text = text;
     this.#importer = importer;
   }
 
@@ -126,6 +134,7 @@ class Evaluation {
       case "UnaryExpression":
         return node.operator === "-" ? -this.#numberOf(node.argument) : notInert(node);
       case "BinaryExpression": {
+        if (BLANKED_TYPE.test(this.#text.slice(node.left.end, node.right.start))) notInert(node);
         const operation = ARITHMETIC.get(node.operator) ?? notInert(node);
         return operation(this.#numberOf(node.left), this.#numberOf(node.right));
       }

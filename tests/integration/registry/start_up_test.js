@@ -64,6 +64,21 @@ concurrentTests({
       assert.deepEqual([proven[2].queue.name, proven[2].timeout], ["named", 300_000]);
     },
 
+  "what Deno reads otherwise than its bare syntax says is left to a worker": async () => {
+    const limited = (to) => `export const config = { concurrency: ${to} }; ${HANDLER}`;
+    await using files = await project({
+      "functions/asserted.ts": limited("1 + 2 as number * 3"),
+      "functions/_limit.d.css.ts": "export const limit = 2;",
+      "functions/declared.ts": `import { limit } from "./_limit.d.css.ts"; ${limited("limit")}`,
+    });
+    const sources = await Promise.all(readersOf(files).map((read) => read()));
+    const [asserted, declared] = await Promise.all(sources.map((one) => one.inertExports()));
+    assert.deepEqual([asserted, declared], [undefined, undefined]);
+    const found = await listed(files);
+    assert.equal(found.asserted.concurrency, 9);
+    assert.match(found.declared.error, /export named 'limit'/);
+  },
+
   "a function is read the same among others as alone": async () => {
     const imports = (line) => `import ${line}; ${HANDLER}`;
     await using files = await project({
