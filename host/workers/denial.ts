@@ -2,6 +2,7 @@
 // replaces it with the fix that works in Warren.
 
 import { resolve } from "node:path";
+import { isInCache } from "./cache_folder.ts";
 import { grantFor } from "./grants.ts";
 import { isSecret, type Kind } from "./permissions.ts";
 import type { Program } from "./program.ts";
@@ -69,7 +70,8 @@ function explain(kind: Kind | "all", what: string, program: Program): string {
   const denied = `The function "${name}" has no ${kind} access${what && ` to ${what}`}`;
   const target = what.startsWith('"') ? what.slice(1, -1) : undefined;
   const path = target && /^(read|write|ffi)$/.test(kind) && resolve(root, target);
-  if (kind === "all" || (path && isSecret(path, sandbox.secrets))) {
+  const isClosed = path && (isSecret(path, sandbox.secrets) || kind === "write" && isInCache(path));
+  if (kind === "all" || isClosed) {
     return `${denied}, which is out of every function's reach`;
   }
   // A library's path has its package's version in it, and would change at each upgrade.

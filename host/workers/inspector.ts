@@ -29,6 +29,11 @@ export class Inspector implements AsyncDisposable {
     return `ws://${LOOPBACK}:${this.#server.addr.port}${this.#path}`;
   }
 
+  /** Each address that leads to the port. Deno checks a host name by the address it resolves to. */
+  get addresses(): string[] {
+    return [LOOPBACK, "0.0.0.0"].map((host) => `${host}:${this.#server.addr.port}`);
+  }
+
   /** A debugger that attaches from now on gets `debuggee`, until it has `exited`. */
   offer(debuggee: Debuggee, exited: Promise<unknown>): void {
     this.#debuggees.push(debuggee);

@@ -151,7 +151,10 @@ export class Launcher {
     const [{ program, settings: { memory } }] = lineup;
     const inspected = lineup.find(({ program }) => program.name === this.inspector?.name);
     const debuggee = inspected && purpose === "first" ? new Debuggee() : undefined;
-    const process = new WorkerProcess(lineup, this.#reaper, { runtime: code, flags, debuggee });
+    // Through the debugger, a function could run code with the inspected function's grants.
+    const closed = this.inspector?.addresses ?? [];
+    const options = { runtime: code, flags, closed, debuggee };
+    const process = new WorkerProcess(lineup, this.#reaper, options);
     this.#running.add(process);
     process.exit.then(() => this.#running.delete(process));
 

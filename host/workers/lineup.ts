@@ -3,7 +3,8 @@
 
 import { Buffer } from "node:buffer";
 import type { Overlay } from "../ipc/load.ts";
-import { type List, plus, type Sandbox } from "./permissions.ts";
+import { cacheFolder, isInCache } from "./cache_folder.ts";
+import { type List, plus, type Rule, type Sandbox } from "./permissions.ts";
 import type { Loadable, Location } from "./program.ts";
 
 /** What two functions differ in, of all that holds for a whole process. */
@@ -40,9 +41,14 @@ export function logFieldsOf([first, ...others]: readonly Loadable[]): Record<str
 
 /**
  * The members' sandboxes differ only in the code that each may read, and the packages that each
- * reaches. `runtime` has the folders of the worker's own code.
+ * reaches. `runtime` has the folders of the worker's own code, and `closed` the addresses that no
+ * grant opens.
  */
-export function sandboxFor(lineup: readonly Loadable[], runtime: string[]): Sandbox {
+export function sandboxFor(
+  lineup: readonly Loadable[],
+  runtime: string[],
+  closed: string[],
+): Sandbox {
   const { sandbox } = lineup[0].program;
   const union = (kind: "read" | "ffi", part: "allow" | "deny"): List => {
     const lists = lineup.map(({ program }) => program.sandbox.rules[kind][part]);
@@ -51,7 +57,17 @@ export function sandboxFor(lineup: readonly Loadable[], runtime: string[]): Sand
   };
   const read = { ...sandbox.rules.read, allow: plus(union("read", "allow"), runtime) };
   const ffi = { ...sandbox.rules.ffi, allow: union("ffi", "allow"), deny: union("ffi", "deny") };
-  return { ...sandbox, rules: { ...sandbox.rules, read, ffi } };
+  const net = { ...sandbox.rules.net, deny: plus(sandbox.rules.net.deny, closed) };
+  const write = withoutCache(sandbox.rules.write);
+  return { ...sandbox, rules: { ...sandbox.rules, read, write, net, ffi } };
+}
+
+/** Code that a function wrote to the cache would run with the grants of every other function. */
+function withoutCache({ allow, deny, ignore }: Rule): Rule {
+  const cache = cacheFolder();
+  // In Deno, the longer of an allowed and a denied path wins.
+  if (Array.isArray(allow)) allow = allow.filter((path) => !isInCache(path));
+  return { allow, deny: plus(deny, cache ? [cache] : []), ignore };
 }
 
 export interface LineupLocation {

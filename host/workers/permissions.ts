@@ -39,7 +39,7 @@ export type PermissionSet = z.output<typeof permissionSetSchema>;
 
 export type List = z.output<typeof list>;
 export type Kind = Exclude<keyof PermissionSet, "all">;
-type Rule = { allow: List; deny: List; ignore: List };
+export type Rule = { allow: List; deny: List; ignore: List };
 
 export interface Sandbox {
   /** The paths that no grant opens. */

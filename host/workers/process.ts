@@ -24,6 +24,8 @@ export interface Exit {
 export interface ProcessOptions {
   runtime: Runtime;
   flags: string[];
+  /** The addresses that it may not reach, whatever its functions are granted. */
+  closed: string[];
   debuggee?: Debuggee;
 }
 
@@ -39,9 +41,9 @@ export class WorkerProcess {
   #running = true;
 
   constructor(lineup: readonly Loadable[], reaper: Reaper, options: ProcessOptions) {
-    const { runtime, flags, debuggee } = options;
+    const { runtime, flags, closed, debuggee } = options;
     const [{ program: { root }, settings: { memory } }] = lineup;
-    const sandbox = sandboxFor(lineup, runtime.folders);
+    const sandbox = sandboxFor(lineup, runtime.folders, closed);
     const path = reaper.socketPath();
     const listener = Deno.listen({ transport: "unix", path });
     const stopListening = (): void => {

@@ -3,13 +3,13 @@
 // would read the modules that are imported on demand too. So there workers run a JavaScript copy.
 
 import { createHash } from "node:crypto";
-import { existsSync, readdirSync } from "node:fs";
-import { homedir } from "node:os";
-import { dirname, join, relative } from "node:path";
+import { readdirSync, rmSync, statSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../api/errors.ts";
-import { readable } from "../message/bytes.ts";
+import { readable, utf8 } from "../message/bytes.ts";
+import { cacheFolder } from "./cache_folder.ts";
 
 export interface Runtime {
   url: string;
@@ -29,6 +29,9 @@ const NOT_COPIED = ["api/call_error.ts", "api/errors.ts", "api/reply.ts"];
 const STATIC_IMPORT = /\b(from |import )"(\.[^"]+\.ts)"/g;
 const DYNAMIC_IMPORT = /\bimport\("(\.[^"]+)"\)/g;
 
+/** In a copy, this file gives the size of each of the others. */
+const SIZES = "sizes.json";
+
 const log = getLogger(["warren", "workers"]);
 
 let current: Promise<Runtime> | undefined;
@@ -43,55 +46,76 @@ export async function runtime(): Promise<Runtime> {
       return asItIs;
     });
   const made = current ??= make();
-  if ((await made).folders.every((folder) => existsSync(folder))) return made;
-  // Someone has cleared the cache.
+  if ((await made).folders.every(isWhole)) return made;
   return current === made ? current = make() : current!;
 }
 
-/** The copy is named by a hash of what it is made from, so an edit of Warren gets a new one. */
 async function copyOf(host: string): Promise<Runtime> {
-  const files = FOLDERS.flatMap((folder) =>
-    readdirSync(join(host, folder), { recursive: true, encoding: "utf8" })
-      .map((file) => join(folder, file))
-  ).filter((file) => file.endsWith(".ts")).sort();
-  const hash = createHash("sha256").update(`${host} ${Deno.version.deno}`);
-  for (const file of [...files, "workers/runtime_copy.ts"]) {
-    hash.update(`\0${file}\0`).update(Deno.readFileSync(join(host, file)));
-  }
-  const folder = join(cacheFolder(), `runtime-${hash.digest("hex").slice(0, 16)}`);
-  if (folder.includes(",")) throw new Error(`Deno cannot be given the comma in ${folder}`);
-  if (!existsSync(folder)) await write(host, files, folder);
+  const cache = cacheFolder();
+  if (!cache) throw new Error("There is no cache folder that Deno can be given");
+  const folder = join(cache, nameOfCopy(host));
+  if (!isWhole(folder)) await write(host, folder);
   return { url: pathToFileURL(join(folder, "runtime/main.mjs")).href, folders: [folder] };
 }
 
-function cacheFolder(): string {
-  return join(Deno.env.get("XDG_CACHE_HOME") || join(homedir(), ".cache"), "warren");
+function sourcesIn(host: string): string[] {
+  return FOLDERS.flatMap((folder) =>
+    readdirSync(join(host, folder), { recursive: true, encoding: "utf8" })
+      .map((file) => join(folder, file))
+  ).filter((file) => file.endsWith(".ts")).sort();
+}
+
+/** The name has a hash of all that the copy is made from, so an edit of Warren gets a new one. */
+function nameOfCopy(host: string): string {
+  const hash = createHash("sha256").update(`${host} ${Deno.version.deno}`);
+  for (const file of [...sourcesIn(host), "workers/runtime_copy.ts"]) {
+    hash.update(`\0${file}\0`).update(Deno.readFileSync(join(host, file)));
+  }
+  return `runtime-${hash.digest("hex").slice(0, 16)}`;
+}
+
+/** A cache cleaner may remove some files and leave others, and a power cut may empty some. */
+function isWhole(folder: string): boolean {
+  try {
+    const sizes = JSON.parse(Deno.readTextFileSync(join(folder, SIZES)));
+    return Object.keys(sizes).every((file) => statSync(`${folder}/${file}`).size === sizes[file]);
+  } catch {
+    return false;
+  }
 }
 
 /** The folder is renamed into place, so that no host finds half of it. */
-async function write(host: string, files: string[], folder: string): Promise<void> {
+async function write(host: string, folder: string): Promise<void> {
   Deno.mkdirSync(dirname(folder), { recursive: true });
   const partial = Deno.makeTempDirSync({ dir: dirname(folder), prefix: "runtime-partial-" });
   try {
-    const args = ["transpile", "--quiet", "--no-config", "--outdir", partial, ...files];
-    const { success, stderr } = await new Deno.Command(Deno.execPath(), { args, cwd: host })
-      .output();
-    if (!success) throw new Error(readable(stderr));
-    for (const file of files) {
-      const stem = join(partial, file.replace(/\.ts$/, ""));
-      // As `.js`, a package.json above the cache could make it CommonJS.
-      Deno.writeTextFileSync(
-        `${stem}.mjs`,
-        relinked(Deno.readTextFileSync(`${stem}.js`), host, file),
-      );
-      Deno.removeSync(`${stem}.js`);
-    }
+    await compile(host, partial);
+    // Under the old hash, the new code would be served whenever the old is checked out again.
+    if (nameOfCopy(host) !== basename(folder)) throw new Error("Warren changed as it was compiled");
+    if (!isWhole(folder)) rmSync(folder, { recursive: true, force: true });
     Deno.renameSync(partial, folder);
   } catch (error) {
     Deno.removeSync(partial, { recursive: true });
     // Another host may have been faster.
-    if (!existsSync(folder)) throw error;
+    if (!isWhole(folder)) throw error;
   }
+}
+
+async function compile(host: string, folder: string): Promise<void> {
+  const files = sourcesIn(host);
+  const args = ["transpile", "--quiet", "--no-config", "--outdir", folder, ...files];
+  const { success, stderr } = await new Deno.Command(Deno.execPath(), { args, cwd: host }).output();
+  if (!success) throw new Error(readable(stderr));
+  const sizes: Record<string, number> = {};
+  for (const file of files) {
+    // As `.js`, a package.json above the cache could make it CommonJS.
+    const [compiled, copy] = [".js", ".mjs"].map((ending) => file.replace(/\.ts$/, ending));
+    const code = utf8(relinked(Deno.readTextFileSync(join(folder, compiled)), host, file));
+    Deno.writeFileSync(join(folder, copy), code);
+    Deno.removeSync(join(folder, compiled));
+    sizes[copy] = code.length;
+  }
+  Deno.writeTextFileSync(join(folder, SIZES), JSON.stringify(sizes));
 }
 
 /** `code`, which was compiled from `file`, with its imports leading to where their modules are. */

@@ -34,6 +34,8 @@ async function inspected() {
     "functions/price.ts": price(2),
     "functions/neighbour.ts": `export const config = { group: "shop", timeout: "1s" };
       export default () => Deno.pid;`,
+    "functions/connects.js": `export default (address) =>
+      Deno.connect(address).then((socket) => socket.close(), (error) => error.name);`,
   }, {
     command: "dev",
     args: ["--inspect", "price", "--inspect-port", "0", "--log-format", "json"],
@@ -104,22 +106,27 @@ concurrentTests({
     assert.deepEqual(host.find({ event: "hook_failed" }), []);
   },
 
-  "the port is on loopback, refuses a web page, and is not shared in silence": async () => {
-    await using fixture = await inspected();
-    const { url } = fixture;
-    assert.equal(url.hostname, "127.0.0.1");
-    const statusOf = (path, headers) =>
-      new Promise((resolve, reject) =>
-        get(`http://${url.host}${path}`, { headers, agent: false }, (response) => {
-          resolve(response.resume().statusCode);
-        }).on("error", reject)
-      );
-    assert.equal(await statusOf("/json"), 200);
-    assert.equal(await statusOf("/json", { host: `rebound.example:${url.port}` }), 403);
-    assert.equal(await statusOf("/ws/guess", { upgrade: "websocket" }), 404);
-    const second = await fixture.warren("dev", "--inspect", "price", "--inspect-port", url.port);
-    assert.match(second.stderr, /port \d+ is in use\. Name another with --inspect-port/);
-  },
+  "the port is on loopback, refuses web pages and functions, and is not shared in silence":
+    async () => {
+      await using fixture = await inspected();
+      const { url } = fixture;
+      assert.equal(url.hostname, "127.0.0.1");
+      const statusOf = (path, headers) =>
+        new Promise((resolve, reject) =>
+          get(`http://${url.host}${path}`, { headers, agent: false }, (response) => {
+            resolve(response.resume().statusCode);
+          }).on("error", reject)
+        );
+      assert.equal(await statusOf("/json"), 200);
+      assert.equal(await statusOf("/json", { host: `rebound.example:${url.port}` }), 403);
+      assert.equal(await statusOf("/ws/guess", { upgrade: "websocket" }), 404);
+      for (const hostname of ["127.0.0.1", "localhost", "0.0.0.0"]) {
+        const { json } = await fixture.peer.call("connects", { hostname, port: Number(url.port) });
+        assert.equal(json, "NotCapable", hostname);
+      }
+      const second = await fixture.warren("dev", "--inspect", "price", "--inspect-port", url.port);
+      assert.match(second.stderr, /port \d+ is in use\. Name another with --inspect-port/);
+    },
 
   "--inspect of no function is refused": async () => {
     await using files = await project({ "functions/price.ts": price(2) });

@@ -42,6 +42,31 @@ concurrentTests({
     assert.deepEqual((await peer.call("streams")).json, [1], host.output());
   },
 
+  "a copy that has lost a file, or its content, is made again": async () => {
+    await using fixture = await scene(FILES, { start: false });
+    const { peer, project } = fixture;
+    const host = await startWithOwnCache(fixture);
+    const [copy] = readdirSync(project.path("cache/warren"));
+    project.remove(`cache/warren/${copy}/runtime/streams/mod.mjs`);
+    assert.deepEqual((await peer.call("streams")).json, [1], host.output());
+    project.write(`cache/warren/${copy}/runtime/main.mjs`, "");
+    assert.match((await peer.call("plain")).text, new RegExp(copy), host.output());
+  },
+
+  "a function that may write around the cache cannot write in it": async () => {
+    await using fixture = await scene({
+      "deno.json": { warren: { permissions: { save: { write: [".", "cache/warren/inner"] } } } },
+      "functions/save.js": "export default ({ path }) => Deno.writeTextFile(path, '');",
+    }, { start: false });
+    const host = await startWithOwnCache(fixture);
+    const save = async (path) => (await fixture.peer.call("save", { path })).error;
+    assert.equal(await save("cache/other"), undefined);
+    for (const path of ["cache/warren/file", "cache/warren/inner"]) {
+      assert.equal(await save(path), "failed", path);
+    }
+    assert.match(host.output(), /out of every function's reach/);
+  },
+
   "workers start without a cache that can be written": async () => {
     await using fixture = await scene({ ...FILES, "cache/warren": "a file" }, { start: false });
     await startWithOwnCache(fixture);
