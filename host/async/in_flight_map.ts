@@ -20,10 +20,15 @@ export class InFlightMap<Key, Value> {
     this.#cells.set(key, { value });
   }
 
-  delete(key: Key): void {
+  has(key: Key): boolean {
+    return this.#cells.has(key);
+  }
+
+  /** True if there was such an entry. */
+  delete(key: Key): boolean {
     const cell = this.#cells.get(key);
     if (cell) cell.value = undefined;
-    this.#cells.delete(key);
+    return this.#cells.delete(key);
   }
 
   clear(): void {

@@ -1,10 +1,10 @@
 import { Refusal } from "../api/errors.ts";
+import type { FunctionModule, Handler } from "../config/exports.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { ItemOutcome, ResultOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import { expiredFailure } from "../message/outcome.ts";
 import type { CallContext } from "./context.ts";
-import type { FunctionModule, Handler } from "./exports.ts";
 import { failureOf } from "./failure.ts";
 import { throughMiddleware } from "./handlers.ts";
 import { inputOf, needsResult, replyOf } from "./invoke.ts";

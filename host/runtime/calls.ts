@@ -1,5 +1,7 @@
 // The calls in one worker: starting them, timing them and reporting how they end.
 
+import { InFlightMap } from "../async/in_flight_map.ts";
+import type { FunctionModule } from "../config/exports.ts";
 import type { Link } from "../ipc/link.ts";
 import { type ResultOf, type TaskMethod, timeoutOf } from "../ipc/methods.ts";
 import { FRAME, sendFailure, sendResult } from "../ipc/protocol.ts";
@@ -8,7 +10,6 @@ import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome
 import { type Call, runAsCall } from "./async_context.ts";
 import { Clock, REAL_TIME, TICK, type Time } from "./clock.ts";
 import { CallContext, type CallEnvironment } from "./context.ts";
-import type { FunctionModule } from "./exports.ts";
 import { failureOf } from "./failure.ts";
 import type { MaybePromise } from "./maybe_promise.ts";
 import { TASK_METHODS } from "./task_methods.ts";
@@ -25,7 +26,7 @@ export class Calls {
   /** Set it before the first call. */
   time: Time = REAL_TIME;
   readonly #link: Link;
-  readonly #running = new Map<number, Call>();
+  readonly #running = new InFlightMap<number, Call>();
   readonly #clock = new Clock();
   #ticker?: ReturnType<typeof setInterval>;
   /** Whether `ctx.deadline` has read the clock since the last tick. */

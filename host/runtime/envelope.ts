@@ -2,6 +2,7 @@
 
 import type { Config } from "../api/config.ts";
 import { Refusal } from "../api/errors.ts";
+import type { FunctionModule } from "../config/exports.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
 import { UnreadableBody } from "../message/body/unreadable.ts";
@@ -13,7 +14,6 @@ import type { Result } from "../message/result.ts";
 import { splitTable } from "../message/table.ts";
 import type { CallContext } from "./context.ts";
 import { decodeMessage } from "./decode.ts";
-import type { FunctionModule } from "./exports.ts";
 
 type Arguments = [module: FunctionModule, task: Task, context: CallContext, limits: Limits];
 

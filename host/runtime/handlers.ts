@@ -2,11 +2,11 @@
 
 import type { Context } from "../api/context.ts";
 import { Refusal } from "../api/errors.ts";
+import type { FunctionModule, Handler } from "../config/exports.ts";
 import type { Task } from "../ipc/task.ts";
 import { readable, truncate } from "../message/bytes.ts";
 import { isRecord, scalarIn, splitTable } from "../message/table.ts";
 import type { CallContext } from "./context.ts";
-import type { FunctionModule, Handler } from "./exports.ts";
 
 /** Where Spring names the class of a message. */
 const SPRING_TYPE = "__TypeId__";

@@ -1,4 +1,5 @@
 import { CallError } from "../api/call_error.ts";
+import { InFlightMap } from "../async/in_flight_map.ts";
 import type { Link } from "../ipc/link.ts";
 import { CODECS, FAILURE, type HostMethod, type ParamsOf, type ResultOf } from "../ipc/methods.ts";
 import { FRAME, sendHostRequest } from "../ipc/protocol.ts";
@@ -7,7 +8,10 @@ import type { Reader } from "../message/bytes.ts";
 /** What a worker has asked of its host, such as a `ctx.call`: a worker has no broker or store. */
 export class HostRequests {
   readonly #link: Link;
-  readonly #waiting = new Map<number, (response: [kind: number, payload: Reader]) => void>();
+  readonly #waiting = new InFlightMap<
+    number,
+    (response: [kind: number, payload: Reader]) => void
+  >();
   #lastId = 0;
 
   constructor(link: Link) {

@@ -2,6 +2,7 @@
 
 import { Refusal } from "../api/errors.ts";
 import { isReply, type Reply, reply } from "../api/reply.ts";
+import type { FunctionModule } from "../config/exports.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
 import { isJsonType } from "../message/body/mod.ts";
@@ -11,7 +12,6 @@ import { toReply } from "../message/outgoing.ts";
 import type { Result } from "../message/result.ts";
 import type { CallContext } from "./context.ts";
 import { decodeMessage } from "./decode.ts";
-import type { FunctionModule } from "./exports.ts";
 import { handlerFor, throughMiddleware } from "./handlers.ts";
 import { andThen, type MaybePromise } from "./maybe_promise.ts";
 import { outputSchema, validate } from "./schemas.ts";

@@ -1,11 +1,11 @@
 import type { KeyOf } from "../api/config.ts";
 import { kindOf, messageOf, Refusal } from "../api/errors.ts";
+import type { FunctionModule } from "../config/exports.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { ResultOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import { exact } from "../message/bytes.ts";
 import type { CallContext } from "./context.ts";
-import type { FunctionModule } from "./exports.ts";
 import { inputOf } from "./invoke.ts";
 import { andThen, type MaybePromise } from "./maybe_promise.ts";
 

@@ -1,12 +1,12 @@
 // Runs the `onFailure` hooks for a message that has failed for good.
 
 import type { FinalError } from "../api/hooks.ts";
+import type { FunctionModule } from "../config/exports.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { Task } from "../ipc/task.ts";
 import type { Failure } from "../message/outcome.ts";
 import type { Result } from "../message/result.ts";
 import type { CallContext } from "./context.ts";
-import type { FunctionModule } from "./exports.ts";
 import { failureOf } from "./failure.ts";
 import { decodeInput, NO_REPLY } from "./invoke.ts";
 import { validate } from "./schemas.ts";

@@ -1,11 +1,11 @@
 // What runs for each kind of task. Transactions and workflows load only where they are used.
 
+import type { FunctionModule } from "../config/exports.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { ResultOf, TaskMethod } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import { invokeBatch } from "./batch.ts";
 import type { CallContext } from "./context.ts";
-import type { FunctionModule } from "./exports.ts";
 import { invoke } from "./invoke.ts";
 import { findKeys } from "./keys.ts";
 import type { MaybePromise } from "./maybe_promise.ts";

@@ -5,8 +5,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, relative, resolve, sep } from "node:path";
 import process from "node:process";
 import { fileURLToPath, pathToFileURL } from "node:url";
+import type { SharedFile } from "../config/exports.ts";
 import { sharedFilesOf } from "../config/shared_files.ts";
-import type { SharedFile } from "../runtime/exports.ts";
 
 /** An import of values from a path, at the start of a line. */
 const IMPORT = /^[ \t]*import\s+(?!type\b)[^;"']*?\bfrom\s*["'](\.{1,2}\/[^"']+|file:[^"']+)["']/gm;

@@ -5,7 +5,7 @@ import { notificationHeaders } from "../../host/message/notification.ts";
 import { toPublication } from "../../host/message/outgoing.ts";
 import { History } from "../../host/message/workflow/history.ts";
 import { CallContext } from "../../host/runtime/context.ts";
-import { functionOf } from "../../host/runtime/exports.ts";
+import { functionOf } from "../../host/config/exports.ts";
 import { failureOf } from "../../host/runtime/failure.ts";
 import { admit, pass } from "../../host/runtime/workflow/mod.ts";
 import { SqliteStore } from "../../host/store/sqlite/store.ts";

@@ -3,6 +3,7 @@
 
 import type { Context } from "../../api/context.ts";
 import { PermanentError, Refusal } from "../../api/errors.ts";
+import type { FunctionModule } from "../../config/exports.ts";
 import type { Limits } from "../../ipc/load.ts";
 import type { ResultOf } from "../../ipc/methods.ts";
 import type { Task } from "../../ipc/task.ts";
@@ -16,7 +17,6 @@ import { NO_CONTENT, operationId, partsOf, undoOf } from "../../message/workflow
 import { MAX_VALUE } from "../../message/workflow/limits.ts";
 import { requireName } from "../../message/notification.ts";
 import type { CallContext } from "../context.ts";
-import type { FunctionModule } from "../exports.ts";
 import { failureOf } from "../failure.ts";
 import { handlerFor, throughMiddleware } from "../handlers.ts";
 import { inputOf, replyOf } from "../invoke.ts";
