@@ -97,7 +97,11 @@ concurrentTests({
       await attemptsUntilDead(peer, seen, "ordered", 1);
       await seen.saw("ordered 2");
       const others = seen.of(/^ordered [12]/);
-      assert.deepEqual(others.map((run) => [numberOf(run), run.attempt]), [[1, 1], [2, 1]]);
+      // These were delivered with message 0, so the broker can take one back between its run and
+      // its ack. It then runs again, in its place.
+      const runs = others.map((run) => `${numberOf(run)}, attempt ${run.attempt}`);
+      assert.deepEqual([...new Set(runs)], ["1, attempt 1", "2, attempt 1"]);
+      assert.deepEqual(runs, runs.toSorted());
       assert.ok(seen.of("ordered 0").at(-1).began < others[0].began);
       assert.equal(await peer.depth("ordered.dead"), 0);
     },
