@@ -1,16 +1,19 @@
 import { InFlightMap } from "./in_flight_map.ts";
 
-const callbacks = new WeakMap<AbortSignal, InFlightMap<number, () => void>>();
+/** A property and not a `WeakMap`, whose values V8 keeps through every young collection. */
+const CALLBACKS = Symbol("callbacks");
+type Signal = AbortSignal & { [CALLBACKS]?: InFlightMap<number, () => void> };
+
 let nextId = 0;
 
 /**
  * Calls `callback` when `signal`, which has not aborted yet, does. Returns the way to unsubscribe.
  * All of a channel's messages share one signal, and `addEventListener` takes longer with each one.
  */
-export function onAbort(signal: AbortSignal, callback: () => void): () => void {
-  let all = callbacks.get(signal);
+export function onAbort(signal: Signal, callback: () => void): () => void {
+  let all = signal[CALLBACKS];
   if (!all) {
-    callbacks.set(signal, all = new InFlightMap());
+    all = signal[CALLBACKS] = new InFlightMap();
     signal.addEventListener("abort", () => {
       for (const each of all!.values()) each();
     }, { once: true });

@@ -3,7 +3,7 @@ import { type Caller, MAX_TIMEOUT, type Route } from "../broker/rpc/caller.ts";
 import type { NestedCall } from "../ipc/methods.ts";
 import { HEADER } from "../message/header_names.ts";
 import { type Content, isRequest, type Publication } from "../message/message.ts";
-import { decodeTable, joinTable, splitTable } from "../message/table.ts";
+import { listIn, splitTable } from "../message/table.ts";
 import type { Job } from "../workers/worker.ts";
 import type { Version } from "./version.ts";
 
@@ -67,8 +67,7 @@ export async function nestedSend(
 }
 
 function callersOf(message: Content): string[] {
-  const { headers } = message.properties;
-  const field = splitTable(headers).filter(({ name }) => name === HEADER.callers);
-  const callers = decodeTable(joinTable(field))[HEADER.callers];
-  return Array.isArray(callers) && isRequest(message) ? callers.map(String) : [];
+  const callers = isRequest(message) &&
+    listIn(splitTable(message.properties.headers), HEADER.callers);
+  return callers ? callers.map(String) : [];
 }

@@ -1,3 +1,5 @@
+import { InFlightMap } from "../async/in_flight_map.ts";
+
 /**
  * Tracks which functions of this host are waiting for which others, for a reply or for room in a
  * full queue. A function is identified by its queue. A waiting call keeps its `concurrency` slot,
@@ -6,7 +8,8 @@
 export class WaitGraph {
   /** For each function, how many waits it has for each other. */
   readonly #waits = new Map<string, Map<string, number>>();
-  readonly #watches = new Set<{ from: string; to: string; notify(): void }>();
+  readonly #watches = new InFlightMap<number, { from: string; to: string; notify(): void }>();
+  #lastWatch = 0;
 
   /** Records that `from` waits for each of `to`, until the result is disposed of. */
   add(from: string, to: readonly string[]): Disposable {
@@ -21,7 +24,7 @@ export class WaitGraph {
     };
     const isNew = to.some((other) => !waits.has(other));
     change(1);
-    for (const watch of isNew ? this.#watches : []) {
+    for (const watch of isNew ? this.#watches.values() : []) {
       if (this.reaches([watch.to], watch.from)) watch.notify();
     }
     return { [Symbol.dispose]: () => change(-1) };
@@ -32,10 +35,10 @@ export class WaitGraph {
    * that unsubscribes.
    */
   onCircle(from: string, to: string, notify: () => void): () => void {
-    const watch = { from, to, notify };
+    const id = ++this.#lastWatch;
     if (this.reaches([to], from)) notify();
-    else this.#watches.add(watch);
-    return () => void this.#watches.delete(watch);
+    else this.#watches.set(id, { from, to, notify });
+    return () => this.#watches.delete(id);
   }
 
   /** Whether any of `from` is `to`, or waits for it, directly or through others. */

@@ -10,7 +10,7 @@ import { readable, utf8 } from "./bytes.ts";
 import { HEADER } from "./header_names.ts";
 import type { Content, Publication } from "./message.ts";
 import { encodeProperties, PERSISTENT, type Properties } from "./properties.ts";
-import { decodeTable, encodeTable, fieldsOf, isRecord, joinTable, splitTable } from "./table.ts";
+import { decodeTable, encodeTable, isRecord, joinTable, splitTable } from "./table.ts";
 
 /** Half of the broker's default frame, which must also hold what Warren and the broker add. */
 const MAX_HEADER_BYTES = 64 * 1024;
@@ -87,10 +87,11 @@ export function withAddedHeaders<Message extends Content>(
   message: Message,
   headers: Headers,
 ): Message {
-  const added = fieldsOf(headers);
   const others = splitTable(message.properties.headers)
-    .filter(({ name }) => !added.some((field) => field.name === name));
-  const table = joinTable([...others, ...added]);
+    .filter(({ name }) =>
+      typeof name !== "string" || !Object.hasOwn(headers, name) || headers[name] === undefined
+    );
+  const table = joinTable(others, headers);
   return { ...message, properties: { ...message.properties, headers: table } };
 }
 

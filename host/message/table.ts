@@ -39,9 +39,11 @@ export function splitTable(table: Uint8Array | undefined): Field[] {
   return fields;
 }
 
-export function joinTable(fields: readonly Field[]): Uint8Array {
+/** `more` follow the fields. Those of them that are undefined are left out. */
+export function joinTable(fields: readonly Field[], more: Headers = {}): Uint8Array {
   scratch.reset();
   for (const { name, value } of fields) scratch.short(name, "A header's name").bytes(value);
+  writeEntries(scratch, more, "headers", 0);
   return scratch.take();
 }
 
@@ -94,8 +96,7 @@ export function decodeTable(table: Uint8Array | undefined, depth: number = 0): H
 
 /** Entries whose value is undefined are left out. */
 export function encodeTable(headers: Headers): Uint8Array {
-  writeEntries(scratch.reset(), headers, "headers", 0);
-  return scratch.take();
+  return joinTable([], headers);
 }
 
 export function fieldsOf(headers: Headers): Field[] {

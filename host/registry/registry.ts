@@ -78,7 +78,12 @@ export class Registry {
   }
 
   get #endpoints(): Endpoint[] {
-    return [...this.deployments.values()].flatMap(({ serving }) => serving?.endpoint ?? []);
+    // A loop, since every `ctx.call` reads this, and `flatMap` shows in its profile.
+    const endpoints: Endpoint[] = [];
+    for (const { serving } of this.deployments.values()) {
+      if (serving) endpoints.push(serving.endpoint);
+    }
+    return endpoints;
   }
 
   /** The settings of each function's last good version. */

@@ -15,7 +15,8 @@ import type { Text } from "../../api/message.ts";
 import { readable } from "../../message/bytes.ts";
 import { HEADER } from "../../message/header_names.ts";
 import { type Content, type Publication, type Received, routeOf } from "../../message/message.ts";
-import { type Field, fieldsOf, joinTable, scalarIn, splitTable } from "../../message/table.ts";
+import { withAddedHeaders } from "../../message/outgoing.ts";
+import { type Field, scalarIn, splitTable } from "../../message/table.ts";
 import { formatTraceparent, parseTraceparent } from "../../message/traceparent.ts";
 
 /** The headers that carry a trace. Warren reads the first, and passes the others on. */
@@ -72,14 +73,16 @@ export class MessageSpan {
   constructor(
     name: string,
     kind: SpanKind,
-    attributes: Attributes,
+    describe: () => Attributes,
     parent: Carrier,
     fallback = ROOT_CONTEXT,
   ) {
     const ids = parseTraceparent(parent.traceparent);
     const within = ids ? trace.setSpanContext(ROOT_CONTEXT, { ...ids, isRemote: true }) : fallback;
-    const all = { "messaging.system": "rabbitmq", ...attributes };
-    this.#span = tracer.startSpan(name, { kind, attributes: all }, within);
+    const attributes = { "messaging.system": "rabbitmq" };
+    this.#span = tracer.startSpan(name, { kind, attributes }, within);
+    // Describing a message decodes its ids, which is wasted on a span that nothing exports.
+    if (this.#span.isRecording()) this.#span.setAttributes(describe());
     const own = this.#span.spanContext();
     this.carrier = isSpanContextValid(own)
       ? { ...parent, traceparent: formatTraceparent(own) }
@@ -102,10 +105,10 @@ export function processSpan(
   parent: Carrier,
   more: Attributes,
 ): MessageSpan {
-  return new MessageSpan(`process ${queue}`, SpanKind.CONSUMER, {
+  return new MessageSpan(`process ${queue}`, SpanKind.CONSUMER, () => ({
     ...describe(message, "process", { ...routeOf(message), queue }),
     ...more,
-  }, parent);
+  }), parent);
 }
 
 /**
@@ -120,28 +123,21 @@ export async function sendInSpan<Result>(
   codeOf: (result: Result) => string | undefined = () => undefined,
 ): Promise<Result> {
   const { target, properties } = publication;
-  const fields = splitTable(properties.headers);
-  const own = carrierIn(fields);
+  const own = carrierIn(splitTable(properties.headers));
   const destination = typeof target === "string" ? { exchange: "", routingKey: target } : target;
   const span = new MessageSpan(
     // A span's name must have few values, and a key on an exchange can hold an id.
     `send ${destination.exchange || destinationName(destination)}`,
     kind === "call" ? SpanKind.CLIENT : SpanKind.PRODUCER,
-    describe(publication, "send", destination),
+    () => describe(publication, "send", destination),
     own.traceparent ? own : parent ?? {},
     context.active(),
   );
   const { traceparent, tracestate, baggage } = span.carrier;
-  const added = fieldsOf({
-    traceparent,
-    tracestate,
-    baggage,
-    [HEADER.cause]: readable(parent?.cause),
-  });
-  const kept = fields.filter((field) => !added.some(({ name }) => name === field.name));
-  const headers = added.length > 0 ? joinTable([...kept, ...added]) : properties.headers;
+  const added = { traceparent, tracestate, baggage, [HEADER.cause]: readable(parent?.cause) };
+  const isTraced = traceparent !== undefined || parent?.cause !== undefined;
   try {
-    const result = await send({ ...publication, properties: { ...properties, headers } });
+    const result = await send(isTraced ? withAddedHeaders(publication, added) : publication);
     span.end(codeOf(result));
     return result;
   } catch (error) {

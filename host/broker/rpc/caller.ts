@@ -3,7 +3,7 @@
 import { CallError } from "../../api/call_error.ts";
 import { messageOf } from "../../api/errors.ts";
 import type { Headers } from "../../api/message.ts";
-import { unlessAborted } from "../../async/abort.ts";
+import { onAbort, unlessAborted } from "../../async/abort.ts";
 import { formatDuration } from "../../api/units.ts";
 import { HEADER } from "../../message/header_names.ts";
 import { type Content, describeTarget, type Publication } from "../../message/message.ts";
@@ -160,8 +160,7 @@ export class Caller {
   ): Promise<Result> {
     signal?.throwIfAborted();
     const over = new AbortController();
-    const cancel = (): void => over.abort(signal?.reason);
-    signal?.addEventListener("abort", cancel);
+    const unsubscribe = signal && onAbort(signal, () => over.abort(signal.reason));
     let session: Session | undefined;
     const timer = setTimeout(() => {
       const [code, what] = session
@@ -181,7 +180,7 @@ export class Caller {
       throw new CallError("unavailable", `The broker is not available: ${messageOf(error)}`);
     } finally {
       clearTimeout(timer);
-      signal?.removeEventListener("abort", cancel);
+      unsubscribe?.();
       over.abort(null);
     }
   }
@@ -191,7 +190,7 @@ function ask({ waiting }: ReplyQueue, call: OpenCall, route: Route): Promise<Con
   const { correlationId } = call.request.properties;
   return new Promise((resolve, reject) => {
     waiting.set(correlationId, { receive: resolve, fail: reject });
-    call.signal.addEventListener("abort", () => waiting.delete(correlationId));
+    onAbort(call.signal, () => waiting.delete(correlationId));
     route(call).then((reply) => reply && resolve(reply), reject);
   });
 }

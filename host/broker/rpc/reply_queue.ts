@@ -1,6 +1,7 @@
 // Direct reply-to would tie every call to one publishing channel, which any one call to a missing
 // exchange could close. So each session that calls or streams has a queue for what comes back.
 
+import { InFlightMap } from "../../async/in_flight_map.ts";
 import { NO_BYTES, readable } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
 import { listen } from "../amqp/wire.ts";
@@ -13,7 +14,7 @@ export interface ReplyQueue {
   session: Session;
   queue: string;
   /** The calls and streams that wait on it, by `correlationId`. */
-  waiting: Map<unknown, { receive(message: Content): void; fail(error: Error): void }>;
+  waiting: InFlightMap<unknown, { receive(message: Content): void; fail(error: Error): void }>;
 }
 
 /** The `type` of a stream's messages starts with this. See stream_link.ts. */
@@ -39,7 +40,7 @@ async function open(session: Session): Promise<ReplyQueue> {
   const replies: ReplyQueue = {
     session,
     queue: replyQueue(crypto.randomUUID()),
-    waiting: new Map(),
+    waiting: new InFlightMap(),
   };
   const channel = await session.channel();
   channel.on("close", () => {
