@@ -11,16 +11,19 @@ let nextId = 0;
  * All of a channel's messages share one signal, and `addEventListener` takes longer with each one.
  */
 export function onAbort(signal: Signal, callback: () => void): () => void {
-  let all = signal[CALLBACKS];
-  if (!all) {
-    all = signal[CALLBACKS] = new InFlightMap();
-    signal.addEventListener("abort", () => {
-      for (const each of all!.values()) each();
-    }, { once: true });
-  }
+  const all = signal[CALLBACKS] ??= new InFlightMap();
+  if (all.size === 0) signal.addEventListener("abort", callAll, { once: true });
   const id = nextId++;
   all.set(id, callback);
-  return () => all.delete(id);
+  return () => {
+    // While a signal has a listener, `AbortSignal.timeout` keeps the process alive, and the sources
+    // of an `AbortSignal.any` keep it in memory.
+    if (all.delete(id) && all.size === 0) signal.removeEventListener("abort", callAll);
+  };
+}
+
+function callAll(this: Signal): void {
+  for (const each of this[CALLBACKS]!.values()) each();
 }
 
 /** Settles as `promise` does, or rejects with `signal`'s reason if that aborts first. */
