@@ -14,7 +14,7 @@ export async function followUp(
   context: MessageContext,
   failure: Failure,
 ): Promise<"withdrawn" | undefined> {
-  const { pool, settings, log } = context.current();
+  const { pool, settings, log } = context.latest();
   if (!reportingOf(settings) || context.message.body.length > settings.maxBody) return;
   const outcome = await pool.run({
     ...jobOf(context),
