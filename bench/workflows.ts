@@ -17,21 +17,47 @@ function workflow(queue: string, handler: string): string {
     export default ${handler};`;
 }
 
-/** V8 keeps the heap of a busy time for some 20 s, so the host is measured after a rest. */
-async function withWaitingRuns(driver: Driver, count: number): Promise<number> {
-  await using queue = await driver.queue();
-  await using begun = await driver.queue(true);
+/** The host that began the runs, after a rest, and then one that is started on the same store. */
+async function withWaitingRuns(driver: Driver, count: number): Promise<number[]> {
+  await using cleanup = new AsyncDisposableStack();
+  const [queue, begun] = [cleanup.use(await driver.queue()), cleanup.use(await driver.queue(true))];
+  const folder = await Deno.makeTempDir({ prefix: "warren-bench-" });
+  cleanup.defer(() => Deno.remove(folder, { recursive: true }));
   const handler = `async (_, ctx) => {
     await ctx.step("begin", ({ publish }) => publish("${begun.name}", ""));
     await ctx.waitFor("paid");
   }`;
-  await using host = await startHost(driver.url, { "flow.js": workflow(queue.name, handler) });
-  await driver.fill(queue.name, STARTS, count);
-  for (let runs = 1000; runs <= count; runs += 1000) {
-    await until(`${runs} runs`, async () => await driver.depth(begun.name) >= runs);
-  }
-  await sleep(40_000);
-  return pssOf(host.pid);
+  const afterRest = async (work?: () => Promise<void>): Promise<number> => {
+    await using host = await startHost(driver.url, { "flow.js": workflow(queue.name, handler) }, {
+      env: { WARREN_STORE: `sqlite:${folder}/store.sqlite` },
+    });
+    await work?.();
+    // An idle host shrinks its heap within 20 s.
+    await sleep(22_000);
+    return pssOf(host.pid);
+  };
+  const first = await afterRest(async () => {
+    await driver.fill(queue.name, STARTS, count);
+    for (let runs = 1000; runs <= count; runs += 1000) {
+      await until(`${runs} runs`, async () => await driver.depth(begun.name) >= runs);
+    }
+  });
+  return [first, await afterRest()];
+}
+
+/** Both hosts' figures come from one measurement, which takes minutes. */
+function waitingEntries(): Row["entries"] {
+  return [1000, 100_000].flatMap((count) => {
+    let measured: Promise<number[]> | undefined;
+    return ["the host that began them", "a new host"].map((host, index): Row["entries"][0] => [
+      `${count.toLocaleString("en")} runs, ${host}`,
+      async (driver) => {
+        const figure = (await (measured ??= withWaitingRuns(driver, count)))[index];
+        if (index === 1) measured = undefined;
+        return figure;
+      },
+    ]);
+  });
 }
 
 /** One run that awaits `count` invokes together. */
@@ -75,10 +101,7 @@ export const WORKFLOW_ROWS: Row[] = [
     key: "waiting",
     title: "The host with waiting runs",
     unit: "MB PSS",
-    entries: [1000, 100_000].map((count) => [
-      `${count.toLocaleString("en")} runs`,
-      (driver) => withWaitingRuns(driver, count),
-    ]),
+    entries: waitingEntries(),
     maxRounds: 1,
   },
   gatherRow("seconds", "gather", "A run that gathers invokes", "s"),
