@@ -40,7 +40,7 @@ Deno.test("a cluster loses no message to killed workers, hosts and nodes, cuts, 
 Deno.test("transfers that are sent twice are booked once, under kills of workers, a host, a node and PostgreSQL", async () => {
   const { brokers } = await threeNodes();
   const report = await chaos(brokers.nodes, transfers({ count: 600, pause: PAUSE }), {
-    ...{ seed: 1, rounds: 1, faults: ["worker", "host", "node", "database"] },
+    ...{ seed: 1, rounds: 1, faults: ["workers", "host", "node", "database"] },
   });
   assert.ifError(report.trouble);
   assert.deepEqual([report.confirmed, report.lost, report.wrong], [600, [], []]);
@@ -50,7 +50,7 @@ Deno.test("transfers that are sent twice are booked once, under kills of workers
 Deno.test("order workflows end rightly, under kills of workers, a host and PostgreSQL, a purge and an edit", async () => {
   const { brokers } = await threeNodes();
   const report = await chaos(brokers.nodes, orders({ count: 200, pause: PAUSE }), {
-    ...{ seed: 1, rounds: 1, faults: ["worker", "host", "database", "purge", "edit"] },
+    ...{ seed: 1, rounds: 1, faults: ["workers", "host", "database", "purge", "edit"] },
   });
   assert.ifError(report.trouble);
   assert.deepEqual([report.lost, report.wrong], [[], []]);

@@ -6,20 +6,25 @@ import { until } from "../../support/wait.js";
 /** Delay queues that are too long for any scenario's retries, so that they hold only wakes. */
 const WAKE_QUEUES = [256, 512, 1024, 2048].map((ms) => `warren.delay.${ms}`);
 
+function kill(pid) {
+  try {
+    Deno.kill(pid, "SIGKILL");
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** Each does its harm and then mends it. `pick` chooses from a list, by the seed. */
 export const FAULTS = {
   async worker({ hosts }, pick) {
     const host = pick(hosts);
-    const kill = (pid) => {
-      try {
-        Deno.kill(pid, "SIGKILL");
-        return true;
-      } catch {
-        return false;
-      }
-    };
     const inTurn = [host, ...hosts.filter((other) => other !== host)];
     await until("a worker", () => inTurn.some((each) => each.workers().filter(kill).length > 0));
+  },
+  /** For a short run, in which the step that has just begun may be on either host. */
+  async workers({ hosts }) {
+    await until("a worker", () => hosts.flatMap((host) => host.workers()).filter(kill).length > 0);
   },
   async host({ hosts, start }, pick) {
     const index = pick([0, 1]);

@@ -16,7 +16,7 @@ export default async ({ n, kind }, ctx) => {
     witness({ n, name, at: Date.now(), key: step.key, token, undoes, fails });
     await work?.(step);
     // Steps that take no time would hardly ever be cut short by a fault.
-    await sleep(n % 5 / 4 * Deno.env.get("PAUSE"));
+    await sleep((1 + n % 5) / 5 * Deno.env.get("PAUSE"));
     if (!fails) return token;
     throw name === "step ship"
       ? new PermanentError("doomed", { code: kind })
