@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { DENO_FLAGS } from "../host/cli/deno_flags.ts";
 import type { Config } from "../host/mod.ts";
 import { type Running, startProcess } from "./processes.ts";
 
@@ -104,7 +103,10 @@ export async function startHost(
   }
   const flags = preload ? ["--preload", preload] : [];
   const main = join(checkout, "host", "main.ts");
-  const command = [Deno.execPath(), "run", ...DENO_FLAGS, ...flags, main, "start"];
+  // Each checkout runs with the flags that it ships with.
+  const { tasks } = JSON.parse(Deno.readTextFileSync(join(checkout, "deno.json")));
+  const own = String(tasks.warren).split(" ").filter((word) => word.startsWith("-"));
+  const command = [Deno.execPath(), "run", ...own, ...flags, main, "start"];
   const settings = { AMQP_URL: url, WARREN_ADMIN_PORT: "0", WARREN_STORE: "", ...env };
   const { pid } = cleanup.use(await startProcess(command, { cwd: root, env: settings }));
   const owned = cleanup.move();
