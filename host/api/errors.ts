@@ -88,3 +88,8 @@ export class Outage extends Error {
 export function messageOf(thrown: unknown): string {
   return thrown instanceof Error ? thrown.message : String(thrown);
 }
+
+/** The text of a connection's error. A refusal by all of a name's addresses has only a code. */
+export function causeOf(error: unknown): string {
+  return messageOf(error) || String(Object(error).code);
+}

@@ -2,7 +2,7 @@
 // out an outage.
 
 import { getLogger } from "@logtape/logtape";
-import { messageOf } from "../api/errors.ts";
+import { causeOf } from "../api/errors.ts";
 import { sleep } from "../async/sleep.ts";
 import { WaitQueue } from "../async/wait_queue.ts";
 import type { JournalAccess } from "./journal.ts";
@@ -148,8 +148,4 @@ export class StoreSession {
 /** After an outage every lease has run out, so the other hosts first get time to renew theirs. */
 function leasesHold({ since }: Up): boolean {
   return performance.now() - since > LEASE;
-}
-
-function causeOf(error: unknown): string {
-  return messageOf(error) || String(Object(error).code);
 }

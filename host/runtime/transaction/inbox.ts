@@ -2,7 +2,7 @@
 // so a duplicate waits for the original, and the work's result commits with the work's own writes.
 
 import { Buffer } from "node:buffer";
-import { messageOf, Outage, PermanentError } from "../../api/errors.ts";
+import { causeOf, Outage, PermanentError } from "../../api/errors.ts";
 import type { Pool, Transaction } from "../../api/transaction.ts";
 import { formatDuration } from "../../api/units.ts";
 import { onAbort, unlessAborted } from "../../async/abort.ts";
@@ -168,9 +168,4 @@ function explainAborted(error: Error & { code?: string }): never {
     "A query on ctx.tx failed and the function went on, but PostgreSQL had aborted the " +
       "transaction. Let the error through, or roll back to a savepoint",
   );
-}
-
-/** Node reports a refusal by all of a name's addresses with a code and no message. */
-function causeOf(error: unknown): string {
-  return messageOf(error) || String(Object(error).code);
 }
