@@ -13,8 +13,9 @@ import { HEADER } from "../message/header_names.ts";
 import type { Publication } from "../message/message.ts";
 import { notificationHeaders, requireName } from "../message/notification.ts";
 import { toPublication } from "../message/outgoing.ts";
-import { SHOWN_WAITS } from "../message/workflow/limits.ts";
-import type { Found, Journal } from "../store/journal.ts";
+import { decodeEntry } from "../message/workflow/entry.ts";
+import { History } from "../message/workflow/history.ts";
+import type { Found, Journal, RunKey } from "../store/journal.ts";
 import { NoSuchRun } from "../workflow/browse.ts";
 import { receive } from "../workflow/receive.ts";
 import { Draft } from "../workflow/run.ts";
@@ -84,17 +85,19 @@ export async function signalRun(place: Workplace, id: string, action: Action): P
   const what = action.kind === "notify"
     ? `The event "${action.event}"`
     : `The ${action.kind}${retriesUndos ? " of the failed undos" : ""}`;
+  const unreadable = (error: unknown): never => {
+    throw new Error(`${what} was sent, but the store does not tell more: ${messageOf(error)}`);
+  };
   const obstacle = await obstacleOn(session, queue);
   let end = performance.now() + (obstacle ? 0 : HOST_TIMEOUT);
   for (;; await sleep(POLL)) {
-    const found = await journal.read(run, [signal.key]).catch((error) => {
-      throw new Error(`${what} was sent, but the store does not tell more: ${messageOf(error)}`);
-    });
+    const found = await journal.read(run, [signal.key]).catch(unreadable);
     // A host records no cancel for a run that another has cancelled meanwhile.
     if (found?.present.length || (action.kind === "cancel" && found?.row.state === "cancelled")) {
       end = Math.min(end, performance.now() + SETTLE_TIMEOUT);
       if (found!.row.state === "running" && performance.now() < end) continue;
-      return receipt("recorded", found, `${what} ${effectOn(id, action, before, found!)}`);
+      const kept = action.kind === "notify" && await isKept(journal, run, signal).catch(unreadable);
+      return receipt("recorded", found, `${what} ${effectOn(id, found!, kept)}`);
     }
     const objection = objectionOf(found, signal, message);
     if (objection) throw new RunRefuses(`${what} was sent, but came too late. ${objection}`);
@@ -143,15 +146,17 @@ async function obstacleOn(session: Session, queue: string): Promise<string | und
   if (depth?.consumerCount === 0) return "No host is serving the workflow";
 }
 
-function effectOn(id: string, action: Action, before: Found | undefined, after: Found): string {
+/** Whether the run holds this event, and no wait has taken it. */
+async function isKept(journal: Journal, run: RunKey, event: Signal): Promise<boolean> {
+  const entries = (await journal.items(run, 0)).map(({ data }) => decodeEntry(data));
+  return new History(entries).keptEvents.some(({ key }) => key === event.key);
+}
+
+function effectOn(id: string, after: Found, kept: boolean): string {
   if (!hasStarted(after)) {
     return `is kept. There is no run "${id}" yet, and one that starts gets it.`;
   }
   const undos = summaryOf(id, after.row).failedUndos > 0 ? ", with a failed undo" : "";
   const reached = `has reached the run "${id}", which is now ${after.row.state}${undos}.`;
-  if (action.kind !== "notify" || !before) return reached;
-  const { state, waitsFor } = summaryOf(id, before.row);
-  const mayBeAwaited = state === "running" || waitsFor.length === SHOWN_WAITS ||
-    waitsFor.some(({ type, name }) => type === "waitFor" && name === action.event);
-  return mayBeAwaited ? reached : `${reached} It was not waiting for that event, so it is kept.`;
+  return kept ? `${reached} No wait has taken it, so it is kept.` : reached;
 }

@@ -84,8 +84,8 @@ function Confirmation(
 }
 
 /** @param {{ run: RunPage, send: Send, onClose(): void }} props */
-function Notify({ run: { id, waitsFor }, send, onClose }) {
-  const awaited = waitsFor.filter(({ type }) => type === "waitFor").map(({ name }) => name);
+function Notify({ run: { id, waits }, send, onClose }) {
+  const awaited = waits.items.filter(({ type }) => type === "waitFor").map(({ name }) => name);
   const [event, setEvent] = useState(awaited[0] ?? "");
   const [value, setValue] = useState("");
   const [isJson, setJson] = useState(false);

@@ -34,14 +34,15 @@ concurrentTests({
   "runs show tells what a run waits for and owes, and notify lets it end": async () => {
     const { orders, ok, fails, peer } = await shop();
     await orders.place("a", "waiting", { lost: true });
-    assert.match(await ok(["notify", "order", "a", "payed", "typo"]), /not waiting for that event/);
+    assert.match(await ok(["notify", "order", "a", "payed", "typo"]), /No wait has taken it/);
     const text = await ok(["show", "order", "a"]);
     assert.match(text, /Waits for:\n +waitFor paid +until 20/);
     assert.match(text, /no wait has taken:\n.* payed +typo/);
     assert.match(text, /Not sent yet .*"nowhere" does not exist.*\n.* queue "nowhere" +shipped/);
 
     const input = '{"cents":12345678901234567890}';
-    assert.match(await ok(["notify", "order", "a", "paid", "-"], { input }), /has reached the run/);
+    const taken = await ok(["notify", "order", "a", "paid", "-"], { input });
+    assert.match(taken, /has reached the run/);
     await orders.reaches("a", "done");
     const json = await ok(["show", "order", "a", "--json"]);
     assert.ok(json.includes(`"result":${input}`), json);
