@@ -13,7 +13,7 @@ import { blobs, type Driver, orders, type Run, type Traffic } from "./driver.ts"
 import { brokerPids, descendantsOf, processorTimeOf, until } from "./processes.ts";
 import { median, type Row } from "./table.ts";
 
-const WARM_UP = 1000;
+const WARM_UP = 3000;
 
 interface Load extends Pick<Task, "prefetch" | "work"> {
   inFlight: number;

@@ -1,29 +1,73 @@
-import { InFlightMap } from "./in_flight_map.ts";
-
 /** A property and not a `WeakMap`, whose values V8 keeps through every young collection. */
-const CALLBACKS = Symbol("callbacks");
-type Signal = AbortSignal & { [CALLBACKS]?: InFlightMap<number, () => void> };
+const SUBSCRIBERS = Symbol("subscribers");
+type Signal = AbortSignal & { [SUBSCRIBERS]?: Subscriber };
 
-let nextId = 0;
+/** One link of a ring, in the order of subscription. The signal holds a link with no callback. */
+class Subscriber {
+  previous: Subscriber = this;
+  next: Subscriber = this;
+
+  constructor(readonly callback?: () => void) {}
+
+  get isAlone(): boolean {
+    return this.next === this;
+  }
+
+  insertBefore(other: Subscriber): void {
+    this.previous = other.previous;
+    this.next = other;
+    other.previous = this.previous.next = this;
+  }
+
+  /** Also forgets its neighbours, or a dead link would keep them from a young collection. */
+  leave(): void {
+    this.previous.next = this.next;
+    this.next.previous = this.previous;
+    this.previous = this.next = this;
+  }
+}
+
+/** The head of a ring whose `Aborter` calls it, with no event listener. */
+class OwnRing extends Subscriber {}
+
+/** An `AbortController` for the path of a message: `onAbort` adds no listener to its signal. */
+export class Aborter extends AbortController {
+  constructor() {
+    super();
+    (this.signal as Signal)[SUBSCRIBERS] = new OwnRing();
+  }
+
+  override abort(reason?: unknown): void {
+    if (this.signal.aborted) return;
+    super.abort(reason);
+    callAll.call(this.signal);
+  }
+}
 
 /**
  * Calls `callback` when `signal`, which has not aborted yet, does. Returns the way to unsubscribe.
  * All of a channel's messages share one signal, and `addEventListener` takes longer with each one.
  */
 export function onAbort(signal: Signal, callback: () => void): () => void {
-  const all = signal[CALLBACKS] ??= new InFlightMap();
-  if (all.size === 0) signal.addEventListener("abort", callAll, { once: true });
-  const id = nextId++;
-  all.set(id, callback);
+  const ring = signal[SUBSCRIBERS] ??= new Subscriber();
+  const listens = !(ring instanceof OwnRing);
+  if (listens && ring.isAlone) signal.addEventListener("abort", callAll, { once: true });
+  const subscriber = new Subscriber(callback);
+  subscriber.insertBefore(ring);
   return () => {
+    subscriber.leave();
     // While a signal has a listener, `AbortSignal.timeout` keeps the process alive, and the sources
     // of an `AbortSignal.any` keep it in memory.
-    if (all.delete(id) && all.size === 0) signal.removeEventListener("abort", callAll);
+    if (listens && ring.isAlone) signal.removeEventListener("abort", callAll);
   };
 }
 
 function callAll(this: Signal): void {
-  for (const each of this[CALLBACKS]!.values()) each();
+  for (const ring = this[SUBSCRIBERS]!; !ring.isAlone;) {
+    const { next } = ring;
+    next.leave();
+    next.callback!();
+  }
 }
 
 /** Settles as `promise` does, or rejects with `signal`'s reason if that aborts first. */

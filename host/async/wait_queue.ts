@@ -17,7 +17,7 @@ export class WaitQueue<Item, Result> implements Iterable<Waiter<Item, Result>> {
   }
 
   get first(): Waiter<Item, Result> | undefined {
-    return this.#waiters.values().next().value;
+    return this.#waiters.first?.value;
   }
 
   /** A waiter may be resolved while the queue is being iterated. */

@@ -94,10 +94,11 @@ export class Dispatcher {
     try {
       while (true) {
         // An ordered message keeps its place, and a local call has no queue to go back to.
-        const mayGiveUp = !this.#slots.hasRoom && !ordered && !inbound.caller;
+        const mustWait = !this.#slots.hasRoom;
+        const mayGiveUp = mustWait && !ordered && !inbound.caller;
         holdsSlot ||= !!await (mayGiveUp
           ? acquireUnlessBehindStreams(this.#slots, context)
-          : this.#slots.acquire(inbound.caller?.stopWaiting ?? inbound.stopping));
+          : this.#slots.acquire(mustWait && inbound.caller?.stopWaiting || inbound.stopping));
         let outcome: Outcome;
         try {
           outcome = mayGiveUp && !holdsSlot && !inbound.stopping.aborted

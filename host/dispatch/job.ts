@@ -23,7 +23,12 @@ const SERVICES: { [Name in HostMethod]: Service<Name> } = {
   sync: (context, _, sync) => context.sync?.(sync) ?? Promise.reject(new Error("This is no pass")),
 };
 
-export function jobOf(context: MessageContext): Job<"invoke"> {
+/** Its methods are shared, and reach the message through `this`, so they survive a spread. */
+interface MessageJob extends Job<"invoke"> {
+  context: MessageContext;
+}
+
+export function jobOf(context: MessageContext): MessageJob {
   const { message, fields, attempt, deadline, terms, trace, inbound: { signal, caller } } = context;
   const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
   return {
@@ -36,8 +41,25 @@ export function jobOf(context: MessageContext): Job<"invoke"> {
     trace,
     signal,
     nested: !!caller,
-    canRerun: () => !context.stream,
-    whenStreaming: () => whenStreaming(context),
-    serve: (job, method, params) => SERVICES[method](context, job, params),
+    context,
+    canRerun,
+    whenStreaming: whenJobStreams,
+    serve,
   };
+}
+
+function canRerun(this: MessageJob): boolean {
+  return !this.context.stream;
+}
+
+function whenJobStreams(this: MessageJob): Promise<void> {
+  return whenStreaming(this.context);
+}
+
+function serve<Name extends HostMethod>(
+  this: MessageJob,
+  method: Name,
+  params: ParamsOf<Name>,
+): Promise<ResultOf<Name>> {
+  return SERVICES[method](this.context, this, params);
 }

@@ -1,8 +1,9 @@
 import { CallError } from "../api/call_error.ts";
 import { type Caller, MAX_TIMEOUT, type Route } from "../broker/rpc/caller.ts";
 import type { NestedCall } from "../ipc/methods.ts";
+import type { Task } from "../ipc/task.ts";
 import { HEADER } from "../message/header_names.ts";
-import { type Content, isRequest, type Publication } from "../message/message.ts";
+import { isRequest, type Publication } from "../message/message.ts";
 import { listIn, splitTable } from "../message/table.ts";
 import type { Job } from "../workers/worker.ts";
 import type { Version } from "./version.ts";
@@ -22,10 +23,8 @@ export async function nestedCall<How extends "call" | "stream">(
   how: How,
 ): Promise<Awaited<ReturnType<Caller[How]>>> {
   const target = await host.resolve(request.target);
-  // A batch may make the call for any one of its items, so count only the callers common to all.
-  const shared = (job.items ?? [job]).map(({ message }) => callersOf(message))
-    .reduce((all, own) => all.filter((caller) => own.includes(caller)));
-  const callers = [...shared, settings.queue.name];
+  const callers = callersOf(job);
+  callers.push(settings.queue.name);
   if (callers.length > MAX_DEPTH || (typeof target === "string" && callers.includes(target))) {
     const path = [...callers, typeof target === "string" ? target : target.exchange].join(" → ");
     throw new CallError("cycle", `These calls go round in a circle, or too deep: ${path}`);
@@ -46,10 +45,14 @@ export async function nestedCall<How extends "call" | "stream">(
     throw new CallError("unroutable", `"${target}" has reply: false, so it would never answer`);
   }
   const caller = topology.queue.name;
-  using _wait = host.waits.add(caller, callee ? [callee.version.topology.queue.name] : []);
-  const route: Route | undefined = callee && ((call) => callee.call(call, caller));
-  const answer = await host.caller[how](resolved, limits, extraHeaders, route);
-  return answer as Awaited<ReturnType<Caller[How]>>;
+  const wait = callee && host.waits.add(caller, callee.version.topology.queue.name);
+  try {
+    const route: Route | undefined = callee && ((call) => callee.call(call, caller));
+    const answer = await host.caller[how](resolved, limits, extraHeaders, route);
+    return answer as Awaited<ReturnType<Caller[How]>>;
+  } finally {
+    wait?.[Symbol.dispose]();
+  }
 }
 
 /** Makes a `ctx.send`. As a call does, it waits out an alarm. */
@@ -66,7 +69,11 @@ export async function nestedSend(
   return null;
 }
 
-function callersOf(message: Content): string[] {
+/** A batch may make the call for any one of its items, so it has the callers common to all. */
+function callersOf({ message, items }: Task): string[] {
+  if (items) {
+    return items.map(callersOf).reduce((all, own) => all.filter((caller) => own.includes(caller)));
+  }
   const callers = isRequest(message) &&
     listIn(splitTable(message.properties.headers), HEADER.callers);
   return callers ? callers.map(String) : [];

@@ -1,9 +1,7 @@
 // A function's latest attempts, for the dashboard. Each message leaves one and few are ever read, so
-// their ids are decoded only on demand.
+// their trace ids are parsed only on demand.
 
-import { Buffer } from "node:buffer";
-import type { Text } from "../api/message.ts";
-import { utf8 } from "../message/bytes.ts";
+import { readable } from "../message/bytes.ts";
 import type { Content } from "../message/message.ts";
 import { idsIn, type Trace } from "./trace.ts";
 
@@ -38,7 +36,7 @@ export class RecentCall {
   readonly failure?: { code: string; message: string; stack?: string; fate: Fate; id?: string };
   readonly #messageId?: string;
   readonly #correlationId?: string;
-  readonly #cause?: Text;
+  readonly #cause?: string;
   readonly #parentId?: string;
 
   constructor(
@@ -50,30 +48,18 @@ export class RecentCall {
     this.attempt = attempt;
     this.request = request;
     this.failure = failure;
-    this.#messageId = pack(message.properties.messageId);
-    this.#correlationId = pack(message.properties.correlationId);
+    // As text, since a view would keep the whole buffer of its socket read in memory.
+    this.#messageId = readable(message.properties.messageId);
+    this.#correlationId = readable(message.properties.correlationId);
     this.#cause = trace?.cause;
     this.#parentId = trace?.parentId;
   }
 
   ids(): CallIds {
     const { traceId, spanId } = idsIn(this.#cause);
-    const [messageId, correlationId] = [unpack(this.#messageId), unpack(this.#correlationId)];
+    const [messageId, correlationId] = [this.#messageId, this.#correlationId];
     return { messageId, correlationId, traceId, spanId, parentId: this.#parentId };
   }
-}
-
-/**
- * An id's bytes, one to a character. A view would keep the whole buffer of its socket read in
- * memory, and a buffer of its own is slow to make and to collect.
- */
-function pack(id: Text | undefined): string | undefined {
-  if (id === undefined) return undefined;
-  return Reflect.apply(String.fromCharCode, null, typeof id === "string" ? utf8(id) : id);
-}
-
-function unpack(packed: string | undefined): string | undefined {
-  return packed && Buffer.from(packed, "latin1").toString();
 }
 
 /** The last `size` items. */

@@ -5,7 +5,6 @@
 // caused a message is named in a header of Warren's, in the same format.
 
 import { randomBytes } from "node:crypto";
-import type { Text } from "../api/message.ts";
 import {
   type Carrier,
   carrierIn,
@@ -15,14 +14,13 @@ import {
 } from "../broker/publish/tracing.ts";
 import type { Original } from "../broker/publish/copy.ts";
 import type { Settings } from "../config/settings.ts";
-import { NO_BYTES, readable, Reader, utf8 } from "../message/bytes.ts";
 import { HEADER } from "../message/header_names.ts";
 import { scalarIn } from "../message/table.ts";
-import { formatTraceparent, parseTraceparent, type TraceIds } from "../message/traceparent.ts";
+import { parseTraceparent, type TraceIds } from "../message/traceparent.ts";
 
 /** One attempt's place in its trace. As a `Carrier`, it is for the messages that the attempt causes. */
 export interface Trace extends Carrier {
-  cause: Text;
+  cause: string;
   /** The span of the attempt, or of the outside caller, that sent the message. */
   parentId?: string;
   /** Only with an exporter. */
@@ -51,25 +49,19 @@ export function startTrace(original: Original, settings: Settings): Trace {
   return { ...span?.carrier ?? (standard && passedOn), cause, parentId: parent?.spanId, span };
 }
 
-/** Most ids are never read, so they are kept as the bytes of a `traceparent` until they are. */
-export function idsIn(cause: Text | undefined): Partial<TraceIds> {
-  return parseTraceparent(readable(cause)) ?? {};
+export function idsIn(cause: string | undefined): Partial<TraceIds> {
+  return parseTraceparent(cause) ?? {};
 }
 
-function newSpanIn(traceId: string | undefined): Text {
-  const root = newRootSpan();
-  return traceId ? formatTraceparent({ ...idsIn(root) as TraceIds, traceId }) : root;
+function newSpanIn(traceId: string | undefined): string {
+  return `00-${traceId ?? randomDigits(32)}-${randomDigits(16)}-00`;
 }
 
-const TRACEPARENT_LENGTH = 55;
+/** Random hex digits are made many at a time, since a call to the generator is slow. */
+let digits = "";
+let used = 0;
 
-/** Root spans are made 64 at a time, since a call to the random generator is slow. */
-let roots = new Reader(NO_BYTES);
-
-function newRootSpan(): Uint8Array {
-  if (roots.done) {
-    const digits = randomBytes(64 * 24).toString("hex");
-    roots = new Reader(utf8(digits.replace(/(.{32})(.{16})/g, "00-$1-$2-00")));
-  }
-  return roots.bytes(TRACEPARENT_LENGTH);
+function randomDigits(count: number): string {
+  if (used + count > digits.length) [digits, used] = [randomBytes(2048).toString("hex"), 0];
+  return digits.slice(used, used += count);
 }

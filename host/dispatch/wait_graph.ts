@@ -6,28 +6,22 @@ import { InFlightMap } from "../async/in_flight_map.ts";
  * so a cycle of waits can deadlock.
  */
 export class WaitGraph {
-  /** For each function, how many waits it has for each other. */
-  readonly #waits = new Map<string, Map<string, number>>();
+  /** By the function that waits, and then by the one that it waits for. */
+  readonly #edges = new Map<string, Map<string, Edge>>();
   readonly #watches = new InFlightMap<number, { from: string; to: string; notify(): void }>();
   #lastWatch = 0;
 
-  /** Records that `from` waits for each of `to`, until the result is disposed of. */
-  add(from: string, to: readonly string[]): Disposable {
-    const waits = this.#waits.get(from) ?? new Map<string, number>();
-    this.#waits.set(from, waits);
-    const change = (step: number): void => {
-      for (const other of to) {
-        const count = (waits.get(other) ?? 0) + step;
-        if (count > 0) waits.set(other, count);
-        else waits.delete(other);
-      }
-    };
-    const isNew = to.some((other) => !waits.has(other));
-    change(1);
-    for (const watch of isNew ? this.#watches.values() : []) {
+  /** Records that `from` waits for `to`, until the result is disposed of, once. */
+  add(from: string, to: string): Disposable {
+    let edges = this.#edges.get(from);
+    if (!edges) this.#edges.set(from, edges = new Map());
+    let edge = edges.get(to);
+    if (!edge) edges.set(to, edge = new Edge());
+    if (++edge.waits > 1) return edge;
+    for (const watch of this.#watches.values()) {
       if (this.reaches([watch.to], watch.from)) watch.notify();
     }
-    return { [Symbol.dispose]: () => change(-1) };
+    return edge;
   }
 
   /**
@@ -45,8 +39,16 @@ export class WaitGraph {
   reaches(from: readonly string[], to: string): boolean {
     const reached = new Set(from);
     for (const one of reached) {
-      for (const next of this.#waits.get(one)?.keys() ?? []) reached.add(next);
+      for (const [next, { waits }] of this.#edges.get(one) ?? []) if (waits > 0) reached.add(next);
     }
     return reached.has(to);
+  }
+}
+
+class Edge implements Disposable {
+  waits = 0;
+
+  [Symbol.dispose](): void {
+    this.waits--;
   }
 }

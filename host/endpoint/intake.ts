@@ -1,5 +1,6 @@
 // Whether and how fast one function takes messages from its queue.
 
+import { Aborter } from "../async/abort.ts";
 import { replyText } from "../broker/connection/connect.ts";
 import type { Session } from "../broker/connection/session.ts";
 import type { Consumer } from "../broker/consume/consumer.ts";
@@ -193,7 +194,7 @@ export class Intake {
           if (isOpen()) this.#endLocalScope();
           throw error;
         });
-        if (isOpen()) this.#local ??= new AbortController();
+        if (isOpen()) this.#local ??= new Aborter();
       },
       handle: (delivery) => {
         this.#dispatcher.dispatch(delivery, version);

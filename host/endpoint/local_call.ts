@@ -2,10 +2,13 @@
 // queue. So the call works while the host is stopping, and two functions can call each other even
 // when both have used up their prefetch.
 
-import { onAbort } from "../async/abort.ts";
+import { Aborter, onAbort } from "../async/abort.ts";
+import type { Release } from "../async/keyed_lock.ts";
+import type { Session } from "../broker/connection/session.ts";
 import { copyOf } from "../broker/publish/copy.ts";
 import { sendTo } from "../broker/publish/send.ts";
 import { type OpenCall, sendRequest } from "../broker/rpc/caller.ts";
+import type { Inbound, LocalCaller } from "../dispatch/context.ts";
 import { tagAsRunLocally } from "../dispatch/served.ts";
 import type { Version } from "../dispatch/version.ts";
 import type { Content, Received } from "../message/message.ts";
@@ -22,14 +25,15 @@ export async function callLocally(
   if (!scope) return await sendRequest(call);
   const { settings, topology } = version;
   const { session, request, request: { target, properties, body } } = call;
-  const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
-  const message = { routingKey: "", ...route, properties, body, redelivered: false };
-  const [reply] = await Promise.all([
-    serve(scope, version, call, message, caller),
-    route.exchange !== "" && sendTo(session, target, tagAsRunLocally(request, topology)),
-  ]);
-  if (reply || hasGivenUp(call.signal)) return reply;
-  if (route.exchange === "") return await sendRequest(call);
+  const { exchange, routingKey = "" } = typeof target === "string"
+    ? { exchange: "", routingKey: target }
+    : target;
+  const message = { exchange, routingKey, redelivered: false, properties, body };
+  const { answer } = new LocalCall(scope, version, call, message, caller);
+  if (exchange !== "") await sendTo(session, target, tagAsRunLocally(request, topology));
+  const reply = await answer;
+  if (reply || call.signal.aborted) return reply;
+  if (exchange === "") return await sendRequest(call);
   // The exchange's other queues already have the request, so send a copy to this queue alone. The
   // copy's headers keep the original exchange and routing key.
   const original = { message, fields: splitTable(properties.headers) };
@@ -40,50 +44,65 @@ export async function callLocally(
   });
 }
 
-/** Resolves with the reply, or with nothing if the call was withdrawn. */
-function serve(
-  { consumer, localCalls, dispatch, stopping }: LocalScope,
-  { host, topology }: Version,
-  { session, signal }: OpenCall,
-  message: Received,
-  caller: string,
-): Promise<Content | undefined> {
-  const [stop, stopWaiting] = [new AbortController(), new AbortController()];
-  const withdraw = (): void => {
-    stop.abort(null);
-    stopWaiting.abort(null);
-  };
-  const undo = [
-    onAbort(stopping, withdraw),
-    onAbort(signal, () => hasGivenUp(signal) && withdraw()),
-    consumer && onAbort(consumer.interrupted, withdraw),
-    host.waits.onCircle(caller, topology.queue.name, () => stopWaiting.abort(null)),
-    // No other host may take an ordered queue over while this call runs.
-    consumer?.retain(),
-  ];
-  return new Promise((resolve) => {
-    const start = async (): Promise<void> => {
-      await dispatch({
-        message,
-        session,
-        signal: consumer?.signal ?? session.signal,
-        stopping: stop.signal,
-        caller: { stopWaiting: stopWaiting.signal, reply: resolve },
-        ack: () => {},
-        requeue: () => Promise.resolve(),
-      });
-      for (const step of undo) step?.();
-      resolve(undefined);
-    };
-    if (localCalls) localCalls.join(start, stopWaiting.signal);
-    else start();
-  });
-}
+/** Stands in for a delivery. It starts when it is made, or in its turn if the function is ordered. */
+class LocalCall implements Inbound, LocalCaller {
+  readonly caller: LocalCaller = this;
+  readonly session: Session;
+  readonly signal: AbortSignal;
+  readonly stopping: AbortSignal;
+  /** Resolves with the reply, or with nothing if the call was withdrawn. */
+  readonly answer: Promise<Content | undefined>;
+  readonly reply: (content?: Content) => void;
+  readonly #version: Version;
+  readonly #from: string;
+  readonly #undo: Release[];
+  #stopWaiting?: AbortSignal;
 
-/**
- * Whether the caller timed out or cancelled. The signal also aborts, with `null`, when another
- * queue's consumer replies first, and the local call must then still run.
- */
-function hasGivenUp({ aborted, reason }: AbortSignal): boolean {
-  return aborted && reason !== null;
+  constructor(
+    { consumer, localCalls, dispatch, stopping }: LocalScope,
+    version: Version,
+    { session, signal }: OpenCall,
+    readonly message: Received,
+    from: string,
+  ) {
+    const stop = new Aborter();
+    const withdraw = (): void => stop.abort(null);
+    const { promise, resolve } = Promise.withResolvers<Content | undefined>();
+    this.session = session;
+    this.signal = consumer?.signal ?? session.signal;
+    this.stopping = stop.signal;
+    this.answer = promise;
+    this.reply = resolve;
+    this.#version = version;
+    this.#from = from;
+    this.#undo = [onAbort(stopping, withdraw), onAbort(signal, withdraw)];
+    // No other host may take an ordered queue over while this call runs.
+    if (consumer) this.#undo.push(onAbort(consumer.interrupted, withdraw), consumer.retain());
+    const start = (): void => void dispatch(this).then(() => this.#end());
+    if (localCalls) localCalls.join(start, this.stopWaiting);
+    else start();
+  }
+
+  /** Made on first use, since most calls never wait. */
+  get stopWaiting(): AbortSignal {
+    if (this.stopping.aborted) return this.stopping;
+    if (this.#stopWaiting) return this.#stopWaiting;
+    const { host, topology } = this.#version;
+    const waiting = new Aborter();
+    const stop = (): void => waiting.abort(null);
+    onAbort(this.stopping, stop);
+    this.#undo.push(host.waits.onCircle(this.#from, topology.queue.name, stop));
+    return this.#stopWaiting = waiting.signal;
+  }
+
+  ack(): void {}
+
+  requeue(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  #end(): void {
+    for (const step of this.#undo) step();
+    this.reply();
+  }
 }

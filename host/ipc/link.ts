@@ -66,10 +66,12 @@ export class Link {
       end += count;
       let wanted = 4;
       while (end - start >= 4) {
-        wanted = 4 + new Reader(buffer, start).u32();
+        const unread = new Reader(buffer, start, end);
+        wanted = 4 + unread.u32();
         if (wanted > limit) throw new RangeError(`a frame of ${wanted} bytes is too long`);
         if (end - start < wanted) break;
-        const frame = new Reader(buffer.subarray(start + 4, start += wanted));
+        const frame = unread.part(wanted - 4);
+        start += wanted;
         wanted = 4;
         onFrame(frame.u8(), frame.u32(), frame);
       }

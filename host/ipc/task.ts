@@ -1,5 +1,5 @@
 import type { Text } from "../api/message.ts";
-import type { Reader, Writer } from "../message/bytes.ts";
+import { readable, type Reader, type Writer } from "../message/bytes.ts";
 import type { ShownError } from "../message/envelopes/envelope.ts";
 import type { Content, Received } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
@@ -32,9 +32,7 @@ export function writeTask(writer: Writer, task: Task): void {
   writer.u16(items?.length ?? 0);
   items?.forEach((item) => writeTask(writer, item));
   writer.u8(Number(message.redelivered)).u8(Number(wantsJson)).u32(attempt);
-  writer.u8(Number(deadline !== undefined));
-  if (deadline !== undefined) writer.view(8).setFloat64(0, deadline);
-  writer.u32(timeout ?? 0).long(trace?.cause ?? "");
+  writer.u64(deadline ?? 0).u32(timeout ?? 0).long(trace?.cause ?? "");
   writeContent(writer.long(message.exchange).long(message.routingKey), message);
 }
 
@@ -44,12 +42,14 @@ export function readTask(reader: Reader): Task {
   const redelivered = reader.u8() === 1;
   const wantsJson = reader.u8() === 1;
   const attempt = reader.u32();
-  const deadline = reader.u8() === 1 ? reader.view(8).getFloat64(0) : undefined;
+  const deadline = reader.u64() || undefined;
   const timeout = reader.u32() || undefined;
   const parent = reader.long();
   const trace = parent.length > 0 ? { cause: parent } : undefined;
   const [exchange, routingKey] = [reader.long(), reader.long()];
   const { properties, body } = readContent(reader);
+  // It is read for the input and again for the result, so it is decoded once, here.
+  if (properties.contentType) properties.contentType = readable(properties.contentType);
   const message = { exchange, routingKey, redelivered, properties, body };
   return { message, attempt, deadline, timeout, wantsJson, trace, items };
 }

@@ -10,6 +10,11 @@ export function utf8(text: string): Uint8Array {
   return encoder.encode(text);
 }
 
+/** Whether `text` fits in one of AMQP's short strings. A UTF-16 unit takes up to three bytes. */
+export function isShort(text: Text): boolean {
+  return text.length <= 255 / 3 || (typeof text === "string" ? utf8(text) : text).length <= 255;
+}
+
 /** A string if it is UTF-8, and otherwise a copy of the bytes. */
 export function exact(text: Text): Text {
   if (typeof text === "string") return text;
@@ -38,10 +43,14 @@ export function truncate(text: string, limit: number): string {
 
 /** Reads big-endian values, and throws a RangeError instead of running past the end. */
 export class Reader {
-  constructor(readonly source: Uint8Array, public offset: number = 0) {}
+  constructor(
+    readonly source: Uint8Array,
+    public offset: number = 0,
+    readonly end: number = source.length,
+  ) {}
 
   get done(): boolean {
-    return this.offset >= this.source.length;
+    return this.offset >= this.end;
   }
 
   u8(): number {
@@ -54,7 +63,8 @@ export class Reader {
   }
 
   u32(): number {
-    return this.u16() * 0x10000 + this.u16();
+    const [bytes, at] = [this.source, this.skip(4)];
+    return (bytes[at] << 24 | bytes[at + 1] << 16 | bytes[at + 2] << 8 | bytes[at + 3]) >>> 0;
   }
 
   /** Exact up to 2^53. */
@@ -64,6 +74,11 @@ export class Reader {
 
   bytes(length: number): Uint8Array {
     return this.source.subarray(this.skip(length), this.offset);
+  }
+
+  /** A reader of the next `length` bytes. It costs less than a view of them. */
+  part(length: number): Reader {
+    return new Reader(this.source, this.skip(length), this.offset);
   }
 
   view(length: number): DataView {
@@ -83,7 +98,7 @@ export class Reader {
   /** Moves on by `length` bytes, and returns where they start. */
   skip(length: number): number {
     const at = this.offset;
-    if (at + length > this.source.length) throw new RangeError("the data ends too early");
+    if (at + length > this.end) throw new RangeError("the data ends too early");
     this.offset += length;
     return at;
   }
@@ -132,13 +147,21 @@ export class Writer {
   }
 
   u16(value: number): this {
-    return this.u8(value >>> 8).u8(value);
+    this.reserve(2);
+    this.#slab[this.#end++] = value >>> 8;
+    this.#slab[this.#end++] = value;
+    return this;
   }
 
   u32(value: number): this {
     this.reserve(4);
     this.#end += 4;
     return this.#setU32(this.#end - 4, value);
+  }
+
+  /** For a safe integer. A negative one is written in two's complement. */
+  u64(value: number): this {
+    return this.u32(Math.floor(value / 2 ** 32)).u32(value);
   }
 
   /** A view of the next `length` bytes, to be filled at once. */
@@ -200,7 +223,10 @@ export class Writer {
   }
 
   reserve(more: number): void {
-    if (this.#end + more <= this.#slab.length) return;
+    if (this.#end + more > this.#slab.length) this.#grow(more);
+  }
+
+  #grow(more: number): void {
     const length = this.length;
     const slab = slabOf(2 * length + more);
     slab.set(this.#slab.subarray(this.#start, this.#end));

@@ -6,7 +6,7 @@ import type { Headers, MessageOptions, PublishOptions, Target, Text } from "../a
 import { isReply } from "../api/reply.ts";
 import { requireDuration } from "../api/units.ts";
 import { encodeBody } from "./body/encode.ts";
-import { readable, utf8 } from "./bytes.ts";
+import { isShort, readable, utf8 } from "./bytes.ts";
 import { HEADER } from "./header_names.ts";
 import type { Content, Publication } from "./message.ts";
 import { encodeProperties, PERSISTENT, type Properties } from "./properties.ts";
@@ -82,17 +82,18 @@ export function toPublication(
   });
 }
 
-/** A copy of `message`, in which `headers` replace any of the same names. */
+/** A copy of `message`, in which the `added` headers replace any of the same names. */
 export function withAddedHeaders<Message extends Content>(
   message: Message,
-  headers: Headers,
+  ...added: Headers[]
 ): Message {
-  const others = splitTable(message.properties.headers)
-    .filter(({ name }) =>
-      typeof name !== "string" || !Object.hasOwn(headers, name) || headers[name] === undefined
-    );
-  const table = joinTable(others, headers);
-  return { ...message, properties: { ...message.properties, headers: table } };
+  const isAdded = (name: Text): boolean =>
+    typeof name === "string" &&
+    added.some((headers) => Object.hasOwn(headers, name) && headers[name] !== undefined);
+  const others = splitTable(message.properties.headers).filter(({ name }) => !isAdded(name));
+  const table = joinTable(others, ...added);
+  const headers = table.length > 0 ? table : message.properties.headers;
+  return { ...message, properties: { ...message.properties, headers } };
 }
 
 export function checkBodyMode(body: unknown): void {
@@ -107,8 +108,8 @@ export function checkTarget(target: unknown): asserts target is Target {
     if (typeof name !== "string") {
       throw new TypeError("the target must be a queue's name, or { exchange, routingKey }");
     }
-    const { length } = utf8(name);
-    if (length > 255) throw new RangeError(`a name must be at most 255 bytes; got ${length}`);
+    if (isShort(name)) continue;
+    throw new RangeError(`a name must be at most 255 bytes; got ${utf8(name).length}`);
   }
 }
 

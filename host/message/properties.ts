@@ -27,9 +27,12 @@ export const PERSISTENT = 2;
 // Both directions are spelled out, since a loop over the names shows in a profile. The order
 // is the wire's, and each property has one bit of the flags, from the highest down.
 
-/** Strings come back as views of `bytes`. Most are only passed on, so none is decoded here. */
 export function decodeProperties(bytes: Uint8Array): Properties {
-  const reader = new Reader(bytes);
+  return readProperties(new Reader(bytes));
+}
+
+/** Strings come back as views of their bytes. Most are only passed on, so none is decoded here. */
+export function readProperties(reader: Reader): Properties {
   const flags = reader.u16();
   const found: Properties = {};
   if (flags & 0x8000) found.contentType = reader.short();
@@ -52,28 +55,45 @@ export function decodeProperties(bytes: Uint8Array): Properties {
 const scratch = new Writer();
 
 export function encodeProperties(given: Properties): Uint8Array {
-  scratch.reset().u16(0);
+  writeProperties(scratch.reset(), given);
+  return scratch.take();
+}
+
+/** Throws, having written a part of them, if one is too long. */
+export function writeProperties(writer: Writer, given: Properties): void {
+  const flags = flagsOf(given);
+  writer.u16(flags);
+  if (flags & 0x8000) writer.short(given.contentType!, "contentType");
+  if (flags & 0x4000) writer.short(given.contentEncoding!, "contentEncoding");
+  if (flags & 0x2000) writer.long(given.headers!);
+  if (flags & 0x1000) writer.u8(given.deliveryMode!);
+  if (flags & 0x0800) writer.u8(given.priority!);
+  if (flags & 0x0400) writer.short(given.correlationId!, "correlationId");
+  if (flags & 0x0200) writer.short(given.replyTo!, "replyTo");
+  if (flags & 0x0100) writer.short(given.expiration!, "expiration");
+  if (flags & 0x0080) writer.short(given.messageId!, "messageId");
+  if (flags & 0x0040) writer.view(8).setBigUint64(0, given.timestamp!);
+  if (flags & 0x0020) writer.short(given.type!, "type");
+  if (flags & 0x0010) writer.short(given.userId!, "userId");
+  if (flags & 0x0008) writer.short(given.appId!, "appId");
+  if (flags & 0x0004) writer.short(given.clusterId!, "clusterId");
+}
+
+function flagsOf(given: Properties): number {
   let flags = 0;
-  const has = <Value>(value: Value | undefined, flag: number): value is Value => {
-    if (value !== undefined) flags |= flag;
-    return value !== undefined;
-  };
-  if (has(given.contentType, 0x8000)) scratch.short(given.contentType, "contentType");
-  if (has(given.contentEncoding, 0x4000)) scratch.short(given.contentEncoding, "contentEncoding");
-  if (has(given.headers, 0x2000)) scratch.long(given.headers);
-  if (has(given.deliveryMode, 0x1000)) scratch.u8(given.deliveryMode);
-  if (has(given.priority, 0x0800)) scratch.u8(given.priority);
-  if (has(given.correlationId, 0x0400)) scratch.short(given.correlationId, "correlationId");
-  if (has(given.replyTo, 0x0200)) scratch.short(given.replyTo, "replyTo");
-  if (has(given.expiration, 0x0100)) scratch.short(given.expiration, "expiration");
-  if (has(given.messageId, 0x0080)) scratch.short(given.messageId, "messageId");
-  if (has(given.timestamp, 0x0040)) scratch.view(8).setBigUint64(0, given.timestamp);
-  if (has(given.type, 0x0020)) scratch.short(given.type, "type");
-  if (has(given.userId, 0x0010)) scratch.short(given.userId, "userId");
-  if (has(given.appId, 0x0008)) scratch.short(given.appId, "appId");
-  if (has(given.clusterId, 0x0004)) scratch.short(given.clusterId, "clusterId");
-  const bytes = scratch.take();
-  bytes[0] = flags >> 8;
-  bytes[1] = flags;
-  return bytes;
+  if (given.contentType !== undefined) flags |= 0x8000;
+  if (given.contentEncoding !== undefined) flags |= 0x4000;
+  if (given.headers !== undefined) flags |= 0x2000;
+  if (given.deliveryMode !== undefined) flags |= 0x1000;
+  if (given.priority !== undefined) flags |= 0x0800;
+  if (given.correlationId !== undefined) flags |= 0x0400;
+  if (given.replyTo !== undefined) flags |= 0x0200;
+  if (given.expiration !== undefined) flags |= 0x0100;
+  if (given.messageId !== undefined) flags |= 0x0080;
+  if (given.timestamp !== undefined) flags |= 0x0040;
+  if (given.type !== undefined) flags |= 0x0020;
+  if (given.userId !== undefined) flags |= 0x0010;
+  if (given.appId !== undefined) flags |= 0x0008;
+  if (given.clusterId !== undefined) flags |= 0x0004;
+  return flags;
 }

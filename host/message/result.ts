@@ -3,7 +3,7 @@
 
 import { readable, Reader, Writer } from "./bytes.ts";
 import type { Content, Publication } from "./message.ts";
-import { decodeProperties, encodeProperties } from "./properties.ts";
+import { readProperties, writeProperties } from "./properties.ts";
 
 export interface Result {
   reply: Content;
@@ -45,10 +45,12 @@ export function readPublication(reader: Reader): Publication {
 }
 
 export function writeContent(writer: Writer, { properties, body }: Content): void {
-  writer.long(encodeProperties(properties)).long(body);
+  const mark = writer.open();
+  writeProperties(writer, properties);
+  writer.close(mark).long(body);
 }
 
 export function readContent(reader: Reader): Content {
-  const properties = decodeProperties(reader.long());
+  const properties = readProperties(reader.part(reader.u32()));
   return { properties, body: reader.long() };
 }

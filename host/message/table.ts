@@ -2,13 +2,63 @@
 // `Field`s, whose values are never decoded on the way, so a copy keeps each one's bytes and type.
 
 import type { Headers, HeaderValue, Text } from "../api/message.ts";
-import { exact, readable, Reader, Writer } from "./bytes.ts";
+import { exact, readable, Reader, utf8, Writer } from "./bytes.ts";
 
-/** One entry of a table. `value` is its type tag and payload, as on the wire. */
-export interface Field {
-  name: Text;
-  value: Uint8Array;
+/** The names that have been looked for, in UTF-8. They come from Warren's code and from configs. */
+const SOUGHT = new Map<string, Uint8Array>();
+
+/** One entry of a table. Most are only passed on, so nothing of it is decoded until it is read. */
+export class Field {
+  readonly #table: Uint8Array;
+  readonly #start: number;
+  readonly #end: number;
+  #name?: Text;
+
+  /** Reads past the entry. */
+  constructor(reader: Reader) {
+    this.#table = reader.source;
+    this.#start = reader.offset;
+    reader.skip(reader.u8());
+    skipValue(reader);
+    this.#end = reader.offset;
+  }
+
+  get name(): Text {
+    return this.#name ??= exact(new Reader(this.#table, this.#start).short());
+  }
+
+  /** The whole entry, as on the wire. */
+  get bytes(): Uint8Array {
+    return this.#table.subarray(this.#start, this.#end);
+  }
+
+  /** Its type tag and payload, as on the wire. */
+  get value(): Uint8Array {
+    return this.#table.subarray(this.valueReader().offset, this.#end);
+  }
+
+  /** Stands at the type tag. */
+  valueReader(): Reader {
+    return new Reader(this.#table, this.#start + 1 + this.#table[this.#start]);
+  }
+
+  isNamed(name: string): boolean {
+    if (this.#table[this.#start] < name.length) return false;
+    let sought = SOUGHT.get(name);
+    if (!sought) SOUGHT.set(name, sought = utf8(name));
+    if (this.#table[this.#start] !== sought.length) return false;
+    for (let at = 0; at < sought.length; at++) {
+      if (this.#table[this.#start + 1 + at] !== sought[at]) return false;
+    }
+    return true;
+  }
+
+  renamed(name: Text): Field {
+    return new Field(new Reader(scratch.reset().short(name, NAME).bytes(this.value).take()));
+  }
 }
+
+const NAME = "A header's name";
 
 const MAX_DEPTH = 64;
 
@@ -34,23 +84,23 @@ const scratch = new Writer();
 export function splitTable(table: Uint8Array | undefined): Field[] {
   const fields: Field[] = [];
   for (const reader = table && new Reader(table); reader && !reader.done;) {
-    fields.push({ name: exact(reader.short()), value: takeValue(reader) });
+    fields.push(new Field(reader));
   }
   return fields;
 }
 
 /** `more` follow the fields. Those of them that are undefined are left out. */
-export function joinTable(fields: readonly Field[], more: Headers = {}): Uint8Array {
+export function joinTable(fields: readonly Field[], ...more: Headers[]): Uint8Array {
   scratch.reset();
-  for (const { name, value } of fields) scratch.short(name, "A header's name").bytes(value);
-  writeEntries(scratch, more, "headers", 0);
+  for (const field of fields) scratch.bytes(field.bytes);
+  for (const headers of more) writeEntries(scratch, headers, "headers", 0);
   return scratch.take();
 }
 
 /** The value of one header, without decoding the others. A nested value reads as undefined. */
 export function scalarIn(fields: readonly Field[], name: string): HeaderValue | undefined {
-  const value = fields.find((field) => field.name === name)?.value;
-  return value && scalarOf(value);
+  const reader = valueIn(fields, name);
+  return reader && readScalar(reader);
 }
 
 /** The items of a header that is a list. An item that is itself nested reads as undefined. */
@@ -58,24 +108,24 @@ export function listIn(
   fields: readonly Field[],
   name: string,
 ): (HeaderValue | undefined)[] | undefined {
-  const value = fields.find((field) => field.name === name)?.value;
-  if (!value || String.fromCharCode(value[0]) !== "A") return undefined;
+  const list = valueIn(fields, name);
+  if (!list || String.fromCharCode(list.u8()) !== "A") return undefined;
   const items: (HeaderValue | undefined)[] = [];
-  for (const reader = new Reader(new Reader(value.subarray(1)).long()); !reader.done;) {
-    items.push(scalarOf(takeValue(reader)));
-  }
+  for (const reader = new Reader(list.long()); !reader.done;) items.push(readScalar(reader));
   return items;
 }
 
-function scalarOf(value: Uint8Array): HeaderValue | undefined {
-  return "AF".includes(String.fromCharCode(value[0])) ? undefined : readValue(new Reader(value), 0);
+function valueIn(fields: readonly Field[], name: string): Reader | undefined {
+  for (const field of fields) if (field.isNamed(name)) return field.valueReader();
 }
 
-/** The type tag and payload of the next value. */
-function takeValue(reader: Reader): Uint8Array {
-  const start = reader.offset;
+function readScalar(reader: Reader): HeaderValue | undefined {
+  const tag = String.fromCharCode(reader.source[reader.offset]);
+  return tag === "A" || tag === "F" ? void skipValue(reader) : readValue(reader, 0);
+}
+
+function skipValue(reader: Reader): void {
   reader.skip(WIDTHS[String.fromCharCode(reader.u8())] ?? reader.u32());
-  return reader.source.subarray(start, reader.offset);
 }
 
 /** A header that holds a whole number of any width, or undefined for anything else. */
@@ -87,10 +137,7 @@ export function countIn(fields: readonly Field[], name: string): number | undefi
 
 export function decodeTable(table: Uint8Array | undefined, depth: number = 0): Headers {
   return Object.fromEntries(
-    splitTable(table).map(({ name, value }) => [
-      readable(name),
-      readValue(new Reader(value), depth),
-    ]),
+    splitTable(table).map((field) => [readable(field.name), readValue(field.valueReader(), depth)]),
   );
 }
 
@@ -157,9 +204,9 @@ function readValue(reader: Reader, depth: number): HeaderValue {
 }
 
 function writeEntries(writer: Writer, headers: Headers, path: string, depth: number): void {
-  for (const [name, value] of Object.entries(headers)) {
-    if (value === undefined) continue;
-    writeValue(writer.short(name, "A header's name"), value, `${path}.${name}`, depth);
+  for (const name of Object.keys(headers)) {
+    const value = headers[name];
+    if (value !== undefined) writeValue(writer.short(name, NAME), value, `${path}.${name}`, depth);
   }
 }
 
@@ -174,9 +221,8 @@ function writeValue(writer: Writer, value: unknown, path: string, depth: number)
   else if (value instanceof Uint8Array) tagged("x").long(value);
   else if (typeof value === "number" && Number.isFinite(value)) {
     if (Object.is(value, value | 0)) tagged("I").u32(value);
-    else if (value !== 0 && Number.isSafeInteger(value)) {
-      tagged("l").view(8).setBigInt64(0, BigInt(value));
-    } else tagged("d").view(8).setFloat64(0, value);
+    else if (value !== 0 && Number.isSafeInteger(value)) tagged("l").u64(value);
+    else tagged("d").view(8).setFloat64(0, value);
   } else if (typeof value === "bigint" && BigInt.asIntN(64, value) === value) {
     tagged("l").view(8).setBigInt64(0, value);
   } else if (value instanceof Date && value.getTime() >= 0) {

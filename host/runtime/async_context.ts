@@ -27,6 +27,7 @@ export interface Call {
 interface AsyncContext {
   getValue(key: symbol): unknown;
   setValue(key: symbol, value: unknown): AsyncContext;
+  deleteValue(key: symbol): AsyncContext;
 }
 
 const manager = Deno.telemetry.contextManager as {
@@ -56,6 +57,27 @@ const NO_OP_SPAN_METHODS = [
 const EXPORTS_SPANS = Deno.env.has("OTEL_DENO");
 
 const ROOT = manager.active();
+
+/** As `ROOT.setValue(CALL, call)`, which builds two dictionaries. Few calls ever derive from it. */
+class ContextOfCall implements AsyncContext {
+  readonly #call: Call;
+
+  constructor(call: Call) {
+    this.#call = call;
+  }
+
+  getValue(key: symbol): unknown {
+    return key === CALL ? this.#call : undefined;
+  }
+
+  setValue(key: symbol, value: unknown): AsyncContext {
+    return ROOT.setValue(CALL, this.#call).setValue(key, value);
+  }
+
+  deleteValue(key: symbol): AsyncContext {
+    return key === CALL ? ROOT : this;
+  }
+}
 
 /** The function that is being imported. */
 let loading: string | undefined;
@@ -90,7 +112,7 @@ export async function loadAsFunction<Result>(
 }
 
 export function runAsCall<Result>(call: Call, work: () => Result): Result {
-  const context = ROOT.setValue(CALL, call);
+  const context = new ContextOfCall(call);
   const ids = EXPORTS_SPANS && parseTraceparent(readable(call.task.trace?.cause));
   if (!ids) return manager.with(context, work);
   const span: object = {

@@ -133,7 +133,7 @@ export class LocalWorker implements Pick<Pool, "run" | "warm"> {
     try {
       if (!call) throw new CallError("expired", "The call has ended");
       const params = readHostParams(method, payload, this.#maxBody);
-      const served = call.job.serve(call.job, method, params);
+      const served = call.job.serve(method, params);
       sendResult(this.#toWorker, id, method, await unlessAborted(served, this.#driver.signal));
       call.streams ||= method === "open_stream";
     } catch (error) {

@@ -3,8 +3,8 @@
 // would read the modules that are imported on demand too. So there workers run a JavaScript copy.
 
 import { createHash } from "node:crypto";
-import { readdirSync, rmSync, statSync } from "node:fs";
-import { basename, dirname, join, relative } from "node:path";
+import { readdirSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../api/errors.ts";
@@ -24,10 +24,6 @@ const FOLDERS = ["runtime", "api", "async", "config", "ipc", "log", "message"];
 
 /** The module "warren" exports from these, so a function and its worker must share one instance. */
 const NOT_COPIED = ["api/call_error.ts", "api/errors.ts", "api/reply.ts"];
-
-/** What `deno transpile` writes for an import or export from a file, and for `import()` of one. */
-const STATIC_IMPORT = /\b(from |import )"(\.[^"]+\.ts)"/g;
-const DYNAMIC_IMPORT = /\bimport\("(\.[^"]+)"\)/g;
 
 /** In a copy, this file gives the size of each of the others. */
 const SIZES = "sizes.json";
@@ -68,7 +64,7 @@ function sourcesIn(host: string): string[] {
 /** The name has a hash of all that the copy is made from, so an edit of Warren gets a new one. */
 function nameOfCopy(host: string): string {
   const hash = createHash("sha256").update(`${host} ${Deno.version.deno}`);
-  for (const file of [...sourcesIn(host), "workers/runtime_copy.ts"]) {
+  for (const file of [...sourcesIn(host), "workers/runtime_copy.ts", "workers/runtime_link.ts"]) {
     hash.update(`\0${file}\0`).update(Deno.readFileSync(join(host, file)));
   }
   return `runtime-${hash.digest("hex").slice(0, 16)}`;
@@ -78,7 +74,9 @@ function nameOfCopy(host: string): string {
 function isWhole(folder: string): boolean {
   try {
     const sizes = JSON.parse(Deno.readTextFileSync(join(folder, SIZES)));
-    return Object.keys(sizes).every((file) => statSync(`${folder}/${file}`).size === sizes[file]);
+    return Object.keys(sizes).every((file) =>
+      Deno.statSync(`${folder}/${file}`).size === sizes[file]
+    );
   } catch {
     return false;
   }
@@ -106,26 +104,20 @@ async function compile(host: string, folder: string): Promise<void> {
   const args = ["transpile", "--quiet", "--no-config", "--outdir", folder, ...files];
   const { success, stderr } = await new Deno.Command(Deno.execPath(), { args, cwd: host }).output();
   if (!success) throw new Error(readable(stderr));
-  const sizes: Record<string, number> = {};
+  const compiled = new Map<string, string>();
   for (const file of files) {
-    // As `.js`, a package.json above the cache could make it CommonJS.
-    const [compiled, copy] = [".js", ".mjs"].map((ending) => file.replace(/\.ts$/, ending));
-    const code = utf8(relinked(Deno.readTextFileSync(join(folder, compiled)), host, file));
-    Deno.writeFileSync(join(folder, copy), code);
-    Deno.removeSync(join(folder, compiled));
-    sizes[copy] = code.length;
+    const path = join(folder, file.replace(/\.ts$/, ".js"));
+    compiled.set(file, Deno.readTextFileSync(path));
+    Deno.removeSync(path);
+  }
+  const outside = new Map(NOT_COPIED.map((file) => [file, pathToFileURL(join(host, file)).href]));
+  // Loaded only now, since a copy is seldom made.
+  const { link } = await import("./runtime_link.ts");
+  const sizes: Record<string, number> = {};
+  for (const [file, text] of link(compiled, outside)) {
+    const code = utf8(text);
+    Deno.writeFileSync(join(folder, file), code);
+    sizes[file] = code.length;
   }
   Deno.writeTextFileSync(join(folder, SIZES), JSON.stringify(sizes));
-}
-
-/** `code`, which was compiled from `file`, with its imports leading to where their modules are. */
-function relinked(code: string, host: string, file: string): string {
-  const linkTo = (specifier: string): string => {
-    const path = join(host, dirname(file), specifier);
-    const isCopied = !NOT_COPIED.includes(relative(host, path));
-    return JSON.stringify(isCopied ? specifier.replace(/\.ts$/, ".mjs") : pathToFileURL(path).href);
-  };
-  return code.replace(STATIC_IMPORT, (_, start, specifier) => start + linkTo(specifier))
-    // Deno reads a module before it is needed, if it can see its name in the source.
-    .replace(DYNAMIC_IMPORT, (_, specifier) => `import(String(${linkTo(specifier)}))`);
 }

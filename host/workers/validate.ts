@@ -122,11 +122,10 @@ export function readReturned(
       return validResult(CODECS[method].result.read(payload), maxBody);
     case "follow_up": {
       const { reports, publications } = CODECS.follow_up.result.read(payload);
-      const valid = (one: Publication): Publication => validPublication(one, maxBody);
       return {
         kind: "returned",
-        reports: reports.map(valid),
-        publications: publications.map(valid),
+        reports: validPublications(reports, maxBody),
+        publications: validPublications(publications, maxBody),
       };
     }
     case "recover": {
@@ -195,7 +194,7 @@ function validResult({ reply, publications }: Result, maxBody: number): Returned
   return {
     kind: "returned",
     reply: validReply(reply, maxBody),
-    publications: publications.map((publication) => validPublication(publication, maxBody)),
+    publications: validPublications(publications, maxBody),
   };
 }
 
@@ -206,20 +205,27 @@ function validReply(reply: Content, maxBody: number): Content {
 }
 
 function validCall(call: NestedCall, maxBody: number): NestedCall {
-  return { ...call, request: validPublication(call.request, maxBody) };
+  validPublication(call.request, maxBody);
+  return call;
 }
 
 function validEntry(entry: Entry, maxBody: number): Entry {
   // A step's result has a limit of its own, which may be above maxBody.
   const content = validReply(entry.content, Math.max(maxBody, MAX_VALUE));
-  const publications = entry.publications.map((one) => validPublication(one, maxBody));
+  const publications = validPublications(entry.publications, maxBody);
   return { ...recordSchema.parse(entry), ...entrySchema.parse(entry), content, publications };
+}
+
+function validPublications(publications: Publication[], maxBody: number): Publication[] {
+  for (const publication of publications) validPublication(publication, maxBody);
+  return publications;
 }
 
 function validPublication(publication: Publication, maxBody: number): Publication {
   checkContent(publication, maxBody);
   checkTarget(publication.target);
-  return { ...publication, delay: requireDuration("delay", publication.delay) };
+  publication.delay = requireDuration("delay", publication.delay);
+  return publication;
 }
 
 function checkContent({ properties, body }: Content, maxBody: number): void {

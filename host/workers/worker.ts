@@ -39,14 +39,11 @@ export interface Job<Name extends TaskMethod = TaskMethod> extends Task {
   method: Name;
   /** Aborts when the message has gone back to the broker. */
   signal: AbortSignal;
+  trace?: { cause: string };
   /** A call on this host is waiting for it. */
   nested?: boolean;
-  /** Does what the worker asks on behalf of `job`, which is this job or a batch that it leads. */
-  serve<Asked extends HostMethod>(
-    job: Job,
-    method: Asked,
-    params: ParamsOf<Asked>,
-  ): Promise<ResultOf<Asked>>;
+  /** Does what the worker asks on this job's behalf. */
+  serve<Asked extends HostMethod>(method: Asked, params: ParamsOf<Asked>): Promise<ResultOf<Asked>>;
   /** False once the job has done something that must not happen twice. Default: true. */
   canRerun?(): boolean;
   /** Resolves if the job's result begins to stream. It may then never end. */
@@ -292,9 +289,13 @@ export class Worker {
     const { job, of: { member } } = this.#callOf(payload.u32());
     const params = readHostParams(method, payload, member.settings.maxBody);
     this.#asking++;
-    job.serve(job, method, params).finally(() => this.#asking--).then(
-      (result) => sendResult(this.#link, id, method, result),
+    job.serve(method, params).then(
+      (result) => {
+        this.#asking--;
+        sendResult(this.#link, id, method, result);
+      },
       (error) => {
+        this.#asking--;
         const code = error instanceof CallError ? error.code : "failed";
         sendFailure(this.#link, id, { ...retryableFailure("failed", messageOf(error)), code });
       },

@@ -4,7 +4,7 @@
 
 import { NO_BYTES, Reader } from "../../message/bytes.ts";
 import type { Received } from "../../message/message.ts";
-import { decodeProperties } from "../../message/properties.ts";
+import { readProperties } from "../../message/properties.ts";
 import type { Sent } from "../publish/returns.ts";
 import { BASIC, bodySize, FRAME, type Frame, FRAME_HEAD, HEADER_PREFIX } from "./framing.ts";
 
@@ -14,6 +14,8 @@ export interface Listener {
   confirmed?(tag: number, multiple: boolean, accepted: boolean): void;
 }
 
+const PROPERTIES_AT = FRAME_HEAD + HEADER_PREFIX;
+
 /** A message's method and header frames, kept until its body has arrived. */
 interface Head {
   /** The delivery tag. A basic.return has none. */
@@ -21,13 +23,15 @@ interface Head {
   redelivered: boolean;
   exchange: Uint8Array;
   routingKey: Uint8Array;
-  properties: Uint8Array;
+  /** The whole frame. */
+  header: Uint8Array;
 }
 
 /** One for each connection. A message on a channel that has no listener is dropped. */
 export class MessageAssembler {
   readonly #listenerOf: (channel: number) => Listener | undefined;
-  readonly #heads = new Map<number, Head>();
+  /** A channel's entry is emptied and not deleted, which would make the map build a new table. */
+  readonly #heads = new Map<number, Head | undefined>();
 
   constructor(listenerOf: (channel: number) => Listener | undefined) {
     this.#listenerOf = listenerOf;
@@ -41,7 +45,7 @@ export class MessageAssembler {
     if (!head) throw new Error("A message came without its method frame");
     if (type === FRAME.body) this.#arrive(channel, head, bytes);
     else {
-      head.properties = bytes.subarray(FRAME_HEAD + HEADER_PREFIX, -1);
+      head.header = bytes;
       if (bodySize(bytes) === 0) this.#arrive(channel, head, NO_BYTES);
     }
     return true;
@@ -54,7 +58,7 @@ export class MessageAssembler {
       this.#listenerOf(channel)?.confirmed?.(tag, multiple, method === BASIC.ack);
     } else if (method === BASIC.deliver) {
       // Skip the consumer tag: one listener takes all of a channel's deliveries.
-      reader.short();
+      reader.skip(reader.u8());
       this.#heads.set(channel, readHead(reader, reader.u64(), (reader.u8() & 1) === 1));
     } else if (method === BASIC.return) {
       // Skip the reply code and text.
@@ -66,18 +70,22 @@ export class MessageAssembler {
   }
 
   #arrive(channel: number, head: Head, body: Uint8Array): void {
-    const { tag, redelivered, exchange, routingKey } = head;
+    const { tag, redelivered, exchange, routingKey, header } = head;
     const listener = this.#listenerOf(channel);
-    this.#heads.delete(channel);
+    this.#heads.set(channel, undefined);
     if (tag === undefined) {
-      return listener?.returned?.({ routingKey, properties: head.properties, body });
+      return listener?.returned?.({
+        routingKey,
+        properties: header.subarray(PROPERTIES_AT, -1),
+        body,
+      });
     }
-    const properties = decodeProperties(head.properties);
+    const properties = readProperties(new Reader(header, PROPERTIES_AT, header.length - 1));
     listener?.delivered?.({ exchange, routingKey, redelivered, properties, body }, tag);
   }
 }
 
 function readHead(reader: Reader, tag: number | undefined, redelivered: boolean): Head {
   const [exchange, routingKey] = [reader.short(), reader.short()];
-  return { tag, redelivered, exchange, routingKey, properties: NO_BYTES };
+  return { tag, redelivered, exchange, routingKey, header: NO_BYTES };
 }

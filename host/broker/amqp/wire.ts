@@ -254,7 +254,7 @@ export class FrameWriter {
 
   #settle(method: number, tag: number, flags: number): void {
     const frame = this.#begin(FRAME.method);
-    this.#writer.u16(BASIC.class).u16(method).u32(tag / 2 ** 32).u32(tag).u8(flags);
+    this.#writer.u16(BASIC.class).u16(method).u64(tag).u8(flags);
     this.#end(frame);
     this.schedule();
   }

@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { getLogger } from "@logtape/logtape";
 import type { Channel, ChannelModel } from "amqplib";
 import pLimit from "p-limit";
+import { Aborter } from "../../async/abort.ts";
 import { sleep } from "../../async/sleep.ts";
 import { destroy } from "../amqp/wire.ts";
 import { Disconnected } from "../publish/confirm_channel.ts";
@@ -25,7 +26,7 @@ export class Session {
   blocked?: string;
   readonly #consuming: ChannelModel;
   readonly #publishing: ChannelModel;
-  readonly #ended = new AbortController();
+  readonly #ended = new Aborter();
   readonly #borrowed = pLimit(16);
   readonly #declarer: Declarer;
   #alarm = new AbortController();

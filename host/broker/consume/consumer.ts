@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Channel } from "amqplib";
 import type { Arguments, QueueType } from "../../api/config.ts";
+import { Aborter } from "../../async/abort.ts";
 import { KeyedLock, type Release } from "../../async/keyed_lock.ts";
 import { sleep } from "../../async/sleep.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
@@ -50,9 +51,9 @@ export class Consumer {
   #state: State = "consuming";
   /** Each aborts when the consumer reaches or passes that state. */
   readonly #reached = {
-    cancelled: new AbortController(),
-    interrupted: new AbortController(),
-    closed: new AbortController(),
+    cancelled: new Aborter(),
+    interrupted: new Aborter(),
+    closed: new Aborter(),
   };
   /** Woken whenever a delivery is settled or a `retain` is released. */
   readonly #progress = new WaitQueue<void, void>();

@@ -1,7 +1,9 @@
+import { InFlightMap } from "../../async/in_flight_map.ts";
+
 /** Tracks a channel's delivery tags: "open" while being worked on, then "finished" until acked. */
 export class Unsettled {
   /** In the order of arrival, which is the order of their tags. */
-  readonly #open = new Set<number>();
+  readonly #open = new InFlightMap<number, undefined>();
   #finished: number[] = [];
 
   get size(): number {
@@ -18,7 +20,7 @@ export class Unsettled {
   }
 
   add(tag: number): void {
-    this.#open.add(tag);
+    this.#open.set(tag, undefined);
   }
 
   /** For a delivery that is settled some other way. False if it was not open. */
@@ -35,7 +37,7 @@ export class Unsettled {
    * The rest are acked one by one, so that a slow message holds back no others.
    */
   flush(ack: (tag: number, multiple: boolean) => void): void {
-    const [oldest = Infinity] = this.#open;
+    const oldest = this.#open.first?.key ?? Infinity;
     let covered = 0;
     for (const tag of this.#finished) if (tag < oldest) covered = Math.max(covered, tag);
     // Ack the older first: if the connection ends between two acks, the redeliveries are still in

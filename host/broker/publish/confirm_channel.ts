@@ -65,8 +65,7 @@ export class ConfirmChannel {
 
   /** The publish that has waited longest for its confirm. Undefined unless the channel is open. */
   get oldest(): Packet | undefined {
-    const [pending] = this.#state.kind === "open" ? this.#pending.values() : [];
-    return pending?.packet;
+    return this.#state.kind === "open" ? this.#pending.first?.value.packet : undefined;
   }
 
   send(packet: Packet): Promise<Receipt> {
@@ -136,15 +135,19 @@ export class ConfirmChannel {
   }
 
   #confirmed(upTo: number, multiple: boolean, accepted: boolean): void {
-    for (const tag of multiple ? this.#pending.keys() : [upTo]) {
-      if (tag > upTo) break;
-      const pending = this.#pending.get(tag);
-      if (!pending) continue;
-      this.#pending.delete(tag);
-      this.#returns.forget(pending);
-      if (!accepted) pending.resolve({ status: "nacked" });
-      else pending.resolve(pending.returned ? { status: "returned" } : CONFIRMED);
+    if (!multiple) return this.#resolve(upTo, accepted);
+    for (let oldest; (oldest = this.#pending.first) && oldest.key <= upTo;) {
+      this.#resolve(oldest.key, accepted);
     }
+  }
+
+  #resolve(tag: number, accepted: boolean): void {
+    const pending = this.#pending.get(tag);
+    if (!pending) return;
+    this.#pending.delete(tag);
+    this.#returns.forget(pending);
+    if (!accepted) pending.resolve({ status: "nacked" });
+    else pending.resolve(pending.returned ? { status: "returned" } : CONFIRMED);
   }
 
   #closed(refusal?: unknown): void {

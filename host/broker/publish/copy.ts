@@ -2,7 +2,7 @@
 // undoes it. Headers pass through as bytes, so each keeps its wire type.
 
 import type { Headers, Text } from "../../api/message.ts";
-import { exact, readable, utf8 } from "../../message/bytes.ts";
+import { exact, isShort, readable } from "../../message/bytes.ts";
 import { HEADER, SET_ASIDE } from "../../message/header_names.ts";
 import type { Content, Received } from "../../message/message.ts";
 import { encodeProperties, PERSISTENT } from "../../message/properties.ts";
@@ -42,7 +42,9 @@ export interface Copier {
 }
 
 /** A quorum queue adds these to a delivery. They describe that copy alone. */
-const COUNTERS = new Set<Text>(["x-delivery-count", "x-acquired-count"]);
+function isCounter(field: Field): boolean {
+  return field.isNamed("x-delivery-count") || field.isNamed("x-acquired-count");
+}
 
 /** The headers that Warren adds to a copy, and removes when it reads one. */
 const COPY_HEADERS = new Set<Text>([
@@ -79,7 +81,7 @@ export function isLogin(userId: Text | undefined, login: string | undefined): bo
 
 export function asFirstPublished(arrived: Received, queue: string, { login }: Copier): Original {
   const all = splitTable(arrived.properties.headers);
-  let fields = all.filter(({ name }) => !COUNTERS.has(name));
+  let fields = all.some(isCounter) ? all.filter((field) => !isCounter(field)) : all;
   // A copy that was made for another queue is left as it is: a function may consume dead letters.
   if (scalarIn(all, HEADER.queue) !== queue) {
     const message = fields.length === all.length ? arrived : withHeaders(arrived, fields);
@@ -93,10 +95,9 @@ export function asFirstPublished(arrived: Received, queue: string, { login }: Co
   fields = fields.filter(({ name }) =>
     !COPY_HEADERS.has(name) && !BROKER_HEADERS.test(readable(name))
   )
-    .map(({ name, value }) => ({
-      name: isSetAside(name) ? name.slice(SET_ASIDE.length) : name,
-      value,
-    }));
+    .map((field) =>
+      isSetAside(field.name) ? field.renamed(field.name.slice(SET_ASIDE.length)) : field
+    );
   const { properties } = arrived;
   const deliveryMode = countIn(all, HEADER.deliveryMode) ?? properties.deliveryMode;
   // Anyone can write a header, so it stands in for userId only on a copy that this login made. On
@@ -161,7 +162,7 @@ export function copyOf(
       [HEADER.deliveryMode]: deliveryMode === PERSISTENT ? undefined : deliveryMode,
     }),
     ...fields.filter(({ name }) => mustSetAside(name) && short(SET_ASIDE + name))
-      .map(({ name, value }) => ({ name: SET_ASIDE + name, value })),
+      .map((field) => field.renamed(SET_ASIDE + field.name)),
   ];
   while (true) {
     const properties = {
@@ -187,7 +188,7 @@ function isSetAside(name: Text): name is string {
 
 /** `text`, if it fits in a short string. */
 function short(text: string | undefined): string | undefined {
-  return text !== undefined && utf8(text).length <= 255 ? text : undefined;
+  return text !== undefined && isShort(text) ? text : undefined;
 }
 
 function withHeaders(message: Received, fields: Field[]): Received {

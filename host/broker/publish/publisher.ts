@@ -4,7 +4,7 @@
 import type { ChannelModel } from "amqplib";
 import pLimit from "p-limit";
 import type { Text } from "../../api/message.ts";
-import { utf8 } from "../../message/bytes.ts";
+import { isShort } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
 import { encodeProperties } from "../../message/properties.ts";
 import { NOT_FOUND } from "../amqp/reply_codes.ts";
@@ -34,46 +34,45 @@ export class Publisher {
     this.maxPropertyBytes = maxPropertyBytesOf(model);
   }
 
-  /** Resolves with the broker's answer. Rejects with `Disconnected` if there will be none. */
-  async send(
+  /**
+   * Resolves with the broker's answer. Rejects with `Disconnected` if there will be none. Throws if
+   * a property is too long to be encoded.
+   */
+  send(
     exchange: string,
     routingKey: Text,
-    { properties, body }: Content,
+    { properties: given, body }: Content,
     mandatory: boolean,
   ): Promise<Receipt> {
-    const packet = {
-      exchange,
-      routingKey,
-      mandatory,
-      properties: encodeProperties(properties),
-      body,
-    };
-    if (isTooLong(exchange) || isTooLong(routingKey)) {
-      return { status: "refused", code: NOT_FOUND, reason: "no name is that long", alone: true };
+    const properties = encodeProperties(given);
+    // A name from a caller can grow past 255 bytes when bytes that are not UTF-8 are replaced.
+    if (!isShort(exchange) || !isShort(routingKey)) {
+      return refuse(NOT_FOUND, "no name is that long");
     }
-    if (packet.properties.length > this.maxPropertyBytes) {
-      const reason =
-        `its headers take ${packet.properties.length} bytes, and ${this.maxPropertyBytes} fit`;
-      return { status: "refused", code: TOO_LARGE, reason, alone: true };
+    if (properties.length > this.maxPropertyBytes) {
+      const sizes = `${properties.length} bytes, and ${this.maxPropertyBytes} fit`;
+      return refuse(TOO_LARGE, `its headers take ${sizes}`);
     }
-    if (body.length <= this.#largestAccepted) {
-      const receipt = await this.#channelFor(exchange).send(packet);
+    const packet = { exchange, routingKey, mandatory, properties, body };
+    if (body.length > this.#largestAccepted) return this.#sendAlone(packet);
+    return this.#channelFor(exchange).send(packet).then((receipt) =>
       // A missing exchange is missing for the whole channel.
-      if (receipt.status !== "refused" || receipt.alone || receipt.code === NOT_FOUND) {
-        return receipt;
-      }
-    }
-    return await this.#soloChannels(() => this.#sendAlone(packet));
+      receipt.status !== "refused" || receipt.alone || receipt.code === NOT_FOUND
+        ? receipt
+        : this.#sendAlone(packet)
+    );
   }
 
-  async #sendAlone(packet: Packet): Promise<Receipt> {
-    const channel = watchedChannel(this.#model);
-    const receipt = await channel.send(packet);
-    channel.close();
-    if (receipt.status !== "refused") {
-      this.#largestAccepted = Math.max(this.#largestAccepted, packet.body.length);
-    } else if (/message size/.test(receipt.reason)) return { ...receipt, code: TOO_LARGE };
-    return receipt;
+  #sendAlone(packet: Packet): Promise<Receipt> {
+    return this.#soloChannels(async () => {
+      const channel = watchedChannel(this.#model);
+      const receipt = await channel.send(packet);
+      channel.close();
+      if (receipt.status !== "refused") {
+        this.#largestAccepted = Math.max(this.#largestAccepted, packet.body.length);
+      } else if (/message size/.test(receipt.reason)) return { ...receipt, code: TOO_LARGE };
+      return receipt;
+    });
   }
 
   #channelFor(exchange: string): ConfirmChannel {
@@ -90,7 +89,6 @@ export class Publisher {
   }
 }
 
-/** A name from a caller can grow past AMQP's 255 bytes when bytes that are not UTF-8 are replaced. */
-function isTooLong(name: Text): boolean {
-  return name.length > 85 && (typeof name === "string" ? utf8(name) : name).length > 255;
+function refuse(code: number, reason: string): Promise<Receipt> {
+  return Promise.resolve({ status: "refused", code, reason, alone: true });
 }

@@ -33,10 +33,10 @@ export class Returns {
    */
   flagReturned(
     message: Sent,
-    pending: Pick<InFlightMap<number, Unconfirmed>, "keys" | "get" | "values">,
+    pending: Pick<InFlightMap<number, Unconfirmed>, "first" | "get" | "values">,
     next: number,
   ): void {
-    const [oldest = next] = pending.keys();
+    const oldest = pending.first?.key ?? next;
     for (let tag = Math.max(oldest, this.#indexed); tag < next; tag++) {
       this.#index(pending.get(tag));
     }
@@ -58,7 +58,7 @@ export class Returns {
   }
 
   forget(one: Unconfirmed): void {
-    const key = this.#digests.get(one);
+    const key = this.#digests.size > 0 ? this.#digests.get(one) : undefined;
     if (key === undefined) return;
     this.#digests.delete(one);
     const group = this.#byContent.get(key)!;

@@ -1,19 +1,12 @@
 // Sending to places that a function or a caller chose, and that may be missing or full.
 
 import type { Target } from "../../api/message.ts";
-import { readable, utf8 } from "../../message/bytes.ts";
-import {
-  type Content,
-  describeTarget,
-  type Publication,
-  type Received,
-} from "../../message/message.ts";
+import { type Content, describeTarget, type Publication } from "../../message/message.ts";
 import { NOT_FOUND } from "../amqp/reply_codes.ts";
 import { replyCode } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
 import { postpone } from "../delay/delay.ts";
-import { DIRECT_REPLY, isBrokenAddress, provedHarmless } from "../rpc/direct_reply.ts";
-import { targetsOf } from "../rpc/reply_address.ts";
+import { DIRECT_REPLY, isBrokenAddress } from "../rpc/direct_reply.ts";
 import { exists, saysNodeIsDown } from "../topology/inspect.ts";
 import type { Receipt } from "./confirm_channel.ts";
 import { TooLarge } from "./own_queue.ts";
@@ -24,9 +17,6 @@ export interface PublishProblem {
   kind: "missing" | "full" | "too_large" | "refused";
   message: string;
 }
-
-const DIRECT_BYTES = utf8(DIRECT_REPLY);
-const SLASH = 0x2f;
 
 /** For how long a target that was seen is taken to be there. */
 const SEEN_FOR = 1000;
@@ -113,48 +103,12 @@ export async function unlessTooLarge(
   }
 }
 
-/** Answers a request. A missing reply queue is a problem only if the reply `mustArrive`. */
-export async function sendReply(
-  session: Session,
-  { properties: request, redelivered }: Received,
-  reply: Content,
-  signal: AbortSignal,
-  mustArrive: boolean = false,
-): Promise<PublishProblem | undefined> {
-  reply.properties.correlationId = request.correlationId ?? request.messageId;
-  reply.properties.deliveryMode = request.deliveryMode;
-  const address = typeof request.replyTo === "object" ? request.replyTo : utf8(request.replyTo!);
-  const direct = DIRECT_BYTES.every((byte, index) => address[index] === byte);
-  if (direct) {
-    const name = readable(address);
-    const gone = await isBrokenAddress(session, name, redelivered) ||
-      (mustArrive && !await exists(session, name));
-    if (gone) return mustArrive ? missing(name) : undefined;
-  }
-  // Up to RabbitMQ 4.1, a mandatory direct reply is delivered and returned too.
-  const mandatory = !direct && (mustArrive || address.includes(SLASH));
-  const receipt = await session.publisher.send("", address, reply, mandatory);
-  if (direct) provedHarmless(readable(address));
-  if (receipt.status === "confirmed") return undefined;
-
-  const replyTo = readable(address);
-  let target: Target = replyTo;
-  let problem = problemIn(receipt, target);
-  for (const other of receipt.status === "returned" ? targetsOf(replyTo) : []) {
-    if (problem?.kind !== "missing") break;
-    problem = await sendTo(session, target = other, reply, mustArrive);
-  }
-  // Send the reply through a delay queue, so that one caller's full queue does not hold a slot.
-  if (problem?.kind === "full") return publish(session, { ...reply, target, delay: 1000 }, signal);
-  return problem?.kind === "missing" && !mustArrive ? undefined : problem;
-}
-
 function queueOf(target: Target): string | undefined {
   if (typeof target === "string") return target;
   return target.exchange === "" ? target.routingKey || undefined : undefined;
 }
 
-function problemIn(receipt: Receipt, target: Target): PublishProblem | undefined {
+export function problemIn(receipt: Receipt, target: Target): PublishProblem | undefined {
   switch (receipt.status) {
     case "confirmed":
       return undefined;
@@ -181,6 +135,6 @@ function problemIn(receipt: Receipt, target: Target): PublishProblem | undefined
   }
 }
 
-function missing(target: Target): PublishProblem {
+export function missing(target: Target): PublishProblem {
   return { kind: "missing", message: `The ${describeTarget(target)} does not exist` };
 }

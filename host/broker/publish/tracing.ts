@@ -11,11 +11,10 @@ import {
   SpanStatusCode,
   trace,
 } from "@opentelemetry/api";
-import type { Text } from "../../api/message.ts";
+import type { Headers } from "../../api/message.ts";
 import { readable } from "../../message/bytes.ts";
 import { HEADER } from "../../message/header_names.ts";
 import { type Content, type Publication, type Received, routeOf } from "../../message/message.ts";
-import { withAddedHeaders } from "../../message/outgoing.ts";
 import { type Field, scalarIn, splitTable } from "../../message/table.ts";
 import { formatTraceparent, parseTraceparent } from "../../message/traceparent.ts";
 
@@ -25,7 +24,7 @@ export interface Carrier {
   tracestate?: string;
   baggage?: string;
   /** The attempt that is sending, in the form of a `traceparent`. See dispatch/trace.ts. */
-  cause?: Text;
+  cause?: string;
 }
 
 /** What the standards allow for each of the headers that are only passed on. */
@@ -82,16 +81,20 @@ export class MessageSpan {
     const attributes = { "messaging.system": "rabbitmq" };
     this.#span = tracer.startSpan(name, { kind, attributes }, within);
     // Describing a message decodes its ids, which is wasted on a span that nothing exports.
-    if (this.#span.isRecording()) this.#span.setAttributes(describe());
+    if (this.isRecording) this.#span.setAttributes(describe());
     const own = this.#span.spanContext();
     this.carrier = isSpanContextValid(own)
       ? { ...parent, traceparent: formatTraceparent(own) }
       : {};
   }
 
+  get isRecording(): boolean {
+    return this.#span.isRecording();
+  }
+
   /** Only an error's code is recorded, since its text can hold secrets. */
   end(errorCode?: string): void {
-    if (!this.#span.isRecording()) return;
+    if (!this.isRecording) return;
     if (errorCode !== undefined) {
       this.#span.setAttribute("error.type", errorCode).setStatus({ code: SpanStatusCode.ERROR });
     }
@@ -112,38 +115,37 @@ export function processSpan(
 }
 
 /**
- * Runs `send` in a span, with that span's ids in the message. Its parent is the message's own
- * `traceparent`, or else `parent`'s, or else the active span. `codeOf` names a result's error.
+ * Runs `send` in a span, and gives it the headers that put the message in that span. The span's
+ * parent is the message's own `traceparent`, or else `parent`'s, or else the active span. `codeOf`
+ * names a result's error.
  */
-export async function sendInSpan<Result>(
+export function sendInSpan<Result>(
   publication: Publication,
   kind: "call" | "event",
   parent: Carrier | undefined,
-  send: (publication: Publication) => Promise<Result>,
+  send: (headers: Headers) => Promise<Result>,
   codeOf: (result: Result) => string | undefined = () => undefined,
 ): Promise<Result> {
   const { target, properties } = publication;
-  const own = carrierIn(splitTable(properties.headers));
+  const own = properties.headers && carrierIn(splitTable(properties.headers));
   const destination = typeof target === "string" ? { exchange: "", routingKey: target } : target;
   const span = new MessageSpan(
     // A span's name must have few values, and a key on an exchange can hold an id.
     `send ${destination.exchange || destinationName(destination)}`,
     kind === "call" ? SpanKind.CLIENT : SpanKind.PRODUCER,
     () => describe(publication, "send", destination),
-    own.traceparent ? own : parent ?? {},
+    own?.traceparent ? own : parent ?? {},
     context.active(),
   );
   const { traceparent, tracestate, baggage } = span.carrier;
-  const added = { traceparent, tracestate, baggage, [HEADER.cause]: readable(parent?.cause) };
-  const isTraced = traceparent !== undefined || parent?.cause !== undefined;
-  try {
-    const result = await send(isTraced ? withAddedHeaders(publication, added) : publication);
-    span.end(codeOf(result));
-    return result;
-  } catch (error) {
-    span.end(String(Object(error).code ?? Object(error).name));
-    throw error;
+  const sent = send({ traceparent, tracestate, baggage, [HEADER.cause]: parent?.cause });
+  if (span.isRecording) {
+    sent.then(
+      (result) => span.end(codeOf(result)),
+      (error) => span.end(String(Object(error).code ?? Object(error).name)),
+    );
   }
+  return sent;
 }
 
 /** Only a consumer knows the queue. */

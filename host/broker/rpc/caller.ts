@@ -3,7 +3,7 @@
 import { CallError } from "../../api/call_error.ts";
 import { messageOf } from "../../api/errors.ts";
 import type { Headers } from "../../api/message.ts";
-import { onAbort, unlessAborted } from "../../async/abort.ts";
+import { Aborter, onAbort } from "../../async/abort.ts";
 import { formatDuration } from "../../api/units.ts";
 import { HEADER } from "../../message/header_names.ts";
 import { type Content, describeTarget, type Publication } from "../../message/message.ts";
@@ -27,7 +27,7 @@ export interface CallLimits {
   trace?: Carrier;
 }
 
-/** A request that is ready to be sent. `signal` aborts at the end, with `null` if a reply came. */
+/** A request that is ready to be sent. `signal` aborts if the caller times out or cancels. */
 export interface OpenCall {
   request: Publication;
   session: Session;
@@ -69,9 +69,7 @@ export class Caller {
     extraHeaders: Headers,
     route: Route = sendRequest,
   ): Promise<Content> {
-    const send = (traced: Publication): Promise<Content> =>
-      this.#call(traced, limits, extraHeaders, route, false);
-    return sendInSpan(request, "call", limits.trace, send, errorCodeOf);
+    return this.#call(request, limits, extraHeaders, route, false);
   }
 
   /**
@@ -84,9 +82,7 @@ export class Caller {
     extraHeaders: Headers,
     route: Route = sendRequest,
   ): Promise<Stream> {
-    const send = (traced: Publication): Promise<Content> =>
-      this.#call(traced, limits, extraHeaders, route, true);
-    const reply = await sendInSpan(request, "call", limits.trace, send, errorCodeOf);
+    const reply = await this.#call(request, limits, extraHeaders, route, true);
     if (kindOf(reply) !== "open") return streamOf(reply);
     const session = this.#broker.current;
     const replies = session && await replyQueueOf(session).catch(() => undefined);
@@ -95,12 +91,18 @@ export class Caller {
   }
 
   /** Resolves once the broker has confirmed the message. */
-  send(event: Publication, limits: CallLimits, extraHeaders?: Headers): Promise<void> {
+  send(event: Publication, limits: CallLimits, extraHeaders: Headers = {}): Promise<void> {
+    const marked = withAddedHeaders(event, extraHeaders);
+    const late = (): string => "The broker did not confirm the message";
     return sendInSpan(
-      extraHeaders ? withAddedHeaders(event, extraHeaders) : event,
+      marked,
       "event",
       limits.trace,
-      (traced) => this.#send(traced, limits),
+      (traceHeaders) =>
+        this.#within(limits, late, async (session, signal) => {
+          if (event.delay > 0) throwIfProblem(await problemIfMissing(session, event.target));
+          throwIfProblem(await publish(session, withAddedHeaders(marked, traceHeaders), signal));
+        }),
     );
   }
 
@@ -117,82 +119,110 @@ export class Caller {
       return Promise.reject(new CallError("bad_input", text));
     }
     const end = performance.now() + limits.timeout;
-    const late = `No reply came from the ${describeTarget(target)}`;
-    return this.#within(limits, late, async (session, signal) => {
-      const replies = await replyQueueOf(session);
-      for (let first = true;; first = false) {
-        signal.throwIfAborted();
-        const deadline = this.#skew.deadline(target, end - performance.now());
-        const correlationId = crypto.randomUUID();
-        const marked = withAddedHeaders(request, {
-          ...extraHeaders,
-          [HEADER.deadline]: deadline,
-          [HEADER.stream]: streams ? correlationId : undefined,
-        });
-        Object.assign(marked.properties, { correlationId, replyTo: replies.queue });
-        const reply = await ask(replies, { request: marked, session, signal }, route);
-        const expired = this.#skew.learn(target, deadline, reply);
-        // The host called the request expired, but there is time left here, so the two clocks
-        // differ.
-        if (!(expired && first && performance.now() < end)) return reply;
-      }
-    });
-  }
-
-  #send(publication: Publication, limits: CallLimits): Promise<void> {
-    return this.#within(
-      limits,
-      "The broker did not confirm the message",
-      async (session, signal) => {
-        if (publication.delay > 0) {
-          throwIfProblem(await problemIfMissing(session, publication.target));
+    const late = (): string => `No reply came from the ${describeTarget(target)}`;
+    const send = (traceHeaders: Headers): Promise<Content> =>
+      this.#within(limits, late, async (session, signal) => {
+        const replies = await replyQueueOf(session);
+        for (let first = true;; first = false) {
+          signal.throwIfAborted();
+          const deadline = this.#skew.deadline(target, end - performance.now());
+          const correlationId = crypto.randomUUID();
+          const marked = withAddedHeaders(request, traceHeaders, extraHeaders, {
+            [HEADER.deadline]: deadline,
+            [HEADER.stream]: streams ? correlationId : undefined,
+          });
+          marked.properties.correlationId = correlationId;
+          marked.properties.replyTo = replies.queue;
+          const reply = await ask(
+            replies,
+            correlationId,
+            { request: marked, session, signal },
+            route,
+          );
+          const expired = this.#skew.learn(target, deadline, reply);
+          // The host called the request expired, but there is time left here, so the two clocks
+          // differ.
+          if (!(expired && first && performance.now() < end)) return reply;
         }
-        throwIfProblem(await publish(session, publication, signal));
-      },
-    );
+      });
+    return sendInSpan(request, "call", limits.trace, send, errorCodeOf);
   }
 
-  /** `work`'s signal aborts when it has ended, one way or another. */
-  async #within<Result>(
+  /** `work`'s signal aborts at the timeout, or with the signal of `limits`. */
+  #within<Result>(
     { timeout, signal }: CallLimits,
-    late: string,
+    late: () => string,
     work: (session: Session, signal: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
-    signal?.throwIfAborted();
-    const over = new AbortController();
-    const unsubscribe = signal && onAbort(signal, () => over.abort(signal.reason));
-    let session: Session | undefined;
-    const timer = setTimeout(() => {
-      const [code, what] = session
-        ? ["timeout", late]
-        : ["unavailable", "The broker was not reached"];
-      const why = session?.blocked ? `. The broker accepts no messages: ${session.blocked}` : "";
-      over.abort(new CallError(code, `${what} within ${formatDuration(timeout)}${why}`));
-    }, Math.min(timeout, MAX_TIMEOUT));
-    try {
-      session = await this.#broker.session(over.signal);
-      // amqplib would buffer without limit for as long as the alarm lasts.
-      if (session.blocked) throw new Error(`it accepts no messages: ${session.blocked}`);
-      return await unlessAborted(work(session, over.signal), over.signal);
-    } catch (error) {
-      if (over.signal.aborted) throw over.signal.reason;
-      if (error instanceof CallError) throw error;
-      throw new CallError("unavailable", `The broker is not available: ${messageOf(error)}`);
-    } finally {
-      clearTimeout(timer);
-      unsubscribe?.();
-      over.abort(null);
-    }
+    if (signal?.aborted) return Promise.reject(signal.reason);
+    return new Promise((resolve, reject) => {
+      const givenUp = new Aborter();
+      let session: Session | undefined;
+      const end = (): void => {
+        clearTimeout(timer);
+        unsubscribe?.();
+      };
+      const giveUp = (reason: unknown): void => {
+        end();
+        reject(reason);
+        givenUp.abort(reason);
+      };
+      const unsubscribe = signal && onAbort(signal, () => giveUp(signal.reason));
+      const timer = setTimeout(
+        () => giveUp(timedOut(session, late(), timeout)),
+        Math.min(timeout, MAX_TIMEOUT),
+      );
+      const fail = (error: unknown): void => {
+        end();
+        reject(asCallError(error));
+      };
+      const start = (opened: Session): void => {
+        session = opened;
+        // amqplib would buffer without limit for as long as the alarm lasts.
+        if (opened.blocked) return fail(new Error(`it accepts no messages: ${opened.blocked}`));
+        work(opened, givenUp.signal).then((result) => {
+          end();
+          resolve(result);
+        }, fail);
+      };
+      const { current } = this.#broker;
+      if (current) start(current);
+      else this.#broker.session(givenUp.signal).then(start, fail);
+    });
   }
 }
 
-function ask({ waiting }: ReplyQueue, call: OpenCall, route: Route): Promise<Content> {
-  const { correlationId } = call.request.properties;
+function ask(
+  { waiting }: ReplyQueue,
+  correlationId: string,
+  call: OpenCall,
+  route: Route,
+): Promise<Content> {
   return new Promise((resolve, reject) => {
-    waiting.set(correlationId, { receive: resolve, fail: reject });
-    onAbort(call.signal, () => waiting.delete(correlationId));
-    route(call).then((reply) => reply && resolve(reply), reject);
+    const receive = (reply: Content | undefined): void => {
+      if (!reply) return;
+      waiting.delete(correlationId);
+      resolve(reply);
+    };
+    const fail = (error: unknown): void => {
+      waiting.delete(correlationId);
+      reject(error);
+    };
+    waiting.set(correlationId, { receive, fail });
+    onAbort(call.signal, () => fail(call.signal.reason));
+    route(call).then(receive, fail);
   });
+}
+
+function timedOut(session: Session | undefined, late: string, timeout: number): CallError {
+  const [code, what] = session ? ["timeout", late] : ["unavailable", "The broker was not reached"];
+  const why = session?.blocked ? `. The broker accepts no messages: ${session.blocked}` : "";
+  return new CallError(code, `${what} within ${formatDuration(timeout)}${why}`);
+}
+
+function asCallError(error: unknown): CallError {
+  if (error instanceof CallError) return error;
+  return new CallError("unavailable", `The broker is not available: ${messageOf(error)}`);
 }
 
 function errorCodeOf({ properties }: Content): string | undefined {

@@ -14,7 +14,7 @@ export interface ReplyQueue {
   session: Session;
   queue: string;
   /** The calls and streams that wait on it, by `correlationId`. */
-  waiting: InFlightMap<unknown, { receive(message: Content): void; fail(error: Error): void }>;
+  waiting: InFlightMap<string, { receive(message: Content): void; fail(error: Error): void }>;
 }
 
 /** The `type` of a stream's messages starts with this. See stream_link.ts. */
@@ -51,7 +51,7 @@ async function open(session: Session): Promise<ReplyQueue> {
   await declareExclusiveQueue(channel, replies.queue);
   listen(channel, {
     delivered(message): void {
-      const waiter = replies.waiting.get(readable(message.properties.correlationId));
+      const waiter = replies.waiting.get(readable(message.properties.correlationId ?? ""));
       // A late or duplicate reply finds no one waiting.
       if (waiter) waiter.receive(message);
       else answerStray(session, message);

@@ -1,4 +1,5 @@
 import { messageOf } from "../../api/errors.ts";
+import type { Headers } from "../../api/message.ts";
 import { AGAIN, retry, shouldLog } from "../../async/retry.ts";
 import { SMALL_BODY } from "../../broker/publish/publisher.ts";
 import { problemIfMissing, publish, type PublishProblem } from "../../broker/publish/send.ts";
@@ -6,6 +7,7 @@ import { sendInSpan } from "../../broker/publish/tracing.ts";
 import { MAX_ORDERED_WAIT } from "../../config/settings.ts";
 import type { Publication } from "../../message/message.ts";
 import { type Failure, retryableFailure } from "../../message/outcome.ts";
+import { withAddedHeaders } from "../../message/outgoing.ts";
 import type { MessageContext } from "../context.ts";
 import { publishFailure } from "../report.ts";
 
@@ -63,8 +65,8 @@ function send(
   publication: Publication,
 ): Promise<PublishProblem | undefined> {
   inbound.signal.throwIfAborted();
-  const traced = (one: Publication): Promise<PublishProblem | undefined> =>
-    publish(inbound.session, one, inbound.signal);
+  const traced = (headers: Headers): Promise<PublishProblem | undefined> =>
+    publish(inbound.session, withAddedHeaders(publication, headers), inbound.signal);
   return sendInSpan(publication, "event", trace, traced, (problem) => problem?.kind);
 }
 
@@ -81,7 +83,8 @@ async function waitForRoom(
   const { inbound, version: { host, topology, log } } = context;
   const readers = host.calleesOf(publication).map(({ version }) => version.topology.queue.name);
   const last = Math.min(until, (inbound.ackWindow?.to ?? Infinity) - BACKOFF.longest);
-  using _wait = host.waits.add(topology.queue.name, readers);
+  using waits = new DisposableStack();
+  for (const reader of readers) waits.use(host.waits.add(topology.queue.name, reader));
   return await retry(inbound.signal, async (failures) => {
     if (Date.now() >= last || host.waits.reaches(readers, topology.queue.name)) {
       return await send(context, { ...publication, delay: 1000 });

@@ -1,4 +1,5 @@
-import { sendReply } from "../../broker/publish/send.ts";
+import { sendReply } from "../../broker/publish/reply.ts";
+import type { PublishProblem } from "../../broker/publish/send.ts";
 import { utf8 } from "../../message/bytes.ts";
 import { ENVELOPES, reportingOf } from "../../message/envelopes/mod.ts";
 import { HEADER } from "../../message/header_names.ts";
@@ -70,13 +71,16 @@ function wantsReport({ inbound, message, version: { settings } }: MessageContext
   return isRequest(message, settings.reply) && !termsOf(message, settings)!.silent;
 }
 
-async function send(
+function send(
   { inbound, message, stream }: MessageContext,
   reply: Content,
   mustArrive: boolean,
 ): Promise<Failure | undefined> {
-  if (stream) return void await stream.end(errorIn(reply) && reply);
-  if (inbound.caller) return void inbound.caller.reply(reply);
-  const problem = await sendReply(inbound.session, message, reply, inbound.signal, mustArrive);
+  if (stream) return stream.end(errorIn(reply) && reply).then(() => undefined);
+  if (inbound.caller) return Promise.resolve(void inbound.caller.reply(reply));
+  return sendReply(inbound.session, message, reply, inbound.signal, mustArrive).then(asFailure);
+}
+
+function asFailure(problem: PublishProblem | undefined): Failure | undefined {
   return problem && publishFailure(problem);
 }

@@ -13,6 +13,7 @@ import {
   type Outcome,
   retryableFailure,
 } from "../../message/outcome.ts";
+import { withAddedHeaders } from "../../message/outgoing.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
 import type { History } from "../../message/workflow/history.ts";
 import { handle } from "../../workflow/handle.ts";
@@ -91,7 +92,7 @@ function workflowFor(context: MessageContext): Workflow {
         resolved,
         "event",
         context.trace,
-        (traced) => sendTo(session, traced.target, traced, true),
+        (headers) => sendTo(session, resolved.target, withAddedHeaders(resolved, headers), true),
         (problem) => problem?.kind,
       );
       return problem && { ...publishFailure(problem), permanent: problem.kind !== "full" };

@@ -29,7 +29,8 @@ concurrentTests({
     const host = await startWithOwnCache(fixture);
     const [copy] = readdirSync(project.path("cache/warren"));
     const { modules: read } = await denoInfo(project.path(`cache/warren/${copy}/runtime/main.mjs`));
-    assert.ok(read.some(({ specifier }) => specifier.endsWith("runtime/invoke.mjs")));
+    const own = read.map(({ specifier }) => specifier).filter((url) => url.includes(copy));
+    assert.deepEqual(own.map((url) => url.split("/").pop()).sort(), ["core.mjs", "main.mjs"]);
     const onDemand = /runtime\/(transaction|workflow|streams)\/|body\/form\./;
     assert.deepEqual(read.filter(({ specifier, error }) => error || onDemand.test(specifier)), []);
 
