@@ -40,7 +40,10 @@ export const FRAME = {
   exit: 7,
 
   // Notifications from a worker.
-  /** `id` is how many tasks have just started. The payload is the microseconds that this took. */
+  /**
+   * `id` is how many tasks have just started. The payload is the microseconds that this took, and
+   * how many of those the worker knows that it spent computing.
+   */
   started: 8,
   /** An abandoned request's code has ended. */
   stopped: 9,

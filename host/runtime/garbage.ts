@@ -4,7 +4,7 @@
 import type { Link } from "../ipc/link.ts";
 import { COLLECTOR } from "../ipc/protocol.ts";
 
-const collect: () => void = Reflect.get(globalThis, COLLECTOR);
+const collect: (options?: { type: "minor" }) => void = Reflect.get(globalThis, COLLECTOR);
 
 let collectedAt = 0;
 
@@ -12,5 +12,8 @@ let collectedAt = 0;
 export function collectAfterLargeFrames({ largeBytes }: Link, memory: number): void {
   if (largeBytes - collectedAt < memory / 16) return;
   collectedAt = largeBytes;
-  collect();
+  // Most of it is young, and a full collection takes ten times as long.
+  collect({ type: "minor" });
+  const { heapUsed, external } = Deno.memoryUsage();
+  if (heapUsed + external > memory / 6) collect();
 }

@@ -4,7 +4,7 @@
 import { getLogger } from "@logtape/logtape";
 import { logFieldsOf } from "./lineup.ts";
 import type { Member } from "./member.ts";
-import { type CoreBudget, couldShrink, shouldGrow } from "./scaling.ts";
+import { type CoreBudget, couldShrink, isFarBehind, shouldGrow } from "./scaling.ts";
 import type { Job, Worker } from "./worker.ts";
 import { SAMPLE_INTERVAL } from "./worker_load.ts";
 
@@ -61,10 +61,24 @@ export class Generation {
     return best;
   }
 
+  /** `waiting` calls have found no room in any worker. */
+  onBacklog(waiting: number): void {
+    const workers = this.#workers.filter(({ serving }) => serving);
+    if (workers.length === 0) return;
+    const costs = workers.map(({ load }) => load.processorCost);
+    const unstarted = workers.reduce((sum, { notStarted }) => sum + notStarted, waiting);
+    if (isFarBehind(costs, unstarted, this.#mostWorkers)) this.#grow();
+  }
+
   /** When the last member has left, the workers finish their calls and end. */
   remove(member: Member): void {
     this.#members.delete(member);
     if (this.#members.size === 0) this.#end();
+  }
+
+  /** A second worker would take calls past the debugger's breakpoints. */
+  get #mostWorkers(): number {
+    return this.#workers[0].inspected ? 1 : this.#budget.cores;
   }
 
   #end(): void {
@@ -88,11 +102,8 @@ export class Generation {
     if (!couldShrink(loads)) this.#last.needed = now;
 
     const calls = members.reduce((sum, { active }) => sum + active, 0);
-    // A second worker would take calls past the debugger's breakpoints.
-    if (shouldGrow(loads, calls, this.#workers[0].inspected ? 1 : this.#budget.cores)) {
-      if (this.#growing || now - this.#last.failedGrowth < GROWTH_BACKOFF) return;
-      if (this.#budget.hasSpare) this.#grow(members);
-    } else if (now - this.#last.needed > SHRINK_AFTER) {
+    if (shouldGrow(loads, calls, this.#mostWorkers)) this.#grow();
+    else if (now - this.#last.needed > SHRINK_AFTER) {
       this.#workers.pop()?.retire();
     } else if (members.every((member) => this.#isIdle(member, now))) this.#end();
   }
@@ -101,7 +112,10 @@ export class Generation {
     return idle !== false && active === 0 && now - Math.max(lastBusy, this.#last.grown) > idle;
   }
 
-  async #grow(lineup: Member[]): Promise<void> {
+  async #grow(): Promise<void> {
+    const hasFailed = performance.now() - this.#last.failedGrowth < GROWTH_BACKOFF;
+    if (this.#growing || hasFailed || !this.#budget.hasSpare) return;
+    const lineup = this.members;
     this.#growing = true;
     try {
       const worker = await this.#start(lineup);

@@ -97,6 +97,10 @@ export class Group {
     return this.#generations.get(member)?.leastBusy(job);
   }
 
+  onBacklog(member: Member, waiting: number): void {
+    this.#generations.get(member)?.onBacklog(waiting);
+  }
+
   /** Starts a generation that has `member`. Rejects with a `LoadError`. */
   async serve(member: Member): Promise<void> {
     // One that keeps failing must not restart or hold up its neighbours at each of its tries.

@@ -100,8 +100,10 @@ export class Pool implements Member {
       resolve("taken");
       this.#runIn(worker, item);
     }
-    if (this.#waiting.size > 0) this.ensureWorker();
-    else this.#group.backlogged.delete(this);
+    if (this.#waiting.size > 0) {
+      this.ensureWorker();
+      this.#group.onBacklog(this, this.#waiting.size);
+    } else this.#group.backlogged.delete(this);
     return this.#waiting.size < before;
   }
 

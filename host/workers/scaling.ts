@@ -9,6 +9,15 @@ export function shouldGrow(loads: readonly number[], calls: number, cores: numbe
   return loads.length < Math.min(cores, calls) && loads.every((load) => load > SATURATED);
 }
 
+/** A backlog with this many milliseconds of computing for each worker outlasts another's start. */
+const FAR_BEHIND = 80;
+
+/** As `shouldGrow`, but without waiting for the loads to rise. `costs` are those of one call. */
+export function isFarBehind(costs: readonly number[], unstarted: number, cores: number): boolean {
+  return costs.length < cores &&
+    costs.every((cost) => cost * unstarted > FAR_BEHIND * costs.length);
+}
+
 export function couldShrink(loads: readonly number[]): boolean {
   return loads.reduce((sum, load) => sum + load, 0) < (loads.length - 1) * LOAD_AFTER_SHRINK;
 }

@@ -163,6 +163,11 @@ export class Worker {
     return this.#calls.size;
   }
 
+  /** How many of those it has not said that it has started. */
+  get notStarted(): number {
+    return this.#notStarted;
+  }
+
   /** Whether `job` would start soon here, without crowding the worker's memory. */
   hasRoomFor(job: Job): boolean {
     if (!this.serving || !this.#link.open) return false;
@@ -230,7 +235,7 @@ export class Worker {
         }
         this.#notStarted -= id;
         this.#sinceProgress = 0;
-        return this.load.onStarted(id, payload.u32());
+        return this.load.onStarted(id, payload.u32(), payload.u32());
       case FRAME.pong:
         return this.load.onPong(id);
       case FRAME.failure: {

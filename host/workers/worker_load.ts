@@ -2,7 +2,7 @@
 export const SAMPLE_INTERVAL = 50;
 
 /** About how many milliseconds of work are worth queueing inside a worker. */
-const QUEUED_WORK = 20;
+const QUEUED_WORK = 50;
 const MAX_WINDOW = 1024;
 
 /** How busy a worker is, as far as the host can tell from its pongs, starts and processor time. */
@@ -14,6 +14,8 @@ export class WorkerLoad {
    * time, so that a host that was itself suspended does not blame its workers.
    */
   silentSamples = 0;
+  /** The milliseconds of processor time that each of the latest calls took to start, or else 0. */
+  processorCost = 0;
   /** Milliseconds for which one call blocks the thread when it starts. Pessimistic until known. */
   #startCost = QUEUED_WORK;
   #awaitingPong = false;
@@ -51,7 +53,8 @@ export class WorkerLoad {
     this.#awaitingPong = false;
   }
 
-  onStarted(count: number, blockedMicroseconds: number): void {
+  onStarted(count: number, blockedMicroseconds: number, computedMicroseconds: number): void {
+    this.processorCost = computedMicroseconds / 1000 / count;
     this.#startCost += (blockedMicroseconds / 1000 / count - this.#startCost) * 0.5;
   }
 }

@@ -157,7 +157,8 @@ export class Database {
   }
 
   #statement(sql: string): StatementSync {
-    if (!this.#statements.has(sql)) this.#statements.set(sql, this.#database!.prepare(sql));
-    return this.#statements.get(sql)!;
+    let statement = this.#statements.get(sql);
+    if (!statement) this.#statements.set(sql, statement = this.#database!.prepare(sql));
+    return statement;
   }
 }

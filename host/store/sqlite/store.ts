@@ -39,10 +39,12 @@ export class SqliteStore implements Store {
   claim(entry: Entry, owner: string, takeOver: boolean): Promise<Claim> {
     return this.#database.soon((now): Claim => {
       const { key, formerKey = null } = entry;
-      // Most keys are new, and one statement claims those.
-      const insert = `INSERT INTO entries SELECT ?, ?, ?, NULL, 0, ?
-        WHERE NOT EXISTS (SELECT 1 FROM entries WHERE key = ?) ON CONFLICT DO NOTHING`;
-      if (this.#database.run(insert, key, entry.digest, owner, now + entry.ttl, formerKey) === 1) {
+      // Most keys are new. As one statement, these two would make SQLite build a temporary table.
+      const insert = "INSERT INTO entries VALUES (?, ?, ?, NULL, 0, ?) ON CONFLICT DO NOTHING";
+      if (
+        !this.#database.get("SELECT 1 FROM entries WHERE key = ?", formerKey) &&
+        this.#database.run(insert, key, entry.digest, owner, now + entry.ttl) === 1
+      ) {
         return { kind: "claimed", saved: undefined };
       }
       const select =
