@@ -1,8 +1,9 @@
 import { CallError } from "../api/call_error.ts";
 import { formatDuration } from "../api/units.ts";
 import { onAbort } from "../async/abort.ts";
+import { MAX_TIMEOUT } from "../async/timeouts.ts";
 import type { Broker } from "../broker/connection/broker.ts";
-import { Caller, type CallLimits, MAX_TIMEOUT } from "../broker/rpc/caller.ts";
+import { Caller, type CallLimits } from "../broker/rpc/caller.ts";
 import { describeTarget, type Publication } from "../message/message.ts";
 import type { Clock } from "./clock.ts";
 

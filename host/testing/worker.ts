@@ -5,7 +5,7 @@ import { setImmediate } from "node:timers/promises";
 import { CallError } from "../api/call_error.ts";
 import { messageOf } from "../api/errors.ts";
 import { onAbort, unlessAborted } from "../async/abort.ts";
-import { MAX_TIMEOUT } from "../broker/rpc/caller.ts";
+import { MAX_TIMEOUT } from "../async/timeouts.ts";
 import type { FunctionModule } from "../config/exports.ts";
 import type { Settings } from "../config/settings.ts";
 import type { Link } from "../ipc/link.ts";

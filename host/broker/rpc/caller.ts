@@ -5,6 +5,7 @@ import { messageOf } from "../../api/errors.ts";
 import type { Headers } from "../../api/message.ts";
 import { Aborter, onAbort } from "../../async/abort.ts";
 import { formatDuration } from "../../api/units.ts";
+import { Timeouts } from "../../async/timeouts.ts";
 import { HEADER } from "../../message/header_names.ts";
 import { type Content, describeTarget, type Publication } from "../../message/message.ts";
 import { withAddedHeaders } from "../../message/outgoing.ts";
@@ -44,9 +45,6 @@ export const sendRequest = async ({ session, request }: OpenCall): Promise<undef
   // Mandatory, since an unroutable request would otherwise only time out.
   void throwIfProblem(await sendTo(session, request.target, request, true));
 
-/** The longest that a timer can wait. */
-export const MAX_TIMEOUT = 2 ** 31 - 1;
-
 const CODES = {
   missing: "unroutable",
   refused: "unroutable",
@@ -57,6 +55,7 @@ const CODES = {
 export class Caller {
   readonly #broker: Broker;
   readonly #skew = new Skew();
+  readonly #timeouts = new Timeouts();
 
   constructor(broker: Broker) {
     this.#broker = broker;
@@ -159,7 +158,7 @@ export class Caller {
       const givenUp = new Aborter();
       let session: Session | undefined;
       const end = (): void => {
-        clearTimeout(timer);
+        cancelTimeout();
         unsubscribe?.();
       };
       const giveUp = (reason: unknown): void => {
@@ -168,9 +167,9 @@ export class Caller {
         givenUp.abort(reason);
       };
       const unsubscribe = signal && onAbort(signal, () => giveUp(signal.reason));
-      const timer = setTimeout(
+      const cancelTimeout = this.#timeouts.after(
+        timeout,
         () => giveUp(timedOut(session, late(), timeout)),
-        Math.min(timeout, MAX_TIMEOUT),
       );
       const fail = (error: unknown): void => {
         end();
