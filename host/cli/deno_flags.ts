@@ -1,9 +1,10 @@
 import manifest from "../../deno.json" with { type: "json" };
 
 /**
- * What `deno run` is given for the `warren` command. V8's young generation can be sized only from
- * there. Unbounded, it takes a busy host 50 MB more and gains no speed. A smaller one is collected
- * so often that messages in flight outlive it, and threads to help cost more than they save.
+ * What `deno run` is given for the `warren` command, since V8's heap can be set up only from there.
+ * The young generation must outlast the messages in flight: it starts at 8 MB, and grows while many
+ * survive. V8 would then begin to make such objects old from the start, and each dead one would keep
+ * its young neighbours alive. Threads to help a young collection cost more than they save.
  */
 export const DENO_FLAGS: string[] = manifest.tasks.warren.split(" ")
   .filter((word) => word.startsWith("-"));

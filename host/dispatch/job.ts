@@ -1,13 +1,15 @@
 // A message's attempt as a worker gets it, and what the worker may ask of the host meanwhile.
 
-import type { HostMethod, ParamsOf, ResultOf } from "../ipc/methods.ts";
+import type { HostMethod, ParamsOf, ResultOf, TaskMethod } from "../ipc/methods.ts";
+import type { Task } from "../ipc/task.ts";
 import { HEADER } from "../message/header_names.ts";
 import { scalarIn } from "../message/table.ts";
-import type { Job } from "../workers/worker.ts";
+import type { Job, JobOutcome } from "../workers/worker.ts";
 import type { MessageContext } from "./context.ts";
 import { nestedCall, nestedSend } from "./nested_call.ts";
 import { whenStreaming } from "./streams/open_streams.ts";
 import { STREAM_SERVICES } from "./streams/services.ts";
+import type { Version } from "./version.ts";
 
 /** For a batch, `job` is the whole batch and `context` is that of one of its messages. */
 type Service<Name extends HostMethod> = (
@@ -46,6 +48,23 @@ export function jobOf(context: MessageContext): MessageJob {
     whenStreaming: whenJobStreams,
     serve,
   };
+}
+
+/**
+ * Runs a task that belongs to the end of a message's call. It has no deadline, and a stopping host
+ * still runs it, since that finishes what it has started.
+ */
+export function runAtEnd<Name extends TaskMethod>(
+  { pool }: Version,
+  context: MessageContext,
+  task: { method: Name } & Partial<Pick<Task, "message" | "failure" | "error" | "reply">>,
+): Promise<JobOutcome<Name>> {
+  return pool.run({
+    ...jobOf(context),
+    deadline: undefined,
+    nested: true,
+    ...task,
+  });
 }
 
 function canRerun(this: MessageJob): boolean {

@@ -1,5 +1,5 @@
 import type { Text } from "../api/message.ts";
-import { readable, type Reader, type Writer } from "../message/bytes.ts";
+import type { Reader, Writer } from "../message/bytes.ts";
 import type { ShownError } from "../message/envelopes/envelope.ts";
 import type { Content, Received } from "../message/message.ts";
 import type { Failure } from "../message/outcome.ts";
@@ -48,8 +48,6 @@ export function readTask(reader: Reader): Task {
   const trace = parent.length > 0 ? { cause: parent } : undefined;
   const [exchange, routingKey] = [reader.long(), reader.long()];
   const { properties, body } = readContent(reader);
-  // It is read for the input and again for the result, so it is decoded once, here.
-  if (properties.contentType) properties.contentType = readable(properties.contentType);
   const message = { exchange, routingKey, redelivered, properties, body };
   return { message, attempt, deadline, timeout, wantsJson, trace, items };
 }

@@ -4,7 +4,10 @@
 import type { Headers, HeaderValue, Text } from "../api/message.ts";
 import { exact, readable, Reader, utf8, Writer } from "./bytes.ts";
 
-/** The names that have been looked for, in UTF-8. They come from Warren's code and from configs. */
+/**
+ * The names that have been looked for, in UTF-8, so that each is encoded once. They come from
+ * Warren's code and from configs, and never from a message.
+ */
 const SOUGHT = new Map<string, Uint8Array>();
 
 /** One entry of a table. Most are only passed on, so nothing of it is decoded until it is read. */
@@ -206,7 +209,9 @@ function readValue(reader: Reader, depth: number): HeaderValue {
 function writeEntries(writer: Writer, headers: Headers, path: string, depth: number): void {
   for (const name of Object.keys(headers)) {
     const value = headers[name];
-    if (value !== undefined) writeValue(writer.short(name, NAME), value, `${path}.${name}`, depth);
+    if (value !== undefined) {
+      writeValue(writer.short(SOUGHT.get(name) ?? name, NAME), value, `${path}.${name}`, depth);
+    }
   }
 }
 

@@ -4,6 +4,7 @@ import type { Link } from "../ipc/link.ts";
 import type { TaskMethod } from "../ipc/methods.ts";
 import { FRAME } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
+import { readable } from "../message/bytes.ts";
 import type { Calls } from "./calls.ts";
 import { processorTime } from "./clock.ts";
 import { collectAfterLargeFrames } from "./garbage.ts";
@@ -34,6 +35,9 @@ export class TaskQueue {
   }
 
   add(id: number, place: number, method: TaskMethod, task: Task): void {
+    const { properties } = task.message;
+    // It is read for the input and again for the result, so it is decoded once, here.
+    if (properties.contentType) properties.contentType = readable(properties.contentType);
     this.#queued.push({ id, place, method, task });
   }
 

@@ -1,6 +1,7 @@
 // The code that a worker starts with. In the npm package it is a bundle. In a checkout it is some
 // seventy TypeScript modules, for each of which Deno decodes a source map at every start, and Deno
-// would read the modules that are imported on demand too. So there workers run a JavaScript copy.
+// would read the modules that are imported on demand too. So there workers run a JavaScript copy,
+// which runtime_link.ts puts together.
 
 import { createHash } from "node:crypto";
 import { readdirSync, rmSync } from "node:fs";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
-import { onAbort } from "../../host/async/abort.ts";
+import { Aborter, onAbort } from "../../host/async/abort.ts";
 
 Deno.test("onAbort leaves no listener on a signal that no one follows, and can follow it again", () => {
   const controller = new AbortController();
@@ -17,3 +17,23 @@ Deno.test("onAbort leaves no listener on a signal that no one follows, and can f
   controller.abort();
   assert.deepEqual(heard, ["third"]);
 });
+
+for (const Controller of [AbortController, Aborter]) {
+  Deno.test(`${Controller.name}: subscribers hear once and in order, unless an earlier one removes them`, () => {
+    const controller = new Controller();
+    const heard = [];
+    const follow = (name, then) =>
+      onAbort(controller.signal, () => {
+        heard.push([name, controller.signal.reason]);
+        then?.();
+      });
+    const first = follow("first", () => [first(), second(), controller.abort("again")]);
+    const second = follow("second");
+    follow("third");
+    const derived = AbortSignal.any([controller.signal]);
+    controller.abort("why");
+    controller.abort("later");
+    assert.deepEqual(heard, [["first", "why"], ["third", "why"]]);
+    assert.equal(derived.reason, "why");
+  });
+}

@@ -6,7 +6,13 @@ import { describeAddress, parseAddresses } from "../../host/broker/connection/ad
 import { formatDuration, formatSize, parseDuration, parseSize } from "../../host/api/units.ts";
 import { exact, Reader, truncate, utf8, Writer } from "../../host/message/bytes.ts";
 import { decodeProperties, encodeProperties } from "../../host/message/properties.ts";
-import { decodeTable, encodeTable, joinTable, splitTable } from "../../host/message/table.ts";
+import {
+  decodeTable,
+  encodeTable,
+  joinTable,
+  scalarIn,
+  splitTable,
+} from "../../host/message/table.ts";
 
 // amqplib's codec is the second opinion. The package does not export it.
 const require = createRequire(import.meta.url);
@@ -38,6 +44,17 @@ Deno.test("a table comes back as it was written, and splits and joins to the sam
     const bytes = encodeTable(headers);
     assert.deepEqual(decodeTable(bytes), headers);
     assert.deepEqual(joinTable(splitTable(bytes)), bytes);
+  });
+});
+
+Deno.test("a header is found by its exact name, and keeps its value under another", async () => {
+  const name = fc.string({ unit: fc.constantFrom("a", "A", "é", "€", "😀"), maxLength: 3 });
+  await check(fc.tuple(fc.dictionary(name, fc.integer()), name), ([headers, sought]) => {
+    const fields = splitTable(encodeTable(headers));
+    assert.equal(scalarIn(fields, sought), headers[sought]);
+    for (const field of fields) {
+      assert.equal(scalarIn([field.renamed(sought)], sought), headers[field.name]);
+    }
   });
 });
 

@@ -4,7 +4,7 @@ import { Link } from "../../host/ipc/link.ts";
 import { CODECS } from "../../host/ipc/methods.ts";
 import { Reader, Writer } from "../../host/message/bytes.ts";
 import { Clock, TICK } from "../../host/runtime/clock.ts";
-import { couldShrink, shouldGrow } from "../../host/workers/scaling.ts";
+import { couldShrink, isFarBehind, shouldGrow } from "../../host/workers/scaling.ts";
 
 const check = (property, numRuns = 200) => fc.assert(property, { seed: 4, numRuns });
 const u32 = fc.integer({ min: 0, max: 2 ** 32 - 1 });
@@ -51,8 +51,8 @@ Deno.test("frames arrive whole and in order, however the socket cuts them", () =
       }
       await link.flush();
       const got = [];
-      await link.receive(Infinity, (kind, id, { source, offset }) => {
-        got.push([kind, id, source.subarray(offset)]);
+      await link.receive(Infinity, (kind, id, { source, offset, end }) => {
+        got.push([kind, id, source.subarray(offset, end)]);
       }, () => {});
       assert.deepEqual(got, sent);
     }),
@@ -62,7 +62,7 @@ Deno.test("frames arrive whole and in order, however the socket cuts them", () =
 
 Deno.test("junk on a link ends in a RangeError or a close, and never in a frame over the limit", () =>
   check(fc.asyncProperty(fc.array(fc.oneof(fc.constant(0), fc.nat(40))), async (junk) => {
-    const onFrame = (_, __, { source }) => assert.ok(source.length <= 20);
+    const onFrame = (_, __, { offset, end }) => assert.ok(end - offset <= 20 - 5);
     await new Link(pipe([3], new Uint8Array(junk))).receive(
       24,
       onFrame,
@@ -153,4 +153,12 @@ Deno.test("a pool never outgrows its cores or calls, and never flaps", async () 
     }),
     2000,
   );
+});
+
+Deno.test("a pool grows at once only for a backlog that every worker is computing its way through", () => {
+  assert.ok(isFarBehind([5], 30, 2));
+  assert.ok(!isFarBehind([5], 3, 2), "the backlog would be gone before a worker had started");
+  assert.ok(!isFarBehind([0], 10_000, 2), "the worker waits, or has stalled");
+  assert.ok(!isFarBehind([5, 0], 10_000, 4), "one worker has time to spare");
+  assert.ok(!isFarBehind([5, 5], 10_000, 2), "no core is left");
 });

@@ -2,7 +2,7 @@ import { publish } from "../../broker/publish/send.ts";
 import { reportingOf } from "../../message/envelopes/mod.ts";
 import type { Failure } from "../../message/outcome.ts";
 import type { MessageContext } from "../context.ts";
-import { jobOf } from "../job.ts";
+import { runAtEnd } from "../job.ts";
 import { fieldsFor, shownError } from "../report.ts";
 import { publishAll } from "./publish.ts";
 
@@ -14,16 +14,10 @@ export async function followUp(
   context: MessageContext,
   failure: Failure,
 ): Promise<"withdrawn" | undefined> {
-  const { pool, settings, log } = context.latest();
+  const { settings, log } = context.latest();
   if (!reportingOf(settings) || context.message.body.length > settings.maxBody) return;
-  const outcome = await pool.run({
-    ...jobOf(context),
-    method: "follow_up",
-    error: shownError(context, failure),
-    deadline: undefined,
-    // A stopping host finishes what it has started, and this is the end of a call that had.
-    nested: true,
-  });
+  const error = shownError(context, failure);
+  const outcome = await runAtEnd(context.latest(), context, { method: "follow_up", error });
   if (outcome.kind === "withdrawn") return "withdrawn";
   const logTrouble = (trouble: Failure): undefined =>
     void log.error("Cannot send what is to follow a failure ({code}): {cause}", {

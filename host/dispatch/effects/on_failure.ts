@@ -2,7 +2,7 @@ import { NO_BYTES } from "../../message/bytes.ts";
 import type { Failure } from "../../message/outcome.ts";
 import { isSignal } from "../../workflow/signal.ts";
 import type { MessageContext } from "../context.ts";
-import { jobOf } from "../job.ts";
+import { runAtEnd } from "../job.ts";
 import { fieldsFor } from "../report.ts";
 import { publishAll } from "./publish.ts";
 
@@ -18,14 +18,10 @@ export async function runOnFailure(
   // The hooks would take a refused event or cancel for an input that has failed.
   if (isSignal(context.message, context.fields, settings.queue.name)) return;
   const fits = context.message.body.length <= settings.maxBody;
-  const outcome = await context.latest().pool.run({
-    ...jobOf(context),
+  const outcome = await runAtEnd(context.latest(), context, {
     method: "fail",
     failure,
     message: fits ? context.message : { ...context.message, body: NO_BYTES },
-    deadline: undefined,
-    // A stopping host finishes what it has started, and this is the end of a call that had.
-    nested: true,
   });
   if (outcome.kind === "withdrawn") {
     if (!context.stream) return "withdrawn";

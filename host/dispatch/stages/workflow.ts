@@ -23,7 +23,7 @@ import type { MessageContext, Stage } from "../context.ts";
 import { followUp } from "../effects/follow_up.ts";
 import { publishAll } from "../effects/publish.ts";
 import { replyWith, replyWithError } from "../effects/reply.ts";
-import { jobOf } from "../job.ts";
+import { jobOf, runAtEnd } from "../job.ts";
 import { failureBeforeRun } from "../precheck.ts";
 import { publishFailure } from "../report.ts";
 import { scopeOf } from "../scope.ts";
@@ -127,8 +127,7 @@ async function answer(caller: MessageContext, { start, end }: History): Promise<
 
 /** Sends what a message's envelope asks for after a success, such as the next step of its chain. */
 async function passOn(context: MessageContext, reply: Content): Promise<Failure | undefined> {
-  const job = { ...jobOf(context), reply, deadline: undefined, nested: true };
-  const outcome = await context.current().pool.run({ ...job, method: "pass_on" });
+  const outcome = await runAtEnd(context.current(), context, { method: "pass_on", reply });
   if (outcome.kind === "withdrawn") throw new Error(NO_WORKER);
   if (outcome.kind === "failed") return outcome.failure;
   return await publishAll(context, outcome.publications);

@@ -123,7 +123,7 @@ const FORGERIES = {
     ...publication,
   ),
   "a request that only a worker serves": request("load", ...long("{}")),
-  "a start of calls that it never got": frame(FRAME.started, 50, ...u32(0)),
+  "a start of calls that it never got": frame(FRAME.started, 50, ...u32(0), ...u32(0)),
   "an unknown kind": frame(200, 0),
   "an empty frame": u32(0),
   "a frame of 4 GB": u32(2 ** 32 - 1),
