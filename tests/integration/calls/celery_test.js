@@ -439,14 +439,18 @@ concurrentTests({
   },
 
   "celery: a task that expires during an outage of its database does not start": async () => {
-    const { peer, seen, database } = await celeryScene();
+    const { peer, host, seen, database } = await celeryScene();
     const reports = await peer.collect("after outage");
+    const send = (id, headers) => {
+      const options = { replyTo: "after outage", headers };
+      const { body, properties } = taskMessage("seen", [id], {}, options);
+      return peer.send("outage", body, properties);
+    };
+    // This one starts the worker, so that the next waits for the database and for nothing else.
+    await send("first in outage", { ignore_result: true });
+    await host.logged({ function: "outage", event: "database_down" });
     const expires = Date.now() + 2000;
-    const { body, properties } = taskMessage("seen", ["outage"], {}, {
-      replyTo: "after outage",
-      headers: { expires: new Date(expires).toISOString() },
-    });
-    await peer.send("outage", body, properties);
+    await send("outage", { expires: new Date(expires).toISOString() });
     await until("the expiry", () => Date.now() > expires);
     await database.query("ALTER ROLE locked_out LOGIN");
     await until("the report", () => reports.length === 1);

@@ -15,14 +15,16 @@ const REPORT = `export const onFailure = (error, input, ctx) => ctx.publish("rep
 const NEVER = `{ "~standard": { validate: () => ({ issues: [{ message: "no" }] }) } }`;
 const withSchema = (side) => `export const config = { ${side}: ${NEVER} }; export default () => 1;`;
 const ONCE = { retry: false };
+/** The timeout also holds for the code that is meant to finish, so it must outlast a stall. */
+const TIMED = { ...ONCE, timeout: 1500 };
 const THROWS = `() => { throw new Error("own"); }`;
 const HOG = `() => { for (const a = [];;) a.push({ a: [a.length] }); }`;
 
 /** For each function: its source, the code of its failure, and the input that the hook gets. */
 const FAILURES = {
   throws: [source(THROWS, { retry: { attempts: 2, delay: 1 } }), "failed"],
-  hangs: [source("() => new Promise(() => {})", { ...ONCE, timeout: 300 }), "timeout"],
-  loops: [source("() => { for (;;); }", { ...ONCE, timeout: 300 }), "timeout"],
+  hangs: [source("() => new Promise(() => {})", TIMED), "timeout"],
+  loops: [source("() => { for (;;); }", TIMED), "timeout"],
   exits: [source("() => Deno.exit(1)", ONCE), "crashed"],
   hog: [source(HOG, { ...ONCE, memory: "64MB" }), "out_of_memory"],
   unfit: [withSchema("input"), "bad_input"],
@@ -51,7 +53,7 @@ const hookScene = shared(async (use) => {
         ...named(
           "fail/hook",
           BAD_HOOKS,
-          (hook) => source(THROWS, { ...ONCE, timeout: 500 }, `export const onFailure = ${hook};`),
+          (hook) => source(THROWS, TIMED, `export const onFailure = ${hook};`),
         ),
       ]),
       "functions/fail/batch.js": source(

@@ -68,9 +68,9 @@ const FLOWS = {
     if (what === "option") await ctx.step("a", () => 1, { retries: 2 });
     if (what === "many") for (let n = 0; n <= 20_000; n++) ctx.waitFor("never");
   }`,
-  hostile: `({ id, how }, ctx) => ctx.step("bad", async (step) => {
-    await report(id, step);
-    if (step.attempt > 1) return "recovered";
+  // A later attempt awaits nothing, so that it cannot run into the timeout too.
+  hostile: `({ how }, ctx) => ctx.step("bad", async ({ attempt }) => {
+    if (attempt > 1) return "recovered at attempt " + attempt;
     if (how === "exit") Deno.exit(1);
     while (how === "spin");
     await new Promise((resolve) => setTimeout(resolve, 60_000));
@@ -264,10 +264,9 @@ concurrentTests({
   },
 
   "a step that hangs, spins or exits spends an attempt, and its run goes on": async () => {
-    const { runs, seen } = await flows();
+    const { runs } = await flows();
     for (const how of ["hang", "spin", "exit"]) {
-      assert.equal((await runs.start("hostile", how, { how })).json, "recovered");
-      assert.equal(seen.of(how).at(-1).attempt, 2);
+      assert.equal((await runs.start("hostile", how, { how })).json, "recovered at attempt 2");
     }
   },
 
