@@ -66,7 +66,14 @@ function callAll(this: Signal): void {
   for (const ring = this[SUBSCRIBERS]!; !ring.isAlone;) {
     const { next } = ring;
     next.leave();
-    next.callback!();
+    try {
+      next.callback!();
+    } catch (error) {
+      // As with an event listener, it stops neither the other callbacks nor whoever aborts.
+      queueMicrotask(() => {
+        throw error;
+      });
+    }
   }
 }
 

@@ -38,6 +38,7 @@ export function jobOf(context: MessageContext): MessageJob {
     message,
     attempt,
     deadline,
+    expires: terms?.expires,
     timeout: terms?.timeout && Math.min(terms.timeout, context.current().settings.timeout),
     wantsJson,
     trace,

@@ -1,6 +1,6 @@
 import { CallError } from "../api/call_error.ts";
 import { MAX_TIMEOUT } from "../async/timeouts.ts";
-import { type Caller, type Route } from "../broker/rpc/caller.ts";
+import type { Caller, Route } from "../broker/rpc/caller.ts";
 import type { NestedCall } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
 import { HEADER } from "../message/header_names.ts";

@@ -27,7 +27,7 @@ export function failureBeforeRun(context: MessageContext): Outcome | undefined {
   return { kind: "failed", failure: expiredFailure(deadline) };
 }
 
-/** A worker checks a caller's deadline but not `terms.expires`, so call this after any long wait. */
+/** A worker checks too. Call this after a long wait, so that a batch or a worker is not held up. */
 export function dropIfExpired({ terms }: MessageContext): Outcome | undefined {
   if (terms?.expires === undefined || terms.expires > Date.now()) return undefined;
   return { kind: "failed", failure: droppedFailure(terms.expires) };

@@ -10,15 +10,15 @@ export interface Stream {
 const CHUNK = 64 * 1024;
 /** This many bytes are written at once, without waiting for the end of the tick. */
 const FLUSH_AT = 16 * 1024;
-/** From this size on, a frame counts towards `largeBytes`. */
+/** From this size on, a frame counts as `large`. */
 const LARGE_FRAME = 2 ** 20;
 
 /** A frame is its length, its kind, a number such as a call's id, and a payload. */
 export class Link {
   /** False once `receive` has found that the other side has gone. */
   open = true;
-  /** The bytes of all large frames so far, in both directions. */
-  largeBytes = 0;
+  /** The bytes of the large frames in both directions, and of the largest. Its reader resets it. */
+  large = { total: 0, largest: 0 };
   readonly #stream: Stream;
   readonly #writer = new Writer();
   #writing?: Promise<void>;
@@ -33,7 +33,7 @@ export class Link {
     this.#writer.u8(kind).u32(id);
     fill?.(this.#writer);
     this.#writer.close(mark);
-    if (this.#writer.length - mark >= LARGE_FRAME) this.largeBytes += this.#writer.length - mark;
+    this.#count(this.#writer.length - mark);
     // The other side can start on these frames while the rest are still being encoded.
     if (this.#writer.length >= FLUSH_AT && !this.#writing) return void this.flush();
     if (this.#flushScheduled) return;
@@ -76,13 +76,19 @@ export class Link {
         onFrame(frame.u8(), frame.u32(), frame);
       }
       if (start + wanted > buffer.length || (start === end && buffer.length - end < CHUNK / 8)) {
-        if (wanted >= LARGE_FRAME) this.largeBytes += wanted;
+        this.#count(wanted);
         const next = new Uint8Array(Math.max(CHUNK, wanted));
         next.set(buffer.subarray(start, end));
         [buffer, start, end] = [next, 0, end - start];
       }
       await afterBurst();
     }
+  }
+
+  #count(frameBytes: number): void {
+    if (frameBytes < LARGE_FRAME) return;
+    this.large.total += frameBytes;
+    this.large.largest = Math.max(this.large.largest, frameBytes);
   }
 
   async #writeAll(): Promise<void> {

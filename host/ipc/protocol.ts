@@ -42,7 +42,7 @@ export const FRAME = {
   // Notifications from a worker.
   /**
    * `id` is how many tasks have just started. The payload is the microseconds that this took, and
-   * how many of those the worker knows that it spent computing.
+   * how many of those the worker knows that it spent computing, with no earlier call still under way.
    */
   started: 8,
   /** An abandoned request's code has ended. */

@@ -11,6 +11,8 @@ export interface Task {
   attempt: number;
   /** When the caller stops waiting, in milliseconds since 1970. */
   deadline?: number;
+  /** The function must not start after this, in milliseconds since 1970. */
+  expires?: number;
   /** The milliseconds that the message allows its function: see `timeoutOf`. */
   timeout?: number;
   /** The caller reads JSON, whatever the request's content type. */
@@ -28,11 +30,11 @@ export interface Task {
 }
 
 export function writeTask(writer: Writer, task: Task): void {
-  const { message, attempt, deadline, timeout, wantsJson, trace, items } = task;
+  const { message, attempt, deadline, expires, timeout, wantsJson, trace, items } = task;
   writer.u16(items?.length ?? 0);
   items?.forEach((item) => writeTask(writer, item));
   writer.u8(Number(message.redelivered)).u8(Number(wantsJson)).u32(attempt);
-  writer.u64(deadline ?? 0).u32(timeout ?? 0).long(trace?.cause ?? "");
+  writer.u64(deadline ?? 0).u64(expires ?? 0).u32(timeout ?? 0).long(trace?.cause ?? "");
   writeContent(writer.long(message.exchange).long(message.routingKey), message);
 }
 
@@ -43,11 +45,12 @@ export function readTask(reader: Reader): Task {
   const wantsJson = reader.u8() === 1;
   const attempt = reader.u32();
   const deadline = reader.u64() || undefined;
+  const expires = reader.u64() || undefined;
   const timeout = reader.u32() || undefined;
   const parent = reader.long();
   const trace = parent.length > 0 ? { cause: parent } : undefined;
   const [exchange, routingKey] = [reader.long(), reader.long()];
   const { properties, body } = readContent(reader);
   const message = { exchange, routingKey, redelivered, properties, body };
-  return { message, attempt, deadline, timeout, wantsJson, trace, items };
+  return { message, attempt, deadline, expires, timeout, wantsJson, trace, items };
 }

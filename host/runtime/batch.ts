@@ -3,11 +3,11 @@ import type { FunctionModule, Handler } from "../config/exports.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { ItemOutcome, ResultOf } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
-import { expiredFailure } from "../message/outcome.ts";
 import type { CallContext } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import { throughMiddleware } from "./handlers.ts";
 import { inputOf, needsResult, replyOf } from "./invoke.ts";
+import { failureIfTooLate } from "./too_late.ts";
 import { discard, isSuccess } from "./unread_result.ts";
 
 /** Calls the function once with all valid inputs, and gives each item its own outcome. */
@@ -25,9 +25,9 @@ export async function invokeBatch(
   for (const [index, task] of tasks.entries()) {
     const item = context.forItem(task);
     try {
-      if (task.deadline !== undefined && task.deadline <= Date.now()) {
-        outcomes[index] = { kind: "failed", failure: expiredFailure(task.deadline) };
-      } else valid.push({ index, item, input: await inputOf(module, task, item, limits) });
+      const failure = failureIfTooLate("invoke", task);
+      if (failure) outcomes[index] = { kind: "failed", failure };
+      else valid.push({ index, item, input: await inputOf(module, task, item, limits) });
     } catch (thrown) {
       fail(index, thrown);
     }

@@ -6,13 +6,14 @@ import type { Link } from "../ipc/link.ts";
 import { type ResultOf, type TaskMethod, timeoutOf } from "../ipc/methods.ts";
 import { FRAME, sendFailure, sendResult } from "../ipc/protocol.ts";
 import type { Task } from "../ipc/task.ts";
-import { expiredFailure, type Failure, timeoutFailure } from "../message/outcome.ts";
+import { type Failure, timeoutFailure } from "../message/outcome.ts";
 import { type Call, runAsCall } from "./async_context.ts";
 import { Clock, REAL_TIME, TICK, type Time } from "./clock.ts";
 import { CallContext, type CallEnvironment } from "./context.ts";
 import { failureOf } from "./failure.ts";
 import type { MaybePromise } from "./maybe_promise.ts";
 import { TASK_METHODS } from "./task_methods.ts";
+import { failureIfTooLate } from "./too_late.ts";
 
 /** One of the worker's functions. */
 export interface Served {
@@ -53,9 +54,8 @@ export class Calls {
 
   /** Runs a call until it first awaits. */
   start(id: number, place: number, method: TaskMethod, task: Task): void {
-    if (task.deadline !== undefined && task.deadline <= Date.now()) {
-      return sendFailure(this.#link, id, expiredFailure(task.deadline));
-    }
+    const tooLate = failureIfTooLate(method, task);
+    if (tooLate) return sendFailure(this.#link, id, tooLate);
     const { module, environment: usual } = this.functions[place];
     const timeout = timeoutOf(method, task, usual.timeout);
     const environment = timeout === usual.timeout ? usual : { ...usual, timeout };

@@ -6,14 +6,16 @@ import { COLLECTOR } from "../ipc/protocol.ts";
 
 const collect: (options?: { type: "minor" }) => void = Reflect.get(globalThis, COLLECTOR);
 
-let collectedAt = 0;
+/** While it is decoded, run and answered, a message can take about this many times its size. */
+const SWELLING = 8;
 
 /** Collects garbage each time that large frames of a sixteenth of `memory` have come or gone. */
-export function collectAfterLargeFrames({ largeBytes }: Link, memory: number): void {
-  if (largeBytes - collectedAt < memory / 16) return;
-  collectedAt = largeBytes;
-  // Most of it is young, and a full collection takes ten times as long.
+export function collectAfterLargeFrames(link: Link, memory: number): void {
+  const { total, largest } = link.large;
+  if (total < memory / 16) return;
+  link.large = { total: 0, largest: 0 };
+  // Most of it is young. A full collection takes longer, so it waits until room is getting short.
   collect({ type: "minor" });
   const { heapUsed, external } = Deno.memoryUsage();
-  if (heapUsed + external > memory / 6) collect();
+  if (heapUsed + external + SWELLING * largest > memory / 4) collect();
 }

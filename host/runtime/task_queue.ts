@@ -10,13 +10,11 @@ import { processorTime } from "./clock.ts";
 import { collectAfterLargeFrames } from "./garbage.ts";
 
 /**
- * Tasks start in rounds, and a round's results share one write, which wakes the host and the broker
- * once. A round ends after the first of these times, in milliseconds, if it has started half of the
- * tasks that came together. The host can then send more while the rest run. It ends after the
- * second in any case.
+ * Tasks start in rounds of this many milliseconds, and a round's results share one write. A longer
+ * round would save wake-ups, but its finished calls would wait for a slow or dying neighbour, its
+ * async calls would lose that time from their timeouts, and large results would pile up.
  */
-const SHORT_ROUND = 1;
-const LONG_ROUND = 20;
+const ROUND = 1;
 
 export class TaskQueue {
   /** The worker's limit, in bytes. */
@@ -42,10 +40,9 @@ export class TaskQueue {
   }
 
   readonly startAll = async (): Promise<void> => {
-    const half = this.#queued.length / 2;
     while (this.#queued.length > 0) {
       collectAfterLargeFrames(this.#link, this.memory);
-      this.#startRound(half);
+      this.#startRound();
       if (this.#queued.length > 0) await this.#link.flush();
     }
   };
@@ -62,11 +59,13 @@ export class TaskQueue {
     return done;
   }
 
-  #startRound(enough: number): void {
+  #startRound(): void {
+    // Calls that go on to wait for I/O belong in one worker, however they begin.
+    const before = this.#calls.size === 0 ? this.#afterRound : undefined;
     const since = performance.now();
     let count = 0;
     let took = 0;
-    while (count < this.#queued.length && took < (count < enough ? LONG_ROUND : SHORT_ROUND)) {
+    while (count < this.#queued.length && took < ROUND) {
       const { id, place, method, task } = this.#queued[count++];
       this.#calls.start(id, place, method, task);
       took = performance.now() - since;
@@ -75,8 +74,7 @@ export class TaskQueue {
     const blocked = took * 1000;
     this.#work.thread += blocked;
 
-    const before = this.#afterRound;
-    const after = this.#afterRound = took < SHORT_ROUND ? undefined : processorTime();
+    const after = this.#afterRound = took < ROUND ? undefined : processorTime();
     const computed = before && after ? Math.min(blocked, after - before) : 0;
     this.#link.send(FRAME.started, count, (writer) => writer.u32(blocked).u32(computed));
   }

@@ -100,6 +100,7 @@ function unwrap(
           };`;
         }).join(" ");
       }
+      if (/^Export(All|Default)/.test(node.type)) throw new Error("Only named exports are linked");
       if (node.type !== "ExportNamedDeclaration") return code.slice(node.start, node.end);
       const { declaration, specifiers, source } = node;
       const owner = source ? `${objectFor(String(source.value))}.` : "";

@@ -2,7 +2,7 @@
 export const SAMPLE_INTERVAL = 50;
 
 /** About how many milliseconds of work are worth queueing inside a worker. */
-const QUEUED_WORK = 50;
+const QUEUED_WORK = 20;
 const MAX_WINDOW = 1024;
 
 /** How busy a worker is, as far as the host can tell from its pongs, starts and processor time. */
@@ -34,7 +34,10 @@ export class WorkerLoad {
    */
   sample(processorShare: number = 1): boolean {
     const unanswered = this.#awaitingPong;
-    if (unanswered) this.silentSamples++;
+    if (unanswered) {
+      this.silentSamples++;
+      this.processorCost = 0;
+    }
     const busy = Math.max(this.#busyShare, unanswered ? processorShare : 0);
     this.utilization += (busy - this.utilization) * 0.3;
     this.#awaitingPong = true;

@@ -37,3 +37,18 @@ for (const Controller of [AbortController, Aborter]) {
     assert.equal(derived.reason, "why");
   });
 }
+
+Deno.test("a subscriber that throws stops neither the others nor whoever aborts", async () => {
+  const aborter = new Aborter();
+  const reported = Promise.withResolvers();
+  const report = (event) => [event.preventDefault(), reported.resolve(event.error.message)];
+  addEventListener("error", report, { once: true });
+  let heard = false;
+  onAbort(aborter.signal, () => {
+    throw new Error("broken");
+  });
+  onAbort(aborter.signal, () => heard = true);
+  aborter.abort();
+  assert.ok(heard);
+  assert.equal(await reported.promise, "broken");
+});

@@ -82,10 +82,12 @@ Deno.test("requests and results survive their frames, and a cut one is refused",
     }),
     body: fc.uint8Array(),
   };
+  const time = fc.integer({ min: 1, max: Number.MAX_SAFE_INTEGER });
   const single = {
     message: plain({ ...content, exchange: bytes, routingKey: bytes, redelivered: fc.boolean() }),
     attempt: u32,
-    deadline: maybe(fc.maxSafeNat()),
+    deadline: maybe(time),
+    expires: maybe(time),
     timeout: maybe(fc.integer({ min: 1, max: 864e5 })),
     wantsJson: fc.boolean(),
     trace: maybe(plain({ cause: fc.uint8Array({ minLength: 1 }) })),

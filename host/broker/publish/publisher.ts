@@ -34,17 +34,19 @@ export class Publisher {
     this.maxPropertyBytes = maxPropertyBytesOf(model);
   }
 
-  /**
-   * Resolves with the broker's answer. Rejects with `Disconnected` if there will be none. Throws if
-   * a property is too long to be encoded.
-   */
+  /** Resolves with the broker's answer. Rejects with `Disconnected` if there will be none. */
   send(
     exchange: string,
     routingKey: Text,
     { properties: given, body }: Content,
     mandatory: boolean,
   ): Promise<Receipt> {
-    const properties = encodeProperties(given);
+    let properties: Uint8Array;
+    try {
+      properties = encodeProperties(given);
+    } catch (error) {
+      return Promise.reject(error);
+    }
     // A name from a caller can grow past 255 bytes when bytes that are not UTF-8 are replaced.
     if (!isShort(exchange) || !isShort(routingKey)) {
       return refuse(NOT_FOUND, "no name is that long");

@@ -61,6 +61,12 @@ const celeryScene = shared(async (use) => {
         `retry: false, timeout: "10m"`,
         "{ crash: () => Deno.exit(1), spin() { while (true); } }",
       ),
+      "functions/blocked.js": file(
+        "retry: false",
+        // It holds the thread without computing, so the host starts no other worker.
+        `({ args: [until] }) =>
+          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, until - Date.now())`,
+      ),
       "functions/flow.js": file(
         `workflow: true, group: "g"`,
         `async ({ args: [number], kwargs }, ctx) => {
@@ -220,6 +226,9 @@ concurrentTests({
   "celery: a dead letter is replayed after its expiry, and then answers and goes on": async () => {
     const { peer, seen, warren } = await celeryScene();
     const [reports, next] = [await peer.collect("replayed"), await peer.collect("replayed.next")];
+    const warming = taskMessage("seen", ["before replayed"]);
+    await peer.send("once", warming.body, warming.properties);
+    await seen.saw("before replayed");
     // It expires during its first attempt, so a retry would only be dropped.
     const expires = Date.now() + 3000;
     const { body, properties } = taskMessage("seen", ["replayed"], {}, {
@@ -436,6 +445,19 @@ concurrentTests({
     release("throw");
     await until("both reports", () => reports.length === 2);
     assert.deepEqual(seen.of("behind").map(({ attempt }) => attempt), [1, 2]);
+  },
+
+  "celery: a task that expires while it waits for its worker does not start": async () => {
+    const { peer } = await celeryScene();
+    const reports = await peer.collect("unblocked");
+    const expires = Date.now() + 1000;
+    for (const headers of [{}, { expires: new Date(expires).toISOString() }]) {
+      const options = { replyTo: "unblocked", headers };
+      const { body, properties } = taskMessage("block", [expires + 50], {}, options);
+      await peer.send("blocked", body, properties);
+    }
+    await until("both reports", () => reports.length === 2);
+    assert.deepEqual(reports.map(({ json }) => json.status).sort(), ["REVOKED", "SUCCESS"]);
   },
 
   "celery: a task that expires during an outage of its database does not start": async () => {

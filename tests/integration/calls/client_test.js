@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { CallError, connect } from "warren/client";
+import { parseAddresses } from "../../../host/broker/connection/address.ts";
+import { Session } from "../../../host/broker/connection/session.ts";
 import { privateBroker } from "../../support/broker.js";
 import { concurrentTests } from "../../support/concurrent_tests.js";
 import { source, times } from "../../support/function_source.js";
@@ -104,6 +106,22 @@ concurrentTests({
     await assert.rejects(client.call("echo", new Map()), { code: "bad_input" });
     await assert.rejects(client.call("echo", "x".repeat(2 ** 24 + 1)), { code: "too_large" });
     await assert.rejects(connect("amqp://127.0.0.1:1"), { code: "unavailable" });
+  },
+  "warren/client: a stray stream message whose id cannot be sent back hurts no call": async () => {
+    const { answer, client, peer, vhost } = await clientScene();
+    await peer.channel.assertQueue("strays");
+    const reply = client.call("strays", "");
+    const request = await peer.take("strays");
+    using cleanup = new DisposableStack();
+    // amqplib cannot write an id that is not UTF-8. As text, this one is over 255 bytes.
+    const session = await Session.open(parseAddresses(vhost.url)[0], "test");
+    cleanup.defer(() => session.end());
+    const messageId = new Uint8Array(100).fill(0xff);
+    const properties = { type: "warren.stream.ping", replyTo: "warren.reply.x", messageId };
+    const stray = { properties, body: new Uint8Array() };
+    await session.publisher.send("", request.properties.replyTo, stray, true);
+    await answer(request, "answered");
+    assert.equal(await reply, "answered");
   },
   "warren/client: late and duplicate replies reach no other call": async () => {
     const { answer, client, peer } = await clientScene();

@@ -67,7 +67,7 @@ concurrentTests({
     await using seen = witness();
     const handler = `async (_, ctx) => {
       await ctx.step("one", (step) => report("one", step));
-      return ctx.sleep("nap", 100).then(() => "woke");
+      return ctx.sleep("nap", 1000).then(() => "woke");
     }`;
     await using fixture = await scene({ "functions/flow.js": seen.source(CONFIG, handler) });
     await using runs = await runsOf(fixture);
