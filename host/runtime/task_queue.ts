@@ -24,8 +24,6 @@ export class TaskQueue {
   readonly #queued: { id: number; place: number; method: TaskMethod; task: Task }[] = [];
   /** Since the last `takeWork`: the time that rounds have taken, and the processor time before. */
   readonly #work = { thread: 0, processor: 0 };
-  /** The processor time at the end of the last round, unless that was too short to be worth asking. */
-  #afterRound?: number;
 
   constructor(link: Link, calls: Calls) {
     this.#link = link;
@@ -40,9 +38,16 @@ export class TaskQueue {
   }
 
   readonly startAll = async (): Promise<void> => {
+    // The processor time after the last round, unless that was too short to be worth asking.
+    let processor: number | undefined;
     while (this.#queued.length > 0) {
       collectAfterLargeFrames(this.#link, this.memory);
-      this.#startRound();
+      // Calls that go on to wait for I/O belong in one worker, however they begin.
+      const before = this.#calls.size === 0 ? processor : undefined;
+      const { count, blocked } = this.#startRound();
+      processor = blocked < ROUND * 1000 ? undefined : processorTime();
+      const computed = before && processor ? Math.min(blocked, processor - before) : 0;
+      this.#link.send(FRAME.started, count, (writer) => writer.u32(blocked).u32(computed));
       if (this.#queued.length > 0) await this.#link.flush();
     }
   };
@@ -59,9 +64,8 @@ export class TaskQueue {
     return done;
   }
 
-  #startRound(): void {
-    // Calls that go on to wait for I/O belong in one worker, however they begin.
-    const before = this.#calls.size === 0 ? this.#afterRound : undefined;
+  /** `blocked` is in microseconds. */
+  #startRound(): { count: number; blocked: number } {
     const since = performance.now();
     let count = 0;
     let took = 0;
@@ -71,11 +75,7 @@ export class TaskQueue {
       took = performance.now() - since;
     }
     this.#queued.splice(0, count);
-    const blocked = took * 1000;
-    this.#work.thread += blocked;
-
-    const after = this.#afterRound = took < ROUND ? undefined : processorTime();
-    const computed = before && after ? Math.min(blocked, after - before) : 0;
-    this.#link.send(FRAME.started, count, (writer) => writer.u32(blocked).u32(computed));
+    this.#work.thread += took * 1000;
+    return { count, blocked: took * 1000 };
   }
 }

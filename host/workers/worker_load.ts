@@ -38,7 +38,7 @@ export class WorkerLoad {
       this.silentSamples++;
       this.processorCost = 0;
     }
-    const busy = Math.max(this.#busyShare, unanswered ? processorShare : 0);
+    const busy = unanswered ? processorShare : this.#busyShare;
     this.utilization += (busy - this.utilization) * 0.3;
     this.#awaitingPong = true;
     return !unanswered;

@@ -450,14 +450,19 @@ concurrentTests({
   "celery: a task that expires while it waits for its worker does not start": async () => {
     const { peer } = await celeryScene();
     const reports = await peer.collect("unblocked");
-    const expires = Date.now() + 1000;
-    for (const headers of [{}, { expires: new Date(expires).toISOString() }]) {
+    const block = (until, headers) => {
       const options = { replyTo: "unblocked", headers };
-      const { body, properties } = taskMessage("block", [expires + 50], {}, options);
-      await peer.send("blocked", body, properties);
-    }
-    await until("both reports", () => reports.length === 2);
-    assert.deepEqual(reports.map(({ json }) => json.status).sort(), ["REVOKED", "SUCCESS"]);
+      const { body, properties } = taskMessage("block", [until], {}, options);
+      return peer.send("blocked", body, properties);
+    };
+    // A worker's first task waits for the envelope's code, and would let the next start meanwhile.
+    await block(0);
+    await until("the first report", () => reports.length === 1);
+    const expires = Date.now() + 1000;
+    await block(expires + 50);
+    await block(0, { expires: new Date(expires).toISOString() });
+    await until("all reports", () => reports.length === 3);
+    assert.equal(reports.filter(({ json }) => json.status === "REVOKED").length, 1);
   },
 
   "celery: a task that expires during an outage of its database does not start": async () => {
