@@ -29,6 +29,11 @@ export interface Task {
   reply?: Content;
 }
 
+/** A rerun belongs to an attempt that may have done half of its work, so it cannot expire. */
+export function asRerun<Rerun extends Task>(task: Rerun): Rerun {
+  return { ...task, expires: undefined, items: task.items?.map(asRerun) };
+}
+
 export function writeTask(writer: Writer, task: Task): void {
   const { message, attempt, deadline, expires, timeout, wantsJson, trace, items } = task;
   writer.u16(items?.length ?? 0);

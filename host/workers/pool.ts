@@ -3,6 +3,7 @@
 import { WaitQueue } from "../async/wait_queue.ts";
 import type { Settings } from "../config/settings.ts";
 import type { TaskMethod } from "../ipc/methods.ts";
+import { asRerun } from "../ipc/task.ts";
 import type { Failure } from "../message/outcome.ts";
 import type { Group, Groups } from "./group.ts";
 import { type Backlog, enqueue, type Pending } from "./isolation.ts";
@@ -123,8 +124,9 @@ export class Pool implements Member {
   #runIn(worker: Worker, pending: Pending): void {
     worker.run(this, pending.job, (result) => {
       if (result.kind !== "suspect") return pending.settle(result);
+      const rerun = { ...pending, job: asRerun(pending.job) };
       Promise.resolve(result.stopped).then(() =>
-        this.#group.isolation.add(this, pending, (error) => this.#onStartFailed(error))
+        this.#group.isolation.add(this, rerun, (error) => this.#onStartFailed(error))
       );
     });
   }

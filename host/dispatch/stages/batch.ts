@@ -1,11 +1,12 @@
 import { onAbort } from "../../async/abort.ts";
 import { WaitQueue } from "../../async/wait_queue.ts";
+import { asRerun } from "../../ipc/task.ts";
 import { NO_BYTES } from "../../message/bytes.ts";
 import type { Outcome } from "../../message/outcome.ts";
 import type { MessageContext, Stage } from "../context.ts";
 import { jobOf } from "../job.ts";
 import { lastStartOf } from "../precheck.ts";
-import { invoke, runUntil } from "./invoke.ts";
+import { invokeAs, runUntil } from "./invoke.ts";
 
 /** Where one message finds its outcome among those of its batch. */
 interface Share {
@@ -68,15 +69,20 @@ export class Batcher {
   };
 }
 
-async function runTogether(contexts: MessageContext[]): Promise<Outcome[]> {
+async function runTogether(
+  contexts: MessageContext[],
+  itemOf: typeof jobOf = jobOf,
+): Promise<Outcome[]> {
   const { pool, settings } = contexts[0].current();
   // An edit may have removed `batch`, or lowered its size, while the messages waited.
-  if (!settings.batch) return await Promise.all(contexts.map(invoke));
-  const singly = async (): Promise<Outcome[]> =>
-    (await Promise.all(contexts.map((context) => runTogether([context])))).flat();
-  if (contexts.length > settings.batch.size) return await singly();
+  if (!settings.batch) {
+    return await Promise.all(contexts.map((context) => invokeAs(itemOf(context), context)));
+  }
+  const singly = async (itemOf: typeof jobOf): Promise<Outcome[]> =>
+    (await Promise.all(contexts.map((context) => runTogether([context], itemOf)))).flat();
+  if (contexts.length > settings.batch.size) return await singly(itemOf);
 
-  const items = contexts.map(jobOf);
+  const items = contexts.map((context) => itemOf(context));
   // The batch takes its signal and `nested` flag from `lead`. Prefer a local call: a stopping host
   // withdraws deliveries, but must still serve local calls.
   const lead = items.find(({ nested }) => nested) ?? items[0];
@@ -94,5 +100,5 @@ async function runTogether(contexts: MessageContext[]): Promise<Outcome[]> {
   if (shared) return contexts.map(() => outcome);
   // Any item may have caused the failure, so run each alone. The failed batch spends no attempt.
   await outcome.stopped;
-  return await singly();
+  return await singly((context) => asRerun(jobOf(context)));
 }

@@ -1,10 +1,10 @@
 import { onAbort } from "../../async/abort.ts";
 import { sleep } from "../../async/sleep.ts";
 import type { TaskMethod } from "../../ipc/methods.ts";
-import { retryableFailure } from "../../message/outcome.ts";
+import { type Outcome, retryableFailure } from "../../message/outcome.ts";
 import type { Pool } from "../../workers/pool.ts";
 import type { Job, JobOutcome } from "../../workers/worker.ts";
-import type { Next } from "../context.ts";
+import type { MessageContext, Next } from "../context.ts";
 import { jobOf } from "../job.ts";
 
 const CUT_SHORT = retryableFailure(
@@ -14,13 +14,12 @@ const CUT_SHORT = retryableFailure(
 );
 
 /** The last stage: the function runs in a worker. */
-export const invoke: Next = (context) =>
-  runUntil(
-    context.current().pool,
-    jobOf(context),
-    context.inbound.ackWindow?.to,
-    () => !!context.stream,
-  );
+export const invoke: Next = (context) => invokeAs(jobOf(context), context);
+
+export function invokeAs(job: Job<"invoke">, context: MessageContext): Promise<Outcome> {
+  const { pool } = context.current();
+  return runUntil(pool, job, context.inbound.ackWindow?.to, () => !!context.stream);
+}
 
 /**
  * Fails a job that is still running and unacked at `end`, in milliseconds since 1970. See

@@ -1,7 +1,7 @@
 // The host's side of `config.transaction`. The worker holds the transaction: see runtime/transaction/.
 
 import { AGAIN, retry } from "../../async/retry.ts";
-import type { Failure, Outcome } from "../../message/outcome.ts";
+import { type Failure, isDropped, type Outcome } from "../../message/outcome.ts";
 import type { JobOutcome } from "../../workers/worker.ts";
 import type { MessageContext, Next, Stage } from "../context.ts";
 import { jobOf } from "../job.ts";
@@ -36,6 +36,8 @@ export class Transactions {
       await outcome.stopped;
       const found = await this.#throughOutages(context, "recover");
       if (found.kind === "withdrawn") return found;
+      // A dropped message leaves no dead letter, so the inbox must have said that it owes nothing.
+      if (found.kind === "failed" && isDropped(outcome.failure)) return found;
       if (found.kind === "returned" && found.committed) {
         outcome = { kind: "returned", ...found.committed };
       }

@@ -6,6 +6,7 @@ import { celery, taskMessage } from "../../support/celery.js";
 import { checkoutImports } from "../../support/checkout_imports.js";
 import { concurrentTests } from "../../support/concurrent_tests.js";
 import { postgres } from "../../support/postgres.js";
+import { LINUX_ONLY } from "../../support/processes.js";
 import { onlyWith } from "../../support/programs.js";
 import { CHECKOUT } from "../../support/project.js";
 import { scene } from "../../support/scene.js";
@@ -61,6 +62,13 @@ const celeryScene = shared(async (use) => {
         `retry: false, timeout: "10m"`,
         "{ crash: () => Deno.exit(1), spin() { while (true); } }",
       ),
+      "functions/pairs.js": file(
+        `batch: { size: 2, wait: "8s" }`,
+        "(tasks, ctx) => Promise.all(tasks.map(({ args: [id] }, at) => report(id, ctx.items[at])))",
+      ),
+      "functions/shares.js": file("retry: false", SEEN),
+      "functions/unasked.js": `import pg from "pg"; const pool = new pg.Pool();` +
+        file("retry: false, transaction: pool, idempotency: { key: () => Deno.exit(1) }", SEEN),
       "functions/blocked.js": file(
         "retry: false",
         // It holds the thread without computing, so the host starts no other worker.
@@ -97,7 +105,7 @@ const celeryScene = shared(async (use) => {
   const python = use(await celery(fixture.vhost.url));
   const failures = await fixture.peer.collect("failures");
   const letters = [];
-  for (const queue of ["celery", "dies", "billing"]) {
+  for (const queue of ["celery", "dies", "billing", "unasked"]) {
     await fixture.peer.channel.consume(
       `${queue}.dead`,
       (one) => one && letters.push(one.properties),
@@ -447,22 +455,36 @@ concurrentTests({
     assert.deepEqual(seen.of("behind").map(({ attempt }) => attempt), [1, 2]);
   },
 
-  "celery: a task that expires while it waits for its worker does not start": async () => {
-    const { peer } = await celeryScene();
-    const reports = await peer.collect("unblocked");
-    const block = (until, headers) => {
-      const options = { replyTo: "unblocked", headers };
-      const { body, properties } = taskMessage("block", [until], {}, options);
-      return peer.send("blocked", body, properties);
-    };
-    // A worker's first task waits for the envelope's code, and would let the next start meanwhile.
-    await block(0);
-    await until("the first report", () => reports.length === 1);
-    const expires = Date.now() + 1000;
-    await block(expires + 50);
-    await block(0, { expires: new Date(expires).toISOString() });
-    await until("all reports", () => reports.length === 3);
-    assert.equal(reports.filter(({ json }) => json.status === "REVOKED").length, 1);
+  "celery: a task that began in time is not revoked when its batch or its worker fails":
+    async () => {
+      const { peer, seen } = await celeryScene();
+      await Promise.all([["pairs", "throw"], ["shares", "crash"]].map(async ([queue, verdict]) => {
+        const reports = await peer.collect(`${queue}.reports`);
+        const send = (id, headers) => {
+          const options = { replyTo: `${queue}.reports`, headers };
+          const { body, properties } = taskMessage("seen", [id], {}, options);
+          return peer.send(queue, body, properties);
+        };
+        await Promise.all([send(`${queue} warm`), send(`${queue} warm`)]);
+        await until("a warm worker", () => reports.length === 2);
+        const expires = Date.now() + 3000;
+        const ids = [`${queue} 1`, `${queue} 2`];
+        const [release] = ids.map((id) => seen.hold(id));
+        for (const id of ids) await send(id, { expires: new Date(expires).toISOString() });
+        for (const id of ids) await seen.saw(id);
+        await until("the expiry", () => Date.now() > expires);
+        release(verdict);
+        await until("both reports", () => reports.length === 4);
+        assert.deepEqual(reports.map(({ json }) => json.status), Array(4).fill("SUCCESS"));
+      }));
+    },
+
+  "celery: an expired task is kept if its inbox cannot be asked": async () => {
+    const { peer, deadLetter } = await celeryScene();
+    const headers = { expires: new Date(Date.now() - 1000).toISOString() };
+    const { body, properties } = taskMessage("seen", [], {}, { id: "unasked", headers });
+    await peer.send("unasked", body, properties);
+    assert.equal((await deadLetter("unasked"))["warren-error"], "crashed");
   },
 
   "celery: a task that expires during an outage of its database does not start": async () => {
@@ -524,3 +546,24 @@ concurrentTests({
     assert.deepEqual(captured.json, JSON.parse(body));
   },
 }, onlyWith("celery", "postgresql"));
+
+// Without /proc, the blocked worker counts as busy, and another starts the task in time.
+Deno.test("celery: a task that expires while it waits for its worker does not start", {
+  ignore: LINUX_ONLY.ignore || onlyWith("celery", "postgresql").ignore,
+}, async () => {
+  const { peer } = await celeryScene();
+  const reports = await peer.collect("unblocked");
+  const block = (until, headers) => {
+    const options = { replyTo: "unblocked", headers };
+    const { body, properties } = taskMessage("block", [until], {}, options);
+    return peer.send("blocked", body, properties);
+  };
+  // A worker's first task waits for the envelope's code, and would let the next start meanwhile.
+  await block(0);
+  await until("the first report", () => reports.length === 1);
+  const expires = Date.now() + 1000;
+  await block(expires + 50);
+  await block(0, { expires: new Date(expires).toISOString() });
+  await until("all reports", () => reports.length === 3);
+  assert.equal(reports.filter(({ json }) => json.status === "REVOKED").length, 1);
+});
