@@ -43,7 +43,7 @@ export const FEATURE_ROWS: Row[] = [{
     ["Single messages", (driver) => drain(driver, warren("", { handler: SLOW_IO }), 200, 1)],
     ["Batches of 100", (driver) => {
       const batched = warren("", { handler: SLOW_IO, config: { batch: { size: 100 } } });
-      return drain(driver, batched, 15_000, 100);
+      return drain(driver, batched, 60_000, 100);
     }],
   ],
 }, {
