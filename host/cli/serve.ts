@@ -35,6 +35,12 @@ import {
 
 const log = getLogger(["warren", "host"]);
 
+/**
+ * How long a host that has finished or given up its work waits for the broker, in milliseconds.
+ * With the default shutdown timeout, this ends within the 30 s that Kubernetes allows.
+ */
+const BROKER_GRACE = 4000;
+
 export const HOST_OPTIONS: Options = {
   ...FUNCTIONS_OPTION,
   "no-watch": { help: "Do not follow changes to the functions" },
@@ -141,9 +147,13 @@ export async function serve(
     // A call that is at a breakpoint could not finish.
     settings.inspector?.close();
     drained = await drain(gateway, registry, relay, settings.shutdownTimeout);
+    const late = AbortSignal.timeout(BROKER_GRACE);
+    if (!drained) {
+      await Promise.race([Promise.all([registry.abandon(), relay.abandon()]), whenAborted(late)]);
+    }
     await fleet.leave();
     // Requeue before ending the workers, or the messages in them would each spend an attempt.
-    await broker.close();
+    await broker.close(late);
     await launcher.close();
     // Free this host's idempotency keys for other hosts only now that no call can be running.
     await store.close();
@@ -163,7 +173,7 @@ function announce({ deployments }: Registry): void {
   });
 }
 
-/** Stops consuming, requeues what has not started, finishes the rest, and acks it. */
+/** Stops consuming, requeues what has not started, finishes the rest, and acks it. False if late. */
 async function drain(
   gateway: Gateway,
   registry: Registry,
@@ -176,6 +186,5 @@ async function drain(
   log.warn("Work was still under way after {timeout}. Its messages go back to the broker", {
     timeout: formatDuration(timeout),
   });
-  await Promise.race([Promise.all([registry.abandon(), relay.abandon()]), sleep(500)]);
   return false;
 }

@@ -337,6 +337,24 @@ async function broadcastCutShort() {
   assert.ok(count === 19 || count === 20, `${count}`);
 }
 
+async function busyBroadcastCutShort() {
+  await using seen = witness();
+  // At this prefetch the broker may hold acks back, so closing the consumer takes longest.
+  const file = seen.source(`{ exchange: "busy", concurrency: 40, timeout: "5m", broadcast: true }`);
+  await using fixture = await scene({ "functions/busy.js": file }, {
+    env: { WARREN_SHUTDOWN_TIMEOUT: "100ms" },
+  });
+  const { host, peer, vhost } = fixture;
+  for (const _ of upTo(40)) seen.hold("held");
+  for (const id of ["done", "held"]) await times(50, () => peer.send(["busy", "busy"], { id }));
+  await seen.saw("held", 40);
+  const ownQueues = async () => (await namesIn(vhost)).filter((name) => name.includes("broadcast"));
+  const [queue] = await ownQueues();
+  await host.stop();
+  assert.equal(host.find({ function: "busy", event: "discarded" }).length, 1);
+  assert.ok(queue && !(await ownQueues()).includes(queue), queue);
+}
+
 async function broadcastEnds() {
   await using seen = witness();
   const file = (name, broadcast) =>
@@ -386,4 +404,6 @@ concurrentTests({
     othersExchangeDeleted,
   "a running host counts what a new broadcast leaves, and what a cut drain discards":
     broadcastCutShort,
+  "a running host deletes its copy of a busy broadcast though its drain is cut":
+    busyBroadcastCutShort,
 });
