@@ -33,6 +33,7 @@ import {
   readReturned,
   type Returned,
 } from "./validate.ts";
+import { GRACE, Watchdog } from "./watchdog.ts";
 import { SAMPLE_INTERVAL, WorkerLoad } from "./worker_load.ts";
 
 export interface Job<Name extends TaskMethod = TaskMethod> extends Task {
@@ -90,9 +91,6 @@ export interface Owner {
   onExit(worker: Worker, cause: Failure | undefined, running: Loadable[]): void;
 }
 
-/** How long code may go on after its timeout before its worker is replaced, in milliseconds. */
-const GRACE = 1000;
-
 /** A worker that is idle gets a ping only once in this many samples. */
 const IDLE_PING_EVERY = 10;
 
@@ -117,6 +115,7 @@ export class Worker {
   readonly #process: LoadedProcess;
   readonly #link: Link;
   readonly #processorTime: ProcessorTime;
+  readonly #watchdog = new Watchdog();
   readonly #owner: Owner;
   readonly #calls = new InFlightMap<number, Call>();
   /** Calls that have failed, and whose code has not stopped. */
@@ -128,9 +127,6 @@ export class Worker {
   /** How many of its requests to the host have no response yet. */
   #asking = 0;
   #samples = 0;
-  #lastSample = performance.now();
-  /** Milliseconds since a call last started or ended, less any for which the host was suspended. */
-  #sinceProgress = 0;
 
   constructor(loaded: LoadedProcess, owner: Owner) {
     this.#process = loaded;
@@ -181,7 +177,7 @@ export class Worker {
   }
 
   run(member: Loadable, job: Job, settle: (result: WorkerOutcome) => void): void {
-    if (this.size === 0) this.#sinceProgress = 0;
+    if (this.size === 0) this.#watchdog.onProgress();
     const [id, of] = [this.#sentCount++ >>> 0, this.#loaded.get(member)!];
     const { timeout: usual, http } = member.settings;
     const timeout = timeoutOf(job.method, job, usual);
@@ -234,7 +230,7 @@ export class Worker {
           throw new Error("it started calls that it never got");
         }
         this.#notStarted -= id;
-        this.#sinceProgress = 0;
+        this.#watchdog.onProgress();
         return this.load.onStarted(id, payload.u32(), payload.u32());
       case FRAME.pong:
         return this.load.onPong(id);
@@ -259,7 +255,7 @@ export class Worker {
         return void this.#abandoned.delete(id);
       case FRAME.extend:
         this.#callOf(id).timeout = payload.u32();
-        return void (this.#sinceProgress = 0);
+        return this.#watchdog.onProgress();
       case FRAME.retire:
         return this.retire();
       case FRAME.request:
@@ -286,7 +282,7 @@ export class Worker {
     unsubscribe();
     this.#calls.delete(id);
     this.#bodyBytes -= bodyBytesOf(job);
-    this.#sinceProgress = 0;
+    this.#watchdog.onProgress();
     settle(result);
   }
 
@@ -308,7 +304,7 @@ export class Worker {
   }
 
   #sample(): void {
-    if (this.#process.debuggee?.paused) return void (this.#lastSample = performance.now());
+    if (this.#process.debuggee?.paused) return this.#watchdog.skip();
     // Its `onStop` has a limit of its own, and may hold the thread until then.
     if (this.#state === "stopping") return void this.#process.checkMemory();
     const idle = this.size === 0 && this.load.utilization < 0.05 && this.load.silentSamples === 0;
@@ -319,38 +315,12 @@ export class Worker {
     const runaway = [...this.#abandoned.values()].some(({ since }) => this.#isOverdue(since));
     if (runaway || !this.serving) this.retire();
 
-    const now = performance.now();
-    this.#sinceProgress += Math.min(now - this.#lastSample, 4 * SAMPLE_INTERVAL);
-    this.#lastSample = now;
-    const silent = this.load.silentSamples * SAMPLE_INTERVAL >= GRACE;
-    if (this.size === 0) {
-      // No call is waiting, so allow for a busy machine that is slow to schedule the worker.
-      if (this.load.silentSamples * SAMPLE_INTERVAL < 3 * GRACE) return;
-      return this.#process.kill(
-        retryableFailure("timeout", "Code that outlived its call held the thread"),
-      );
-    }
-    const timeout = this.#timeoutToEnforce(silent);
-    // A responsive worker reports its own timeouts, unless its calls take turns to block the
-    // thread or have broken its timers. By now each of them has had its whole timeout.
-    if (this.#sinceProgress > (silent ? 1 : this.size) * timeout + GRACE) {
-      this.#process.kill(timeoutFailure(timeout));
-    }
-  }
-
-  /**
-   * The longest timeout among the calls. But nothing tells which function blocks a `silent` worker,
-   * and each is held to its own timeout, so there the function with the shortest counts. Its
-   * neighbours' calls run again, and only one that could not is waited for.
-   */
-  #timeoutToEnforce(silent: boolean): number {
-    const longest = new Map<Loaded, number>();
-    let least = 0;
-    for (const call of this.#calls.values()) {
-      if (!silent || !canRerun(call)) least = Math.max(least, call.timeout);
-      else longest.set(call.of, Math.max(longest.get(call.of) ?? 0, call.timeout));
-    }
-    return longest.size > 0 ? Math.max(least, Math.min(...longest.values())) : least;
+    const calls = Array.from(
+      this.#calls.values(),
+      (call) => ({ of: call.of, timeout: call.timeout, canRerun: canRerun(call) }),
+    );
+    const cause = this.#watchdog.check(calls, this.load.silentSamples);
+    if (cause) this.#process.kill(cause);
   }
 
   #onExit(cause: Failure): void {
