@@ -108,10 +108,10 @@ export async function pass(
     if (ending.kind !== "suspended") recorder.add({ kind: "end", state, failure });
   }
   await recorder.sync(ending.kind === "suspended" ? ending.suspension : undefined);
-  if (scheduler.runaways.size > 0) {
+  if (scheduler.attempts.runaways.size > 0) {
     // The pass then times out, and the host replaces this worker before the run goes on.
     context.extend(LAST_CHANCE);
-    await Promise.all(scheduler.runaways);
+    await Promise.all(scheduler.attempts.runaways);
   }
   return {};
 }

@@ -3,16 +3,16 @@
 // rule as a replay, which is why `Promise.race` gives the same answer in both.
 
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { waitBeforeAttempt } from "../../config/retry_policy.ts";
 import type { Suspension } from "../../ipc/workflow.ts";
 import type { Failure } from "../../message/outcome.ts";
 import type { OperationId, PassRecord } from "../../message/workflow/entry.ts";
 import type { Operation } from "../../message/workflow/history.ts";
-import { MAX_HISTORY, SHOWN_WAITS } from "../../message/workflow/limits.ts";
+import { SHOWN_WAITS } from "../../message/workflow/limits.ts";
 import type { CallContext } from "../context.ts";
+import { type Attempt, Attempts } from "./attempts.ts";
 import type { Recorder } from "./recorder.ts";
 import { SortedList } from "./sorted_list.ts";
-import { type Attempted, attemptStep, mayHaveCommitted, recoverStep, type Step } from "./step.ts";
+import type { Step } from "./step.ts";
 import { TrackedPromise } from "./tracked_promise.ts";
 
 /** A sleep, a wait for an event, or an invoke. */
@@ -46,18 +46,13 @@ export type Ending =
 
 /** How often a pass asks for new events while it both runs steps and waits, in milliseconds. */
 const POLL = 250;
-/** How long a step that has timed out may take to stop, before its worker is given up. */
-const GRACE = 500;
-/** The first and the longest wait for a database that is down. */
-const OUTAGE_WAIT = { first: 1000, longest: 60_000 };
 
 export class Scheduler {
   /** The operations whose failure or timeout was the last that the code heard of. */
   unhandled: OperationId[] = [];
   /** For each operation, those that its outcome ended the wait for, as in a `Promise.all` that fails. */
   readonly abandonedBy: Map<OperationId, OperationId[]> = new Map();
-  /** Resolves for each step that has timed out, when its code has ended. */
-  readonly runaways: Set<Promise<void>> = new Set();
+  readonly attempts: Attempts;
   readonly #recorder: Recorder;
   readonly #context: CallContext;
   /** What the code has asked for and can be given, since it has an outcome. */
@@ -70,7 +65,7 @@ export class Scheduler {
     (a.due === b.due ? 0 : a.due - b.due) || b.turn - a.turn
   );
   #startable: Asked[] = [];
-  #attempted: { asked: Asked; attempt: number; since?: number; outcome: Attempted }[] = [];
+  #attempted: { asked: Asked; attempt: Attempt }[] = [];
   #running = 0;
   #hasStartedSteps = false;
   #turn = 0;
@@ -82,6 +77,7 @@ export class Scheduler {
   constructor(recorder: Recorder, context: CallContext) {
     this.#recorder = recorder;
     this.#context = context;
+    this.attempts = new Attempts(recorder, context);
   }
 
   /** `valueOf` gives what the code gets for an outcome, or throws what the code is to catch. */
@@ -162,7 +158,7 @@ export class Scheduler {
       if (cancelled && (this.#hasStartedSteps || !recorder.interrupted)) {
         this.#startable = this.#startable.filter((asked) => this.#isInDoubt(asked));
       }
-      const pausing = recorder.pause || this.runaways.size > 0;
+      const pausing = recorder.pause || this.attempts.runaways.size > 0;
       if (this.#startable.length > 0 && !pausing) {
         await this.#startSteps();
         continue;
@@ -171,7 +167,9 @@ export class Scheduler {
         await this.#waitForSteps();
         continue;
       }
-      if (this.#startable.length > 0 || this.runaways.size > 0) return this.#suspended(Date.now());
+      if (this.#startable.length > 0 || this.attempts.runaways.size > 0) {
+        return this.#suspended(Date.now());
+      }
       const inDoubt = (cancelled || this.#ending?.kind === "threw") &&
         this.#agenda.toArray().find((asked) => this.#isInDoubt(asked));
       if (inDoubt) return this.#suspended(inDoubt.due);
@@ -272,78 +270,17 @@ export class Scheduler {
     }
   }
 
-  /** With `crash`, the attempt has been made already, and has ended in that failure. */
   async #attempt(asked: Asked, crash: Failure | undefined): Promise<void> {
-    const step = asked.work as Step;
-    const attempt = this.#operationOf(asked)?.retry?.attempt ?? 1;
-    const since = crash ? undefined : Date.now();
     this.#running++;
-    let outcome: Attempted = crash
-      ? { kind: "failed", failure: crash }
-      : await this.#runStep(step, attempt);
-    if (mayHaveCommitted(step, outcome)) {
-      outcome = await recoverStep(step, this.#context, this.#recorder) ?? outcome;
-    }
+    const attempt = await this.attempts.make(asked.work as Step, crash);
     if (--this.#running === 0) this.#recorder.stepsEnded();
-    this.#attempted.push({ asked, attempt, since, outcome });
+    this.#attempted.push({ asked, attempt });
     this.#wake?.();
-  }
-
-  async #runStep(step: Step, attempt: number): Promise<Attempted> {
-    const run = attemptStep(step, attempt, this.#context, this.#recorder);
-    const outcome = await run.outcome;
-    if (outcome.kind === "returned") return outcome;
-    // A step must overlap neither its next attempt nor an undo. If it will not stop, the pass ends,
-    // and its worker is replaced.
-    this.runaways.add(run.stopped);
-    const grace = Promise.withResolvers<void>();
-    const timer = setTimeout(grace.resolve, GRACE);
-    await Promise.race([run.stopped.then(() => this.runaways.delete(run.stopped)), grace.promise]);
-    clearTimeout(timer);
-    return outcome;
   }
 
   async #recordAttempts(): Promise<void> {
     const attempted = this.#attempted.splice(0);
-    for (const { asked, attempt, since, outcome } of attempted) {
-      const { id: operation, hasUndo, retry, label } = asked.work as Step;
-      if (outcome.kind === "returned") {
-        const { reply: content, publications } = outcome.result;
-        this.#recorder.add({ kind: "done", operation, undo: hasUndo, since }, {
-          content,
-          publications,
-        });
-        continue;
-      }
-      const { failure, hadEffect } = outcome;
-      const before = this.#operationOf(asked);
-      const now = Date.now();
-      // A step can break its own connection, so a loss is free only if it is not the second in a row.
-      const free = failure.outage === "down" ||
-        (failure.outage === "cut" && before?.retry?.failure.outage !== "cut");
-      const wait = this.#recorder.history.bytes > MAX_HISTORY
-        ? undefined
-        : free
-        ? outageWait(before)
-        : waitBeforeAttempt(retry, failure, attempt, now - (before?.failingSince ?? now));
-      const { code, stack, message } = failure;
-      this.#context.log.warn(`Attempt ${attempt} at the ${label} failed (${code}): ${message}`, {
-        event: "step_failed",
-        runId: this.#recorder.history.start!.id,
-        stack,
-      });
-      this.#recorder.add(
-        wait === undefined
-          ? { kind: "failed", operation, failure, undo: hasUndo && hadEffect, since }
-          : {
-            kind: "retry",
-            operation,
-            failure: { ...failure, stack: undefined },
-            attempt: attempt + Number(!free),
-            until: now + wait,
-          },
-      );
-    }
+    for (const { attempt } of attempted) this.attempts.record(attempt);
     await this.#sync();
     for (const { asked } of attempted) this.#schedule(asked);
   }
@@ -382,9 +319,4 @@ export class Scheduler {
     };
     return { kind: "suspended", suspension };
   }
-}
-
-function outageWait(operation: Operation | undefined): number {
-  const { until = 0, at = 0 } = operation?.retry ?? {};
-  return Math.min(OUTAGE_WAIT.longest, Math.max(OUTAGE_WAIT.first, 2 * (until - at)));
 }
