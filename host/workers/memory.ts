@@ -17,6 +17,8 @@ export function heapFlags(limit: number): string {
     `--expose-gc-as=${COLLECTOR}`,
     // Most of a worker's young objects are dead, and waking more threads costs more than it saves.
     "--no-parallel-scavenge",
+    // After one collection in mid-burst, V8 may make every later call's objects old from the start.
+    "--no-allocation-site-pretenuring",
     // While V8 collects in the background, some 300 MB of dead buffers can pile up.
     ...megabytes <= 512
       ? ["--no-incremental-marking", "--no-concurrent-array-buffer-sweeping"]

@@ -14,14 +14,19 @@ export class WorkerLoad {
    * time, so that a host that was itself suspended does not blame its workers.
    */
   silentSamples = 0;
-  /** The milliseconds of processor time that each of the latest calls took to start, or else 0. */
-  processorCost = 0;
+  /** For each of the last two rounds: the milliseconds of processor time of a call's start, or 0. */
+  #roundCosts = [0, 0];
   /** Milliseconds for which one call blocks the thread when it starts. Pessimistic until known. */
   #startCost = QUEUED_WORK;
   #awaitingPong = false;
   #lastPong = performance.now();
   /** The share of the time between the last two pongs that the worker spent working. */
   #busyShare = 0;
+
+  /** What a call takes of the processor. One slow round proves nothing: it may hold a collection. */
+  get processorCost(): number {
+    return Math.min(...this.#roundCosts);
+  }
 
   /** How many calls may be on their way to the worker, not yet started. */
   get window(): number {
@@ -36,7 +41,7 @@ export class WorkerLoad {
     const unanswered = this.#awaitingPong;
     if (unanswered) {
       this.silentSamples++;
-      this.processorCost = 0;
+      this.#roundCosts = [0, 0];
     }
     const busy = unanswered ? processorShare : this.#busyShare;
     this.utilization += (busy - this.utilization) * 0.3;
@@ -57,7 +62,7 @@ export class WorkerLoad {
   }
 
   onStarted(count: number, blockedMicroseconds: number, computedMicroseconds: number): void {
-    this.processorCost = computedMicroseconds / 1000 / count;
+    this.#roundCosts = [this.#roundCosts[1], computedMicroseconds / 1000 / count];
     this.#startCost += (blockedMicroseconds / 1000 / count - this.#startCost) * 0.5;
   }
 }
