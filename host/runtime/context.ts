@@ -3,7 +3,7 @@ import type { Context, Log, LogLevel, WorkflowMembers } from "../api/context.ts"
 import { PermanentError } from "../api/errors.ts";
 import type { HttpRequest, Message } from "../api/message.ts";
 import { requireDuration } from "../api/units.ts";
-import { onAbort } from "../async/abort.ts";
+import { Aborter, onAbort } from "../async/abort.ts";
 import { readStream } from "../async/read_stream.ts";
 import type { Limits } from "../ipc/load.ts";
 import type { HostMethod, NestedCall, ParamsOf, ResultOf } from "../ipc/methods.ts";
@@ -104,7 +104,7 @@ export class CallContext implements Omit<Context, keyof WorkflowMembers | "tx"> 
   }
 
   abort(reason: Error): void {
-    (this.#controller ??= new AbortController()).abort(reason);
+    (this.#controller ??= new Aborter()).abort(reason);
   }
 
   ask<Name extends HostMethod>(method: Name, params: ParamsOf<Name>): Promise<ResultOf<Name>> {
@@ -165,7 +165,7 @@ export class CallContext implements Omit<Context, keyof WorkflowMembers | "tx"> 
   /** The context of one message of this batch. */
   forItem(task: Task): CallContext {
     const item = new CallContext(this.#id, task, this.#environment);
-    item.#controller = this.#controller ??= new AbortController();
+    item.#controller = this.#controller ??= new Aborter();
     return item;
   }
 
@@ -203,7 +203,7 @@ export class CallContext implements Omit<Context, keyof WorkflowMembers | "tx"> 
   }
 
   get signal(): AbortSignal {
-    return (this.#controller ??= new AbortController()).signal;
+    return (this.#controller ??= new Aborter()).signal;
   }
 
   get deadline(): number {

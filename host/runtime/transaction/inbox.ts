@@ -5,7 +5,7 @@ import { Buffer } from "node:buffer";
 import { causeOf, Outage, PermanentError } from "../../api/errors.ts";
 import type { Pool, Transaction } from "../../api/transaction.ts";
 import { formatDuration } from "../../api/units.ts";
-import { onAbort, unlessAborted } from "../../async/abort.ts";
+import { onAbort } from "../../async/abort.ts";
 import { decodeResult, encodeResult, type Result } from "../../message/result.ts";
 import type { CallContext } from "../context.ts";
 import { type Client, guard } from "./client.ts";
@@ -89,14 +89,14 @@ class Connection implements Disposable {
   async begin(pool: Pool, key: InboxKey, context: CallContext): Promise<Committed | undefined> {
     const [since, timeout] = [performance.now(), context.timeout()];
     const wait = Math.min(LONGEST_WAIT, timeout * 0.75);
-    const late = new AbortController();
+    const late = Promise.withResolvers<never>();
     const timer = setTimeout(() => {
-      late.abort(new Error(`it is busy, and gave no transaction in ${formatDuration(wait)}`));
+      late.reject(new Error(`it is busy, and gave no transaction in ${formatDuration(wait)}`));
     }, wait);
     let row;
     try {
       context.signal.throwIfAborted();
-      row = await unlessAborted(this.#insert(pool, key, timeout + 1000), late.signal);
+      row = await Promise.race([this.#insert(pool, key, timeout + 1000), late.promise]);
     } catch (error) {
       throw new Outage("down", `The database cannot be used: ${causeOf(error)}`);
     } finally {
@@ -137,18 +137,30 @@ class Connection implements Disposable {
     // Without a listener, pg throws a lost connection's error where nothing can catch it.
     client.on("error", ignore);
     this.#client = client;
-    const results = await client.query(sql.begin(key, limit)).catch(async (error) => {
+    const begin = sql.begin(key, unsetLimits.get(client) ?? await readUnsetLimits(client), limit);
+    const results = await this.client.query(begin).catch(async (error) => {
       if (error.code !== UNDEFINED_TABLE) throw error;
       await this.client.query("ROLLBACK");
       await this.client.query(sql.CREATE).catch((error) => {
         throw new Error(`the table warren_inbox is missing, and cannot be made: ${causeOf(error)}`);
       });
-      return await this.client.query(sql.begin(key, limit));
+      return await this.client.query(begin);
     });
     if (results.at(-1).rowCount === 1) return undefined;
+    if ((await this.client.query(sql.replaceExpired(key))).rowCount === 1) return undefined;
     const [{ rows }] = await this.end(sql.readAndEnd(key));
     return rows[0];
   }
+}
+
+/** For each connection, those of `LIMITS` that neither its login nor its pool has set. */
+const unsetLimits = new WeakMap<Client, string[]>();
+
+async function readUnsetLimits(client: Client): Promise<string[]> {
+  const { rows: [values] } = await client.query(sql.READ_LIMITS);
+  const unset = sql.LIMITS.filter((name) => values[name] === "0");
+  unsetLimits.set(client, unset);
+  return unset;
 }
 
 const listenedTo = new WeakSet<Pool>();

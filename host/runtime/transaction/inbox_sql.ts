@@ -35,21 +35,39 @@ export const SWEEP = `
     ORDER BY expires LIMIT ${SWEEP_SIZE} FOR UPDATE SKIP LOCKED))`;
 
 /**
- * Its last statement changes one row if the key is new, and waits while another transaction has it.
- * Unless the database sets its own limits, a statement or a silence may last `limit` milliseconds:
- * PostgreSQL does not notice in mid-statement that a worker has gone, nor that its machine has.
+ * The limits that a transaction sets itself, unless the database has its own. PostgreSQL does not
+ * notice in mid-statement that a worker has gone, nor that its machine has.
  */
-export function begin({ key, digest, sender, ttl }: InboxKey, limit: number): string {
-  const bound = (setting: string): string =>
-    `CASE WHEN current_setting('${setting}') = '0' ` +
-    `THEN set_config('${setting}', '${Math.ceil(limit)}', true) END`;
-  return `BEGIN ISOLATION LEVEL READ COMMITTED;
-    SELECT ${bound("statement_timeout")}, ${bound("idle_in_transaction_session_timeout")};
-    INSERT INTO warren_inbox AS old (key, digest, sender, expires)
-    VALUES ('${key}', '${digest}', '${sender}', now() + interval '${ttl} milliseconds')
-    ON CONFLICT (key) DO UPDATE
+export const LIMITS = ["statement_timeout", "idle_in_transaction_session_timeout"];
+
+/** One row, with a column for each of `LIMITS`. */
+export const READ_LIMITS = `SELECT ${
+  LIMITS.map((name) => `current_setting('${name}') AS ${name}`).join(", ")
+}`;
+
+/**
+ * Its last statement changes one row if the key has none, and waits while another transaction has
+ * the key. Each of `limits` is set to `milliseconds`.
+ */
+export function begin(key: InboxKey, limits: readonly string[], milliseconds: number): string {
+  const settings = limits.map((name) => `SET LOCAL ${name} = ${Math.ceil(milliseconds)};`);
+  return `BEGIN ISOLATION LEVEL READ COMMITTED; ${settings.join(" ")} ${insert(key)} DO NOTHING`;
+}
+
+/**
+ * Changes one row if the key's has expired or gone, and else locks it. This takes longer to plan than
+ * `begin`'s insert, so it is sent only for a key that has been seen.
+ */
+export function replaceExpired(key: InboxKey): string {
+  return `${insert(key)} DO UPDATE
     SET digest = excluded.digest, sender = excluded.sender, expires = excluded.expires, result = NULL
     WHERE old.expires < now()`;
+}
+
+function insert({ key, digest, sender, ttl }: InboxKey): string {
+  return `INSERT INTO warren_inbox AS old (key, digest, sender, expires)
+    VALUES ('${key}', '${digest}', '${sender}', now() + interval '${ttl} milliseconds')
+    ON CONFLICT (key)`;
 }
 
 export function readAndEnd({ key }: InboxKey): string {

@@ -123,6 +123,20 @@ concurrentTests({
     assert.equal(await rows("b"), 1);
   },
 
+  "a transaction limits its statements and silences, except where the database does": async () => {
+    await using cleanup = new AsyncDisposableStack();
+    const database = await (await server()).database();
+    const url = `${database.url}?options=${encodeURIComponent("-c statement_timeout=77s")}`;
+    const limits =
+      `async (_, { tx }) => (await tx.query(\`SELECT current_setting('statement_timeout')
+      AS statement, current_setting('idle_in_transaction_session_timeout') AS silence\`)).rows[0]`;
+    const functions = { limits: ['timeout: "40s"', limits] };
+    const { book } = await bookings((one) => cleanup.use(one), database, functions, url);
+    for (const id of ["new connection", "used connection"]) {
+      assert.deepEqual((await book("limits", id)).json, { statement: "77s", silence: "41s" });
+    }
+  },
+
   "a worker that dies just after its commit still has its result sent": async () => {
     await using cleanup = new AsyncDisposableStack();
     const database = await (await server()).database();
