@@ -8,8 +8,6 @@ export interface Stream {
 }
 
 const CHUNK = 64 * 1024;
-/** This many bytes are written at once, without waiting for the end of the tick. */
-const FLUSH_AT = 16 * 1024;
 /** From this size on, a frame counts as `large`. */
 const LARGE_FRAME = 2 ** 20;
 
@@ -34,8 +32,6 @@ export class Link {
     fill?.(this.#writer);
     this.#writer.close(mark);
     this.#count(this.#writer.length - mark);
-    // The other side can start on these frames while the rest are still being encoded.
-    if (this.#writer.length >= FLUSH_AT && !this.#writing) return void this.flush();
     if (this.#flushScheduled) return;
     this.#flushScheduled = true;
     queueMicrotask(this.flush);
