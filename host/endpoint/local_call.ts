@@ -11,7 +11,7 @@ import { type OpenCall, sendRequest } from "../broker/rpc/caller.ts";
 import type { Inbound, LocalCaller } from "../dispatch/context.ts";
 import { tagAsRunLocally } from "../dispatch/served.ts";
 import type { Version } from "../dispatch/version.ts";
-import type { Content, Received } from "../message/message.ts";
+import { type Content, type Received, routeTo } from "../message/message.ts";
 import { splitTable } from "../message/table.ts";
 import type { LocalScope } from "./intake.ts";
 
@@ -25,9 +25,7 @@ export async function callLocally(
   if (!scope) return await sendRequest(call);
   const { settings, topology } = version;
   const { session, request, request: { target, properties, body } } = call;
-  const { exchange, routingKey = "" } = typeof target === "string"
-    ? { exchange: "", routingKey: target }
-    : target;
+  const { exchange, routingKey } = routeTo(target);
   const message = { exchange, routingKey, redelivered: false, properties, body };
   const { answer } = new LocalCall(scope, version, call, message, caller);
   if (exchange !== "") await sendTo(session, target, tagAsRunLocally(request, topology));

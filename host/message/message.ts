@@ -33,6 +33,12 @@ export function routeOf(message: Received): { exchange: string; routingKey: stri
   return { exchange: readable(message.exchange), routingKey: readable(message.routingKey) };
 }
 
+/** Where a message for `target` is published. */
+export function routeTo(target: Target): { exchange: string; routingKey: string } {
+  if (typeof target === "string") return { exchange: "", routingKey: target };
+  return { exchange: target.exchange, routingKey: target.routingKey ?? "" };
+}
+
 export function toMessage(message: Received): Message {
   const { properties, body, redelivered } = message;
   const { headers, correlationId, messageId, timestamp, deliveryMode, priority, ...texts } =

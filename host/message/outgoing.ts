@@ -9,7 +9,7 @@ import { encodeBody } from "./body/encode.ts";
 import { isShort, readable, utf8 } from "./bytes.ts";
 import { HEADER } from "./header_names.ts";
 import type { Content, Publication } from "./message.ts";
-import { encodeProperties, PERSISTENT, type Properties } from "./properties.ts";
+import { PERSISTENT, type Properties } from "./properties.ts";
 import { decodeTable, encodeTable, isRecord, joinTable, splitTable } from "./table.ts";
 
 /** Half of the broker's default frame, which must also hold what Warren and the broker add. */
@@ -65,7 +65,7 @@ export function toPublication(
     if (timestamp !== undefined && !(timestamp instanceof Date && timestamp.getTime() >= 0)) {
       throw new TypeError(`timestamp must be a Date from 1970 on; got ${timestamp}`);
     }
-    const content = toContent(value, typeof value !== "string", maxBody, options, {
+    const { properties, body } = toContent(value, typeof value !== "string", maxBody, options, {
       deliveryMode: options.persistent === false ? undefined : PERSISTENT,
       priority,
       timestamp: timestamp && BigInt(Math.floor(timestamp.getTime() / 1000)),
@@ -78,7 +78,7 @@ export function toPublication(
       type: text(options, "type"),
       appId: text(options, "appId"),
     });
-    return { ...content, target, delay: requireDuration("delay", options.delay ?? 0) };
+    return { properties, body, target, delay: requireDuration("delay", options.delay ?? 0) };
   });
 }
 
@@ -108,8 +108,7 @@ export function checkTarget(target: unknown): asserts target is Target {
     if (typeof name !== "string") {
       throw new TypeError("the target must be a queue's name, or { exchange, routingKey }");
     }
-    if (isShort(name)) continue;
-    throw new RangeError(`a name must be at most 255 bytes; got ${utf8(name).length}`);
+    requireShort("a name", name);
   }
 }
 
@@ -145,15 +144,20 @@ function toContent(
   properties.contentType = contentType;
   properties.headers = options.headers && encodeTable(options.headers);
   checkProperties(properties);
-  // Encoded only so that it throws if a property is too long.
-  encodeProperties(properties);
   return { properties, body };
 }
 
 function text(options: PublishOptions, name: keyof PublishOptions): Text | undefined {
   const value = options[name];
-  if (value === undefined || typeof value === "string" || value instanceof Uint8Array) return value;
+  if (value === undefined) return undefined;
+  if (typeof value === "string" || value instanceof Uint8Array) return requireShort(name, value);
   throw new TypeError(`${name} must be a string; got ${typeof value}`);
+}
+
+function requireShort(what: string, text: Text): Text {
+  if (isShort(text)) return text;
+  const { length } = typeof text === "string" ? utf8(text) : text;
+  throw new RangeError(`${what} must be at most 255 bytes; got ${length}`);
 }
 
 export function refuseUnknown(

@@ -41,7 +41,8 @@ export function writePublication(writer: Writer, publication: Publication): void
 
 export function readPublication(reader: Reader): Publication {
   const { target, delay } = JSON.parse(readable(reader.long()));
-  return { target, delay, ...readContent(reader) };
+  const { properties, body } = readContent(reader);
+  return { properties, body, target, delay };
 }
 
 export function writeContent(writer: Writer, { properties, body }: Content): void {

@@ -10,6 +10,12 @@ import { exact, readable, Reader, utf8, Writer } from "./bytes.ts";
  */
 const SOUGHT = new Map<string, Uint8Array>();
 
+function bytesOfName(name: string): Uint8Array {
+  let bytes = SOUGHT.get(name);
+  if (!bytes) SOUGHT.set(name, bytes = utf8(name));
+  return bytes;
+}
+
 /** One entry of a table. Most are only passed on, so nothing of it is decoded until it is read. */
 export class Field {
   readonly #table: Uint8Array;
@@ -46,12 +52,14 @@ export class Field {
   }
 
   isNamed(name: string): boolean {
-    if (this.#table[this.#start] < name.length) return false;
-    let sought = SOUGHT.get(name);
-    if (!sought) SOUGHT.set(name, sought = utf8(name));
-    if (this.#table[this.#start] !== sought.length) return false;
-    for (let at = 0; at < sought.length; at++) {
-      if (this.#table[this.#start + 1 + at] !== sought[at]) return false;
+    return this.hasName(bytesOfName(name));
+  }
+
+  hasName(name: Uint8Array): boolean {
+    if (this.#table[this.#start] !== name.length) return false;
+    // From the end, since Warren's own names all begin alike.
+    for (let at = name.length; at > 0; at--) {
+      if (this.#table[this.#start + at] !== name[at - 1]) return false;
     }
     return true;
   }
@@ -114,12 +122,14 @@ export function listIn(
   const list = valueIn(fields, name);
   if (!list || String.fromCharCode(list.u8()) !== "A") return undefined;
   const items: (HeaderValue | undefined)[] = [];
-  for (const reader = new Reader(list.long()); !reader.done;) items.push(readScalar(reader));
+  for (const reader = list.part(list.u32()); !reader.done;) items.push(readScalar(reader));
   return items;
 }
 
 function valueIn(fields: readonly Field[], name: string): Reader | undefined {
-  for (const field of fields) if (field.isNamed(name)) return field.valueReader();
+  if (fields.length === 0) return undefined;
+  const sought = bytesOfName(name);
+  for (const field of fields) if (field.hasName(sought)) return field.valueReader();
 }
 
 function readScalar(reader: Reader): HeaderValue | undefined {
@@ -217,35 +227,38 @@ function writeEntries(writer: Writer, headers: Headers, path: string, depth: num
 
 function writeValue(writer: Writer, value: unknown, path: string, depth: number): void {
   if (depth > MAX_DEPTH) throw new RangeError(`headers nest deeper than ${MAX_DEPTH} levels`);
-  const tagged = (tag: string): Writer => writer.u8(tag.charCodeAt(0));
   if (typeof value === "string") {
     if (!value.isWellFormed()) throw new TypeError(`${path} has a lone surrogate`);
-    tagged("S").long(value);
-  } else if (typeof value === "boolean") tagged("t").u8(Number(value));
-  else if (value === null) tagged("V");
-  else if (value instanceof Uint8Array) tagged("x").long(value);
+    tagged(writer, "S").long(value);
+  } else if (typeof value === "boolean") tagged(writer, "t").u8(Number(value));
+  else if (value === null) tagged(writer, "V");
+  else if (value instanceof Uint8Array) tagged(writer, "x").long(value);
   else if (typeof value === "number" && Number.isFinite(value)) {
-    if (Object.is(value, value | 0)) tagged("I").u32(value);
-    else if (value !== 0 && Number.isSafeInteger(value)) tagged("l").u64(value);
-    else tagged("d").view(8).setFloat64(0, value);
+    if (Object.is(value, value | 0)) tagged(writer, "I").u32(value);
+    else if (value !== 0 && Number.isSafeInteger(value)) tagged(writer, "l").u64(value);
+    else tagged(writer, "d").view(8).setFloat64(0, value);
   } else if (typeof value === "bigint" && BigInt.asIntN(64, value) === value) {
-    tagged("l").view(8).setBigInt64(0, value);
+    tagged(writer, "l").view(8).setBigInt64(0, value);
   } else if (value instanceof Date && value.getTime() >= 0) {
-    tagged("T").view(8).setBigUint64(0, BigInt(Math.floor(value.getTime() / 1000)));
+    tagged(writer, "T").view(8).setBigUint64(0, BigInt(Math.floor(value.getTime() / 1000)));
   } else if (Array.isArray(value)) {
-    const mark = tagged("A").open();
-    for (const [index, item] of value.entries()) {
-      writeValue(writer, item, `${path}[${index}]`, depth + 1);
+    const mark = tagged(writer, "A").open();
+    for (let index = 0; index < value.length; index++) {
+      writeValue(writer, value[index], `${path}[${index}]`, depth + 1);
     }
     writer.close(mark);
   } else if (isRecord(value)) {
-    const mark = tagged("F").open();
+    const mark = tagged(writer, "F").open();
     writeEntries(writer, value as Headers, path, depth + 1);
     writer.close(mark);
   } else {
     const shown = typeof value === "object" ? `a ${value.constructor?.name}` : String(value);
     throw new TypeError(`${path} is ${shown}, which a header cannot hold`);
   }
+}
+
+function tagged(writer: Writer, tag: string): Writer {
+  return writer.u8(tag.charCodeAt(0));
 }
 
 /** Whether `value` is a plain object. */

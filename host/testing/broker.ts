@@ -15,7 +15,7 @@ import type { Topology } from "../broker/topology/topology.ts";
 import type { Binding } from "../config/settings.ts";
 import { readable } from "../message/bytes.ts";
 import { HEADER } from "../message/header_names.ts";
-import { type Content, isRequest, type Received } from "../message/message.ts";
+import { type Content, isRequest, type Received, routeTo } from "../message/message.ts";
 import { decodeProperties, encodeProperties } from "../message/properties.ts";
 import { countIn, scalarIn, splitTable } from "../message/table.ts";
 import type { DeadLetter, TestHost } from "./api.ts";
@@ -148,9 +148,7 @@ export class MemoryBroker {
       this.#clock.at(delayed.due, () => this.#publish(sender, delayed.target, delayed.content));
       return CONFIRMED;
     }
-    const { exchange, routingKey = "" } = typeof target === "string"
-      ? { exchange: "", routingKey: target }
-      : target;
+    const { exchange, routingKey } = routeTo(target);
     const arrival = (): Received => (
       { ...copyOf(content), exchange, routingKey, redelivered: false }
     );

@@ -5,7 +5,7 @@ import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../../api/errors.ts";
 import { AGAIN, retry, shouldLog } from "../../async/retry.ts";
 import { HEADER } from "../../message/header_names.ts";
-import type { Received } from "../../message/message.ts";
+import { type Received, routeTo } from "../../message/message.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
 import type { Broker } from "../connection/broker.ts";
 import type { Session } from "../connection/session.ts";
@@ -79,8 +79,7 @@ async function relay(delivery: Delivery, host: string): Promise<void> {
   if (!problem) return;
   // An empty queue name means that the message is not a retry, so a replay sends it to its target.
   const queue = retriedIn(delayed) ?? "";
-  const route = typeof target === "string" ? { exchange: "", routingKey: target } : target;
-  const undelivered: Received = { routingKey: "", ...route, ...content, redelivered: false };
+  const undelivered: Received = { ...routeTo(target), ...content, redelivered: false };
   const original = asFirstPublished(undelivered, queue, session);
   const verdict = { code: "unroutable", message: problem.message, id: newId(), host };
   if (queue && typeof target === "string" && queue !== target) {

@@ -1,7 +1,7 @@
 // Sending to places that a function or a caller chose, and that may be missing or full.
 
 import type { Target } from "../../api/message.ts";
-import { type Content, describeTarget, type Publication } from "../../message/message.ts";
+import { type Content, describeTarget, type Publication, routeTo } from "../../message/message.ts";
 import { NOT_FOUND } from "../amqp/reply_codes.ts";
 import { replyCode } from "../connection/connect.ts";
 import type { Session } from "../connection/session.ts";
@@ -53,9 +53,7 @@ export async function sendTo(
   content: Content,
   mandatoryOnExchange: boolean = false,
 ): Promise<PublishProblem | undefined> {
-  const { exchange, routingKey = "" } = typeof target === "string"
-    ? { exchange: "", routingKey: target }
-    : target;
+  const { exchange, routingKey } = routeTo(target);
   const direct = exchange === "" && routingKey.startsWith(DIRECT_REPLY);
   if (direct && await isBrokenAddress(session, routingKey, true)) return missing(routingKey);
   const mandatory = (mandatoryOnExchange || exchange === "") && !direct;

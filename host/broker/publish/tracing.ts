@@ -14,7 +14,13 @@ import {
 import type { Headers } from "../../api/message.ts";
 import { readable } from "../../message/bytes.ts";
 import { HEADER } from "../../message/header_names.ts";
-import { type Content, type Publication, type Received, routeOf } from "../../message/message.ts";
+import {
+  type Content,
+  type Publication,
+  type Received,
+  routeOf,
+  routeTo,
+} from "../../message/message.ts";
 import { type Field, scalarIn, splitTable } from "../../message/table.ts";
 import { formatTraceparent, parseTraceparent } from "../../message/traceparent.ts";
 
@@ -128,7 +134,7 @@ export function sendInSpan<Result>(
 ): Promise<Result> {
   const { target, properties } = publication;
   const own = properties.headers && carrierIn(splitTable(properties.headers));
-  const destination = typeof target === "string" ? { exchange: "", routingKey: target } : target;
+  const destination = routeTo(target);
   const span = new MessageSpan(
     // A span's name must have few values, and a key on an exchange can hold an id.
     `send ${destination.exchange || destinationName(destination)}`,

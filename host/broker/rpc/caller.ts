@@ -91,16 +91,16 @@ export class Caller {
 
   /** Resolves once the broker has confirmed the message. */
   send(event: Publication, limits: CallLimits, extraHeaders: Headers = {}): Promise<void> {
-    const marked = withAddedHeaders(event, extraHeaders);
     const late = (): string => "The broker did not confirm the message";
     return sendInSpan(
-      marked,
+      event,
       "event",
       limits.trace,
       (traceHeaders) =>
         this.#within(limits, late, async (session, signal) => {
           if (event.delay > 0) throwIfProblem(await problemIfMissing(session, event.target));
-          throwIfProblem(await publish(session, withAddedHeaders(marked, traceHeaders), signal));
+          const marked = withAddedHeaders(event, traceHeaders, extraHeaders);
+          throwIfProblem(await publish(session, marked, signal));
         }),
     );
   }
@@ -131,7 +131,7 @@ export class Caller {
             [HEADER.stream]: streams ? correlationId : undefined,
           });
           marked.properties.correlationId = correlationId;
-          marked.properties.replyTo = replies.queue;
+          marked.properties.replyTo = replies.replyTo;
           const reply = await ask(
             replies,
             correlationId,

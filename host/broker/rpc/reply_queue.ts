@@ -2,7 +2,7 @@
 // exchange could close. So each session that calls or streams has a queue for what comes back.
 
 import { InFlightMap } from "../../async/in_flight_map.ts";
-import { NO_BYTES, readable } from "../../message/bytes.ts";
+import { NO_BYTES, readable, utf8 } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
 import { listen } from "../amqp/wire.ts";
 import { closeChannel } from "../connection/connect.ts";
@@ -13,6 +13,8 @@ import { replyQueue } from "../topology/names.ts";
 export interface ReplyQueue {
   session: Session;
   queue: string;
+  /** `queue`, encoded once for all the messages that carry it. */
+  replyTo: Uint8Array;
   /** The calls and streams that wait on it, by `correlationId`. */
   waiting: InFlightMap<string, { receive(message: Content): void; fail(error: Error): void }>;
 }
@@ -37,18 +39,15 @@ export function isReplyQueue(name: string | undefined): name is string {
 }
 
 async function open(session: Session): Promise<ReplyQueue> {
-  const replies: ReplyQueue = {
-    session,
-    queue: replyQueue(crypto.randomUUID()),
-    waiting: new InFlightMap(),
-  };
+  const queue = replyQueue(crypto.randomUUID());
+  const replies: ReplyQueue = { session, queue, replyTo: utf8(queue), waiting: new InFlightMap() };
   const channel = await session.channel();
   channel.on("close", () => {
     opened.delete(session);
     const error = new Error("the connection was lost before the reply came");
     for (const { fail } of replies.waiting.values()) fail(error);
   });
-  await declareExclusiveQueue(channel, replies.queue);
+  await declareExclusiveQueue(channel, queue);
   listen(channel, {
     delivered(message): void {
       const waiter = replies.waiting.get(readable(message.properties.correlationId ?? ""));
@@ -57,7 +56,7 @@ async function open(session: Session): Promise<ReplyQueue> {
       else answerStray(session, message);
     },
   });
-  await channel.consume(replies.queue, () => closeChannel(channel), { noAck: true });
+  await channel.consume(queue, () => closeChannel(channel), { noAck: true });
   return replies;
 }
 

@@ -89,7 +89,7 @@ export class StreamLink {
   /** The next message of this end, for a caller that delivers it by itself. */
   message(kind: Kind, body: Uint8Array): Content {
     const headers = encodeTable({ [HEADER.sequence]: this.#sent++ });
-    const sender = { replyTo: this.#replies.queue, messageId: this.#id };
+    const sender = { replyTo: this.#replies.replyTo, messageId: this.#id };
     return { properties: { type: STREAM_TYPE + kind, headers, ...sender }, body };
   }
 
