@@ -1,8 +1,10 @@
-// Each connection takes a file descriptor, which the host also needs for its broker and workers.
+// Bounds what a server's connections take. Each has a file descriptor, which the host also needs for
+// its broker and workers, and buffers from its first read on.
 
 import type { IncomingMessage, Server } from "node:http";
 import type { Socket } from "node:net";
 import { getLogger } from "@logtape/logtape";
+import { setImmediate } from "node:timers";
 
 const log = getLogger(["warren", "host"]);
 
@@ -75,4 +77,29 @@ export function limitConnections(server: Server, max: number, purpose: string): 
       for (const [socket, request] of open) if (!request) socket.destroy();
     },
   };
+}
+
+/**
+ * Begins to read one new connection in each turn of the event loop, which is the pace at which Node
+ * accepts them. Deno would read all of a burst's bodies into memory before any could be refused.
+ */
+export function paceConnections(server: Server): void {
+  const unread = new Set<Socket>();
+  let isScheduled = false;
+
+  const readNext = (): void => {
+    const [socket] = unread;
+    if (unread.delete(socket)) socket.resume();
+    isScheduled = unread.size > 0;
+    if (isScheduled) setImmediate(readNext);
+  };
+
+  // An option of node:net's server, which `createServer` of node:http does not pass on.
+  Object.assign(server, { pauseOnConnect: true });
+  server.on("connection", (socket: Socket) => {
+    unread.add(socket);
+    socket.once("close", () => unread.delete(socket));
+    if (!isScheduled) setImmediate(readNext);
+    isScheduled = true;
+  });
 }

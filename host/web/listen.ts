@@ -5,7 +5,7 @@ import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getLogger } from "@logtape/logtape";
 import { messageOf } from "../api/errors.ts";
-import { limitConnections } from "./connections.ts";
+import { limitConnections, paceConnections } from "./connections.ts";
 import { type Handler, toListener } from "./fetch_adapter.ts";
 
 const log = getLogger(["warren", "host"]);
@@ -49,6 +49,7 @@ export async function listen(
 ): Promise<Listening> {
   const server = createServer(SERVER_OPTIONS);
   const connections = limitConnections(server, maxConnections, listenOptions.purpose);
+  paceConnections(server);
   server.on("request", toListener(handler));
   await bind(server, listenOptions);
   // Without a listener, one failed accept would end the host.
