@@ -48,14 +48,15 @@ export function peer(name: string, file: string, runtime: string[] = ["node"]): 
   };
 }
 
+const DENO = [Deno.execPath(), "run", "-A", "--no-config", "--node-modules-dir=manual"];
+
 export const BASELINE: Contender = peer("amqplib by hand", "amqplib.js");
-export const BASELINE_ON_DENO: Contender = peer("amqplib by hand, on Deno", "amqplib.js", [
-  Deno.execPath(),
-  "run",
-  "-A",
-  "--no-config",
-  "--node-modules-dir=manual",
-]);
+export const BASELINE_ON_DENO: Contender = peer("amqplib by hand, on Deno", "amqplib.js", DENO);
+export const BARE_CHILD: Contender = peer(
+  "amqplib and a bare child process",
+  "child_process.js",
+  DENO,
+);
 export const NESTJS: Contender = { ...peer("NestJS", "nestjs.js"), wrapped: true };
 export const RASCAL: Contender = peer("Rascal", "rascal.js");
 export const RABBITMQ_CLIENT: Contender = peer("rabbitmq-client", "rabbitmq_client.js");

@@ -1,5 +1,6 @@
 import { pbkdf2Sync } from "node:crypto";
 import {
+  BARE_CHILD,
   BASELINE,
   BASELINE_ON_DENO,
   type Contender,
@@ -118,7 +119,7 @@ export function speedRows(): Row[] {
     key: "default",
     title: "RPC, 200 in flight, the default prefetch of 32",
     unit: "calls/s",
-    entries: calling({ prefetch: 32 }, BASELINE, warren()),
+    entries: calling({ prefetch: 32 }, BASELINE, warren(), BARE_CHILD),
   }, {
     key: "events",
     title: "Draining 200,000 events",
@@ -134,6 +135,7 @@ export function speedRows(): Row[] {
       { inFlight: 1, figure: ({ latencies }) => median(latencies) },
       BASELINE,
       warren(),
+      BARE_CHILD,
     ),
   }, {
     key: "cpu",
