@@ -24,6 +24,8 @@ export class TaskQueue {
   readonly #queued: { id: number; place: number; method: TaskMethod; task: Task }[] = [];
   /** Since the last `takeWork`: the time that rounds have taken, and the processor time before. */
   readonly #work = { thread: 0, processor: 0 };
+  /** The processor time after the last round, unless that was too short to be worth asking. */
+  #afterRound?: number;
 
   constructor(link: Link, calls: Calls) {
     this.#link = link;
@@ -38,15 +40,13 @@ export class TaskQueue {
   }
 
   readonly startAll = async (): Promise<void> => {
-    // The processor time after the last round, unless that was too short to be worth asking.
-    let processor: number | undefined;
     while (this.#queued.length > 0) {
       collectAfterLargeFrames(this.#link, this.memory);
       // Calls that go on to wait for I/O belong in one worker, however they begin.
-      const before = this.#calls.size === 0 ? processor : undefined;
+      const before = this.#calls.size === 0 ? this.#afterRound : undefined;
       const { count, blocked } = this.#startRound();
-      processor = blocked < ROUND * 1000 ? undefined : processorTime();
-      const computed = before && processor ? Math.min(blocked, processor - before) : 0;
+      const after = this.#afterRound = blocked < ROUND * 1000 ? undefined : processorTime();
+      const computed = before && after ? Math.min(blocked, after - before) : 0;
       this.#link.send(FRAME.started, count, (writer) => writer.u32(blocked).u32(computed));
       if (this.#queued.length > 0) await this.#link.flush();
     }
