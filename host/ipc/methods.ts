@@ -38,8 +38,11 @@ interface Methods {
   follow_up: { params: Task; result: FollowUp };
   /** Reads what the message's envelope asks to have sent after the task's `reply`. */
   pass_on: { params: Task; result: Result };
-  /** As `invoke`, in a transaction, unless the message has a row in the inbox. */
-  transact: { params: Task; result: Result };
+  /**
+   * As `invoke`, in a transaction, unless the message has a row in the inbox. `queued` is how many of
+   * the function's calls are waiting for a connection as this one ends.
+   */
+  transact: { params: Task; result: Result & { queued: number } };
   /** Looks for the message's row in the inbox. */
   recover: { params: Task; result: { committed?: Result } };
   /** Keeps that row from expiring. */
@@ -172,6 +175,11 @@ const FOLLOW_UP: Codec<FollowUp> = {
   },
 };
 
+const TRANSACTED: Codec<ResultOf<"transact">> = {
+  write: (writer, result) => writeResult(writer.u32(result.queued), result),
+  read: (reader) => ({ queued: reader.u32(), ...readResult(reader) }),
+};
+
 const RECOVERED: Codec<ResultOf<"recover">> = {
   write: (writer, { committed }) => committed && writeResult(writer, committed),
   read: (reader) => reader.done ? {} : { committed: readResult(reader) },
@@ -229,7 +237,7 @@ export const CODECS: {
   fail: { params: taskWith("failure"), result: RESULT },
   follow_up: { params: taskWith("error"), result: FOLLOW_UP },
   pass_on: { params: TASK_WITH_REPLY, result: RESULT },
-  transact: { params: TASK, result: RESULT },
+  transact: { params: TASK, result: TRANSACTED },
   recover: { params: TASK, result: RECOVERED },
   pin: { params: TASK, result: json() },
   admit: { params: TASK, result: ADMISSION },

@@ -1,5 +1,6 @@
 // The calls of one version of one function, and its share of its group's workers.
 
+import { Deferred } from "../async/deferred.ts";
 import { WaitQueue } from "../async/wait_queue.ts";
 import type { Settings } from "../config/settings.ts";
 import type { TaskMethod } from "../ipc/methods.ts";
@@ -10,6 +11,7 @@ import { type Backlog, enqueue, type Pending } from "./isolation.ts";
 import type { LoadError } from "./load_error.ts";
 import type { Member } from "./member.ts";
 import type { Program } from "./program.ts";
+import type { Returned } from "./validate.ts";
 import type { Job, JobOutcome, Worker } from "./worker.ts";
 
 export interface PoolEvents {
@@ -25,6 +27,9 @@ export interface PoolEvents {
  */
 type State = "up" | "down" | "closed";
 
+/** The longest that a result waits for others, in milliseconds. */
+const HOLD = 40;
+
 export class Pool implements Member {
   readonly program: Program;
   readonly settings: Settings;
@@ -33,6 +38,8 @@ export class Pool implements Member {
   lastBusy = 0;
   readonly #group: Group;
   readonly #waiting: Backlog = new WaitQueue();
+  /** Results that wait for others: see `#mayHold`. Their worker's death cannot lose them. */
+  readonly #held = new Deferred(HOLD);
   #state: State = "up";
   #starting?: Promise<void>;
   /** Resolves when `active` reaches 0. Created by the first `close` that has to wait. */
@@ -123,12 +130,27 @@ export class Pool implements Member {
 
   #runIn(worker: Worker, pending: Pending): void {
     worker.run(this, pending.job, (result) => {
+      if (result.kind === "returned" && this.#mayHold(pending.job, result)) {
+        return this.#held.add(() => pending.settle(result));
+      }
+      this.#held.runAll();
       if (result.kind !== "suspect") return pending.settle(result);
       const rerun = { ...pending, job: asRerun(pending.job) };
       Promise.resolve(result.stopped).then(() =>
         this.#group.isolation.add(this, rerun, (error) => this.#onStartFailed(error))
       );
     });
+  }
+
+  /**
+   * Under a backlog, a result that is settled at once only adds a message to those that wait, and
+   * wakes the broker and the caller for it alone. So results are settled together, for as long as
+   * more calls wait than there are slots to refill: those calls then outlast the refill.
+   */
+  #mayHold({ nested }: Job, result: Returned<TaskMethod>): boolean {
+    const waiting = this.#waiting.size + ("queued" in result ? result.queued : 0);
+    const toRefill = Math.max(0, this.settings.concurrency - this.active) + this.#held.size + 1;
+    return !nested && waiting > toRefill;
   }
 
   #onStartFailed(error: LoadError): void {

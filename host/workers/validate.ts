@@ -118,8 +118,11 @@ export function readReturned(
     case "invoke":
     case "fail":
     case "pass_on":
-    case "transact":
       return validResult(CODECS[method].result.read(payload), maxBody);
+    case "transact": {
+      const result = CODECS.transact.result.read(payload);
+      return Object.assign(validResult(result, maxBody), { queued: result.queued });
+    }
     case "follow_up": {
       const { reports, publications } = CODECS.follow_up.result.read(payload);
       return {

@@ -5,6 +5,7 @@ import { CODECS } from "../../host/ipc/methods.ts";
 import { Reader, Writer } from "../../host/message/bytes.ts";
 import { Clock, TICK } from "../../host/runtime/clock.ts";
 import { couldShrink, isFarBehind, shouldGrow } from "../../host/workers/scaling.ts";
+import { WorkerLoad } from "../../host/workers/worker_load.ts";
 
 const check = (property, numRuns = 200) => fc.assert(property, { seed: 4, numRuns });
 const u32 = fc.integer({ min: 0, max: 2 ** 32 - 1 });
@@ -109,6 +110,10 @@ Deno.test("requests and results survive their frames, and a cut one is refused",
   const cases = [
     [task, CODECS.batch.params],
     [plain({ outcomes: fc.array(outcome, { maxLength: 3 }) }), CODECS.batch.result],
+    [
+      plain({ queued: u32, reply: plain(content), publications: fc.constant([]) }),
+      CODECS.transact.result,
+    ],
     [plain({ timeout: u32, request: publication }), CODECS.call.params],
   ];
   for (const [values, { write, read }] of cases) {
@@ -163,4 +168,13 @@ Deno.test("a pool grows at once only for a backlog that every worker is computin
   assert.ok(!isFarBehind([0], 10_000, 2), "the worker waits, or has stalled");
   assert.ok(!isFarBehind([5, 0], 10_000, 4), "one worker has time to spare");
   assert.ok(!isFarBehind([5, 5], 10_000, 2), "no core is left");
+});
+
+Deno.test("one slow round does not make a worker's calls look costly", () => {
+  const load = new WorkerLoad();
+  const costs = [[100, 1000], [1, 5000], [100, 1000], [1, 5000], [1, 6000]].map(([count, took]) => {
+    load.onStarted(count, took, took);
+    return load.processorCost;
+  });
+  assert.deepEqual(costs, [0, 0.01, 0.01, 0.01, 5]);
 });

@@ -9,6 +9,7 @@ import { onAbort } from "../../async/abort.ts";
 import { decodeResult, encodeResult, type Result } from "../../message/result.ts";
 import type { CallContext } from "../context.ts";
 import { type Client, guard } from "./client.ts";
+import { connect } from "./connect.ts";
 import * as sql from "./inbox_sql.ts";
 import type { InboxKey } from "./inbox_sql.ts";
 import { sweepSoon } from "./sweep.ts";
@@ -96,7 +97,10 @@ class Connection implements Disposable {
     let row;
     try {
       context.signal.throwIfAborted();
-      row = await Promise.race([this.#insert(pool, key, timeout + 1000), late.promise]);
+      row = await Promise.race([
+        this.#insert(pool, context.name, key, timeout + 1000),
+        late.promise,
+      ]);
     } catch (error) {
       throw new Outage("down", `The database cannot be used: ${causeOf(error)}`);
     } finally {
@@ -129,10 +133,11 @@ class Connection implements Disposable {
 
   async #insert(
     pool: Pool,
+    name: string,
     key: InboxKey,
     limit: number,
   ): Promise<{ digest: string; sender: string; result: string | null } | undefined> {
-    const client = await connect(pool);
+    const client = await connect(pool, name);
     if (this.#state === "released") return void client.release();
     // Without a listener, pg throws a lost connection's error where nothing can catch it.
     client.on("error", ignore);
@@ -161,15 +166,6 @@ async function readUnsetLimits(client: Client): Promise<string[]> {
   const unset = sql.LIMITS.filter((name) => values[name] === "0");
   unsetLimits.set(client, unset);
   return unset;
-}
-
-const listenedTo = new WeakSet<Pool>();
-
-function connect(pool: Pool): Promise<Client> {
-  // The same goes for the pool's idle connections. It replaces them by itself.
-  if (!listenedTo.has(pool)) (pool as Pool & Client).on("error", ignore);
-  listenedTo.add(pool);
-  return pool.connect() as Promise<Client>;
 }
 
 function ignore(): void {}

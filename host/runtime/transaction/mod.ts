@@ -16,20 +16,24 @@ import type { CallContext } from "../context.ts";
 import { inputOf, isKnownById, runWith } from "../invoke.ts";
 import { keyOfMessage } from "../keys.ts";
 import type { Client } from "./client.ts";
+import { queuedFor } from "./connect.ts";
 import { type Committed, lookUp, runOnce } from "./inbox.ts";
 import * as sql from "./inbox_sql.ts";
 
 type Arguments = [module: FunctionModule, task: Task, context: CallContext, limits: Limits];
 
-export async function transact(...[module, task, context, limits]: Arguments): Promise<Result> {
+export async function transact(
+  ...[module, task, context, limits]: Arguments
+): Promise<ResultOf<"transact">> {
   const input = await inputOf(module, task, context, limits);
   const key = await inboxKeyOf(module, task, context, () => input);
-  return resultFor(
+  const { reply, publications } = resultFor(
     await runOnce(poolOf(module), key, context, (tx) => {
       context.extras = { tx };
       return runWith(input, module, task, context, limits);
     }),
   );
+  return { reply, publications, queued: queuedFor(context.name) };
 }
 
 /** What an earlier attempt has committed, if any has. The function does not run. */

@@ -79,6 +79,23 @@ Deno.test("a run of 16 MB bodies at default settings ends no worker", async () =
   assert.deepEqual(fixture.host.find({ message: /worker ended/ }), []);
 });
 
+Deno.test("a finished call is answered though the backlog behind it never moves", async () => {
+  const blocks =
+    "(n) => n === 0 ? 'done' : Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0)";
+  await using fixture = await scene({ "functions/f.js": source(blocks, { timeout: "5m" }) }, {
+    start: false,
+  });
+  const { peer } = fixture;
+  await peer.channel.assertQueue("f");
+  const replies = await peer.collect("replies");
+  for (let n = 0; n < 32; n++) {
+    await peer.send("f", `${n}`, { contentType: "application/json", replyTo: "replies" });
+  }
+  await fixture.startHost();
+  await until("the first reply", () => replies.length > 0);
+  assert.deepEqual(replies.map(({ json }) => json), ["done"]);
+});
+
 Deno.test("after idle a function has no worker, and the next message starts one", async () => {
   const { peer, workers } = await scalingScene();
   await workers(0);
