@@ -21,6 +21,7 @@ import { LOG_LEVELS, type LogRecord } from "../log/record.ts";
 import type { Received } from "../message/message.ts";
 import type { Clock } from "./clock.ts";
 import type { Driver } from "./driver.ts";
+import { asLogged } from "./log.ts";
 import { LocalWorker } from "./worker.ts";
 
 /** What all functions of one test host share. */
@@ -87,9 +88,7 @@ function loggerOf(name: string, { logs, driver }: Shared): Logger {
   const writerOf =
     (level: LogRecord["level"]) => (text: string, fields: LogRecord["fields"] = {}) => {
       const message = text.replace(/\{(\w+)\}/g, (_, field) => String(fields[field]));
-      if (!driver.signal.aborted) {
-        logs.push({ level, message, fields: { ...fields, function: name } });
-      }
+      if (!driver.signal.aborted) logs.push(asLogged({ level, message, fields }, name));
     };
   return Object.fromEntries(LOG_LEVELS.map((level) => [level, writerOf(level)])) as never;
 }

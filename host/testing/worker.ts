@@ -23,6 +23,7 @@ import { readFailure, readHostParams, readReturned } from "../workers/validate.t
 import type { Job, JobOutcome } from "../workers/worker.ts";
 import type { Clock } from "./clock.ts";
 import type { Driver, Running } from "./driver.ts";
+import { asLogged } from "./log.ts";
 
 interface Call extends Running {
   job: Job;
@@ -57,7 +58,7 @@ export class LocalWorker implements Pick<Pool, "run" | "warm"> {
     this.#calls.add(0, module, {
       ...{ name, body, timeout, maxBody },
       isRequest: (message) => isRequest(message, reply),
-      log: (record) => void logs.push({ ...record, fields: { ...record.fields, function: name } }),
+      log: (record, from) => void logs.push(asLogged(record, name, from)),
       ask: this.#requests.ask,
     });
     onAbort(driver.signal, () => {

@@ -203,6 +203,27 @@ Deno.test("published, deadLetters and logs show what left the functions", async 
   ]);
 });
 
+Deno.test("logs hold what a host would write: masked, and as it was when logged", async () => {
+  await using host = await hostOf({
+    tells: source(
+      `(_, { http, log }) => {
+        const cart = { items: 1 };
+        log.info("Got " + http.headers.authorization, { cart, db: "postgres://a:hunter2@db" });
+        cart.items++;
+        log.info({ n: 1 }, "text");
+        throw new Error("No postgres://a:hunter2@db");
+      }`,
+      { http: "GET /" },
+    ),
+  });
+  await host.fetch("/", { headers: { authorization: "Bearer opensesame" } });
+  assert.deepEqual(host.logs.slice(0, 2).map(({ message, fields }) => [message, fields]), [
+    ["Got ***", { cart: { items: 1 }, db: "postgres://a:***@db", function: "tells" }],
+    ["{ n: 1 }", { detail: "text", function: "tells" }],
+  ]);
+  assert.equal(host.logs[2].fields.cause, "No postgres://a:***@db");
+});
+
 Deno.test("a run can be looked at, cancelled and retried", async () => {
   await using host = await hostOf({
     flow: source(
