@@ -55,19 +55,26 @@ export async function loadFolder(
     if (standIn !== null && typeof standIn !== "function") {
       throw new TypeError(`calls["${name}"] must be a function or null; got ${typeof standIn}`);
     }
-    const module = standIn ? functionOf({ default: handlerOf(standIn) }) : undefined;
     const replaced = all.find(({ settings }) => settings.name === name) ??
       all.find(({ settings }) => settings.queue.name === name);
+    // The worker takes its envelope from the module.
+    const config = { envelope: replaced?.settings.envelope };
+    const module = standIn ? functionOf({ default: handlerOf(standIn), config }) : undefined;
     const plain = toSettings("stand-in", { retry: false });
     if (replaced) {
-      const { name, queue, bindings, broadcast } = replaced.settings;
-      Object.assign(replaced, { module, settings: { ...plain, name, queue, bindings, broadcast } });
+      Object.assign(replaced, { module, settings: { ...plain, ...contractOf(replaced.settings) } });
     } else {
       const settings = { ...plain, name, queue: { ...plain.queue, name } };
       all.push({ file: name, settings, module, isOutside: true });
     }
   }
   return all;
+}
+
+/** How callers reach a function and what they exchange with it, which its stand-in must keep. */
+function contractOf(settings: Settings): Partial<Settings> {
+  const { name, queue, bindings, broadcast, http, envelope, body, maxBody, reply } = settings;
+  return { name, queue, bindings, broadcast, http, envelope, body, maxBody, reply };
 }
 
 /** A stand-in is not waited for once its caller has given up. */

@@ -178,6 +178,19 @@ Deno.test("stand-ins answer calls, streams and invokes, and can replace a functi
   assert.deepEqual(host.published, []);
 });
 
+Deno.test("a stand-in is reached as the function that it replaces is", async () => {
+  const real = (config) => source(`() => "real"`, config);
+  await using host = await hostOf({
+    form: real({ http: "POST /form", body: "form" }),
+    nest: real({ envelope: "nestjs" }),
+    task: real({ envelope: "celery" }),
+  }, { calls: { form: ({ name }) => name, nest: (n) => n + 1, task: ({ args }) => args[0] } });
+  const body = new URLSearchParams({ name: "ada" });
+  assert.equal(await (await host.fetch("/form", { method: "POST", body })).text(), "ada");
+  assert.equal((await host.call("nest", { pattern: "p", data: 1, id: "1" })).response, 2);
+  assert.equal((await host.call("task", [[3], {}], { headers: { task: "t" } })).result, 3);
+});
+
 Deno.test("published, deadLetters and logs show what left the functions", async () => {
   await using host = await hostOf({
     tells: source(`(_, { publish, log }) => {
