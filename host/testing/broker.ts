@@ -72,6 +72,9 @@ export class MemoryBroker {
 
   declare(queue: Queue): void {
     this.#queues.push(queue);
+    // A stand-in's name may be a queue's or an exchange's.
+    const { name } = queue.topology.queue;
+    if (queue.isOutside && !this.#exchanges.has(name)) this.#exchanges.set(name, undefined);
     for (const { exchange: { name, type } } of queue.topology.bindings) {
       this.#exchanges.set(name, this.#exchanges.get(name) ?? type);
     }
@@ -136,9 +139,8 @@ export class MemoryBroker {
   }
 
   #has(target: Target): boolean {
-    const name = typeof target === "string" ? target : target.exchange;
-    return (typeof target !== "string" && this.#exchanges.has(name)) ||
-      this.#queues.some(({ topology }) => topology.queue.name === name);
+    if (typeof target !== "string") return this.#exchanges.has(target.exchange);
+    return this.#queues.some(({ topology }) => topology.queue.name === target);
   }
 
   #publish(sender: Sender, target: Target, content: Content): Receipt {

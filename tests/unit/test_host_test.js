@@ -142,10 +142,11 @@ Deno.test("a call that nothing will answer fails", async () => {
   assert.match(await host.call("asks", ["silent", "20s"]), /No reply came/);
   assert.match(await host.call("asks", ["hangs", 20]), /No reply came|deadline/);
   assert.match(await host.call("asks", ["typo"]), /"typo".*add it to the option "calls"/);
-  for (const target of ["typo", { exchange: "typo" }]) {
+  for (const target of ["typo", { exchange: "typo" }, { exchange: "mute" }]) {
     await assert.rejects(host.send(target), { code: "unroutable" });
     await assert.rejects(host.send(target, 1, { delay: "1s" }), { code: "unroutable" });
   }
+  await host.send({ exchange: "silent" }, 1, { delay: "1s" });
 });
 
 Deno.test("stand-ins answer calls, streams and invokes, and can replace a function", async () => {
