@@ -15,6 +15,7 @@ import type { LogRecord } from "../log/record.ts";
 import { HEADER } from "../message/header_names.ts";
 import { requireName } from "../message/notification.ts";
 import { refuseUnknown } from "../message/outgoing.ts";
+import { isRecord } from "../message/table.ts";
 import { Admission } from "../web/admission.ts";
 import { forward, type Reach } from "../web/forward.ts";
 import { errorResponse } from "../web/responses.ts";
@@ -39,7 +40,12 @@ const CLIENT_LIMITS = { defaultTimeout: 30_000, maxBody: 16 * 2 ** 20 };
 export async function startHost(folder: string, options: TestHostOptions): Promise<TestHost> {
   refuseUnknown(options, ["calls", "now", "maxMessages"], "testHost has no option");
   const { calls = {}, now = Date.now(), maxMessages = 10_000 } = options;
-  const start = new Date(now).getTime();
+  if (!isRecord(calls)) {
+    throw new TypeError("calls must be a plain object, as in { bank: (input) => ... }");
+  }
+  // `new Date(null)` is a date too, in 1970.
+  const isTime = now instanceof Date || ["string", "number"].includes(typeof now);
+  const start = isTime ? new Date(now).getTime() : NaN;
   if (Number.isNaN(start)) throw new RangeError(`now must be a date; got ${now}`);
   if (!(maxMessages >= 1)) {
     throw new RangeError(`maxMessages must be 1 or more; got ${maxMessages}`);

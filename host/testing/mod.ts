@@ -19,6 +19,9 @@ export async function testHost(
   folder: string | URL = "functions",
   options: TestHostOptions = {},
 ): Promise<TestHost> {
+  if (typeof folder !== "string" && !(folder instanceof URL)) {
+    throw new TypeError('testHost takes a folder first, as in testHost("functions", options)');
+  }
   const isUrl = folder instanceof URL || /^file:/.test(folder);
   // With a plain specifier, every test would type-check most of a host, and fetch its drivers' types.
   const { startHost } = await import(import.meta.resolve("./host.ts"));

@@ -340,5 +340,11 @@ Deno.test("testHost refuses what a host would, and names the file", async () => 
   await assert.rejects(hostOf({}), /There are no functions in/);
   await assert.rejects(hostOf({ a: plain }, { call: {} }), /has no option/);
   await assert.rejects(hostOf({ a: plain }, { calls: { b: 1 } }), /must be a function or null/);
-  await assert.rejects(hostOf({ a: plain }, { now: "then" }), /now must be a date/);
+  for (const calls of [null, () => 1, new Map([["b", () => 1]])]) {
+    await assert.rejects(hostOf({ a: plain }, { calls }), /calls must be a plain object/);
+  }
+  for (const now of ["then", null]) {
+    await assert.rejects(hostOf({ a: plain }, { now }), /now must be a date/);
+  }
+  await assert.rejects(testHost({ calls: {} }), /takes a folder first/);
 });
