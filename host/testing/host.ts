@@ -3,6 +3,7 @@
 import { CallError } from "../api/call_error.ts";
 import type { Target } from "../api/message.ts";
 import { requireDuration } from "../api/units.ts";
+import { unlessAborted } from "../async/abort.ts";
 import type { Caller } from "../broker/rpc/caller.ts";
 import { targetOf } from "../broker/topology/names.ts";
 import { topologyOf } from "../broker/topology/topology.ts";
@@ -160,7 +161,9 @@ function faceOf({ functions, host, broker, clock, driver, logs }: Parts): TestHo
     fetch: (url, init) =>
       driver.operate(async () => {
         const whole = url instanceof Request ? url : new URL(url, "http://localhost");
-        return await gateway(new Request(whole, init));
+        const request = new Request(whole, init);
+        request.signal.throwIfAborted();
+        return await unlessAborted(Promise.resolve(gateway(request)), request.signal);
       }),
     advance: async (duration) =>
       await driver.operate(() => Promise.resolve(), requireDuration("advance", duration)),

@@ -149,6 +149,18 @@ Deno.test("a call that nothing will answer fails", async () => {
   await host.send({ exchange: "silent" }, 1, { delay: "1s" });
 });
 
+Deno.test("an aborted fetch rejects, and sends nothing if it has not begun", async () => {
+  const leaving = new AbortController();
+  let count = 0;
+  await using host = await hostOf({ page: source("() => 1", { http: "GET /" }) }, {
+    calls: { page: () => (count++, leaving.abort()) },
+  });
+  const { signal } = leaving;
+  await assert.rejects(host.fetch("/", { signal }), { name: "AbortError" });
+  await assert.rejects(host.fetch("/", { signal }), { name: "AbortError" });
+  assert.equal(count, 1);
+});
+
 Deno.test("stand-ins answer calls, streams and invokes, and can replace a function", async () => {
   const calls = {
     bank: (n) => n + 1,
