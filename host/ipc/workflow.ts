@@ -39,8 +39,6 @@ export interface Synced {
   seen: number;
   /** The pass should start no more steps, as when the host is stopping. */
   pause: boolean;
-  /** An earlier pass was cut short, and may have been running steps that it did not record. */
-  interrupted?: boolean;
 }
 
 export function writeWithEntries(writer: Writer, { entries, ...rest }: Sync | Synced): void {

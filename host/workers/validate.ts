@@ -66,6 +66,7 @@ const recordSchema = z.discriminatedUnion("kind", [
     until: time,
     token: z.hex().length(32).optional(),
   }),
+  z.object({ kind: z.literal("started"), operation }),
   z.object({
     kind: z.literal("retry"),
     operation,

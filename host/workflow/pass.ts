@@ -39,7 +39,6 @@ export class Pass {
   /** Set once the worker has said why the pass is over. */
   #conclusion?: Suspension | "ended";
   #check: Details["check"];
-  #interrupted = false;
   #released?: { wakeAt?: number };
   #syncing: Promise<unknown> = Promise.resolve();
 
@@ -54,7 +53,6 @@ export class Pass {
     if (details.pass === this.#name) return true;
     const isHeld = isHeldElsewhere || (details.pass !== undefined && passes.has(details.pass));
     if (isHeld || (details.wakeAt ?? Infinity) > Date.now()) return false;
-    if (details.pass !== undefined) details.interrupted = true;
     Object.assign(details, { pass: this.#name, nudges: 0 });
     // Should this host die, the run is overdue as soon as the host's lease has run out.
     Object.assign(row, { owner: access.owner, due: Date.now() });
@@ -75,7 +73,7 @@ export class Pass {
     try {
       await this.#catchUp(claimed);
       const details: Details = JSON.parse(claimed.row.details);
-      [this.#check, this.#interrupted] = [details.check, !!details.interrupted];
+      this.#check = details.check;
       this.#outbox = new Outbox(this.#workflow, this.#run, this.#entries, details);
       this.#outbox.sendNew();
       wakeAt = hasEnded(claimed.row.state) ? undefined : await this.#runInWorker();
@@ -118,8 +116,6 @@ export class Pass {
     // The worker died after it had concluded the pass, and the pool has run the pass again.
     if (this.#conclusion) throw new Error("The pass is over");
     const conclusion = entries.some(({ kind }) => kind === "end") ? "ended" : suspension;
-    // A worker that asks for the whole history again has taken the place of one that died.
-    if (seen === 0 && this.#seen.entries > 0) this.#interrupted = true;
     if (seen > 0) await this.#write(entries, conclusion);
     this.#conclusion = conclusion;
     if (conclusion) return { entries: [], seen, pause: true };
@@ -132,7 +128,7 @@ export class Pass {
     };
     const pause = this.#workflow.stopping.aborted ||
       performance.now() - this.#started > LONGEST_PASS;
-    return { entries: news, seen: this.#entries.length, pause, interrupted: this.#interrupted };
+    return { entries: news, seen: this.#entries.length, pause };
   }
 
   /** If the pass is over and owes nothing, the same write lets the run go. */
@@ -237,8 +233,7 @@ export class Pass {
     }
     const suspension = conclusion === "ended" ? undefined : conclusion;
     const { keep = 0 } = settings.workflow ?? {};
-    const [seen, check, interrupted] = [this.#seen, this.#check, this.#interrupted];
-    return release(draft, { wakeAt, suspension, seen, check, interrupted, keep });
+    return release(draft, { wakeAt, suspension, seen: this.#seen, check: this.#check, keep });
   }
 
   /** Changes the run while this pass has it. `key` is that of an entry which `change` adds. */

@@ -43,8 +43,7 @@ export function afterCrash(
   const history = new History(before);
   const { state = "failed", failure = crash.failure } = history.closing ?? {};
   const notRun = finalFailure("failed", `The undo could not be reached: ${crash.failure.message}`);
-  const undos = history.undoable.map(({ id }) => undoOf(id))
-    .filter((id) => !history.operations.get(id)?.outcome);
+  const undos = history.toUnwind.map(undoOf).filter((id) => !history.operations.get(id)?.outcome);
   record(draft, [
     ...history.closing ? [] : [entryOf({ kind: "closing", state, failure, redo: [] })],
     ...undos.map((operation) => entryOf({ kind: "failed", operation, failure: notRun })),
@@ -61,23 +60,18 @@ export interface Release {
   /** How many entries the worker was given, and how many of those were replies. */
   seen: { entries: number; replies: number };
   check: Details["check"];
-  /** The pass followed one that was cut short. */
-  interrupted: boolean;
   keep: number;
 }
 
 /** Lets the run go. Gives the time for which a wake message is needed, if one is. */
 export function release(
   draft: Draft,
-  { wakeAt = Infinity, suspension, seen, check, interrupted, keep }: Release,
+  { wakeAt = Infinity, suspension, seen, check, keep }: Release,
 ): { wakeAt?: number } {
   const { row, details } = draft;
   const now = Date.now();
   row.owner = row.due = undefined;
-  details.pass = details.wakeAt = details.interrupted = undefined;
-  // A pass that wants another at once has left steps unstarted, perhaps the interrupted ones.
-  const hasCaughtUp = suspension && (!interrupted || wakeAt > now);
-  if (!hasCaughtUp && !hasEnded(row.state)) details.interrupted = true;
+  details.pass = details.wakeAt = undefined;
   if (details.unsent) draft.wakeBy(now + Math.min(LONGEST_WAIT, 500 * 2 ** details.unsent.tries));
   if (hasEnded(row.state)) {
     [details.waiting, details.check] = [[], undefined];

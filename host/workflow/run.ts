@@ -23,8 +23,6 @@ export interface Details {
   nudges: number;
   /** Names the pass that has it, on the host that the row names. */
   pass?: string;
-  /** A pass was cut short, and none since has run the steps that it may have been running. */
-  interrupted?: true;
   /** The position of the last event, cancel or reopen. */
   signalled: number;
   /** How many replies have come, and how many there will be when no invoke is left to wait for. */

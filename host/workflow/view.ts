@@ -109,7 +109,7 @@ export function viewOf<Value>(
   const incidents: Incident[] = [];
   for (const entry of entries.slice(0, details.count)) {
     history.add(entry);
-    if ("operation" in entry) {
+    if ("operation" in entry && entry.kind !== "started") {
       const operation = history.operations.get(entry.operation)!;
       if (!failuresOf.has(operation)) failuresOf.set(operation, []);
       if (entry.kind === "retry") failuresOf.get(operation)!.push(entry);

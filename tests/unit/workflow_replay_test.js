@@ -107,9 +107,12 @@ Deno.test("a run that is cut at any points gets the result of an uncut run", asy
   await fc.assert(
     fc.asyncProperty(program, events, cuts, async (program, events, cuts) => {
       const [uncut, cut] = [await play(program, events, []), await play(program, events, cuts)];
-      assert.deepEqual([cut.state, cut.result, cut.done], [uncut.state, uncut.result, uncut.done]);
-      assert.deepEqual([...new Set(cut.undone)], uncut.undone);
-      assert.deepEqual(uncut.undone, uncut.state === "failed" ? uncut.done.toReversed() : []);
+      const hasFailed = uncut.state === "failed";
+      // A run that fails goes on with a step whose attempt was cut, so that it can undo it.
+      const done = hasFailed ? cut.done.slice(0, uncut.done.length) : cut.done;
+      assert.deepEqual([cut.state, cut.result, done], [uncut.state, uncut.result, uncut.done]);
+      assert.deepEqual([...new Set(cut.undone)], hasFailed ? cut.done.toReversed() : []);
+      assert.deepEqual(uncut.undone, hasFailed ? uncut.done.toReversed() : []);
       states.add(uncut.state);
     }),
     { seed: 17, numRuns: 300 },

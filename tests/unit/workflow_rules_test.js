@@ -48,14 +48,78 @@ Deno.test("a cancel starts no step that an edit has added", async () => {
   assert.deepEqual(ran, ["reserve", "undo reserve"]);
 });
 
+/** Ends the first pass that is about to record a step's result, as its host's death would. */
+async function loseResult(flow) {
+  let isCut = false;
+  flow.sync = (params, next) => {
+    if (isCut || !params.entries.some(({ kind }) => kind === "done")) return next(params);
+    isCut = true;
+    return Promise.reject(CUT);
+  };
+  while (!isCut) await flow.handleNext();
+}
+
 Deno.test("a cancel finishes and undoes the step that a lost pass was running", async () => {
   const ran = [];
   await using flow = new Simulation(saga(ran, "charge", "ship"));
-  flow.sync = (params, next) =>
-    ran.length === 1 && params.seen ? Promise.reject(CUT) : next(params);
   flow.control("cancel");
+  await loseResult(flow);
   assert.equal((await flow.advance()).end.state, "cancelled");
   assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
+});
+
+Deno.test("a step whose result was lost is undone, whatever an edit has put before it", async () => {
+  const additions = [
+    ["cancelled", (ctx) => ctx.step("check", () => 1)],
+    ["cancelled", (ctx) => ctx.sleep("cool off", "1d")],
+    ["failed", (ctx) => ctx.step("check", () => Promise.reject(new PermanentError("No")))],
+  ];
+  for (const [state, added] of additions) {
+    // The run closes in one pass, or is cut again just after the step has got its result.
+    for (const isCutAgain of [false, true]) {
+      const ran = [];
+      const code = saga(ran, "charge", "ship");
+      await using flow = new Simulation(code);
+      if (state === "cancelled") flow.control("cancel");
+      await loseResult(flow);
+      flow.edit(async (_, ctx) => (await added(ctx), code(_, ctx)));
+      let cuts = Number(isCutAgain);
+      flow.sync = async (params, next) => {
+        const synced = await next(params);
+        if (ran.length === 2 && cuts-- > 0) throw CUT;
+        return synced;
+      };
+      const { end, failedUndos } = await flow.advance(MINUTE);
+      assert.deepEqual([end?.state, failedUndos], [state, []]);
+      assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
+    }
+  }
+});
+
+Deno.test("a step whose result was lost, and that an edit removes, is a failed undo", async () => {
+  const ran = [];
+  const code = saga(ran, "charge", "ship");
+  await using flow = new Simulation(code);
+  flow.control("cancel");
+  await loseResult(flow);
+  flow.edit(saga(ran, "ship"));
+  const ids = ({ failedUndos }) => failedUndos.map(({ id }) => id);
+  assert.deepEqual(ids(await flow.advance(MINUTE)), ["undo 1 charge"]);
+  flow.edit(code);
+  flow.control("retry");
+  assert.deepEqual(ids(await flow.advance(MINUTE)), []);
+  assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
+});
+
+Deno.test("a cancel does not retry a step that is known to have failed", async () => {
+  let attempts = 0;
+  const charge = () => Promise.reject(new Error(`Attempt ${++attempts}`));
+  await using flow = new Simulation((_, ctx) =>
+    ctx.step("charge", charge, { undo() {}, retry: { delay: "1h" } })
+  );
+  await flow.advance();
+  flow.control("cancel");
+  assert.deepEqual([(await flow.advance()).end?.state, attempts], ["cancelled", 1]);
 });
 
 Deno.test("a cancel reaches the undos of code that awaits something of its own", async () => {

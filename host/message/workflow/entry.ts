@@ -20,13 +20,15 @@ export type EndState = "done" | "failed" | "cancelled";
 export type PassRecord =
   /** A sleep, wait or invoke has begun. An invoke has a `token`, and its request as a publication. */
   | { kind: "began"; operation: OperationId; until?: number; token?: string }
+  /** An attempt is about to be made at a step whose effect a run that closes has to know of. */
+  | { kind: "started"; operation: OperationId }
   /** An attempt has failed, and `attempt` is due at `until`. */
   | { kind: "retry"; operation: OperationId; failure: Failure; attempt: number; until: number }
   /** The value is the content, or that of the event or reply whose key is `from`. */
   | { kind: "done"; operation: OperationId; from?: string; undo?: boolean; since?: number }
   | { kind: "failed"; operation: OperationId; failure: Failure; undo?: boolean; since?: number }
   | { kind: "timed_out"; operation: OperationId }
-  /** No further step runs, and the undos begin. A retry of the run would try `redo` again. */
+  /** Only steps in doubt still run, and then the undos. A retry of the run would try `redo` again. */
   | { kind: "closing"; state: "failed" | "cancelled"; failure: Failure; redo: OperationId[] }
   /** A run that is done has its result as the content. */
   | { kind: "end"; state: EndState; failure?: Failure };

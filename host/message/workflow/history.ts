@@ -32,6 +32,11 @@ export class History {
   /** By name, the events that no wait has taken, oldest first. */
   readonly #kept = new Map<string, Set<Of<"event">>>();
   readonly #generations = new Map<OperationId, number>();
+  /**
+   * For each step that has `started` entries: where the first is among the entries, and how many of
+   * its attempts may have had an effect that no entry tells of.
+   */
+  readonly #starts = new Map<OperationId, { order: number; unexplained: number }>();
   #count = 0;
 
   constructor(entries: Iterable<Entry> = []) {
@@ -62,6 +67,12 @@ export class History {
       case "closing":
         this.crash = undefined;
         return void (this.closing = entry);
+      case "started": {
+        this.crash = undefined;
+        const start = this.#starts.get(entry.operation) ?? { order: this.#count, unexplained: 0 };
+        start.unexplained++;
+        return void this.#starts.set(entry.operation, start);
+      }
       default:
         this.crash = undefined;
         return this.#advance(entry);
@@ -96,6 +107,26 @@ export class History {
       .sort((a, b) => b.order - a.order);
   }
 
+  /**
+   * The steps that have no outcome, and an attempt that lost its host, its worker or its database.
+   * Only another attempt can tell what such a step has done.
+   */
+  get inDoubt(): OperationId[] {
+    return [...this.#starts]
+      .filter(([id, { unexplained }]) => unexplained > 0 && !this.operations.get(id)?.outcome)
+      .map(([id]) => id);
+  }
+
+  /** The steps that a run must reach again in order to close. */
+  get toUnwind(): OperationId[] {
+    return [...this.inDoubt, ...this.undoable.map(({ id }) => id)];
+  }
+
+  /** The code got to a step on the outcomes whose `order` is below this. */
+  startOrderOf(id: OperationId): number {
+    return this.#starts.get(id)?.order ?? 0;
+  }
+
   get failedUndos(): Operation[] {
     return [...this.operations.values()]
       .filter(({ id, outcome }) => outcome?.kind === "failed" && partsOf(id).type === "undo");
@@ -109,6 +140,8 @@ export class History {
     else if (entry.kind === "retry") {
       operation.retry = entry;
       if (entry.attempt > 1) operation.failingSince ??= entry.at;
+      const [start, { code, outage }] = [this.#starts.get(id), entry.failure];
+      if (start && code !== "crashed" && !outage) start.unexplained--;
     } else {
       operation.outcome = entry;
       operation.order = this.#count;
@@ -123,14 +156,18 @@ export class History {
     this.end = this.crash = undefined;
     for (const { id } of failedUndos) this.operations.delete(id);
     if (failedUndos.length > 0) return;
-    const afresh = (id: OperationId): void => {
+    const forget = (id: OperationId): void => {
       this.operations.delete(id);
+      this.#starts.delete(id);
+    };
+    const afresh = (id: OperationId): void => {
+      forget(id);
       this.#generations.set(id, this.generationOf(id) + 1);
     };
     for (const id of this.undoable.flatMap(({ id }) => [id, undoOf(id)])) afresh(id);
     for (const id of this.closing?.redo ?? []) {
       // A failed step keeps its key, since one of its attempts may have had its effect.
-      if (partsOf(id).type === "step") this.operations.delete(id);
+      if (partsOf(id).type === "step") forget(id);
       else if (!this.#mayYetSucceed(id, time)) afresh(id);
     }
     for (const id of this.operations.keys()) if (partsOf(id).type === "hook") afresh(id);

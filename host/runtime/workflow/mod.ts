@@ -85,7 +85,8 @@ export async function pass(
 
   let ending: Ending = { kind: "halted" };
   if (history.closing) {
-    await scheduler.replay(history.undoable[0]?.order ?? 0, undosAreKnown(recorder, operations));
+    const last = history.toUnwind.reduce((max, id) => Math.max(max, history.startOrderOf(id)), 0);
+    await scheduler.replay(last, canUnwind(recorder, operations));
   } else ending = await scheduler.run(() => history.cancelled);
 
   if (ending.kind === "returned" && !history.cancelled) {
@@ -95,7 +96,7 @@ export async function pass(
     if (!history.closing) {
       close(ending, recorder, scheduler, operations);
       // The code has stopped short of an undo, as at a step that an edit added. A replay gets past that.
-      if (!undosAreKnown(recorder, operations)()) {
+      if (!canUnwind(recorder, operations)()) {
         await recorder.sync({ wakeAt: Date.now(), invokes: [], waiting: [] });
         return {};
       }
@@ -130,10 +131,10 @@ async function stall(
   return {};
 }
 
-/** Gives a test of whether the code has reached every step that must be undone. */
-function undosAreKnown({ history }: Recorder, { undos }: Operations): () => boolean {
-  const { undoable } = history;
-  return () => undoable.every(({ id }) => undos.has(id));
+/** Gives a test of whether the code has reached every step that must be concluded or undone. */
+function canUnwind({ history }: Recorder, { steps }: Operations): () => boolean {
+  const { toUnwind } = history;
+  return () => toUnwind.every((id) => steps.has(id));
 }
 
 /** Records why the run goes no further. From here on, no edit can turn it into a success. */
@@ -167,7 +168,10 @@ function chainOf(thrown: unknown): Error[] {
   return [...chain];
 }
 
-/** Runs the undos, last step first, and then `onFailure`. One that fails does not stop the next. */
+/**
+ * Concludes the steps that are in doubt, and then runs the undos, last step first, and `onFailure`.
+ * One that fails does not stop the next.
+ */
 async function undoAll(
   { onFailure }: FunctionModule,
   input: unknown,
@@ -178,6 +182,11 @@ async function undoAll(
   const gone = (): never => {
     throw new PermanentError("The workflow's code no longer reaches this step and its undo");
   };
+  await Promise.all(
+    history.inDoubt.map((id) =>
+      scheduler.ask(operations.steps.get(id) ?? operations.stepOf(undoOf(id), gone), () => {})
+    ),
+  );
   for (const step of history.undoable) {
     const result = step.outcome!.kind === "done" ? operations.resultOf(step) : undefined;
     const undo = operations.undos.get(step.id)?.(result) ??

@@ -32,6 +32,8 @@ import { requireRoom, runningStep, type Step } from "./step.ts";
 const MAX_TIMEOUT = 864e5;
 
 export class Operations {
+  /** The steps that the code has asked for and that `mustConclude`. */
+  readonly steps: Map<OperationId, Step> = new Map();
   /** For each step that the code has asked for and that has one, its undo. */
   readonly undos: Map<OperationId, (result: unknown) => Step> = new Map();
   /** For each error that an operation has thrown at the code, where it came from. */
@@ -72,6 +74,7 @@ export class Operations {
       timeout: Math.min(MAX_TIMEOUT, requireDuration("timeout", timeout)),
       transaction,
       hasUndo: type === "step" && !!options.undo,
+      mustConclude: type === "step" && !!(options.undo || transaction),
     };
   }
 
@@ -100,6 +103,7 @@ export class Operations {
       throw new TypeError("A step's transaction must be a Pool of the package pg");
     }
     const step = this.stepOf(id, run, options);
+    if (step.mustConclude) this.steps.set(id, step);
     if (undo) {
       this.undos.set(id, (result) => {
         const runUndo = async (context: StepContext): Promise<void> =>

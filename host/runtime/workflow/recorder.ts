@@ -18,8 +18,6 @@ export class Recorder {
   readonly history: History = new History();
   /** The host has asked for the pass to end. */
   pause = false;
-  /** An earlier pass was cut short, and may have been running steps that it did not record. */
-  interrupted = false;
   readonly #context: CallContext;
   readonly #timeout: number;
   #unsaved: Entry[] = [];
@@ -60,7 +58,6 @@ export class Recorder {
       const synced = await this.#context.ask("sync", { entries, seen: this.#seen, suspension });
       for (const entry of synced.entries) this.history.add(entry);
       [this.#seen, this.pause] = [synced.seen, synced.pause];
-      this.interrupted = !!synced.interrupted;
       return synced.entries.length > 0;
     } finally {
       clearInterval(timer);

@@ -67,7 +67,6 @@ export class Scheduler {
   #startable: Asked[] = [];
   #attempted: { asked: Asked; attempt: Attempt }[] = [];
   #running = 0;
-  #hasStartedSteps = false;
   #turn = 0;
   /** The list in `abandonedBy` of the outcome that the code is reacting to. */
   #abandoned: OperationId[] = [];
@@ -153,11 +152,7 @@ export class Scheduler {
       }
       const cancelled = isCancelled();
       if (this.#followAgenda(!this.#ending && !cancelled)) continue;
-      // A cancel starts only steps that may have had their effects, which must then be undone: all
-      // that an interrupted pass may have been running, and those in doubt.
-      if (cancelled && (this.#hasStartedSteps || !recorder.interrupted)) {
-        this.#startable = this.#startable.filter((asked) => this.#isInDoubt(asked));
-      }
+      if (cancelled) this.#startable = [];
       const pausing = recorder.pause || this.attempts.runaways.size > 0;
       if (this.#startable.length > 0 && !pausing) {
         await this.#startSteps();
@@ -170,9 +165,6 @@ export class Scheduler {
       if (this.#startable.length > 0 || this.attempts.runaways.size > 0) {
         return this.#suspended(Date.now());
       }
-      const inDoubt = (cancelled || this.#ending?.kind === "threw") &&
-        this.#agenda.toArray().find((asked) => this.#isInDoubt(asked));
-      if (inDoubt) return this.#suspended(inDoubt.due);
       if (this.#ending) return this.#ending;
       if (cancelled) return { kind: "halted" };
       const [first] = this.#awaited();
@@ -184,15 +176,6 @@ export class Scheduler {
 
   #operationOf({ work }: Asked): Operation | undefined {
     return this.#recorder.history.operations.get(work.id);
-  }
-
-  /**
-   * A step that lost its worker or its database may have had its effect. Only another attempt can
-   * give the result that its undo needs, so the undos wait for that.
-   */
-  #isInDoubt(asked: Asked): boolean {
-    const { code, outage } = this.#operationOf(asked)?.retry?.failure ?? {};
-    return (code === "crashed" || !!outage) && (asked.work as Step).hasUndo;
   }
 
   #orderOf(asked: Asked): number {
@@ -242,8 +225,7 @@ export class Scheduler {
       const { work, promise } = asked;
       if (!("next" in work)) {
         // A step's first attempt is made even if the step has lost a race.
-        const isWanted = promise.isAwaited || !this.#operationOf(asked) || this.#isInDoubt(asked);
-        if (isWanted) this.#startable.push(asked);
+        if (promise.isAwaited || !this.#operationOf(asked)) this.#startable.push(asked);
         else asked.dormant = true;
       } else if (!waitsMayEnd || !promise.isAwaited) asked.dormant = true;
       else {
@@ -260,14 +242,17 @@ export class Scheduler {
 
   async #startSteps(): Promise<void> {
     const { crash } = this.#recorder.history;
+    const steps = this.#startable.splice(0).map((asked) => (
+      // If the last pass died, these are the steps that it was running.
+      { asked, failure: crash && asked.due <= crash.at ? crash.failure : undefined }
+    ));
+    for (const { asked, failure } of steps) {
+      const { id: operation, mustConclude } = asked.work as Step;
+      if (mustConclude && !failure) this.#recorder.add({ kind: "started", operation });
+    }
     // What has led to these steps is saved first, so that a replay would lead to them too.
     if (this.#recorder.hasUnsaved) await this.#sync();
-    const steps = this.#startable.splice(0);
-    this.#hasStartedSteps = true;
-    for (const asked of steps) {
-      // If the last pass died, these are the steps that it was running.
-      this.#attempt(asked, crash && asked.due <= crash.at ? crash.failure : undefined);
-    }
+    for (const { asked, failure } of steps) this.#attempt(asked, failure);
   }
 
   async #attempt(asked: Asked, crash: Failure | undefined): Promise<void> {

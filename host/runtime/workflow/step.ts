@@ -27,6 +27,11 @@ export interface Step {
   timeout: number;
   transaction?: Pool;
   hasUndo: boolean;
+  /**
+   * Its start is recorded, and a run that closes first gives it an outcome. Its undo needs that, and
+   * so do the publications that its transaction may have committed.
+   */
+  mustConclude: boolean;
 }
 
 export type Attempted =
