@@ -148,10 +148,8 @@ export async function serve(
     settings.inspector?.close();
     drained = await drain(gateway, registry, relay, settings.shutdownTimeout);
     const late = AbortSignal.timeout(BROKER_GRACE);
-    if (!drained) {
-      await Promise.race([Promise.all([registry.abandon(), relay.abandon()]), whenAborted(late)]);
-    }
-    await fleet.leave();
+    const abandoned = drained ? [] : [registry.abandon(), relay.abandon()];
+    await Promise.race([Promise.all([...abandoned, fleet.leave()]), whenAborted(late)]);
     // Requeue before ending the workers, or the messages in them would each spend an attempt.
     await broker.close(late);
     await launcher.close();
