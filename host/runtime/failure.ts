@@ -1,5 +1,6 @@
 import { isStatus, kindOf, Outage, Refusal } from "../api/errors.ts";
 import { MAX_DELAY, parseDuration } from "../api/units.ts";
+import { redact } from "../log/mask.ts";
 import { truncate } from "../message/bytes.ts";
 import type { Failure } from "../message/outcome.ts";
 import { inspect } from "./log_value.ts";
@@ -35,11 +36,11 @@ function classify(thrown: unknown): Failure {
   const stack = thrown instanceof Error ? stackOf(thrown) : "";
   const failure: Failure = {
     code: "failed",
-    message: truncate(text, MAX_MESSAGE),
+    message: kept(text, MAX_MESSAGE),
     permanent: false,
     public: false,
     // A stack with no frame of the user's and no cause would only repeat the message.
-    stack: /\n\s+at |\nCaused by/.test(stack) ? truncate(stack, MAX_STACK) : undefined,
+    stack: /\n\s+at |\nCaused by/.test(stack) ? kept(stack, MAX_STACK) : undefined,
   };
   if (thrown instanceof Outage) return { ...failure, outage: thrown.kind };
   if (name === "PermanentError" || thrown instanceof Refusal) {
@@ -54,10 +55,15 @@ function classify(thrown: unknown): Failure {
     if (wait !== undefined) failure.after = Math.min(wait, MAX_DELAY);
     else {
       const note = `(its "after" was ignored: ${show(after)} is not a duration)`;
-      failure.message = truncate(`${text} ${note}`, MAX_MESSAGE);
+      failure.message = kept(`${text} ${note}`, MAX_MESSAGE);
     }
   }
   return failure;
+}
+
+/** A failure's text goes on to replies and to a run's history, so its passwords are hidden here. */
+function kept(text: string, limit: number): string {
+  return truncate(redact(text), limit);
 }
 
 function show(value: unknown): string {

@@ -1,6 +1,7 @@
 // A run as people read it: plain data, made from its row and its entries. Times are in milliseconds
 // since 1970.
 
+import { redact } from "../log/mask.ts";
 import { decodeBody } from "../message/body/mod.ts";
 import { readable } from "../message/bytes.ts";
 import { type Content, describeTarget } from "../message/message.ts";
@@ -233,7 +234,7 @@ function errorInReply(reply: Content): RunError | undefined {
   } catch (unreadable) {
     error = unreadable as RunError;
   }
-  return error && { code: error.code, message: error.message };
+  return error && { code: error.code, message: redact(error.message) };
 }
 
 function errorOf({ code, message, stack }: RunError): RunError {

@@ -336,3 +336,17 @@ Deno.test("a run's events do not put off the search for its lost invoke", async 
   await flow.advance(MINUTE);
   assert.equal(flow.requests.length, 2);
 });
+
+Deno.test("a run's history keeps no password of a URL in an error", async () => {
+  const refused = () => {
+    throw new PermanentError("No postgres://a:hunter2@db", {
+      cause: new Error("redis://:hunter2@r"),
+    });
+  };
+  for (const code of [refused, (_, ctx) => ctx.step("connect", refused)]) {
+    await using flow = new Simulation(code);
+    const { end, operations } = await flow.advance();
+    assert.equal(end.failure.message, "No postgres://a:***@db");
+    assert.doesNotMatch(JSON.stringify([end, ...operations.values()]), /hunter2/);
+  }
+});
