@@ -11,6 +11,7 @@ import { type Backlog, enqueue, type Pending } from "./isolation.ts";
 import type { LoadError } from "./load_error.ts";
 import type { Member } from "./member.ts";
 import type { Program } from "./program.ts";
+import { hasBacklog } from "./scaling.ts";
 import type { Returned } from "./validate.ts";
 import type { Job, JobOutcome, Worker } from "./worker.ts";
 
@@ -38,7 +39,7 @@ export class Pool implements Member {
   lastBusy = 0;
   readonly #group: Group;
   readonly #waiting: Backlog = new WaitQueue();
-  /** Results that wait for others: see `#mayHold`. Their worker's death cannot lose them. */
+  /** Results that wait for others: see `hasBacklog`. Their worker's death cannot lose them. */
   readonly #held = new Deferred(HOLD);
   #state: State = "up";
   #starting?: Promise<void>;
@@ -142,15 +143,12 @@ export class Pool implements Member {
     });
   }
 
-  /**
-   * Under a backlog, a result that is settled at once only adds a message to those that wait, and
-   * wakes the broker and the caller for it alone. So results are settled together, for as long as
-   * more calls wait than there are slots to refill: those calls then outlast the refill.
-   */
+  /** A call on this host is waiting for a `nested` job, and its result wakes no one else. */
   #mayHold({ nested }: Job, result: Returned<TaskMethod>): boolean {
-    const waiting = this.#waiting.size + ("queued" in result ? result.queued : 0);
-    const toRefill = Math.max(0, this.settings.concurrency - this.active) + this.#held.size + 1;
-    return !nested && waiting > toRefill;
+    const [ended, waiting] = [this.#held.size + 1, this.#waiting.size];
+    // The worker's count may include calls that have given up.
+    const queued = "queued" in result ? Math.min(result.queued, this.active - ended - waiting) : 0;
+    return !nested && hasBacklog(waiting + queued, this.active - ended, this.settings.concurrency);
   }
 
   #onStartFailed(error: LoadError): void {

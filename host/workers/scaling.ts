@@ -22,6 +22,15 @@ export function couldShrink(loads: readonly number[]): boolean {
   return loads.reduce((sum, load) => sum + load, 0) < (loads.length - 1) * LOAD_AFTER_SHRINK;
 }
 
+/**
+ * Whether more calls wait than there are slots to refill from the broker, so that those calls would
+ * outlast the refill. A result that is settled at once then only adds a message to them, and wakes
+ * the broker and the caller for it alone. `unfinished` counts the `waiting` calls too.
+ */
+export function hasBacklog(waiting: number, unfinished: number, concurrency: number): boolean {
+  return waiting > Math.max(1, concurrency - unfinished);
+}
+
 /** Another worker is worth starting only if this much of a core is free for it. */
 const SPARE = 0.5;
 

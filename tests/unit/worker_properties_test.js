@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
+import { Deferred } from "../../host/async/deferred.ts";
 import { Link } from "../../host/ipc/link.ts";
 import { CODECS } from "../../host/ipc/methods.ts";
 import { Reader, Writer } from "../../host/message/bytes.ts";
 import { Clock, TICK } from "../../host/runtime/clock.ts";
-import { couldShrink, isFarBehind, shouldGrow } from "../../host/workers/scaling.ts";
+import { couldShrink, hasBacklog, isFarBehind, shouldGrow } from "../../host/workers/scaling.ts";
 import { WorkerLoad } from "../../host/workers/worker_load.ts";
 
 const check = (property, numRuns = 200) => fc.assert(property, { seed: 4, numRuns });
@@ -177,4 +178,23 @@ Deno.test("one slow round does not make a worker's calls look costly", () => {
     return load.processorCost;
   });
   assert.deepEqual(costs, [0, 0.01, 0.01, 0.01, 5]);
+});
+
+Deno.test("results are held only while the calls that wait outnumber the slots to refill", () => {
+  // Of 32 slots, 8 are in workers. Each result lets one call start, and leaves a slot to refill.
+  const held = Array.from({ length: 24 }, (_, n) => hasBacklog(24 - n, 32 - n, 32));
+  assert.equal(held.indexOf(false), 12);
+  assert.ok(!held.slice(12).includes(true));
+  assert.ok(!hasBacklog(8, 16, 32), "a burst that leaves slots free");
+  assert.ok(!hasBacklog(0, 40, 32), "nested calls have overrun the slots, and none waits");
+});
+
+Deno.test("deferred callbacks run once and in order, on demand or at their limit", async () => {
+  const [deferred, ran] = [new Deferred(1), []];
+  for (const n of [1, 2]) deferred.add(() => ran.push(n));
+  assert.deepEqual([ran, deferred.size], [[], 2]);
+  deferred.runAll();
+  assert.deepEqual([ran, deferred.size], [[1, 2], 0]);
+  await new Promise((resolve) => deferred.add(resolve));
+  assert.deepEqual([ran, deferred.size], [[1, 2], 0]);
 });
