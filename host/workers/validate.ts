@@ -73,6 +73,7 @@ const recordSchema = z.discriminatedUnion("kind", [
     failure: failureSchema,
     attempt: z.int(),
     until: z.number(),
+    since: time,
   }),
   z.object({ kind: z.literal("done"), ...stepEnd, from: z.string().max(100).optional() }),
   z.object({ kind: z.literal("failed"), ...stepEnd, failure: failureSchema }),

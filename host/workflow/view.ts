@@ -122,9 +122,11 @@ export function viewOf<Value>(
   }
 
   const namesAllWaits = row.state === "waiting" && details.waiting.length < SHOWN_WAITS;
+  const inDoubt = new Set(history.inDoubt);
   const isAwaited = ({ id }: Operation): boolean => {
     if (hasEnded(row.state)) return false;
-    if (history.closing && !["undo", "hook"].includes(partsOf(id).type)) return false;
+    const isPartOfClosing = inDoubt.has(id) || ["undo", "hook"].includes(partsOf(id).type);
+    if (history.closing && !isPartOfClosing) return false;
     return !namesAllWaits || details.waiting.includes(id);
   };
   const steps = [...failuresOf].map(([operation, failures]): StepView<Value> => {

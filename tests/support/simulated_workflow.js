@@ -72,6 +72,10 @@ export class Simulation {
     const end = this.now + duration;
     while (this.#queue.sort((a, b) => a.due - b.due)[0]?.due <= end) await this.handleNext();
     this.now = end;
+    return await this.history();
+  }
+
+  async history() {
     return new History(await this.#runs.entries({ scope: "s", id: "run" }));
   }
 

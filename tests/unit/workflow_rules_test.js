@@ -8,6 +8,9 @@ import { fromPortable, toPortable } from "../../host/config/portable.ts";
 import { toSettings } from "../../host/config/to_settings.ts";
 import { readable } from "../../host/message/bytes.ts";
 import { notificationHeaders } from "../../host/message/notification.ts";
+import { finalFailure } from "../../host/message/outcome.ts";
+import { entryOf } from "../../host/message/workflow/entry.ts";
+import { History } from "../../host/message/workflow/history.ts";
 import { CUT, Simulation } from "../support/simulated_workflow.js";
 
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
@@ -68,47 +71,88 @@ Deno.test("a cancel finishes and undoes the step that a lost pass was running", 
   assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
 });
 
-Deno.test("a step whose result was lost is undone, whatever an edit has put before it", async () => {
-  const additions = [
-    ["cancelled", (ctx) => ctx.step("check", () => 1)],
-    ["cancelled", (ctx) => ctx.sleep("cool off", "1d")],
-    ["failed", (ctx) => ctx.step("check", () => Promise.reject(new PermanentError("No")))],
-  ];
-  for (const [state, added] of additions) {
+Deno.test("a step whose result was lost is undone, past what an edit has put before it", async () => {
+  const additions = [(ctx) => ctx.step("check", () => 1), (ctx) => ctx.sleep("cool off", "1d")];
+  for (const added of additions) {
     // The run closes in one pass, or is cut again just after the step has got its result.
     for (const isCutAgain of [false, true]) {
       const ran = [];
       const code = saga(ran, "charge", "ship");
       await using flow = new Simulation(code);
-      if (state === "cancelled") flow.control("cancel");
       await loseResult(flow);
       flow.edit(async (_, ctx) => (await added(ctx), code(_, ctx)));
+      // The next pass gets as far as the addition, and then the cancel arrives.
+      flow.sync = (params, next) => (params.seen > 0 && flow.stopping.abort(), next(params));
+      await flow.handleNext();
+      flow.control("cancel");
       let cuts = Number(isCutAgain);
       flow.sync = async (params, next) => {
+        if (ran.length === 1 && !(await flow.history()).cancelled) flow.stopping.abort();
         const synced = await next(params);
         if (ran.length === 2 && cuts-- > 0) throw CUT;
         return synced;
       };
       const { end, failedUndos } = await flow.advance(MINUTE);
-      assert.deepEqual([end?.state, failedUndos], [state, []]);
+      assert.deepEqual([end?.state, failedUndos], ["cancelled", []]);
       assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
     }
   }
 });
 
-Deno.test("a step whose result was lost, and that an edit removes, is a failed undo", async () => {
-  const ran = [];
-  const code = saga(ran, "charge", "ship");
-  await using flow = new Simulation(code);
-  flow.control("cancel");
-  await loseResult(flow);
-  flow.edit(saga(ran, "ship"));
-  const ids = ({ failedUndos }) => failedUndos.map(({ id }) => id);
-  assert.deepEqual(ids(await flow.advance(MINUTE)), ["undo 1 charge"]);
-  flow.edit(code);
-  flow.control("retry");
-  assert.deepEqual(ids(await flow.advance(MINUTE)), []);
-  assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
+Deno.test("a step in doubt that an edit has put out of reach is a failed undo, until a retry", async () => {
+  const refuse = () => Promise.reject(new PermanentError("No"));
+  const edits = [
+    ["cancelled", () => () => {}],
+    ["cancelled", (code) => async (_, ctx) => (await ctx.step("quote", () => 1), code(_, ctx))],
+    ["failed", (code) => async (_, ctx) => (await ctx.step("check", refuse), code(_, ctx))],
+  ];
+  for (const [state, edit] of edits) {
+    const ran = [];
+    const code = saga(ran, "charge", "ship");
+    await using flow = new Simulation(code);
+    if (state === "cancelled") flow.control("cancel");
+    await loseResult(flow);
+    flow.edit(edit(code));
+    const verdict = ({ end, failedUndos }) => [end?.state, ...failedUndos.map(({ id }) => id)];
+    assert.deepEqual(verdict(await flow.advance(MINUTE)), [state, "undo 1 charge"]);
+    assert.deepEqual(ran, ["charge"]);
+    flow.edit(code);
+    flow.control("retry");
+    assert.deepEqual(verdict(await flow.advance(MINUTE)), [state]);
+    assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
+  }
+});
+
+Deno.test("a step stays in doubt whatever its pass died of, until it has an outcome", () => {
+  const operation = "step 1 charge";
+  const started = { kind: "started", operation };
+  const retry = (code, since) => ({
+    kind: "retry",
+    operation,
+    failure: finalFailure(code, ""),
+    since,
+  });
+  const isInDoubt = (...records) =>
+    new History(records.map((one) => entryOf(one))).inDoubt.length > 0;
+  assert.ok(isInDoubt(started, retry("timeout")));
+  assert.ok(isInDoubt(started, started, retry("failed", 1)));
+  assert.ok(isInDoubt(started, retry("failed", 1), retry("timeout"), started));
+  assert.ok(!isInDoubt(started, retry("failed", 1), retry("timeout")));
+  assert.ok(!isInDoubt(started, started, { kind: "done", operation }));
+});
+
+Deno.test("a retry keeps the result that a step in doubt got while its run closed", () => {
+  const operation = "step 1 book";
+  const failure = finalFailure("failed", "No");
+  const records = [
+    { kind: "started", operation },
+    { kind: "closing", state: "failed", failure, redo: [operation] },
+    { kind: "done", operation },
+    { kind: "end", state: "failed", failure },
+    { kind: "reopen" },
+  ];
+  const { operations } = new History(records.map((one) => entryOf(one)));
+  assert.equal(operations.get(operation)?.outcome.kind, "done");
 });
 
 Deno.test("a cancel does not retry a step that is known to have failed", async () => {

@@ -22,8 +22,15 @@ export type PassRecord =
   | { kind: "began"; operation: OperationId; until?: number; token?: string }
   /** An attempt is about to be made at a step whose effect a run that closes has to know of. */
   | { kind: "started"; operation: OperationId }
-  /** An attempt has failed, and `attempt` is due at `until`. */
-  | { kind: "retry"; operation: OperationId; failure: Failure; attempt: number; until: number }
+  /** An attempt has failed, and `attempt` is due at `until`. Without `since`, its pass had died. */
+  | {
+    kind: "retry";
+    operation: OperationId;
+    failure: Failure;
+    attempt: number;
+    until: number;
+    since?: number;
+  }
   /** The value is the content, or that of the event or reply whose key is `from`. */
   | { kind: "done"; operation: OperationId; from?: string; undo?: boolean; since?: number }
   | { kind: "failed"; operation: OperationId; failure: Failure; undo?: boolean; since?: number }

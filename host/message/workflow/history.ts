@@ -140,8 +140,8 @@ export class History {
     else if (entry.kind === "retry") {
       operation.retry = entry;
       if (entry.attempt > 1) operation.failingSince ??= entry.at;
-      const [start, { code, outage }] = [this.#starts.get(id), entry.failure];
-      if (start && code !== "crashed" && !outage) start.unexplained--;
+      const start = this.#starts.get(id);
+      if (start && entry.since !== undefined && !entry.failure.outage) start.unexplained--;
     } else {
       operation.outcome = entry;
       operation.order = this.#count;
@@ -166,6 +166,10 @@ export class History {
     };
     for (const id of this.undoable.flatMap(({ id }) => [id, undoOf(id)])) afresh(id);
     for (const id of this.closing?.redo ?? []) {
+      // A step that was in doubt may have succeeded since.
+      if (partsOf(id).type === "step" && this.operations.get(id)?.outcome?.kind === "done") {
+        continue;
+      }
       // A failed step keeps its key, since one of its attempts may have had its effect.
       if (partsOf(id).type === "step") forget(id);
       else if (!this.#mayYetSucceed(id, time)) afresh(id);

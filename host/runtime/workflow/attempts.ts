@@ -83,6 +83,7 @@ export class Attempts {
           failure: { ...failure, stack: undefined },
           attempt: number + Number(!free),
           until: now + wait,
+          since,
         },
     );
   }

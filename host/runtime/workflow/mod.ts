@@ -13,7 +13,13 @@ import { parseJson } from "../../message/body/parse_json.ts";
 import { readable } from "../../message/bytes.ts";
 import type { Content } from "../../message/message.ts";
 import { type Failure, finalFailure } from "../../message/outcome.ts";
-import { NO_CONTENT, operationId, partsOf, undoOf } from "../../message/workflow/entry.ts";
+import {
+  NO_CONTENT,
+  type OperationId,
+  operationId,
+  partsOf,
+  undoOf,
+} from "../../message/workflow/entry.ts";
 import { MAX_VALUE } from "../../message/workflow/limits.ts";
 import { requireName } from "../../message/notification.ts";
 import type { CallContext } from "../context.ts";
@@ -25,7 +31,7 @@ import { errorOf } from "../on_failure.ts";
 import { Operations } from "./operations.ts";
 import { Recorder } from "./recorder.ts";
 import { type Ending, Scheduler } from "./scheduler.ts";
-import { runningStep } from "./step.ts";
+import { runningStep, type Step } from "./step.ts";
 
 type Arguments = [module: FunctionModule, task: Task, context: CallContext, limits: Limits];
 
@@ -84,9 +90,10 @@ export async function pass(
   }
 
   let ending: Ending = { kind: "halted" };
+  let isFaithful = true;
   if (history.closing) {
     const last = history.toUnwind.reduce((max, id) => Math.max(max, history.startOrderOf(id)), 0);
-    await scheduler.replay(last, canUnwind(recorder, operations));
+    isFaithful = await scheduler.replay(last, canUnwind(recorder, operations));
   } else ending = await scheduler.run(() => history.cancelled);
 
   if (ending.kind === "returned" && !history.cancelled) {
@@ -103,7 +110,11 @@ export async function pass(
     }
     const { state, failure } = history.closing!;
     scheduler = new Scheduler(recorder, context);
-    scheduler.begin(() => undoAll(module, input, recorder, scheduler, operations));
+    scheduler.begin(async () => {
+      const steps = history.inDoubt.map((id) => conclusionOf(id, operations, isFaithful));
+      await Promise.all(steps.map((step) => scheduler.ask(step, () => {})));
+      await undoAll(module, input, recorder, scheduler, operations);
+    });
     ending = await scheduler.run(() => false);
     if (ending.kind === "threw") throw ending.thrown;
     if (ending.kind !== "suspended") recorder.add({ kind: "end", state, failure });
@@ -169,9 +180,20 @@ function chainOf(thrown: unknown): Error[] {
 }
 
 /**
- * Concludes the steps that are in doubt, and then runs the undos, last step first, and `onFailure`.
- * One that fails does not stop the next.
+ * What to run for a step that is in doubt. Its code must not act on values that a replay has made up.
+ * Then only an inbox can tell what it did, and without one its undo fails, for someone to look at.
  */
+function conclusionOf(id: OperationId, operations: Operations, isFaithful: boolean): Step {
+  const step = operations.steps.get(id);
+  if (step && isFaithful) return step;
+  return step?.transaction ? { ...step, run: gone } : operations.stepOf(undoOf(id), gone);
+}
+
+function gone(): never {
+  throw new PermanentError("The workflow's code no longer reaches this step and its undo");
+}
+
+/** Runs the undos, last step first, and then `onFailure`. One that fails does not stop the next. */
 async function undoAll(
   { onFailure }: FunctionModule,
   input: unknown,
@@ -179,14 +201,6 @@ async function undoAll(
   scheduler: Scheduler,
   operations: Operations,
 ): Promise<void> {
-  const gone = (): never => {
-    throw new PermanentError("The workflow's code no longer reaches this step and its undo");
-  };
-  await Promise.all(
-    history.inDoubt.map((id) =>
-      scheduler.ask(operations.steps.get(id) ?? operations.stepOf(undoOf(id), gone), () => {})
-    ),
-  );
   for (const step of history.undoable) {
     const result = step.outcome!.kind === "done" ? operations.resultOf(step) : undefined;
     const undo = operations.undos.get(step.id)?.(result) ??

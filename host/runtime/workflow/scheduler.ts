@@ -5,7 +5,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Suspension } from "../../ipc/workflow.ts";
 import type { Failure } from "../../message/outcome.ts";
-import type { OperationId, PassRecord } from "../../message/workflow/entry.ts";
+import { type OperationId, partsOf, type PassRecord } from "../../message/workflow/entry.ts";
 import type { Operation } from "../../message/workflow/history.ts";
 import { SHOWN_WAITS } from "../../message/workflow/limits.ts";
 import type { CallContext } from "../context.ts";
@@ -126,16 +126,21 @@ export class Scheduler {
   /**
    * Gives the code the recorded outcomes until `hasEnough`, and does nothing new. The code once got
    * that far on the outcomes up to the order `last`. Whatever else would stop it now was added by an
-   * edit, and is skipped.
+   * edit, and is skipped. Resolves with whether the code has had a true value for all that it awaited.
    */
-  async replay(last: number, hasEnough: () => boolean): Promise<void> {
+  async replay(last: number, hasEnough: () => boolean): Promise<boolean> {
+    let isFaithful = true;
     while (true) {
       await nextTurn();
-      if (this.#ending || hasEnough()) return;
+      if (this.#ending || hasEnough()) return isFaithful;
       const next = this.#ready.take() ?? this.#takeAwaited();
       if (!next) await this.#change();
       else if ((this.#operationOf(next)?.order ?? Infinity) <= last) next.deliver();
-      else next.skip();
+      else {
+        const hasValue = this.#operationOf(next)?.outcome?.kind === "done";
+        isFaithful &&= hasValue || partsOf(next.work.id).type === "sleep";
+        next.skip();
+      }
     }
   }
 
