@@ -71,31 +71,28 @@ Deno.test("a cancel finishes and undoes the step that a lost pass was running", 
   assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
 });
 
-Deno.test("a step whose result was lost is undone, past what an edit has put before it", async () => {
-  const additions = [(ctx) => ctx.step("check", () => 1), (ctx) => ctx.sleep("cool off", "1d")];
-  for (const added of additions) {
-    // The run closes in one pass, or is cut again just after the step has got its result.
-    for (const isCutAgain of [false, true]) {
-      const ran = [];
-      const code = saga(ran, "charge", "ship");
-      await using flow = new Simulation(code);
-      await loseResult(flow);
-      flow.edit(async (_, ctx) => (await added(ctx), code(_, ctx)));
-      // The next pass gets as far as the addition, and then the cancel arrives.
-      flow.sync = (params, next) => (params.seen > 0 && flow.stopping.abort(), next(params));
-      await flow.handleNext();
-      flow.control("cancel");
-      let cuts = Number(isCutAgain);
-      flow.sync = async (params, next) => {
-        if (ran.length === 1 && !(await flow.history()).cancelled) flow.stopping.abort();
-        const synced = await next(params);
-        if (ran.length === 2 && cuts-- > 0) throw CUT;
-        return synced;
-      };
-      const { end, failedUndos } = await flow.advance(MINUTE);
-      assert.deepEqual([end?.state, failedUndos], ["cancelled", []]);
-      assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
-    }
+Deno.test("a step whose result was lost is undone, past a step that an edit has added", async () => {
+  // The run closes in one pass, or is cut again just after the step has got its result.
+  for (let cuts of [0, 1]) {
+    const ran = [];
+    const code = saga(ran, "charge", "ship");
+    await using flow = new Simulation(code);
+    await loseResult(flow);
+    flow.edit(async (_, ctx) => (await ctx.step("check", () => 1), code(_, ctx)));
+    // The host stops as it records the added step, so that the cancel comes before the next starts.
+    flow.sync = (params, next) => (params.seen > 0 && flow.stopping.abort(), next(params));
+    await flow.handleNext();
+    assert.deepEqual([...(await flow.history()).operations.keys()], ["step 1 check"]);
+    flow.control("cancel");
+    flow.sync = async (params, next) => {
+      if (!(await flow.history()).cancelled) flow.stopping.abort();
+      const synced = await next(params);
+      if (ran.length === 2 && cuts-- > 0) throw CUT;
+      return synced;
+    };
+    const { end, failedUndos } = await flow.advance(MINUTE);
+    assert.deepEqual([end?.state, failedUndos], ["cancelled", []]);
+    assert.deepEqual(ran, ["charge", "charge", "undo charge"]);
   }
 });
 
@@ -104,6 +101,8 @@ Deno.test("a step in doubt that an edit has put out of reach is a failed undo, u
   const edits = [
     ["cancelled", () => () => {}],
     ["cancelled", (code) => async (_, ctx) => (await ctx.step("quote", () => 1), code(_, ctx))],
+    ["cancelled", (code) => async (_, ctx) => (await ctx.sleep("cool off", "1d"), code(_, ctx))],
+    ["failed", (code) => async (_, ctx) => (await ctx.invoke("ask", "q"), code(_, ctx))],
     ["failed", (code) => async (_, ctx) => (await ctx.step("check", refuse), code(_, ctx))],
   ];
   for (const [state, edit] of edits) {
@@ -113,6 +112,8 @@ Deno.test("a step in doubt that an edit has put out of reach is a failed undo, u
     if (state === "cancelled") flow.control("cancel");
     await loseResult(flow);
     flow.edit(edit(code));
+    await flow.advance(SECOND);
+    for (const request of flow.requests) flow.reply(request, {}, { "warren-error": "no" });
     const verdict = ({ end, failedUndos }) => [end?.state, ...failedUndos.map(({ id }) => id)];
     assert.deepEqual(verdict(await flow.advance(MINUTE)), [state, "undo 1 charge"]);
     assert.deepEqual(ran, ["charge"]);
@@ -153,6 +154,25 @@ Deno.test("a retry keeps the result that a step in doubt got while its run close
   ];
   const { operations } = new History(records.map((one) => entryOf(one)));
   assert.equal(operations.get(operation)?.outcome.kind, "done");
+});
+
+Deno.test("a retry has an open step's start recorded anew, and redoes one that was in doubt", async () => {
+  const operation = "step 1 book";
+  const failure = finalFailure("failed", "No");
+  const records = [
+    { kind: "started", operation },
+    { kind: "retry", operation, failure, since: 1 },
+    { kind: "closing", state: "failed", failure, redo: [] },
+    { kind: "reopen" },
+    { kind: "started", operation },
+  ];
+  assert.equal(new History(records.map((one) => entryOf(one))).startOrderOf(operation), 5);
+
+  const code = saga([], "charge");
+  await using flow = new Simulation(code);
+  await loseResult(flow);
+  flow.edit(() => Promise.reject(new Error("No")));
+  assert.deepEqual((await flow.advance(MINUTE)).closing.redo, ["step 1 charge"]);
 });
 
 Deno.test("a cancel does not retry a step that is known to have failed", async () => {

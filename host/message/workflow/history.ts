@@ -175,6 +175,10 @@ export class History {
       else if (!this.#mayYetSucceed(id, time)) afresh(id);
     }
     for (const id of this.operations.keys()) if (partsOf(id).type === "hook") afresh(id);
+    // The code may get to a step that is still open by another way than before.
+    for (const id of this.#starts.keys()) {
+      if (!this.operations.get(id)?.outcome) this.#starts.delete(id);
+    }
     [this.closing, this.cancelled] = [undefined, false];
   }
 

@@ -168,7 +168,7 @@ function close(
     ["step", "invoke"].includes(partsOf(id).type) &&
     recorder.history.operations.get(id)?.outcome?.kind !== "done"
   );
-  const redo = [...new Set([...failed, ...others])];
+  const redo = [...new Set([...failed, ...others, ...recorder.history.inDoubt])];
   recorder.add({ kind: "closing", state: "failed", failure, redo });
 }
 

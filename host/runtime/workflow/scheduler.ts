@@ -5,7 +5,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Suspension } from "../../ipc/workflow.ts";
 import type { Failure } from "../../message/outcome.ts";
-import { type OperationId, partsOf, type PassRecord } from "../../message/workflow/entry.ts";
+import type { OperationId, PassRecord } from "../../message/workflow/entry.ts";
 import type { Operation } from "../../message/workflow/history.ts";
 import { SHOWN_WAITS } from "../../message/workflow/limits.ts";
 import type { CallContext } from "../context.ts";
@@ -27,8 +27,8 @@ interface Asked {
   promise: TrackedPromise<unknown>;
   /** Settles `promise` by the operation's outcome. */
   deliver(): void;
-  /** Resolves `promise` with the operation's value, or with nothing if it has failed or is open. */
-  skip(): void;
+  /** Resolves `promise` with the operation's value. If it has none, that is `undefined`, and false. */
+  skip(): boolean;
   /** How many outcomes the code had been given when it asked. */
   turn: number;
   /** When something can next be done for it, in milliseconds since 1970. */
@@ -100,8 +100,13 @@ export class Scheduler {
       },
       skip: () => {
         const operation = this.#operationOf(asked);
-        const value = Promise.try(() => operation?.outcome && valueOf(operation));
-        resolve(value.catch(() => undefined) as Promise<Value>);
+        try {
+          resolve((operation?.outcome && valueOf(operation)) as Value);
+          return !!operation?.outcome;
+        } catch {
+          resolve(undefined as Value);
+          return false;
+        }
       },
       turn: this.#turn,
       due: Infinity,
@@ -136,11 +141,7 @@ export class Scheduler {
       const next = this.#ready.take() ?? this.#takeAwaited();
       if (!next) await this.#change();
       else if ((this.#operationOf(next)?.order ?? Infinity) <= last) next.deliver();
-      else {
-        const hasValue = this.#operationOf(next)?.outcome?.kind === "done";
-        isFaithful &&= hasValue || partsOf(next.work.id).type === "sleep";
-        next.skip();
-      }
+      else if (!next.skip()) isFaithful = false;
     }
   }
 
