@@ -156,26 +156,20 @@ export class History {
     this.end = this.crash = undefined;
     for (const { id } of failedUndos) this.operations.delete(id);
     if (failedUndos.length > 0) return;
-    const forget = (id: OperationId): void => {
-      this.operations.delete(id);
-      this.#starts.delete(id);
-    };
     const afresh = (id: OperationId): void => {
-      forget(id);
+      this.operations.delete(id);
       this.#generations.set(id, this.generationOf(id) + 1);
     };
     for (const id of this.undoable.flatMap(({ id }) => [id, undoOf(id)])) afresh(id);
     for (const id of this.closing?.redo ?? []) {
-      // A step that was in doubt may have succeeded since.
-      if (partsOf(id).type === "step" && this.operations.get(id)?.outcome?.kind === "done") {
-        continue;
-      }
-      // A failed step keeps its key, since one of its attempts may have had its effect.
-      if (partsOf(id).type === "step") forget(id);
-      else if (!this.#mayYetSucceed(id, time)) afresh(id);
+      if (partsOf(id).type === "step") {
+        // A step that was in doubt may have succeeded since. Any other keeps its key, since one of
+        // its attempts may have had its effect.
+        if (this.operations.get(id)?.outcome?.kind !== "done") this.operations.delete(id);
+      } else if (!this.#mayYetSucceed(id, time)) afresh(id);
     }
     for (const id of this.operations.keys()) if (partsOf(id).type === "hook") afresh(id);
-    // The code may get to a step that is still open by another way than before.
+    // The code may get to a step that has no outcome by another way than before.
     for (const id of this.#starts.keys()) {
       if (!this.operations.get(id)?.outcome) this.#starts.delete(id);
     }

@@ -47,7 +47,8 @@ export class Attempts {
 
   /** Adds the step's result, its last failure or the time of its next attempt to the history. */
   record({ step, number, since, outcome }: Attempt): void {
-    const { id: operation, hasUndo, retry, label } = step;
+    const { id: operation, retry, label } = step;
+    const hasUndo = !!step.undo;
     const { history } = this.#recorder;
     if (outcome.kind === "returned") {
       const { reply: content, publications } = outcome.result;

@@ -203,7 +203,7 @@ async function undoAll(
 ): Promise<void> {
   for (const step of history.undoable) {
     const result = step.outcome!.kind === "done" ? operations.resultOf(step) : undefined;
-    const undo = operations.undos.get(step.id)?.(result) ??
+    const undo = operations.steps.get(step.id)?.undo?.(result) ??
       operations.stepOf(undoOf(step.id), gone);
     await scheduler.ask(undo, () => {});
   }

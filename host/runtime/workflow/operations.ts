@@ -34,8 +34,6 @@ const MAX_TIMEOUT = 864e5;
 export class Operations {
   /** The steps that the code has asked for and that `mustConclude`. */
   readonly steps: Map<OperationId, Step> = new Map();
-  /** For each step that the code has asked for and that has one, its undo. */
-  readonly undos: Map<OperationId, (result: unknown) => Step> = new Map();
   /** For each error that an operation has thrown at the code, where it came from. */
   readonly causes: WeakMap<object, { id: OperationId; failure?: Failure }> = new WeakMap();
   readonly #scheduler: Scheduler;
@@ -64,8 +62,9 @@ export class Operations {
 
   /** A step with the function's own `retry` and `timeout`, except where `options` has others. */
   stepOf(id: OperationId, run: Step["run"], options: StepOptions<never> = {}): Step {
-    const { type, name } = partsOf(id);
+    const { type, count, name } = partsOf(id);
     const { retry = this.#defaults.retry, timeout = this.#defaults.timeout, transaction } = options;
+    const undo = type === "step" ? options.undo : undefined;
     return {
       id,
       label: `${type} ${JSON.stringify(name)}`,
@@ -73,8 +72,12 @@ export class Operations {
       retry: retryPolicyOf(retry),
       timeout: Math.min(MAX_TIMEOUT, requireDuration("timeout", timeout)),
       transaction,
-      hasUndo: type === "step" && !!options.undo,
-      mustConclude: type === "step" && !!(options.undo || transaction),
+      undo: undo && ((result) => {
+        const runUndo = async (context: StepContext): Promise<void> =>
+          void await undo(result as never, context);
+        return this.stepOf(operationId("undo", count, name), runUndo, options);
+      }),
+      mustConclude: type === "step" && !!(undo || transaction),
     };
   }
 
@@ -104,14 +107,6 @@ export class Operations {
     }
     const step = this.stepOf(id, run, options);
     if (step.mustConclude) this.steps.set(id, step);
-    if (undo) {
-      this.undos.set(id, (result) => {
-        const runUndo = async (context: StepContext): Promise<void> =>
-          void await undo(result as never, context);
-        const { count, name } = partsOf(id);
-        return this.stepOf(operationId("undo", count, name), runUndo, options);
-      });
-    }
     return this.#scheduler.ask(step, this.resultOf);
   }
 

@@ -26,7 +26,8 @@ export interface Step {
   retry: RetryPolicy;
   timeout: number;
   transaction?: Pool;
-  hasUndo: boolean;
+  /** Gives the step that undoes this one, which had `result`. */
+  undo?(result: unknown): Step;
   /**
    * Its start is recorded, and a run that closes first gives it an outcome. Its undo needs that, and
    * so do the publications that its transaction may have committed.
