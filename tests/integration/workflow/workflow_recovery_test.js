@@ -4,6 +4,7 @@ import { concurrentTests } from "../../support/concurrent_tests.js";
 import { postgres } from "../../support/postgres.js";
 import { redis } from "../../support/redis.js";
 import { scene } from "../../support/scene.js";
+import { shared } from "../../support/shared.js";
 import { until } from "../../support/wait.js";
 import { witness } from "../../support/witness.js";
 import { runsOf } from "../../support/workflows.js";
@@ -18,6 +19,49 @@ const stepsOf = (...names) =>
     return "finished";
   }`;
 const counts = (seen, ...names) => names.map((name) => seen.of(name).length);
+
+const transactions = shared(async (use) => {
+  const [seen, database] = [use(witness()), use(await postgres())];
+  for (const table of ["charges", "bookings", "edits"]) {
+    await database.query(`CREATE TABLE ${table} (id text)`);
+  }
+  // A row in `edits` stands for an edit, since a pass whose worker dies is run again with its old code.
+  const booking = `async ({ id }, ctx) => {
+    if ((await pool.query("TABLE edits")).rowCount) await ctx.sleep("cool off", "1d");
+    await ctx.step("book", async (step) => {
+      await step.tx.query("INSERT INTO bookings VALUES ($1)", [id]);
+      await report("book " + id, step);
+      // The worker dies between the COMMIT and the record of the result.
+      pool.once("release", () => Deno.exit(1));
+      return "seat of " + id;
+    }, { transaction: pool, undo: (result, step) => report("unbook " + id, step, { result }) });
+  }`;
+  const fixture = use(
+    await scene({
+      ...checkoutImports(),
+      "functions/booking.js": `import pg from "pg";
+        const pool = new pg.Pool({ connectionString: "${database.url}" });
+        ${seen.source(CONFIG, booking)}`,
+      "functions/flow.js": `import pg from "pg";
+        const pool = new pg.Pool({ connectionString: "${database.url}" });
+        export const config = { workflow: true, retry: false };
+        export default ({ id }, ctx) => ctx.step("charge", async ({ tx }) => {
+          await tx.query("INSERT INTO charges VALUES ($1)", [id]);
+          if (id === "dies") pool.once("release", () => Deno.exit(1));
+          if (id === "hangs") await tx.query("SELECT pg_sleep(60)");
+          if (id === "slow") {
+            // The answer to its COMMIT never comes.
+            const client = clients.at(-1);
+            client.query = (text) => pg.Client.prototype.query.call(client, text).then(() => new Promise(() => {}));
+          }
+          return "charged";
+        }, { transaction: pool, timeout: 1000 });
+        const clients = [];
+        pool.on("acquire", (client) => clients.push(client));`,
+    }),
+  );
+  return { ...fixture, seen, database, runs: use(await runsOf(fixture)) };
+});
 
 concurrentTests({
   "another host goes on with a killed host's run, on PostgreSQL": async () => {
@@ -118,34 +162,35 @@ concurrentTests({
 
   "a step whose transaction has committed succeeds, though its last attempt dies or times out":
     async () => {
-      await using database = await postgres();
-      await database.query("CREATE TABLE charges (id text)");
-      await using fixture = await scene({
-        ...checkoutImports(),
-        "functions/flow.js": `import pg from "pg";
-        const pool = new pg.Pool({ connectionString: "${database.url}" });
-        export const config = { workflow: true, retry: false };
-        export default ({ id }, ctx) => ctx.step("charge", async ({ tx }) => {
-          await tx.query("INSERT INTO charges VALUES ($1)", [id]);
-          if (id === "dies") pool.once("release", () => Deno.exit(1));
-          if (id === "hangs") await tx.query("SELECT pg_sleep(60)");
-          if (id === "slow") {
-            // The answer to its COMMIT never comes.
-            const client = clients.at(-1);
-            client.query = (text) => pg.Client.prototype.query.call(client, text).then(() => new Promise(() => {}));
-          }
-          return "charged";
-        }, { transaction: pool, timeout: 1000 });
-        const clients = [];
-        pool.on("acquire", (client) => clients.push(client));`,
-      });
-      await using runs = await runsOf(fixture);
+      const { database, host, runs } = await transactions();
       assert.equal((await runs.start("flow", "dies")).json, "charged");
-      await fixture.host.logged({ message: /A worker ended/ });
+      await host.logged({ message: /A worker ended/, function: "flow" });
       assert.equal((await runs.start("flow", "slow")).json, "charged");
       assert.equal((await runs.start("flow", "hangs")).error, "timeout");
       const { rows } = await database.query("TABLE charges ORDER BY id");
       assert.deepEqual(rows, [{ id: "dies" }, { id: "slow" }]);
+    },
+
+  "a step in doubt behind an added sleep is undone only if its transaction had committed":
+    async () => {
+      const { database, runs, seen } = await transactions();
+      const ids = ["committed", "uncommitted"];
+      const [commit, crash] = ids.map((id) => seen.hold(`book ${id}`));
+      const replies = ids.map((id) => runs.start("booking", id));
+      for (const id of ids) await seen.saw(`book ${id}`);
+      await database.query("INSERT INTO edits DEFAULT VALUES");
+      for (const id of ids) await runs.control("booking", id, "cancel");
+      commit();
+      await replies[0];
+      // The other run has lost its worker already, unless it had one of its own.
+      crash("crash");
+      await replies[1];
+      for (const id of ids) {
+        assert.equal((await runs.reaches("booking", id, "cancelled")).failedUndos, undefined);
+      }
+      assert.deepEqual(counts(seen, "book committed", "book uncommitted"), [1, 1]);
+      assert.deepEqual(seen.of(/^unbook/).map(({ result }) => result), ["seat of committed"]);
+      assert.deepEqual((await database.query("TABLE bookings")).rows, [{ id: "committed" }]);
     },
 
   "a function that is no longer a workflow takes none of its runs' messages for input":
