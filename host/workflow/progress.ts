@@ -45,7 +45,7 @@ export function afterCrash(
   const notRun = finalFailure("failed", `The undo could not be reached: ${crash.failure.message}`);
   const undos = history.toUnwind.map(undoOf).filter((id) => !history.operations.get(id)?.outcome);
   record(draft, [
-    ...history.closing ? [] : [entryOf({ kind: "closing", state, failure, redo: [] })],
+    ...history.closing ? [] : [entryOf({ kind: "closing", state, failure, redo: history.inDoubt })],
     ...undos.map((operation) => entryOf({ kind: "failed", operation, failure: notRun })),
     entryOf({ kind: "end", state, failure }),
   ], before);

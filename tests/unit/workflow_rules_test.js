@@ -175,6 +175,26 @@ Deno.test("a retry has an open step's start recorded anew, and redoes one that w
   assert.deepEqual((await flow.advance(MINUTE)).closing.redo, ["step 1 charge"]);
 });
 
+Deno.test("a retry redoes a step that was in doubt when crashes ended its run", async () => {
+  let isRefused = false;
+  const code = (_, ctx) =>
+    ctx.step("charge", () => isRefused ? Promise.reject(new PermanentError("No")) : "paid", {
+      undo() {},
+    });
+  await using flow = new Simulation(code);
+  await loseResult(flow);
+  flow.sync = () => Promise.reject(new Error("Crash"));
+  assert.equal((await flow.advance(HOUR)).failedUndos.length, 1);
+  // The first retry only gives the step an outcome. The second takes the run forward.
+  flow.sync = (params, next) => next(params);
+  isRefused = true;
+  flow.control("retry");
+  assert.deepEqual((await flow.advance(MINUTE)).failedUndos, []);
+  isRefused = false;
+  flow.control("retry");
+  assert.equal(resultOf(await flow.advance(MINUTE)), "paid");
+});
+
 Deno.test("a cancel does not retry a step that is known to have failed", async () => {
   let attempts = 0;
   const charge = () => Promise.reject(new Error(`Attempt ${++attempts}`));
