@@ -195,6 +195,22 @@ Deno.test("a retry redoes a step that was in doubt when crashes ended its run", 
   assert.equal(resultOf(await flow.advance(MINUTE)), "paid");
 });
 
+Deno.test("the replies to 1,000 invokes share a few passes, and the last does not wait", async () => {
+  let passes = 0;
+  await using flow = new Simulation(async (_, ctx) => {
+    passes++;
+    const each = Array.from({ length: 1000 }, (_, n) => ctx.invoke("part", "echo", n));
+    return (await Promise.all(each)).length;
+  });
+  await flow.advance();
+  // The replies take two seconds, and gather for half a second or more.
+  for (const [n, { properties: { correlationId } }] of flow.requests.entries()) {
+    flow.send(n, { correlationId }, 2 * (n + 1));
+  }
+  assert.equal(resultOf(await flow.advance(2 * SECOND)), 1000);
+  assert.ok(passes > 2 && passes <= 5, `${passes} passes`);
+});
+
 Deno.test("a cancel does not retry a step that is known to have failed", async () => {
   let attempts = 0;
   const charge = () => Promise.reject(new Error(`Attempt ${++attempts}`));

@@ -221,10 +221,13 @@ concurrentTests({
     assert.deepEqual((await reply).json, { value: "now" });
   },
 
-  "a run that gathers 1,000 invokes replays only a few times": async () => {
+  "a run that gathers 1,000 invokes replays at most twice a second": async () => {
     const { runs, seen } = await flows();
     assert.equal((await runs.start("gather", "i", { count: 1000 })).json, 999_000);
-    assert.ok(seen.of("i pass").length <= 30, `${seen.of("i pass").length} passes`);
+    // A slow machine makes more passes, but only the last may come within 500 ms of the one before.
+    const times = seen.of("i pass").map(({ at }) => at).slice(0, -1);
+    const gaps = times.slice(1).map((at, n) => at - times[n]);
+    assert.deepEqual(gaps.filter((gap) => gap < 500), []);
   },
 
   "an invoke reaches a function, a workflow or another server, or says why not": async () => {
