@@ -64,9 +64,15 @@ const celeryScene = shared(async (use) => {
       ),
       "functions/pairs.js": file(
         `batch: { size: 2, wait: "8s" }`,
-        "(tasks, ctx) => Promise.all(tasks.map(({ args: [id] }, at) => report(id, ctx.items[at])))",
+        `(tasks, ctx) => {
+          const together = crypto.randomUUID();
+          return Promise.all(tasks.map(({ args: [id] }, at) => report(id, ctx.items[at], { together })));
+        }`,
       ),
-      "functions/shares.js": file("retry: false", SEEN),
+      "functions/shares.js": file(
+        "retry: false",
+        "({ args: [id] }, ctx) => report(id, ctx, { together: Deno.pid })",
+      ),
       "functions/unasked.js": `import pg from "pg"; const pool = new pg.Pool();` +
         file("retry: false, transaction: pool, idempotency: { key: () => Deno.exit(1) }", SEEN),
       "functions/blocked.js": file(
@@ -428,10 +434,13 @@ concurrentTests({
 
   "celery: a task that expires while it waits for a rate limit does not start": async () => {
     const { python, seen } = await celeryScene();
+    // The expiry is set before the first token is taken, so the second token always comes after it.
     const { state } = await python(`
       send = lambda id, **options: app.send_task("seen", [id], queue="limited", **options)
-      get(send("in time"))
-      return failure(send("too late", headers={"expires": (datetime.utcnow() + timedelta(seconds=0.5)).isoformat()}))`);
+      expires = (datetime.utcnow() + timedelta(seconds=2.5)).isoformat()
+      first, second = send("in time"), send("too late", headers={"expires": expires})
+      get(first)
+      return failure(second)`);
     assert.deepEqual([state, seen.of("too late")], ["REVOKED", []]);
   },
 
@@ -460,22 +469,33 @@ concurrentTests({
       const { peer, seen } = await celeryScene();
       await Promise.all([["pairs", "throw"], ["shares", "crash"]].map(async ([queue, verdict]) => {
         const reports = await peer.collect(`${queue}.reports`);
-        const send = (id, headers) => {
-          const options = { replyTo: `${queue}.reports`, headers };
-          const { body, properties } = taskMessage("seen", [id], {}, options);
-          return peer.send(queue, body, properties);
-        };
-        await Promise.all([send(`${queue} warm`), send(`${queue} warm`)]);
-        await until("a warm worker", () => reports.length === 2);
-        const expires = Date.now() + 3000;
-        const ids = [`${queue} 1`, `${queue} 2`];
-        const [release] = ids.map((id) => seen.hold(id));
-        for (const id of ids) await send(id, { expires: new Date(expires).toISOString() });
-        for (const id of ids) await seen.saw(id);
-        await until("the expiry", () => Date.now() > expires);
-        release(verdict);
-        await until("both reports", () => reports.length === 4);
-        assert.deepEqual(reports.map(({ json }) => json.status), Array(4).fill("SUCCESS"));
+        const reportOf = (id) => reports.find(({ json }) => json.task_id === id);
+        // Two tasks have to begin before they expire, in one batch or one worker. If the machine is
+        // too slow for that, the round shows nothing, and the next allows more time.
+        for (const time of [1000, 4000, 16_000]) {
+          const expires = Date.now() + time;
+          const headers = { expires: new Date(expires).toISOString() };
+          const ids = [1, 2].map((n) => `${queue} ${time} ${n}`);
+          const releases = ids.map((id) => seen.hold(id));
+          await Promise.all(ids.map((id) => {
+            const options = { id, replyTo: `${queue}.reports`, headers };
+            const { body, properties } = taskMessage("seen", [id], {}, options);
+            return peer.send(queue, body, properties);
+          }));
+          await until("both tasks", () => ids.every((id) => seen.of(id)[0] ?? reportOf(id)));
+          const [first, second] = ids.map((id) => seen.of(id)[0]?.together);
+          if (!first || first !== second) {
+            for (const release of releases) release();
+            await until("both reports", () => ids.every(reportOf));
+            continue;
+          }
+          await until("the expiry", () => Date.now() > expires);
+          releases[0](verdict);
+          await until("both reports", () => ids.every(reportOf));
+          assert.deepEqual(ids.map((id) => reportOf(id).json.status), ["SUCCESS", "SUCCESS"]);
+          return assert.deepEqual(ids.map((id) => seen.of(id).length), [2, 2]);
+        }
+        assert.fail(`No two tasks of "${queue}" began together`);
       }));
     },
 
