@@ -32,10 +32,12 @@ export function Timeline(
     <label><input type="checkbox" checked=${!!query
       .failures} onChange=${toggle} />Only failures</label>
   `;
+  // The last page is asked for without a number, so that it follows a run that grows.
+  const { page: _, ...filter } = query;
   /** @param {string} label @param {number} to */
   const turn = (label, to) =>
     html`<button disabled=${to === page || to < 0 || to >= pages} onClick=${() =>
-      setQuery({ ...query, page: `${to}` })}>${label}</button>`;
+      setQuery(to === pages - 1 ? filter : { ...filter, page: `${to}` })}>${label}</button>`;
   const items = lines.map((line) =>
     line.type === "incident"
       ? html`<${IncidentLine} key=${line.number} incident=${line} />`

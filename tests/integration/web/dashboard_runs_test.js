@@ -95,14 +95,19 @@ Deno.test(
   inChromium,
   async () => {
     const { orders, host } = await shop();
-    await orders.place("long", "waiting", { steps: 150 });
+    await orders.place("long", "waiting", { steps: 197, hold: "two  spaces" });
     await using tab = await tabOn("runs/order//long");
-    await tab.sees("101 to 153 of 153");
+    await tab.sees("101 to 200 of 200");
     await tab.button("First").click();
-    await tab.sees("1 to 100 of 153");
+    await tab.sees("1 to 100 of 200");
+    assert.match(await tab.region("Timeline").innerText(), /two {2}spaces/);
     assert.equal(await tab.region("Timeline").getByRole("listitem").count(), 100);
     await tab.page.getByLabel("Only failures").check();
     await tab.sees("Nothing has failed");
+    await tab.page.getByLabel("Only failures").uncheck();
+    await tab.sees("101 to 200 of 200");
+    await tab.button("First").click();
+    await tab.button("Last").click();
 
     await tell(host, "pause", "order");
     try {
@@ -112,6 +117,7 @@ Deno.test(
     } finally {
       await tell(host, "resume", "order");
     }
+    // The cancel begins a third page, and a reader who is at the end moves on to it.
     await tab.sees("The run was told to cancel");
     await orders.reaches("long", "cancelled");
   },
@@ -138,6 +144,16 @@ Deno.test("a workflow's page counts its runs, and leads to their pages", inChrom
   }
   await tab.link("failed 0").click();
   await tab.sees("No run matches");
+});
+
+Deno.test("a cancel from the dashboard is logged even if it fails", async () => {
+  const { orders, host } = await shop();
+  await orders.place("over", "done", { quick: true });
+  await assert.rejects(askApi(host, "runs/cancel?name=order", { id: "over" }), /has ended/);
+  await until(
+    "the record",
+    () => host.find({ event: "run_cancel" }).some(({ message }) => message.includes('"over"')),
+  );
 });
 
 Deno.test("a host with another store counts a workflow's runs, and does not list none", async () => {

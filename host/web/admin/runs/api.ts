@@ -5,6 +5,7 @@ import { z } from "zod";
 import { scopeOf } from "../../../dispatch/scope.ts";
 import { type Action, RunRefuses, signalRun, type Workplace } from "../../../fleet/run_signals.ts";
 import { utf8 } from "../../../message/bytes.ts";
+import { requireName } from "../../../message/notification.ts";
 import { FILTERS, listRuns, NoSuchRun, readRun } from "../../../workflow/browse.ts";
 import type { RunSummary } from "../../../workflow/view.ts";
 import { idSchema } from "../questions.ts";
@@ -60,12 +61,11 @@ export function runsApiOf(sources: Sources): Hono {
   });
 
   const act = async (c: Context, id: string, action: Action): Promise<Response> => {
-    const receipt = await signalRun(await placeFor(c, sources), id, action).catch(withStatus);
-    if (receipt.outcome !== "unchanged") {
-      const what = action.kind === "notify" ? "an event" : `a ${action.kind}`;
-      audit(c, `run_${action.kind}`, `Sent ${what} to the run ${JSON.stringify(id)}`);
-    }
-    return c.json(receipt);
+    const place = await placeFor(c, sources);
+    const run = JSON.stringify(requireName("A run's id", id));
+    // This is logged first, since `signalRun` can still fail after it has sent the message.
+    audit(c, `run_${action.kind}`, `Asked to ${action.kind} the run ${run}`);
+    return c.json(await signalRun(place, id, action).catch(withStatus));
   };
   app.post("/notify", async (c) => {
     const { id, event, value, contentType } = await parse(notifySchema, c.req.json());
