@@ -15,6 +15,8 @@ import { type Details, hasEnded, type RunState } from "./run.ts";
 /** Of a step's failed attempts, only the latest are shown. */
 const SHOWN_FAILURES = 5;
 
+type Retry = NonNullable<Operation["retry"]>;
+
 export interface RunError {
   code: string;
   message: string;
@@ -106,7 +108,7 @@ export function viewOf<Value>(
   const details: Details = JSON.parse(row.details);
   const history = new History();
   // A retry drops operations from the history, and they are still part of what happened.
-  const failuresOf = new Map<Operation, Entry<{ failure: RunError }>[]>();
+  const failuresOf = new Map<Operation, Retry[]>();
   const incidents: Incident[] = [];
   for (const entry of entries.slice(0, details.count)) {
     history.add(entry);
@@ -190,13 +192,14 @@ function incidentIn(entry: Entry): Incident["name"] | undefined {
 
 function stepOf(
   { id, began, retry, outcome }: Operation,
-  failures: Entry<{ failure: RunError }>[],
+  failures: Retry[],
 ): Omit<StepView<never>, "state"> {
-  const since = outcome && "since" in outcome ? outcome.since : undefined;
+  const first = failures[0] ?? outcome;
+  const since = first && "since" in first ? first.since : undefined;
   const [request] = began?.publications ?? [];
   return {
     ...partsOf(id),
-    started: began?.at ?? failures[0]?.at ?? since ?? outcome!.at,
+    started: began?.at ?? since ?? first.at,
     ...!began && { attempts: (retry?.attempt ?? 1) - Number(!outcome) },
     ...retry && {
       failures: failures.slice(-SHOWN_FAILURES).map(({ at, failure }) => (

@@ -78,6 +78,14 @@ Deno.test("a run's view counts attempts, and takes an error reply as a failed in
   });
 });
 
+Deno.test("a step that was tried again starts with its first attempt, not its first failure", () => {
+  const failed = { ...retry("step 1 s", 2), since: 10, at: 40 };
+  const [step] = view("running", [failed, { ...done("step 1 s", 1), since: 50, at: 60 }]).steps;
+  assert.deepEqual([step.started, step.ended], [10, 60]);
+  // An attempt that lost its worker has no recorded start.
+  assert.equal(view("running", [{ ...failed, since: undefined }]).steps[0].started, 40);
+});
+
 Deno.test("a run's view keeps what a retry has set aside, and nothing newer than its row", () => {
   const [row, entries] = runOf("running", [
     done("step 1 a", "first"),
