@@ -35,7 +35,7 @@ export class Invocation {
 }
 
 export interface Command {
-  /** Such as "NAME [BODY]". */
+  /** Such as "NAME [BODY]". A first word such as "list|show" must be one of those. */
   words: string;
   /** The help below the usage line. */
   about: string;
@@ -59,12 +59,17 @@ export function parse({ options, words }: Command, args: string[]): Invocation {
     args.map((arg) => /^-\.?\d/.test(arg) ? NOT_AN_OPTION + arg : arg),
   );
   const slots = words.split(" ").filter(Boolean);
+  const asTyped = (arg: string | boolean): string => String(arg).replace(NOT_AN_OPTION, "");
+  const [verbs, verb] = [slots[0]?.split("|") ?? [], positionals[0]];
+  if (!values.help && verbs.length > 1 && !verbs.includes(verb)) {
+    const got = verb === undefined ? "" : `; got "${asTyped(verb)}"`;
+    throw new UsageError(`Choose ${verbs.slice(0, -1).join(", ")} or ${verbs.at(-1)}${got}`);
+  }
   const missing = slots.slice(positionals.length).find((slot) => !slot.startsWith("["));
   if (!values.help && missing) throw new UsageError(`${missing} is missing`);
   if (positionals.length > slots.length) {
     throw new UsageError("There are too many words. Put a body with spaces in quotes");
   }
-  const asTyped = (arg: string | boolean): string => String(arg).replace(NOT_AN_OPTION, "");
   const given = Object.entries(values).map(([name, all = []]): [string, string[]] => {
     if (known[name].multiple || new Set(all).size === 1) return [name, all.map(asTyped)];
     throw new UsageError(`--${name} is given twice, with different values`);

@@ -34,7 +34,7 @@ interface Job {
 /** Resolves with the exit code. */
 type Action = (job: Job) => Promise<number>;
 
-const ACTIONS: Record<string, Action | undefined> = { list, show, replay, purge };
+const ACTIONS: Record<string, Action> = { list, show, replay, purge };
 
 export const command: Command = {
   words: "list|show|replay|purge NAME [ID]",
@@ -52,8 +52,7 @@ export const command: Command = {
   },
   async run(invocation) {
     const [verb, name] = invocation.words;
-    const action = Object.hasOwn(ACTIONS, verb) ? ACTIONS[verb] : undefined;
-    if (!action) throw new UsageError(`Choose list, show, replay or purge; got "${verb}"`);
+    const action = ACTIONS[verb];
     const filter = filterOf(invocation);
     if ((action === replay || action === purge) && choosesAll(filter) !== invocation.has("all")) {
       throw new UsageError(
@@ -164,8 +163,9 @@ function row(
   error: string,
   message: string,
 ): string {
-  const cells = [id.padEnd(12), failedAt.padEnd(24), attempts.padEnd(8), error.padEnd(13)];
-  return oneLine([...cells, message.slice(0, 100)].join("  ")).trimEnd();
+  const widths = [12, 24, 8, 13, 0];
+  return [id, failedAt, attempts, error, message.slice(0, 100)]
+    .map((cell, at) => oneLine(cell).padEnd(widths[at])).join("  ").trimEnd();
 }
 
 function toJson({ message, ...verdict }: DeadLetter): string {

@@ -6,6 +6,12 @@ type Stream = typeof Deno.stdout | typeof Deno.stderr;
 /** The characters that a terminal would obey, other than line breaks and tabs. */
 const CONTROLS = /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
+/**
+ * What else is not one column wide and shows nothing: tabs, separators of lines, and marks such as
+ * the zero-width space. The two joiners stay, since emoji and some scripts are spelled with them.
+ */
+const UNSEEN = /(?![\u200c-\u200d])[\t\p{Zl}\p{Zp}\p{Cf}]/gu;
+
 const STYLES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
 
 /** False once no one reads `stream`, as when it is piped into `head`. */
@@ -40,8 +46,11 @@ export function paint(
 
 /** Spells out the characters that a terminal would obey. Line breaks and tabs stay. */
 export function plain(text: string): string {
-  const escape = (character: string): string => `\\u{${character.charCodeAt(0).toString(16)}}`;
-  return text.replaceAll("\r\n", "\n").replace(CONTROLS, escape);
+  return text.replaceAll("\r\n", "\n").replace(CONTROLS, spelledOut);
+}
+
+function spelledOut(character: string): string {
+  return `\\u{${character.codePointAt(0)!.toString(16)}}`;
 }
 
 /** JSON on one line. It also escapes those control characters that JSON allows in a string. */
@@ -51,8 +60,10 @@ export function safeJson(value: unknown): string {
   return stringifyJson(value).replace(CONTROLS, escape);
 }
 
+/** Text for one line, or for a cell of a table. Pad it afterwards, since its length may change. */
 export function oneLine(text: string): string {
-  return plain(text).replace(/\s+/g, (space) => space.includes("\n") ? " " : space);
+  return plain(text).replace(/\s+/g, (space) => space.includes("\n") ? " " : space)
+    .replace(UNSEEN, spelledOut);
 }
 
 /** A bar on stderr, once a run has taken long enough to want one. */

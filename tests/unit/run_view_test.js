@@ -1,7 +1,7 @@
 // How a run's entries are read for people, and how its runs are listed and counted.
 
 import assert from "node:assert/strict";
-import { describeRun } from "../../host/cli/runs/text.ts";
+import { describeRun, LIST_HEADER, listLine } from "../../host/cli/runs/text.ts";
 import { errorReply } from "../../host/message/repeat.ts";
 import { entryOf, replyKey } from "../../host/message/workflow/entry.ts";
 import { SqliteStore } from "../../host/store/sqlite/store.ts";
@@ -84,6 +84,20 @@ Deno.test("a step that was tried again starts with its first attempt, not its fi
   assert.deepEqual([step.started, step.ended], [10, 60]);
   // An attempt that lost its worker has no recorded start.
   assert.equal(view("running", [{ ...failed, since: undefined }]).steps[0].started, 40);
+});
+
+Deno.test("no control or invisible character moves a column of warren runs", () => {
+  for (const odd of "\t\r\v\b\x1b\x85\u200b\u200e\u2028\u202e\ufeff\u{e0001}") {
+    const text = `a${odd}b`;
+    const entries = [done(`step 1 ${text}`, 1), done("step 1 plain", 1)];
+    const run = viewOf(text, ...runOf("running", entries), (content) => content);
+    const timeline = describeRun(run, 100).split("\n").slice(-3);
+    const list = [LIST_HEADER, listLine({ ...run, failedUndos: 1 })];
+    // Each of these characters takes one column, so an index is a place on the screen.
+    assert.match([...timeline, ...list].join(""), /^[ -~]+$/);
+    assert.equal(new Set(timeline.map((line) => line.search(/STATE|done/))).size, 1);
+    assert.equal(list[1].indexOf("1 undo"), list[0].indexOf("NOTE"));
+  }
 });
 
 Deno.test("a run's view keeps what a retry has set aside, and nothing newer than its row", () => {

@@ -114,9 +114,6 @@ function locateToRead(invocation: Invocation, name: string): Promise<Located> {
 
 function requireWords(invocation: Invocation): readonly string[] {
   const [verb, , ...given] = invocation.words;
-  if (!Object.hasOwn(VERBS, verb)) {
-    throw new UsageError(`Choose list, show, notify, cancel or retry; got "${verb}"`);
-  }
   const [words, options] = VERBS[verb];
   const missing = words.slice(given.length).find((word) => !word.startsWith("["));
   if (missing) throw new UsageError(`${missing} is missing`);

@@ -148,6 +148,8 @@ concurrentTests({
     await using files = await project();
     for (
       const [args, cause] of [
+        [["lst"], /Choose list, show, notify, cancel or retry; got "lst"/],
+        [["list"], /NAME is missing/],
         [["notify", "order", "a"], /EVENT is missing/],
         [["cancel", "order", "a", "--all"], /--all does not go with cancel/],
         [["list", "order", "--state", "faild"], /--state must be one of running/],
