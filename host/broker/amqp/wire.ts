@@ -157,6 +157,7 @@ export function listenerOf(channel: Channel): Listener | undefined {
 
 /** How many of one channel's bytes may wait for the socket before it takes no more publishes. */
 const MAX_UNSENT = 4 * 2 ** 20;
+const SMALL_WRITE = 16 * 1024;
 
 export interface FrameWriterEvents {
   /** The owner's last chance to add frames to this tick's write. */
@@ -244,8 +245,12 @@ export class FrameWriter {
     this.#state = "idle";
     if (this.#writer.length === 0) return;
     const bytes = this.#writer.take();
+    const { stream } = this.#connection;
+    // A callback costs a turn of Node's tick queue. This write needs none: it cannot have used up
+    // the room, and any that follows while it is unsent is counted.
+    if (bytes.length <= SMALL_WRITE && stream.writableLength === 0) return void stream.write(bytes);
     this.#unsent += bytes.length;
-    this.#connection.stream.write(bytes, () => {
+    stream.write(bytes, () => {
       this.#unsent -= bytes.length;
       recycle(bytes);
       this.#events.sent?.();

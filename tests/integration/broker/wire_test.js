@@ -78,3 +78,29 @@ Deno.test("amqplib's internals are where wire.ts expects them", async () => {
   destroy(model);
   await closed;
 });
+
+Deno.test("small writes use up a channel's room too, and it hears when there is room again", async () => {
+  await using vhost = await freshVhost();
+  await using network = await proxy(vhost);
+  const model = await connect(parseAddresses(`${network.url}?heartbeat=0`)[0], "test");
+  const closed = new Promise((resolve) => model.once("close", resolve));
+  const channel = await openChannel(model, true);
+  let [published, confirmed, heardOfRoom] = [0, 0, false];
+  listen(channel, { confirmed: (tag) => confirmed = Math.max(confirmed, tag) });
+  const frames = new FrameWriter(channel, { sent: () => heardOfRoom = frames.hasRoom });
+
+  network.freeze("toBroker");
+  const body = new Uint8Array(8 * 1024);
+  // The kernel's buffers take some megabytes first.
+  for (; frames.hasRoom; published++) {
+    assert.ok(published * body.length < 64 * 2 ** 20, "the writer takes publishes without end");
+    frames.publish("", "nowhere", false, encodeProperties({}), body);
+    // Each is then a write of its own.
+    await Promise.resolve();
+  }
+  assert.ok(!heardOfRoom);
+  network.thaw();
+  await until("room, and every confirm", () => heardOfRoom && confirmed === published);
+  destroy(model);
+  await closed;
+});
