@@ -4,7 +4,6 @@
 // collector has, and make the sampling decision for services that do export. So the attempt that
 // caused a message is named in a header of Warren's, in the same format.
 
-import { randomBytes } from "node:crypto";
 import {
   type Carrier,
   carrierIn,
@@ -46,7 +45,8 @@ export function startTrace(original: Original, settings: Settings): Trace {
     })
     : undefined;
   const cause = span?.carrier.traceparent ?? newSpanIn(parent?.traceId ?? original.traceId);
-  return { ...span?.carrier ?? (standard && passedOn), cause, parentId: parent?.spanId, span };
+  const { traceparent, tracestate, baggage } = span?.carrier ?? (standard && passedOn) ?? {};
+  return { traceparent, tracestate, baggage, cause, parentId: parent?.spanId, span };
 }
 
 export function idsIn(cause: string | undefined): Partial<TraceIds> {
@@ -58,10 +58,14 @@ function newSpanIn(traceId: string | undefined): string {
 }
 
 /** Random hex digits are made many at a time, since a call to the generator is slow. */
+const entropy = new Uint8Array(4096);
 let digits = "";
 let used = 0;
 
 function randomDigits(count: number): string {
-  if (used + count > digits.length) [digits, used] = [randomBytes(2048).toString("hex"), 0];
+  if (used + count > digits.length) {
+    digits = crypto.getRandomValues(entropy).toHex();
+    used = 0;
+  }
   return digits.slice(used, used += count);
 }

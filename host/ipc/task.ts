@@ -54,7 +54,8 @@ export function readTask(reader: Reader): Task {
   const timeout = reader.u32() || undefined;
   const parent = reader.long();
   const trace = parent.length > 0 ? { cause: parent } : undefined;
-  const [exchange, routingKey] = [reader.long(), reader.long()];
+  const exchange = reader.long();
+  const routingKey = reader.long();
   const { properties, body } = readContent(reader);
   const message = { exchange, routingKey, redelivered, properties, body };
   return { message, attempt, deadline, expires, timeout, wantsJson, trace, items };

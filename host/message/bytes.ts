@@ -63,7 +63,8 @@ export class Reader {
   }
 
   u32(): number {
-    const [bytes, at] = [this.source, this.skip(4)];
+    const bytes = this.source;
+    const at = this.skip(4);
     return (bytes[at] << 24 | bytes[at + 1] << 16 | bytes[at + 2] << 8 | bytes[at + 3]) >>> 0;
   }
 
@@ -212,7 +213,7 @@ export class Writer {
     const taken = this.#slab.subarray(this.#start, this.#end);
     this.#start = this.#end;
     // One large message must not pin its memory for as long as the writer lives.
-    if (this.#slab.length > SLAB) [this.#slab, this.#start, this.#end] = [NO_BYTES, 0, 0];
+    if (this.#slab.length > SLAB) this.#moveTo(NO_BYTES);
     return taken;
   }
 
@@ -223,14 +224,15 @@ export class Writer {
   }
 
   reserve(more: number): void {
-    if (this.#end + more > this.#slab.length) this.#grow(more);
+    if (this.#end + more > this.#slab.length) this.#moveTo(slabOf(2 * this.length + more));
   }
 
-  #grow(more: number): void {
-    const length = this.length;
-    const slab = slabOf(2 * length + more);
+  /** Goes on in `slab`, with what has not been taken. */
+  #moveTo(slab: Uint8Array): void {
     slab.set(this.#slab.subarray(this.#start, this.#end));
-    [this.#slab, this.#start, this.#end] = [slab, 0, length];
+    this.#slab = slab;
+    this.#end -= this.#start;
+    this.#start = 0;
   }
 
   #setU32(at: number, value: number): this {

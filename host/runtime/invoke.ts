@@ -113,7 +113,9 @@ function encodeResult(
   limits: Limits,
   result: unknown,
 ): MaybePromise<Content> {
-  const [{ config }, { message, wantsJson }, { maxBody }] = [module, task, limits];
+  const { config } = module;
+  const { message, wantsJson } = task;
+  const { maxBody } = limits;
   if (needsReading(isReply(result) ? result.value : result, context.isRequest())) {
     const call = { config: config ?? {}, message, context, limits };
     const whole = isReply(result) ? result : reply(result);

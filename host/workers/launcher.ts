@@ -196,7 +196,11 @@ export class Launcher {
     if (link) sendRequest(link, 0, "load", { ...loadOf(lineup), overlay, ...modes });
 
     const exited = (async (): Promise<Failure> => {
-      await link?.receive(memory, (...frame) => onFrame(...frame), () => afterBurst()).catch((
+      await link?.receive(
+        memory,
+        (kind, id, payload) => onFrame(kind, id, payload),
+        () => afterBurst(),
+      ).catch((
         error,
       ) => kill(retryableFailure("crashed", `The worker broke the protocol: ${messageOf(error)}`)));
       // The socket has closed. Wait briefly before killing, so that an exiting worker keeps its code.

@@ -145,7 +145,8 @@ export class Pool implements Member {
 
   /** A call on this host is waiting for a `nested` job, and its result wakes no one else. */
   #mayHold({ nested }: Job, result: Returned<TaskMethod>): boolean {
-    const [ended, waiting] = [this.#held.size + 1, this.#waiting.size];
+    const ended = this.#held.size + 1;
+    const waiting = this.#waiting.size;
     // The worker's count may include calls that have given up.
     const queued = "queued" in result ? Math.min(result.queued, this.active - ended - waiting) : 0;
     return !nested && hasBacklog(waiting + queued, this.active - ended, this.settings.concurrency);

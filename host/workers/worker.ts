@@ -170,7 +170,8 @@ export class Worker {
     if (this.load.silentSamples > (this.size === 0 ? 0 : 2)) return false;
     if (this.size === 0) return true;
     if (this.#notStarted >= this.load.window) return false;
-    const [bytes, { memory }] = [this.#bodyBytes + bodyBytesOf(job), this.lineup[0].settings];
+    const bytes = this.#bodyBytes + bodyBytesOf(job);
+    const { memory } = this.lineup[0].settings;
     if (!job.nested || !this.#isShared) return bytes <= memory / 8;
     // The calls that fill the worker may be the very ones that wait for this one.
     return bytes <= memory / 6 || this.#asking >= this.size;
@@ -178,7 +179,8 @@ export class Worker {
 
   run(member: Loadable, job: Job, settle: (result: WorkerOutcome) => void): void {
     if (this.size === 0) this.#watchdog.onProgress();
-    const [id, of] = [this.#sentCount++ >>> 0, this.#loaded.get(member)!];
+    const id = this.#sentCount++ >>> 0;
+    const of = this.#loaded.get(member)!;
     const { timeout: usual, http } = member.settings;
     const timeout = timeoutOf(job.method, job, usual);
     const unsubscribe = onAbort(job.signal, () => this.#link.send(FRAME.abort, id));

@@ -54,7 +54,8 @@ export class MessageAssembler {
   #takeMethod(channel: number, reader: Reader): boolean {
     const method = reader.u16() === BASIC.class && reader.u16();
     if (method === BASIC.ack || method === BASIC.nack) {
-      const [tag, multiple] = [reader.u64(), (reader.u8() & 1) === 1];
+      const tag = reader.u64();
+      const multiple = (reader.u8() & 1) === 1;
       this.#listenerOf(channel)?.confirmed?.(tag, multiple, method === BASIC.ack);
     } else if (method === BASIC.deliver) {
       // Skip the consumer tag: one listener takes all of a channel's deliveries.
@@ -86,6 +87,7 @@ export class MessageAssembler {
 }
 
 function readHead(reader: Reader, tag: number | undefined, redelivered: boolean): Head {
-  const [exchange, routingKey] = [reader.short(), reader.short()];
+  const exchange = reader.short();
+  const routingKey = reader.short();
   return { tag, redelivered, exchange, routingKey, header: NO_BYTES };
 }

@@ -57,7 +57,8 @@ export class Framing {
       const bytes = whole ?? this.#gather();
       if (!bytes) return undefined;
       if (bytes[bytes.length - 1] !== FRAME.end) throw new Error("A frame has no end marker");
-      const [type, channel] = [bytes[0], bytes[1] << 8 | bytes[2]];
+      const type = bytes[0];
+      const channel = bytes[1] << 8 | bytes[2];
       if (type === FRAME.header) this.#bodies.set(channel, { size: bodySize(bytes), filled: 0 });
       if (type !== FRAME.body) return { type, channel, bytes: whole ?? bytes.slice() };
 
@@ -74,7 +75,8 @@ export class Framing {
 
   /** The next frame, if all of it is in the chunk. */
   #cut(): Uint8Array | undefined {
-    const [chunk, start] = [this.#chunk, this.#offset];
+    const chunk = this.#chunk;
+    const start = this.#offset;
     if (start + FRAME_HEAD > chunk.length) return undefined;
     const end = start + lengthAt(chunk, start);
     if (end > chunk.length) return undefined;
