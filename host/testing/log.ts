@@ -1,4 +1,4 @@
-// The log of `run` and of a test host. Its records are masked as a host's are, since a failed test may print them.
+// A test host's log. Its records are masked as a host's are, since a failed test may print them.
 
 import { maskRecord, redact } from "../log/mask.ts";
 import type { LogRecord } from "../log/record.ts";
@@ -7,12 +7,12 @@ import type { CallContext } from "../runtime/context.ts";
 import { inspect, toLogValue } from "../runtime/log_value.ts";
 
 /**
- * `record` as a host would write it: a copy in plain data, which the function's later changes do not
- * reach. `from` is the call that logs, if one does.
+ * `record` as a host would write it for the function `name`: a copy in plain data, which the
+ * function's later changes do not reach. `from` is the call that logs, if one does.
  */
-export function masked(record: LogRecord, from?: CallContext): LogRecord {
+export function asLogged(record: LogRecord, name: string, from?: CallContext): LogRecord {
   const data = toLogValue(record.fields);
-  return maskRecord(
+  const { level, message, fields } = maskRecord(
     {
       ...record,
       message: inspect(record.message),
@@ -20,10 +20,5 @@ export function masked(record: LogRecord, from?: CallContext): LogRecord {
     },
     (text) => redact(from?.mask(text) ?? text),
   );
-}
-
-/** A test host has one log for all its functions, so each record names its own. */
-export function asLogged(record: LogRecord, name: string, from?: CallContext): LogRecord {
-  const { level, message, fields } = masked(record, from);
   return { level, message, fields: { ...fields, function: name } };
 }

@@ -22,7 +22,6 @@ import { encodeValue } from "../message/stream.ts";
 import { CallContext, type CallEnvironment } from "../runtime/context.ts";
 import { failureOf } from "../runtime/failure.ts";
 import { TASK_METHODS } from "../runtime/task_methods.ts";
-import { masked } from "./log.ts";
 import { type Sent, sent, type StandIn } from "./sent.ts";
 import { callerOf, sharedFilesFor } from "./shared_files.ts";
 
@@ -142,7 +141,7 @@ async function runAll(
   const environment: CallEnvironment = {
     ...settings,
     isRequest: () => settings.reply && !event,
-    log: (record, from) => void recorded.logs.push(masked(record, from)),
+    log: (record) => void recorded.logs.push(record),
     ask: async (_, method, params) => await services[method]!(params) as never,
   };
   const tasks = await Promise.all(
@@ -162,7 +161,7 @@ async function runAll(
     try {
       return { result: await unlessAborted((async () => await work(context))(), context.signal) };
     } catch (thrown) {
-      return { failure: thrown === late ? timedOut : context.maskFailure(failureOf(thrown)) };
+      return { failure: thrown === late ? timedOut : failureOf(thrown) };
     } finally {
       context.close();
       timers.splice(0).forEach((timer) => clearTimeout(timer));

@@ -46,32 +46,6 @@ Deno.test("run shows the reply, the log and what was published", async () => {
   assert.deepEqual([error.permanent, error.after, published], [false, 2000, []]);
 });
 
-Deno.test("run masks credentials in its logs and its error, as a worker does", async () => {
-  const http = { headers: { authorization: "Bearer hunter2-token" } };
-  const leak = (_, { log, http }) => {
-    const token = http.headers.authorization.split(" ")[1];
-    const fields = { token, url: "postgres://me:hunter2@db/shop" };
-    log.info(`Got ${token}`, fields);
-    fields.later = token;
-    throw new Error(`Refused ${token}`);
-  };
-  const onFailure = (_, __, { log, http }) => log.warn(http.headers.authorization);
-  const { logs, error } = await run({ default: leak, onFailure }, 1, { http });
-  assert.deepEqual(logs, [
-    {
-      level: "info",
-      message: "Got ***",
-      fields: { token: "***", url: "postgres://me:***@db/shop" },
-    },
-    { level: "warn", message: "***", fields: {} },
-  ]);
-  assert.equal(error.message, "Refused ***");
-
-  const batched = file((_, { items }) => leak(_, items[0]), { batch: { size: 2, wait: 1 } });
-  const [item] = await runBatch(batched, [1], { http });
-  assert.deepEqual([item.logs, item.error.message], [[logs[0]], "Refused ***"]);
-});
-
 Deno.test("stand-ins answer, fail or stay silent", async () => {
   const caller = file((to, { call }) => call(to, 2, { timeout: 50 }).catch(({ code }) => code));
   const calls = {
