@@ -8,7 +8,7 @@ import type { Terms } from "../message/envelopes/envelope.ts";
 import { HEADER } from "../message/header_names.ts";
 import type { Content, Received } from "../message/message.ts";
 import type { Outcome } from "../message/outcome.ts";
-import { type Field, scalarIn } from "../message/table.ts";
+import { type Field, scalarIn, textIn } from "../message/table.ts";
 import type { OwnedClaim } from "./idempotency/claims.ts";
 import type { NestedStreams } from "./streams/nested_streams.ts";
 import type { ReplyStream } from "./streams/reply_stream.ts";
@@ -111,4 +111,8 @@ export function deadlineIn(fields: readonly Field[]): number | undefined {
   const value = scalarIn(fields, HEADER.deadline);
   const at = typeof value === "object" ? NaN : Math.floor(Number(value));
   return Number.isSafeInteger(at) && at > 1 ? at : undefined;
+}
+
+export function wantsJsonIn(fields: readonly Field[]): boolean {
+  return textIn(fields, HEADER.accept) === "application/json";
 }

@@ -2,10 +2,8 @@
 
 import type { HostMethod, ParamsOf, ResultOf, TaskMethod } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
-import { HEADER } from "../message/header_names.ts";
-import { scalarIn } from "../message/table.ts";
 import type { Job, JobOutcome } from "../workers/worker.ts";
-import type { MessageContext } from "./context.ts";
+import { type MessageContext, wantsJsonIn } from "./context.ts";
 import { nestedCall, nestedSend } from "./nested_call.ts";
 import { whenStreaming } from "./streams/open_streams.ts";
 import { STREAM_SERVICES } from "./streams/services.ts";
@@ -32,7 +30,6 @@ interface MessageJob extends Job<"invoke"> {
 
 export function jobOf(context: MessageContext): MessageJob {
   const { message, fields, attempt, deadline, terms, trace, inbound: { signal, caller } } = context;
-  const wantsJson = scalarIn(fields, HEADER.accept) === "application/json";
   return {
     method: "invoke",
     message,
@@ -40,7 +37,7 @@ export function jobOf(context: MessageContext): MessageJob {
     deadline,
     expires: terms?.expires,
     timeout: terms?.timeout && Math.min(terms.timeout, context.current().settings.timeout),
-    wantsJson,
+    wantsJson: wantsJsonIn(fields),
     trace,
     signal,
     nested: !!caller,

@@ -14,7 +14,7 @@ import {
 import type { Original } from "../broker/publish/copy.ts";
 import type { Settings } from "../config/settings.ts";
 import { HEADER } from "../message/header_names.ts";
-import { scalarIn } from "../message/table.ts";
+import { textIn } from "../message/table.ts";
 import { parseTraceparent, type TraceIds } from "../message/traceparent.ts";
 
 /** One attempt's place in its trace. As a `Carrier`, it is for the messages that the attempt causes. */
@@ -34,7 +34,7 @@ export function startTrace(original: Original, settings: Settings): Trace {
   if (fields.length === 0 && !EXPORTING) return { cause: newSpanIn(original.traceId) };
   const passedOn = carrierIn(fields);
   const standard = parseTraceparent(passedOn.traceparent);
-  const sender = parseTraceparent(scalarIn(fields, HEADER.cause));
+  const sender = parseTraceparent(textIn(fields, HEADER.cause));
   // If the two headers name different traces, a sender has copied Warren's header from an older
   // message, so `traceparent` wins.
   const parent = sender && sender.traceId === (standard ?? sender).traceId ? sender : standard;

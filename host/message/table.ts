@@ -114,6 +114,14 @@ export function scalarIn(fields: readonly Field[], name: string): HeaderValue | 
   return reader && readScalar(reader);
 }
 
+/** A header that is text or bytes, as `readable` gives it. That is quicker than an exact reading. */
+export function textIn(fields: readonly Field[], name: string): string | undefined {
+  const reader = valueIn(fields, name);
+  if (!reader) return undefined;
+  const tag = String.fromCharCode(reader.u8());
+  return tag === "S" || tag === "x" ? readable(reader.long()) : undefined;
+}
+
 /** The items of a header that is a list. An item that is itself nested reads as undefined. */
 export function listIn(
   fields: readonly Field[],

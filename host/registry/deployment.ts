@@ -45,7 +45,8 @@ export class Deployment implements Claimant {
   #failures = 0;
   #deploying = Promise.resolve();
   /** Until the first attempt to consume has ended, the function's queue may not exist. */
-  #firstStart?: Promise<void>;
+  #firstStart?: Promise<unknown>;
+  #hasStarted = false;
 
   constructor(host: Host, name: string) {
     this.#host = host;
@@ -93,6 +94,11 @@ export class Deployment implements Claimant {
   isStale(project: Project, paths: readonly string[], stamps: Map<string, string>): boolean {
     return project !== this.#project || paths.join() !== this.paths.join() ||
       [...this.#stamps].some(([path, stamp]) => (stamps.get(path) ?? stamp) !== stamp);
+  }
+
+  /** Whether the function's queue is known, so that `settled` has nothing to wait for. */
+  get isKnown(): boolean {
+    return !!this.serving && this.#hasStarted;
   }
 
   /** Resolves when this function's queue is known, or cannot be. */
@@ -146,7 +152,7 @@ export class Deployment implements Claimant {
       const before = this.serving;
       await before?.endpoint.swap(program, settings);
       const endpoint = before?.endpoint ?? new Endpoint(this.#host, program, settings);
-      this.#firstStart ??= endpoint.started();
+      this.#firstStart ??= endpoint.started().then(() => this.#hasStarted = true);
       this.serving = { definition, endpoint };
       if (this.#latest === deploying) this.#latest = { kind: "deployed" };
       this.problem = undefined;

@@ -52,7 +52,8 @@ export class Registry {
   readonly #leaving = new Set<Deployment>();
   /** Those that were changed together, each with a promise that all of them have loaded. */
   readonly #together = new Map<Deployment, Promise<void>>();
-  readonly #started = Promise.withResolvers<void>();
+  /** Until the first functions have been deployed. */
+  #starting?: PromiseWithResolvers<void> = Promise.withResolvers();
   readonly #live: LiveProject;
 
   constructor(
@@ -110,16 +111,18 @@ export class Registry {
     // Deploy the first functions together, so that of two that name one queue, neither consumes it.
     for (const slow of await allButSlow(loads)) slow.then(() => this.#deploy());
     await this.#deploy();
-    this.#started.resolve();
+    this.#starting?.resolve();
+    this.#starting = undefined;
     this.#follow(watch);
     runUpkeep(this.#host.broker, () => this.#endpoints);
   }
 
+  /** Every `ctx.call` comes through here, so it awaits only what it must. */
   async resolve(target: Target): Promise<Target> {
-    await this.#started.promise;
+    if (this.#starting) await this.#starting.promise;
     const deployment = typeof target === "string" ? this.deployments.get(target) : undefined;
     if (!deployment) return target;
-    await deployment.settled();
+    if (!deployment.isKnown) await deployment.settled();
     if (!deployment.serving && deployment.candidate) {
       await this.#together.get(deployment);
       await deployment.settled();

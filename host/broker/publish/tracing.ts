@@ -21,7 +21,7 @@ import {
   routeOf,
   routeTo,
 } from "../../message/message.ts";
-import { type Field, scalarIn, splitTable } from "../../message/table.ts";
+import { type Field, splitTable, textIn } from "../../message/table.ts";
 import { formatTraceparent, parseTraceparent } from "../../message/traceparent.ts";
 
 /** The headers that carry a trace. Warren reads the first, and passes the others on. */
@@ -45,21 +45,20 @@ export function isTracing(): boolean {
 }
 
 /** `header` gives a header's value by its name. */
-export function carrierOf(header: (name: string) => unknown): Carrier {
-  const text = (name: string): string | undefined => {
-    const value = header(name);
-    const text = value instanceof Uint8Array ? readable(value) : value;
-    return typeof text === "string" && text.length <= MAX_PASSED_ON ? text : undefined;
-  };
+export function carrierOf(header: (name: string) => string | null | undefined): Carrier {
   return {
-    traceparent: text("traceparent"),
-    tracestate: text("tracestate"),
-    baggage: text("baggage"),
+    traceparent: ifShort(header("traceparent")),
+    tracestate: ifShort(header("tracestate")),
+    baggage: ifShort(header("baggage")),
   };
 }
 
+function ifShort(text: string | null | undefined): string | undefined {
+  return typeof text === "string" && text.length <= MAX_PASSED_ON ? text : undefined;
+}
+
 export function carrierIn(fields: readonly Field[]): Carrier {
-  return carrierOf((name) => scalarIn(fields, name));
+  return carrierOf((name) => textIn(fields, name));
 }
 
 /** `carrier` with the active span, if there is one, as the parent. */
@@ -134,13 +133,16 @@ export function sendInSpan<Result>(
 ): Promise<Result> {
   const { target, properties } = publication;
   const own = properties.headers && carrierIn(splitTable(properties.headers));
+  const inherited = own?.traceparent ? own : parent ?? {};
+  // With an exporter, every attempt has a `traceparent`. So there is no span to make for this one.
+  if (inherited.cause && !inherited.traceparent) return send({ [HEADER.cause]: inherited.cause });
   const destination = routeTo(target);
   const span = new MessageSpan(
     // A span's name must have few values, and a key on an exchange can hold an id.
     `send ${destination.exchange || destinationName(destination)}`,
     kind === "call" ? SpanKind.CLIENT : SpanKind.PRODUCER,
     () => describe(publication, "send", destination),
-    own?.traceparent ? own : parent ?? {},
+    inherited,
     context.active(),
   );
   const { traceparent, tracestate, baggage } = span.carrier;

@@ -19,7 +19,7 @@ import type { History } from "../../message/workflow/history.ts";
 import { handle } from "../../workflow/handle.ts";
 import { isSignal, replyIn } from "../../workflow/signal.ts";
 import type { Workflow } from "../../workflow/workflow.ts";
-import type { MessageContext, Stage } from "../context.ts";
+import { type MessageContext, type Stage, wantsJsonIn } from "../context.ts";
 import { followUp } from "../effects/follow_up.ts";
 import { publishAll } from "../effects/publish.ts";
 import { replyWith, replyWithError } from "../effects/reply.ts";
@@ -78,7 +78,7 @@ function workflowFor(context: MessageContext): Workflow {
         {
           ...jobOf(context),
           ...{ method: "pass", message, attempt: 1, deadline: undefined },
-          wantsJson: scalarIn(fields, HEADER.accept) === "application/json",
+          wantsJson: wantsJsonIn(fields),
           // The store gives this host the run, so a lost channel does not stop a step.
           signal,
         } as const,
