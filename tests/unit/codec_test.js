@@ -12,6 +12,7 @@ import {
   joinTable,
   scalarIn,
   splitTable,
+  textIn,
 } from "../../host/message/table.ts";
 
 // amqplib's codec is the second opinion. The package does not export it.
@@ -55,6 +56,17 @@ Deno.test("a header is found by its exact name, and keeps its value under anothe
     for (const field of fields) {
       assert.equal(scalarIn([field.renamed(sought)], sought), headers[field.name]);
     }
+  });
+});
+
+Deno.test("a header is read as text if it is a string or bytes, and never if it is anything else", async () => {
+  await check(table, (headers) => {
+    const fields = splitTable(encodeTable(headers));
+    for (const [name, value] of Object.entries(headers)) {
+      const text = value instanceof Uint8Array ? Buffer.from(value).toString() : value;
+      assert.equal(textIn(fields, name), typeof text === "string" ? text : undefined);
+    }
+    assert.equal(textIn(fields, "a name that no table has"), undefined);
   });
 });
 
