@@ -25,6 +25,7 @@ export interface Committed {
 const LONGEST_WAIT = 10_000;
 
 const UNDEFINED_TABLE = "42P01";
+const DUPLICATE_TABLE = "42P07";
 const IN_FAILED_TRANSACTION = "25P02";
 
 const ENDED_BY_FUNCTION = "The function ended Warren's transaction itself, so what it wrote may " +
@@ -147,6 +148,7 @@ class Connection implements Disposable {
       if (error.code !== UNDEFINED_TABLE) throw error;
       await this.client.query("ROLLBACK");
       await this.client.query(sql.CREATE).catch((error) => {
+        if (error.code === DUPLICATE_TABLE) return;
         throw new Error(`the table warren_inbox is missing, and cannot be made: ${causeOf(error)}`);
       });
       return await this.client.query(begin);

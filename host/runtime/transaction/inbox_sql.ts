@@ -15,17 +15,20 @@ export interface InboxKey {
   ttl: number;
 }
 
-/** The lock makes hosts take turns, since IF NOT EXISTS fails when two run it at once. */
+/**
+ * The lock makes workers take turns, so all but the first fail at once, with a duplicate table.
+ * CREATE INDEX IF NOT EXISTS would wait for every open transaction, and hold up every new one.
+ */
 export const CREATE = `
   SELECT pg_advisory_xact_lock(hashtext('warren_inbox'));
-  CREATE TABLE IF NOT EXISTS warren_inbox (
+  CREATE TABLE warren_inbox (
     key text COLLATE "C" PRIMARY KEY,
     digest text NOT NULL,
     sender text NOT NULL,
     result bytea,
     expires timestamptz NOT NULL
   );
-  CREATE INDEX IF NOT EXISTS warren_inbox_expires ON warren_inbox (expires)`;
+  CREATE INDEX ON warren_inbox (expires)`;
 
 export const SWEEP_SIZE = 500;
 

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import pg from "pg";
 import { checkoutImports } from "../../support/checkout_imports.js";
 import { concurrentTests } from "../../support/concurrent_tests.js";
 import { times } from "../../support/function_source.js";
@@ -41,6 +42,11 @@ async function bookings(use, database, functions, url = database.url) {
     book: (name, id, more) => fixture.peer.call(name, { id, ...more }, { messageId: id }),
     rows: async (id) => (await database.query("SELECT FROM bookings WHERE id = $1", [id])).rowCount,
   };
+}
+
+async function documentedTable() {
+  const page = await Deno.readTextFile(new URL("../../../docs/transactions.md", import.meta.url));
+  return /```sql\n(CREATE TABLE warren_inbox[^`]+)/.exec(page)[1];
 }
 
 const shop = shared(async (use) =>
@@ -282,10 +288,28 @@ concurrentTests({
       event: "database_down",
       cause: /warren_inbox is missing.*permission denied/,
     });
-    const page = await Deno.readTextFile(new URL("../../../docs/transactions.md", import.meta.url));
-    await query(
-      `GRANT ALL ON bookings TO shop; ${/```sql\n(CREATE TABLE warren_inbox[^`]+)/.exec(page)[1]}`,
-    );
+    await query(`GRANT ALL ON bookings TO shop; ${await documentedTable()}`);
     assert.equal((await reply).error, undefined);
   },
+
+  "a worker that comes second to make the inbox does not wait for the first's transaction":
+    async () => {
+      await using cleanup = new AsyncDisposableStack();
+      const database = await (await server()).database();
+      const { book, host, query } = await bookings((one) => cleanup.use(one), database, {
+        book: [""],
+      });
+      const first = cleanup.adopt(new pg.Client(database.url), (client) => client.end());
+      await first.connect();
+      await first.query("SELECT pg_advisory_lock(hashtext('warren_inbox'))");
+      const reply = book("book", "p");
+      const queued = `SELECT FROM pg_stat_activity
+        WHERE datname = current_database() AND wait_event = 'advisory'`;
+      await until("the worker to wait its turn", async () => (await query(queued)).rowCount);
+      await first.query((await documentedTable()).replace(/GRANT.*/, ""));
+      await first.query(`BEGIN; INSERT INTO warren_inbox VALUES ('open', '', '', NULL, now());
+        SELECT pg_advisory_unlock_all()`);
+      assert.equal((await reply).error, undefined);
+      assert.deepEqual(host.find({ event: "database_down" }), []);
+    },
 });
