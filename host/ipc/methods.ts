@@ -215,24 +215,9 @@ const OUTCOMES: Codec<ResultOf<"batch">> = {
   }),
 };
 
-/** Not through `writePublication`, whose JSON is a stored format and shows in a chain's profile. */
 const NESTED_CALL: Codec<NestedCall> = {
-  write(writer, { timeout, request }) {
-    const { target, delay } = request;
-    writer.u32(timeout).u64(delay).u8(Number(typeof target === "string"));
-    if (typeof target === "string") writer.long(target);
-    else writer.long(target.exchange).long(target.routingKey ?? "");
-    writeContent(writer, request);
-  },
-  read(reader) {
-    const timeout = reader.u32();
-    const delay = reader.u64();
-    const target = reader.u8() === 1
-      ? readable(reader.long())
-      : { exchange: readable(reader.long()), routingKey: readable(reader.long()) };
-    const { properties, body } = readContent(reader);
-    return { timeout, request: { properties, body, target, delay } };
-  },
+  write: (writer, { timeout, request }) => writePublication(writer.u32(timeout), request),
+  read: (reader) => ({ timeout: reader.u32(), request: readPublication(reader) }),
 };
 
 const CONTENT: Codec<Content> = { write: writeContent, read: readContent };

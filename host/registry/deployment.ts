@@ -44,9 +44,8 @@ export class Deployment implements Claimant {
   #stamps = new Map<string, string>();
   #failures = 0;
   #deploying = Promise.resolve();
-  /** Until the first attempt to consume has ended, the function's queue may not exist. */
+  /** The first attempt to consume, while it lasts. Until then, the function's queue may not exist. */
   #firstStart?: Promise<unknown>;
-  #hasStarted = false;
 
   constructor(host: Host, name: string) {
     this.#host = host;
@@ -98,7 +97,7 @@ export class Deployment implements Claimant {
 
   /** Whether the function's queue is known, so that `settled` has nothing to wait for. */
   get isKnown(): boolean {
-    return !!this.serving && this.#hasStarted;
+    return !!this.serving && !this.#firstStart;
   }
 
   /** Resolves when this function's queue is known, or cannot be. */
@@ -152,7 +151,7 @@ export class Deployment implements Claimant {
       const before = this.serving;
       await before?.endpoint.swap(program, settings);
       const endpoint = before?.endpoint ?? new Endpoint(this.#host, program, settings);
-      this.#firstStart ??= endpoint.started().then(() => this.#hasStarted = true);
+      if (!before) this.#firstStart = endpoint.started().then(() => this.#firstStart = undefined);
       this.serving = { definition, endpoint };
       if (this.#latest === deploying) this.#latest = { kind: "deployed" };
       this.problem = undefined;
