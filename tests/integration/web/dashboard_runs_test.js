@@ -6,6 +6,7 @@ import { CONTROLLED, tell } from "../../support/controls.js";
 import { askApi, openTab } from "../../support/dashboard.js";
 import { source, times } from "../../support/function_source.js";
 import { startHost } from "../../support/host.js";
+import { postgres } from "../../support/postgres.js";
 import { onlyWith } from "../../support/programs.js";
 import { project } from "../../support/project.js";
 import { ORDER_FILES, ordersOf } from "../../support/sample_runs.js";
@@ -166,5 +167,23 @@ Deno.test("a host with another store counts a workflow's runs, and does not list
   });
   await assert.rejects(askApi(other, "runs?name=order"), /does not use the store of these runs/);
   await assert.rejects(askApi(host, "runs?name=mended"), /not a workflow/);
+  await other.stop();
+});
+
+Deno.test("a store that is down is not taken for another store", async () => {
+  const { vhost, host } = await shop();
+  await using database = await postgres();
+  await database.stop();
+  await using files = await project({ "functions/stranded.js": FILES["functions/quick.js"] });
+  const env = { ...CONTROLLED, WARREN_STORE: database.url };
+  await using other = await startHost(files, vhost.url, { env });
+  await other.logged({ event: "store_down" });
+  for (const [asked, name] of [[host, "stranded"], [other, "order"]]) {
+    await until(`${name} to be known`, async () => {
+      const { functions } = await askApi(asked, "overview");
+      return functions.some((one) => one.name === name);
+    });
+    await assert.rejects(askApi(asked, `runs?name=${name}`), /The store does not answer/);
+  }
   await other.stop();
 });

@@ -85,12 +85,12 @@ export function runsApiOf(sources: Sources): Hono {
 /** Where the runs of the workflow that the request names are. Only this host's own store is read. */
 async function placeFor(c: Context, sources: Sources): Promise<Workplace & { scope: string }> {
   const { source: { queue }, workflow } = await addressFor(c, sources);
-  const { broker, caller, store: { state }, name } = sources.host;
+  const { broker, caller, store: { state } } = sources.host;
   if (!workflow) refuse(404, "This function is not a workflow");
-  if (workflow.host !== name && (state.kind !== "up" || state.id !== workflow.store)) {
+  if (state.kind === "down" || !workflow.store) refuse(503, "The store does not answer");
+  if (state.kind !== "up" || state.id !== workflow.store) {
     refuse(409, `This host does not use the store of these runs. Ask the host ${workflow.host}`);
   }
-  if (state.kind !== "up") refuse(503, "The store does not answer");
   const session = broker.current ?? refuse(503, "The host is not connected to the broker");
   return { session, caller, journal: state.store.journal!, queue, scope: scopeOf(session, queue) };
 }
