@@ -1,5 +1,4 @@
-// The current call and its span, which follow the call's code through its awaits and timers. Both
-// are kept in Deno's own context manager, since loading node:async_hooks costs each worker 1.5 MB.
+// The current call and its span, which follow the call's code through its awaits and timers.
 
 import type { TaskMethod } from "../ipc/methods.ts";
 import type { Task } from "../ipc/task.ts";
@@ -24,19 +23,26 @@ export interface Call {
   stalled?: number;
 }
 
+/**
+ * What V8 carries across awaits. Deno keeps a plain object there, and copies its members whenever an
+ * `AsyncLocalStorage` or a span adds one of its own. Those two hold their values in a `WeakMap`,
+ * which would keep every finished call and its message alive through a young collection.
+ */
 interface AsyncContext {
-  getValue(key: symbol): unknown;
-  setValue(key: symbol, value: unknown): AsyncContext;
-  deleteValue(key: symbol): AsyncContext;
+  warrenCall?: Call;
+  warrenFunction?: string;
 }
 
-const manager = Deno.telemetry.contextManager as {
-  active(): AsyncContext;
-  with<Result>(context: AsyncContext, work: () => Result): Result;
+const { getAsyncContext, setAsyncContext }: {
+  getAsyncContext(): AsyncContext | undefined;
+  setAsyncContext(context: AsyncContext | undefined): void;
+} = Reflect.get(Deno, Reflect.get(Deno, "internal")).core;
+
+const spans = Deno.telemetry.contextManager as {
+  active(): { setValue(key: symbol, value: unknown): unknown };
+  with<Result>(context: unknown, work: () => Result): Result;
 };
 
-const CALL = Symbol("call");
-const FUNCTION = Symbol("function");
 /** Where @opentelemetry/api, and Deno's `fetch`, look for the active span. */
 const SPAN = Symbol.for("OpenTelemetry Context Key SPAN");
 
@@ -56,46 +62,22 @@ const NO_OP_SPAN_METHODS = [
 /** Read now, since loading the function deletes the variable. */
 const EXPORTS_SPANS = Deno.env.has("OTEL_DENO");
 
-const ROOT = manager.active();
-
-/** As `ROOT.setValue(CALL, call)`, which builds two dictionaries. Few calls ever derive from it. */
-class ContextOfCall implements AsyncContext {
-  readonly #call: Call;
-
-  constructor(call: Call) {
-    this.#call = call;
-  }
-
-  getValue(key: symbol): unknown {
-    return key === CALL ? this.#call : undefined;
-  }
-
-  setValue(key: symbol, value: unknown): AsyncContext {
-    return ROOT.setValue(CALL, this.#call).setValue(key, value);
-  }
-
-  deleteValue(key: symbol): AsyncContext {
-    return key === CALL ? ROOT : this;
-  }
-}
-
 /** The function that is being imported. */
 let loading: string | undefined;
 
 /** The call whose code is running, if Deno can tell. */
 export function currentCall(): Call | undefined {
-  return manager.active().getValue(CALL) as Call | undefined;
+  return getAsyncContext()?.warrenCall;
 }
 
 /** The name of the function whose code is running, in a call or outside one, if Deno can tell. */
 export function currentFunction(): string | undefined {
-  const name = currentCall()?.context.name ?? manager.active().getValue(FUNCTION);
-  return name as string | undefined ?? loading;
+  return currentCall()?.context.name ?? getAsyncContext()?.warrenFunction ?? loading;
 }
 
 /** Runs code of the function `name` that belongs to no call. */
 export function runAsFunction<Result>(name: string | undefined, work: () => Result): Result {
-  return manager.with(ROOT.setValue(FUNCTION, name), work);
+  return runIn({ warrenFunction: name }, work);
 }
 
 /** A module's top-level code does not inherit the context of its import. */
@@ -112,13 +94,23 @@ export async function loadAsFunction<Result>(
 }
 
 export function runAsCall<Result>(call: Call, work: () => Result): Result {
-  const context = new ContextOfCall(call);
+  const context = { warrenCall: call };
   const ids = EXPORTS_SPANS && parseTraceparent(readable(call.task.trace?.cause));
-  if (!ids) return manager.with(context, work);
+  if (!ids) return runIn(context, work);
   const span: object = {
     spanContext: () => ({ ...ids, isRemote: true }),
     isRecording: () => false,
     ...Object.fromEntries(NO_OP_SPAN_METHODS.map((method) => [method, () => span])),
   };
-  return manager.with(context.setValue(SPAN, span), work);
+  return runIn(context, () => spans.with(spans.active().setValue(SPAN, span), work));
+}
+
+function runIn<Result>(context: AsyncContext, work: () => Result): Result {
+  const outer = getAsyncContext();
+  setAsyncContext(context);
+  try {
+    return work();
+  } finally {
+    setAsyncContext(outer);
+  }
 }
