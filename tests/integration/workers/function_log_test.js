@@ -54,6 +54,21 @@ concurrentTests({
     );
     assert.deepEqual([other.level, other.id, other.attempt], ["info", "9007199254740993", 1]);
   },
+  "in a function's log, a late line names its call, within a storage or a span of the function's own":
+    async () => {
+      const { peer, host } = await logScene();
+      const code = (id) =>
+        `import("node:async_hooks").then(({ AsyncLocalStorage }) => {
+          const [storage, spans] = [new AsyncLocalStorage(), Deno.telemetry.contextManager];
+          const late = () => console.log("late", storage.getStore(), spans.active().getValue("key"));
+          storage.run("${id}", () =>
+            spans.with(spans.active().setValue("key", "span"), () => void setTimeout(late, 50)));
+        })`;
+      await Promise.all(["a", "b"].map(async (id) => {
+        await peer.call("logs", code(id), { messageId: id });
+        assert.equal((await host.logged({ message: `late ${id} span` })).messageId, id);
+      }));
+    },
   "in a function's log, JSON with no level stays text": async () => {
     const { recordOf } = await logScene();
     await recordOf('{"level":3}', "raw({ level: 3 })");
