@@ -30,7 +30,6 @@ export interface Call {
  */
 interface AsyncContext {
   warrenCall?: Call;
-  warrenFunction?: string;
 }
 
 const { getAsyncContext, setAsyncContext }: {
@@ -38,11 +37,18 @@ const { getAsyncContext, setAsyncContext }: {
   setAsyncContext(context: AsyncContext | undefined): void;
 } = Reflect.get(Deno, Reflect.get(Deno, "internal")).core;
 
-const spans = Deno.telemetry.contextManager as {
-  active(): { setValue(key: symbol, value: unknown): unknown };
-  with<Result>(context: unknown, work: () => Result): Result;
+interface TelemetryContext {
+  getValue(key: symbol): unknown;
+  setValue(key: symbol, value: unknown): TelemetryContext;
+}
+
+const manager = Deno.telemetry.contextManager as {
+  active(): TelemetryContext;
+  with<Result>(context: TelemetryContext, work: () => Result): Result;
 };
 
+const CALL = Symbol("call");
+const FUNCTION = Symbol("function");
 /** Where @opentelemetry/api, and Deno's `fetch`, look for the active span. */
 const SPAN = Symbol.for("OpenTelemetry Context Key SPAN");
 
@@ -62,22 +68,25 @@ const NO_OP_SPAN_METHODS = [
 /** Read now, since loading the function deletes the variable. */
 const EXPORTS_SPANS = Deno.env.has("OTEL_DENO");
 
+const ROOT = manager.active();
+
 /** The function that is being imported. */
 let loading: string | undefined;
 
 /** The call whose code is running, if Deno can tell. */
 export function currentCall(): Call | undefined {
-  return getAsyncContext()?.warrenCall;
+  return manager.active().getValue(CALL) as Call | undefined ?? getAsyncContext()?.warrenCall;
 }
 
 /** The name of the function whose code is running, in a call or outside one, if Deno can tell. */
 export function currentFunction(): string | undefined {
-  return currentCall()?.context.name ?? getAsyncContext()?.warrenFunction ?? loading;
+  const name = currentCall()?.context.name ?? manager.active().getValue(FUNCTION);
+  return name as string | undefined ?? loading;
 }
 
 /** Runs code of the function `name` that belongs to no call. */
 export function runAsFunction<Result>(name: string | undefined, work: () => Result): Result {
-  return runIn({ warrenFunction: name }, work);
+  return manager.with(ROOT.setValue(FUNCTION, name), work);
 }
 
 /** A module's top-level code does not inherit the context of its import. */
@@ -94,23 +103,24 @@ export async function loadAsFunction<Result>(
 }
 
 export function runAsCall<Result>(call: Call, work: () => Result): Result {
-  const context = { warrenCall: call };
-  const ids = EXPORTS_SPANS && parseTraceparent(readable(call.task.trace?.cause));
-  if (!ids) return runIn(context, work);
+  const outer = getAsyncContext();
+  setAsyncContext({ warrenCall: call });
+  try {
+    return EXPORTS_SPANS ? manager.with(telemetryOf(call), work) : work();
+  } finally {
+    setAsyncContext(outer);
+  }
+}
+
+/** It holds the call too, so that a callback which is bound to it stays that call's wherever it runs. */
+function telemetryOf(call: Call): TelemetryContext {
+  const context = ROOT.setValue(CALL, call);
+  const ids = parseTraceparent(readable(call.task.trace?.cause));
+  if (!ids) return context;
   const span: object = {
     spanContext: () => ({ ...ids, isRemote: true }),
     isRecording: () => false,
     ...Object.fromEntries(NO_OP_SPAN_METHODS.map((method) => [method, () => span])),
   };
-  return runIn(context, () => spans.with(spans.active().setValue(SPAN, span), work));
-}
-
-function runIn<Result>(context: AsyncContext, work: () => Result): Result {
-  const outer = getAsyncContext();
-  setAsyncContext(context);
-  try {
-    return work();
-  } finally {
-    setAsyncContext(outer);
-  }
+  return context.setValue(SPAN, span);
 }

@@ -82,6 +82,13 @@ const FUNCTIONS = {
       ctx.publish({ exchange: "amq.fanout" }, "");
       ctx.publish({ exchange: "", routingKey: "price" }, "");
     };`,
+  "functions/batcher.ts": `
+    const spans = Deno.telemetry.contextManager;
+    let earlier;
+    export default (name) => {
+      earlier?.();
+      earlier = spans.bind(spans.active(), () => console.log("bound in", name));
+    };`,
   "functions/crash.ts": `export default () => Deno.exit(1);`,
 };
 
@@ -251,6 +258,12 @@ Deno.test("with no exporter, a caller's trace is still passed on and logged", as
   assert.deepEqual([passedOn, parseTraceparent(cause).traceId], [headers, traceId]);
   await fixture.host.logged({ message: "fetched", traceId });
   assert.equal(web.seen.raw, "");
+});
+
+Deno.test("a callback that is bound to a call's context stays that call's when another runs it", async () => {
+  const { host, peer } = await tracedScene();
+  for (const messageId of ["first", "second"]) await peer.call("batcher", messageId, { messageId });
+  assert.equal((await host.logged({ message: "bound in first" })).messageId, "first");
 });
 
 Deno.test("a traceparent reads back as it was written, and all-zero ids are none", async () => {
