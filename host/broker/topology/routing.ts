@@ -2,18 +2,17 @@
 
 import type { Arguments } from "../../api/config.ts";
 import type { Binding } from "../../config/settings.ts";
-import type { Publication } from "../../message/message.ts";
+import { type Publication, routeTo } from "../../message/message.ts";
 import { scalarIn, splitTable } from "../../message/table.ts";
 
 export function leadsTo(
   { target, properties }: Publication,
   { queue, bindings }: { queue: { name: string }; bindings: Binding[] },
 ): boolean {
-  if (typeof target === "string") return target === queue.name;
-  const { routingKey: key = "" } = target;
-  if (target.exchange === "") return key === queue.name;
+  const { exchange, routingKey: key } = routeTo(target);
+  if (exchange === "") return key === queue.name;
   return bindings.some(({ exchange: { name, type = "topic" }, routingKey, arguments: match }) => {
-    if (name !== target.exchange) return false;
+    if (name !== exchange) return false;
     if (type === "topic") return topicPattern(routingKey).test(`.${key}`);
     if (match) return matchesHeaders(match, properties.headers);
     return type !== "direct" || routingKey === key;
