@@ -87,7 +87,8 @@ async function placeFor(c: Context, sources: Sources): Promise<Workplace & { sco
   const { source: { queue }, workflow } = await addressFor(c, sources);
   const { broker, caller, store: { state } } = sources.host;
   if (!workflow) refuse(404, "This function is not a workflow");
-  if (state.kind === "down" || !workflow.store) refuse(503, "The store does not answer");
+  const isSilent = state.kind === "opening" || state.kind === "down";
+  if (isSilent || !workflow.store) refuse(503, "The store does not answer");
   if (state.kind !== "up" || state.id !== workflow.store) {
     refuse(409, `This host does not use the store of these runs. Ask the host ${workflow.host}`);
   }
