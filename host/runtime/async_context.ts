@@ -104,7 +104,7 @@ export async function loadAsFunction<Result>(
 
 export function runAsCall<Result>(call: Call, work: () => Result): Result {
   const outer = getAsyncContext();
-  setAsyncContext({ warrenCall: call });
+  setAsyncContext({ ...outer, warrenCall: call });
   try {
     return EXPORTS_SPANS ? manager.with(telemetryOf(call), work) : work();
   } finally {
