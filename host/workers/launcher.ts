@@ -215,11 +215,14 @@ export class Launcher {
       return { ...retryableFailure("crashed", `The function's worker ${exit.how}${why}`), stack };
     })();
 
-    const death = await Promise.race([answered.promise, exited]);
+    // A quick load can pass its memory between two samples, and must not replace a good version.
+    const loaded = answered.promise.then(checkMemory).then(() => killedFor && exited);
+    const death = await Promise.race([loaded, exited]);
     clearInterval(watch);
     clearTimeout(limit);
     if (death) {
-      for (const one of link ? [loading()!] : lineup) failures.set(one, loadErrorOf(death, !!link));
+      const blamed = link ? [loading() ?? lineup.at(-1)!] : lineup;
+      for (const one of blamed) failures.set(one, loadErrorOf(death, !!link));
       return { failures };
     }
     if (exports.size === 0) {
